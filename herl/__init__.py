@@ -1,0 +1,1 @@
+"""Goal-conditioned reinforcement learning with hindsight replay."""

@@ -1,0 +1,61 @@
+"""What can be known of a task beyond its reward. The fast recipes are built on it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from herl.types import Array, State
+
+
+@dataclass(frozen=True)
+class Reflection:
+    """The map x -> x[order] * sign + offset over the last axis."""
+
+    order: Array
+    sign: Array
+    offset: Array
+
+    @classmethod
+    def of(
+        cls,
+        size: int,
+        negate: Sequence[int] = (),
+        about: Sequence[tuple[int, float]] = (),
+        swap: Sequence[tuple[int, int]] = (),
+    ) -> "Reflection":
+        """Negate some numbers, reflect others `about` (index, centre), and exchange the pairs in `swap`."""
+        order, sign, offset = np.arange(size), np.ones(size, np.float32), np.zeros(size, np.float32)
+        sign[list(negate)] = -1
+        for index, centre in about:
+            sign[index], offset[index] = -1, 2 * centre
+        for first, second in swap:
+            order[first], order[second] = second, first
+        return cls(order, sign, offset)
+
+    def __call__(self, values: Array) -> Array:
+        return values[..., self.order] * self.sign + self.offset
+
+
+@dataclass(frozen=True)
+class Symmetry:
+    """A reflection of the world that maps possible transitions to possible ones with the same reward."""
+
+    observation: Reflection
+    goal: Reflection
+    action: Reflection
+
+    def state(self, state: State) -> State:
+        return State(
+            self.observation(state.observation), self.goal(state.achieved_goal), self.goal(state.desired_goal)
+        )
+
+
+@dataclass(frozen=True)
+class TaskStructure:
+    """Optional knowledge of a task."""
+
+    effector: tuple[int, ...] = ()
+    """Where the observation holds the effector's position, in the coordinates of the goal."""
+    symmetries: Mapping[str, Symmetry] = field(default_factory=dict)
+    """Reflections by name."""

@@ -1,0 +1,132 @@
+"""The values that pass between herl's parts.
+
+Shapes use N environments, T steps, B rows, O observation numbers, G goal numbers and A action numbers.
+A task without goals has G = 0. The trainer keeps actions in [-1, 1] and scales them at the environment.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Extras = Mapping[str, Array]
+StateDict = dict[str, Any]
+"""Nested dicts and lists of arrays, numbers, strings and None: what can be stored without pickle."""
+
+
+class State(NamedTuple):
+    """What an agent acts on. The fields share their leading axes."""
+
+    observation: Any
+    """[..., O]. The replay alone also takes other shapes and dtypes, or a dict of arrays."""
+    achieved_goal: Array
+    """[..., G]"""
+    desired_goal: Array
+    """[..., G]"""
+
+
+@dataclass(frozen=True)
+class Step:
+    """The outcome of one action in each of N environments."""
+
+    reached: State
+    """Where the action led, even if the episode ended there."""
+    start: State
+    """Where the next action is taken: `reached`, or the first state of a new episode."""
+    reward: Array
+    """[N]"""
+    terminated: Array
+    """[N] bool: the task ended, by success or by a crash."""
+    truncated: Array
+    """[N] bool: time ran out."""
+    success: Array
+    """[N] 1.0 or 0.0, or NaN where the environment does not say."""
+    extras: Extras = field(default_factory=dict)
+    """[N, ...] each: further columns to store, such as the `info` fields that the reward needs."""
+
+
+@dataclass(frozen=True)
+class Episode:
+    """T rows and their T + 1 states. Row t is (state t, action t, state t + 1)."""
+
+    states: State
+    """[T + 1, ...]"""
+    action: Array
+    """[T, ...]"""
+    reward: Array
+    """[T]"""
+    terminated: bool = False
+    """Whether the task ended at the last row. A time limit does not count."""
+    extras: Extras = field(default_factory=dict)
+    """[T, ...] each"""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Relabelled rows, whose learning target is `reward + discount * value(next_state)`.
+
+    The leading axes are [B], or [K, B] for a block of K batches. Sequences add a time axis: [K, B, L].
+    """
+
+    ids: Array
+    """Row ids for priority updates, one per sequence where rows are sequences."""
+    state: State
+    """Its `desired_goal` is the relabelled goal."""
+    action: Array
+    reward: Array
+    """The discounted sum over the m steps that lead to `next_state`."""
+    discount: Array
+    """gamma^m, or 0 where the task ended."""
+    weight: Array
+    """Importance weight. In a sequence it is 0 on padding and burn-in."""
+    next_state: State
+    relay: Array | None = None
+    """bool: the row's goal is a point for the effector to reach instead of a goal of the task."""
+    second: "Batch | None" = None
+    """The same rows under an independently drawn goal, for the critic alone."""
+    extras: Extras = field(default_factory=dict)
+
+
+class GoalTask(Protocol):
+    """How a task scores goals, with no live environment behind it."""
+
+    @property
+    def reward_range(self) -> tuple[float, float] | None:
+        """The least and the greatest reward of one step, if they are known."""
+
+    def reward(self, achieved: Array, goal: Array, extras: Extras) -> Array:
+        """[B] rewards for reaching `achieved` [B, G] while `goal` [B, G] was wanted."""
+
+    def terminated(self, achieved: Array, goal: Array, extras: Extras) -> Array:
+        """[B] bool: whether this pair of goals ends the episode. A crash is not the goal's doing."""
+
+    def embed(self, goals: Array, rotation_only: bool = False) -> Array:
+        """Map goals [..., G] to points [..., E] whose Euclidean distance is the distance between goals."""
+
+
+class VectorEnv(Protocol):
+    """N environments that step together and begin a new episode in the step that ends one.
+
+    A step is split in two so that the caller can learn while the simulators run.
+    """
+
+    @property
+    def num_envs(self) -> int: ...
+
+    def reset(self, seeds: Sequence[int]) -> State:
+        """Start an episode in each environment, as the stock `reset(seed=...)` would."""
+
+    def send(self, actions: Array) -> None:
+        """Begin a step with actions [N, A] in [-1, 1]."""
+
+    def receive(self) -> Step:
+        """Wait for the step that `send` began. The arrays are the caller's to keep."""
+
+    def state_dict(self) -> StateDict | None:
+        """All that is needed to continue mid-episode, or None if the simulator cannot give it."""
+
+    def load_state_dict(self, state: StateDict) -> None: ...
+
+    def close(self) -> None: ...
