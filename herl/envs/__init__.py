@@ -1,0 +1,7 @@
+"""Environments: `describe` finds out what one is like, and `make_vector_env` steps many copies of it."""
+
+from herl.envs.backends import make_vector_env
+from herl.envs.describing import describe
+from herl.envs.description import Description, TaskOverrides
+
+__all__ = ["Description", "TaskOverrides", "describe", "make_vector_env"]

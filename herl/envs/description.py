@@ -1,0 +1,81 @@
+"""What is known of an environment, and what a user may say about it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium
+
+from herl.envs.making import Blueprint
+from herl.spec import EnvSpec
+from herl.structure import TaskStructure
+from herl.types import GoalTask
+
+
+@dataclass
+class TaskOverrides:
+    """Facts about a task, given instead of found out. None means "find out", or "there is none"."""
+
+    max_episode_steps: int | None = None
+    """The time limit."""
+    batched_reward: bool | None = None
+    """Whether `compute_reward` gives the right values for a batch of goals."""
+    info_keys: list[str] | None = None
+    """The fields of `info` that `compute_reward` and `compute_terminated` read."""
+    reward_range: tuple[float, float] | None = None
+    """The least and the greatest reward of one step."""
+    ends_on_success: bool | None = None
+    """Whether reaching the goal ends the episode."""
+    success_key: str | None = None
+    """The field of `info` that reports success."""
+    observation_holds_achieved_goal: bool | None = None
+    """If not, the policy needs the achieved goal as a further input."""
+    task_key: str | None = None
+    """The field of `info` that names the episode's task or layout. It is stored as the column `task`."""
+
+    effector: list[int] | None = None
+    """Where the flat observation holds the effector's position, in the coordinates of the goal."""
+    structure: Any = None
+    """A `herl.structure.TaskStructure`, with the effector and symmetries."""
+    goal_embedding: Any = None
+    """A function from goals [..., G] to points [..., E] whose Euclidean distance is that between goals."""
+
+    achieved_goal_indices: list[int] | None = None
+    """Where a plain Box observation holds the achieved goal."""
+    state_to_goal: Any = None
+    """A function from one plain Box observation to its achieved goal [G], instead of the indices."""
+    desired_goal_indices: list[int] | None = None
+    """Where a plain Box observation holds the desired goal."""
+    fixed_goal: list[float] | None = None
+    """The desired goal of a plain Box environment whose observation holds none."""
+    reward: Any = None
+    """A function (achieved goal, desired goal, info) -> reward that replaces the environment's reward."""
+    tolerance: float | None = None
+    """The distance from the goal that counts as success. Without `reward`, it sets a reward of -1 or 0."""
+
+
+@dataclass(frozen=True)
+class Description:
+    """What the trainer and the back ends need to know of an environment."""
+
+    spec: EnvSpec
+    blueprint: Blueprint
+    """`blueprint.make()` builds one more instance."""
+    task: GoalTask | None = None
+    """None if there are no goals."""
+    structure: TaskStructure = field(default_factory=TaskStructure)
+    ends_on_success: bool = False
+    observation_holds_achieved_goal: bool = True
+    success_key: str | None = None
+    tolerance: float | None = None
+    """The distance between embedded goals that counts as success, if it is known."""
+    columns: dict[str, tuple[str, tuple[int, ...], str]] = field(default_factory=dict)
+    """The extras to store: each column's key in `info`, its shape and its dtype."""
+    supports_direct: bool = False
+    findings: tuple[str, ...] = ()
+    """Short lines that say what was found."""
+    template: gymnasium.Env | None = field(default=None, repr=False)
+    """An unused Fetch or Hand environment, which the back ends copy instead of compiling its model again."""
+
+    @property
+    def has_success(self) -> bool:
+        return self.success_key is not None

@@ -1,0 +1,123 @@
+"""The back end that steps MuJoCo itself, for the Fetch and Hand tasks.
+
+A background thread makes one call per environment, during which MuJoCo releases the GIL. Everything else is
+done for the whole batch by the caller. Episodes start through the stock environment's own methods.
+"""
+
+import json
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from herl.envs.description import Description
+from herl.envs.fetch import FetchRobots
+from herl.envs.hand import HandRobots
+from herl.envs.making import twin
+from herl.envs.pruning import pruned
+from herl.envs.threads import SharedWork
+from herl.errors import RunError, require
+from herl.types import Array, State, StateDict, Step
+
+INTEGRATION = mujoco.mjtState.mjSTATE_INTEGRATION
+
+
+class DirectVectorEnv:
+    """N simulators that share one model. All episodes are equally long, so they end together."""
+
+    def __init__(self, description: Description, num_envs: int, threads: int, prune_contacts: bool) -> None:
+        template: Any = description.template
+        is_fetch = hasattr(template, "block_gripper")
+        if prune_contacts and is_fetch:
+            template = pruned(template)
+        self.num_envs, self._spec = num_envs, description.spec
+        self._task: Any = description.task
+        self._envs = [twin(template) for _ in range(num_envs)]
+        self._robots = FetchRobots(self._envs) if is_fetch else HandRobots(self._envs)
+        self._steps = [partial(mujoco.mj_step, env.model, env.data, env.n_substeps) for env in self._envs]
+        self._goals = np.zeros((num_envs, self._spec.goal_size), np.float32)
+        self._elapsed = 0
+        # Fetch's resets are mostly Python, so sharing them would only contend for the GIL.
+        self._share_resets = not is_fetch
+        self._work = SharedWork(threads)
+
+    def reset(self, seeds: Sequence[int]) -> State:
+        require(len(seeds) == self.num_envs, f"Give {self.num_envs} seeds, one for each environment.")
+        self._work.finish()
+        for env, seed in zip(self._envs, seeds, strict=True):
+            env.np_random = np.random.default_rng(int(seed))
+            # The Hand's own reset leaves traces of the last episode, which a seed must not depend on.
+            mujoco.mj_resetData(env.model, env.data)
+        return self._begin_episodes()
+
+    def send(self, actions: Array) -> None:
+        self._spec.check_actions(actions, self.num_envs)
+        self._robots.control(np.clip(actions, -1, 1).astype(np.float32))
+        self._work.start(self._steps)
+
+    def receive(self) -> Step:
+        self._work.finish()
+        self._elapsed += 1
+        reached = self._observe()
+        reward = self._task.reward(reached.achieved_goal, reached.desired_goal, {})
+        success = self._task.success(reached.achieved_goal, reached.desired_goal).astype(np.float32)
+        over = self._elapsed >= self._spec.max_episode_steps
+        start = self._begin_episodes() if over else State(*(part.copy() for part in reached))
+        return Step(
+            reached, start, reward, np.zeros(self.num_envs, bool), np.full(self.num_envs, over), success
+        )
+
+    def state_dict(self) -> StateDict:
+        self._work.finish()
+        physics = np.empty((self.num_envs, mujoco.mj_stateSize(self._envs[0].model, INTEGRATION)))
+        for env, row in zip(self._envs, physics, strict=True):
+            mujoco.mj_getState(env.model, env.data, row, INTEGRATION)
+        return {
+            "physics": physics,
+            # Fetch aims from these poses, which lag the joints by a substep and cannot be recomputed.
+            "positions": np.array([env.data.xpos for env in self._envs]),
+            "rotations": np.array([env.data.xquat for env in self._envs]),
+            "random": [json.dumps(env.np_random.bit_generator.state) for env in self._envs],
+            "goals": self._goals.copy(),
+            "elapsed": self._elapsed,
+        }
+
+    def load_state_dict(self, state: StateDict) -> None:
+        require(
+            state["physics"].shape == self.state_dict()["physics"].shape,
+            "The saved simulators differ from these in number, task or pruning. Resume with the saved settings.",
+        )
+        for index, env in enumerate(self._envs):
+            mujoco.mj_setState(env.model, env.data, state["physics"][index], INTEGRATION)
+            env.data.xpos, env.data.xquat = state["positions"][index], state["rotations"][index]
+            env.np_random.bit_generator.state = json.loads(state["random"][index])
+        self._goals[:], self._elapsed = state["goals"], int(state["elapsed"])
+
+    def close(self) -> None:
+        self._work.close()
+
+    def _begin_episodes(self) -> State:
+        if self._share_resets:
+            self._work.start([partial(self._begin_episode, index) for index in range(self.num_envs)])
+            self._work.finish()
+        else:
+            for index in range(self.num_envs):
+                self._begin_episode(index)
+        self._elapsed = 0
+        return self._observe()
+
+    def _begin_episode(self, index: int) -> None:
+        env = self._envs[index]
+        while not env._reset_sim():
+            pass
+        self._goals[index] = env._sample_goal()
+
+    def _observe(self) -> State:
+        observation, achieved = self._robots.observe()
+        if not np.isfinite(observation).all():
+            raise RunError(
+                f"The simulation of {self._spec.id} diverged: its observation holds NaN or infinity."
+            )
+        return State(observation.astype(np.float32), achieved.astype(np.float32), self._goals.copy())

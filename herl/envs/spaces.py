@@ -1,0 +1,104 @@
+"""Turning Gymnasium's spaces into an `EnvSpec`, and refusing those that herl cannot learn."""
+
+from dataclasses import replace
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from herl.envs.description import TaskOverrides
+from herl.envs.making import user_code
+from herl.errors import InputError, require
+from herl.spec import Entry, EnvSpec
+
+GOAL_KEYS = ("achieved_goal", "desired_goal")
+
+
+def read_spec(id: str, env: gymnasium.Env, overrides: TaskOverrides) -> EnvSpec:
+    """The spec of an environment as its author wrote it, with the goal parts that the overrides name."""
+    actions = env.action_space
+    if not isinstance(actions, spaces.Box) or not np.issubdtype(actions.dtype, np.floating):
+        raise InputError(
+            f"{id} has the action space {actions}, but herl's agents need continuous actions. "
+            "Use a Box of floats, or an ActionWrapper that maps one to these actions."
+        )
+    require(
+        actions.is_bounded() and max(np.abs(actions.low).max(), np.abs(actions.high).max()) < 1e30,
+        f"{id} has unbounded actions. Give its action space finite bounds.",
+    )
+    entries = _entries(env.observation_space, ())
+    achieved, desired = ([entry for entry in entries if entry.path[:1] == (key,)] for key in GOAL_KEYS)
+    observation = [entry for entry in entries if entry not in achieved + desired]
+    hooks = ("achieved_goal_indices", "state_to_goal", "desired_goal_indices", "fixed_goal")
+    if any(getattr(overrides, hook) is not None for hook in hooks):
+        observation, achieved, desired = _split_box(env.observation_space, overrides)
+    sizes = [sum(entry.size for entry in part) for part in (achieved, desired)]
+    sizes[1] += len(overrides.fixed_goal or ())
+    require(
+        sizes[0] == sizes[1],
+        f"{id} has {sizes[0]} numbers in achieved_goal and {sizes[1]} in desired_goal. "
+        "Hindsight puts one in the place of the other, so give both the same space.",
+    )
+    limit = env.spec.max_episode_steps if env.spec else None
+    if limit is None:
+        raise InputError(
+            f"{id} has no time limit. Register it with max_episode_steps, or set task.max_episode_steps."
+        )
+    return EnvSpec(
+        id,
+        int(limit),
+        tuple(observation),
+        tuple(achieved),
+        tuple(desired),
+        action_low=tuple(actions.low.ravel().tolist()),
+        action_high=tuple(actions.high.ravel().tolist()),
+        action_shape=actions.shape,
+        action_dtype=str(actions.dtype),
+        fixed_goal=tuple(map(float, overrides.fixed_goal or ())),
+    )
+
+
+def _entries(space: gymnasium.Space, path: tuple[str | int, ...]) -> list[Entry]:
+    """The arrays in a space, in the order of `gymnasium.spaces.flatten`."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        children = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+        return [entry for key, child in children for entry in _entries(child, (*path, key))]
+    if isinstance(space, spaces.Discrete):
+        return [Entry(path, (), (int(space.n),), (int(space.start),))]
+    if isinstance(space, spaces.MultiDiscrete):
+        return [Entry(path, space.shape, *(tuple(row.ravel().tolist()) for row in (space.nvec, space.start)))]
+    name = "observation" + "".join(f"[{key!r}]" for key in path)
+    if not isinstance(space, spaces.Box | spaces.MultiBinary):
+        raise InputError(f"{name} is a {type(space).__name__} space. Turn it into numbers, or leave it out.")
+    require(
+        len(space.shape) < 2 or np.prod(space.shape) < (256 if space.dtype == np.uint8 else 4096),
+        f"{name} looks like an image, with shape {space.shape}, and herl's agents take vectors only. "
+        "Encode it with an ObservationWrapper, or leave it out.",
+    )
+    return [Entry(path, tuple(map(int, space.shape)))]
+
+
+def _split_box(space: gymnasium.Space, overrides: TaskOverrides) -> tuple[list[Entry], ...]:
+    """The observation, achieved goal and desired goal entries of a flat Box."""
+    if not isinstance(space, spaces.Box) or len(space.shape) != 1:
+        raise InputError(f"Goal indices, state_to_goal and fixed_goal need a flat Box, not {space}.")
+    for first, second in [("achieved_goal_indices", "state_to_goal"), ("desired_goal_indices", "fixed_goal")]:
+        require(
+            (getattr(overrides, first) is None) != (getattr(overrides, second) is None),
+            f"Set exactly one of task.{first} and task.{second}.",
+        )
+    numbers = range(space.shape[0])
+    achieved, desired = overrides.achieved_goal_indices or [], overrides.desired_goal_indices or []
+    require(
+        set(achieved + desired) <= set(numbers) and not set(achieved) & set(desired),
+        f"The goal indices must lie between 0 and {numbers[-1]}, and the two goals cannot share one.",
+    )
+    whole = Entry(("observation",) if overrides.state_to_goal else (), space.shape)
+    if overrides.state_to_goal:
+        with user_code("task.state_to_goal"):
+            goal = Entry(("achieved_goal",), (np.size(overrides.state_to_goal(space.sample())),))
+    else:
+        goal = replace(whole, indices=tuple(achieved))
+    # A copy of the desired goal left in the observation would contradict every relabelled goal.
+    rest = replace(whole, indices=tuple(number for number in numbers if number not in desired))
+    return [rest], [goal], [replace(whole, indices=tuple(desired))] if desired else []
