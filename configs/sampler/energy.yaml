@@ -1,0 +1,2 @@
+# Episodes by how far their achieved goal travelled.
+_target_: herl.replay.EnergySampler

@@ -1,0 +1,2 @@
+# Equally likely episodes, with a few rows of each.
+_target_: herl.replay.EpisodeSampler

@@ -1,0 +1,2 @@
+# Mostly rows and episodes in which the achieved goal moves.
+_target_: herl.replay.MovingSampler

@@ -1,0 +1,2 @@
+# Every row is equally likely.
+_target_: herl.replay.Sampler

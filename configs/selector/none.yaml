@@ -1,0 +1,2 @@
+# Every drawn row is used.
+_target_: null

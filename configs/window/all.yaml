@@ -1,0 +1,2 @@
+# Every stored row can be drawn.
+_target_: herl.replay.Window

@@ -1,0 +1,435 @@
+"""The replay buffer: store -> window -> sampler -> goals -> selector -> returns -> Batch."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from herl import storage
+from herl.errors import InputError, require, suggest
+from herl.replay import fields
+from herl.replay.assembler import EpisodeAssembler
+from herl.replay.batches import BatchBuilder, Transform
+from herl.replay.curriculum import Selector
+from herl.replay.goals import GoalMixture
+from herl.replay.hooks import FunctionTask
+from herl.replay.mirrors import Mirrors
+from herl.replay.relay import Relay
+from herl.replay.returns import goal_free_outcome
+from herl.replay.samplers import Request, Sampler
+from herl.replay.sequences import Sequences
+from herl.replay.stage import Averages, Stage
+from herl.replay.store import Rows, Store
+from herl.replay.windows import Window
+from herl.structure import Symmetry
+from herl.types import Array, Batch, Episode, Extras, GoalTask, State, StateDict, Step
+
+_FILE_KIND, _FILE_VERSION = "replay buffer", 1
+
+
+class ReplayBuffer:
+    """Stores episodes and draws relabelled batches from them. Bad input raises and changes nothing.
+
+    Args:
+        capacity: The most rows to keep.
+        task: How goals are scored, or None for plain replay.
+        gamma: The discount per step.
+        n_step: The most rewards in one return.
+        window: How far back a batch reaches. By default, to the oldest row.
+        sampler: Which rows it holds. By default, uniform ones.
+        actor_sampler: The sampler of the channel "actor". The channel "uniform" always exists.
+        goals: Which goals they get. By default 80% future and 20% original, if there is a task.
+        second_goals: Draws the goals of `Batch.second`.
+        selector: Keeps the best of more rows than are needed.
+        relay: Gives some rows a goal for the effector.
+        symmetries: Each reflects a random half of the rows.
+        transform: Rewrites each batch after relabelling and before the reflections.
+        sequence: Turns each row into a sequence.
+        seed: Decides every draw.
+    """
+
+    def __init__(
+        self,
+        capacity: int,
+        task: GoalTask | None = None,
+        *,
+        gamma: float = 0.98,
+        n_step: int = 1,
+        window: Window | None = None,
+        sampler: Sampler | None = None,
+        actor_sampler: Sampler | None = None,
+        goals: GoalMixture | None = None,
+        second_goals: GoalMixture | None = None,
+        selector: Selector | None = None,
+        relay: Relay | None = None,
+        symmetries: Sequence[Symmetry] = (),
+        transform: Transform | None = None,
+        sequence: Sequences | None = None,
+        seed: int = 0,
+    ) -> None:
+        _require_count("capacity", capacity)
+        _require_count("n_step", n_step)
+        require(0 <= gamma <= 1, f"gamma must be in [0, 1], not {gamma}.")
+        self._store, self._averages, self._has_task = Store(capacity), Averages(), task is not None
+        # Without a task, all of a reward is bonus and every termination is a crash.
+        self._task = FunctionTask(_no_reward) if task is None else task
+        self._window, self._selector = window or Window(), selector
+        self._goals = goals or GoalMixture(original=1, future=4 if self._has_task else 0)
+        mirrors = Mirrors(symmetries) if symmetries else None
+        self._stages: dict[str, Stage] = {}
+        for name, stage, kind in [
+            ("window", self._window, Window),
+            ("goals", self._goals, GoalMixture),
+            ("second_goals", second_goals, GoalMixture),
+            ("selector", selector, Selector),
+            ("relay", relay, Relay),
+            ("symmetries", mirrors, Mirrors),
+        ]:
+            if stage is not None:
+                self._attach(name, stage, kind)
+        self._samplers: dict[str, Sampler] = {}
+        self._updates: dict[str, int] = {}
+        self.add_channel("main", sampler or Sampler())
+        self.add_channel("uniform", Sampler())
+        if actor_sampler is not None:
+            self.add_channel("actor", actor_sampler)
+        self._row_builder = BatchBuilder(
+            self._store, self._task, gamma, n_step, relay, None, mirrors, transform
+        )
+        self._builder = replace(
+            self._row_builder, second_goals=second_goals, sequence=sequence, averages=self._averages
+        )
+        self._open: dict[str, EpisodeAssembler] = {}
+        # Looking at the data has a stream of its own, so it does not change what is trained on.
+        self._random, self._side_random = np.random.default_rng(seed).spawn(2)
+
+    def add_channel(self, name: str, sampler: Sampler) -> None:
+        """Add a further sampler over the same rows, with its own priorities."""
+        require(name not in self._samplers, f"The channel '{name}' exists already. Choose another name.")
+        self._attach(f"{name} sampler", sampler, Sampler)
+        self._samplers[name], self._updates[name] = sampler, 0
+        for first in self._store.episode_starts():
+            episode = self._store.episode(first)
+            sampler.added(first + np.arange(len(episode.reward)), episode)
+
+    def _attach(self, name: str, stage: Stage, kind: type[Stage]) -> None:
+        found = type(stage).__name__
+        require(isinstance(stage, kind), f"The {name} must derive from herl.replay.{kind.__name__}: {found}.")
+        require(
+            not hasattr(stage, "store"), f"The {name} is in use already. Make a new {found} for each use."
+        )
+        require(
+            self._has_task or not stage.needs_task,
+            f"The {name} ({found}) works on goals, and this task has none. Choose another, or give a task.",
+        )
+        stage.attach(self._store, self._task, self._averages)
+        self._stages[name] = stage
+
+    # Sizes
+
+    def __len__(self) -> int:
+        """The rows that can be sampled: those of finished episodes."""
+        return len(self._store)
+
+    @property
+    def capacity(self) -> int:
+        return self._store.capacity
+
+    @property
+    def open_rows(self) -> int:
+        """The rows that wait for their episode to end."""
+        return sum(map(len, self._open.values()))
+
+    @property
+    def ids(self) -> range:
+        """The ids of the stored rows, oldest first. An id is never used twice."""
+        return range(self._store.start, self._store.stop)
+
+    @staticmethod
+    def bytes_needed(capacity: int, example: Episode) -> int:
+        """The memory of a full buffer of episodes like `example`. Priorities add 10 bytes a row."""
+        return Store(capacity).bytes_needed(example)
+
+    # Adding
+
+    def add_episode(self, episode: Episode, priority: Any = None) -> Array:
+        """Store an episode and return its ids [T]. `priority`, one or [T], stands in for a first TD error."""
+        if priority is None:
+            return self.add_episodes([episode])
+        priority = fields.as_array("priority", priority)
+        require(priority.shape in ((), np.shape(episode.reward)), "Give one priority, or one for each row.")
+        require(
+            np.isfinite(priority).all() and (priority >= 0).all(), "A priority is NaN, infinite or negative."
+        )
+        ids = self.add_episodes([episode])
+        for sampler in self._samplers.values():
+            if sampler.wants_errors:
+                sampler.update(ids, np.full(len(ids), priority, np.float64))
+        return ids
+
+    def add_episodes(self, episodes: Iterable[Episode]) -> Array:
+        """Store all of the episodes or, if one is bad, none. Returns their row ids."""
+        layout, accepted, first = self._layout(), [], self._store.stop
+        for given in episodes:
+            episode, layout = self._store.validate(given, layout)
+            for stage in self._stages.values():
+                stage.check(episode)
+            accepted.append((episode, goal_free_outcome(self._task, episode)))
+        for episode, outcome in accepted:
+            ids = self._store.append(episode, layout, *outcome)
+            for stage in self._stages.values():
+                stage.added(ids, episode)
+        return np.arange(first, self._store.stop)
+
+    def add_vector_step(self, state: State, action: Array, step: Step) -> None:
+        """Add what followed `action` [N, ...] in `state` [N, ...]. Rows are sampled once their episode ends."""
+        self._assembler("vector").add(state, action, step, self._layout())
+
+    def add(
+        self,
+        state: Any,
+        action: Any,
+        reward: float,
+        next_state: Any,
+        terminated: bool = False,
+        truncated: bool = False,
+        extras: Extras | None = None,
+        env: int = 0,
+    ) -> None:
+        """Add one step of environment number `env`.
+
+        A state is a `State`, a goal environment's dict, or a bare observation if there are no goals.
+        """
+        before, after = (fields.one_state(each) for each in (state, next_state))
+        rows = {name: value[None] for name, value in fields.row_columns(action, reward, extras or {}).items()}
+        flags = np.array([[bool(terminated)], [bool(truncated)]])
+        step = Step(after, after, rows["reward"], flags[0], flags[1], flags[0], fields.group(rows, "extras."))
+        self._assembler(str(env)).add(before, rows["action"], step, self._layout())
+
+    def close_open_episodes(self) -> None:
+        """Store the unfinished episodes as truncated, so that the next steps begin new ones."""
+        for assembler in self._open.values():
+            assembler.close()
+
+    def _assembler(self, source: str) -> EpisodeAssembler:
+        if source not in self._open:
+            self._open[source] = EpisodeAssembler(self.add_episodes, self.capacity)
+        return self._open[source]
+
+    def _layout(self) -> fields.Layout:
+        return self._store.layout or next((each.layout for each in self._open.values() if each.layout), {})
+
+    # Drawing
+
+    def sample(
+        self,
+        batch_size: int,
+        count: int | None = None,
+        *,
+        channel: str | None = None,
+        beta: float | None = None,
+    ) -> Batch:
+        """One batch [B], or a block [count, B] of batches. `beta` overrides a prioritized sampler's schedule."""
+        self._require_rows(batch_size)
+        if count is not None:
+            _require_count("count", count)
+        require(beta is None or 0 <= beta <= 1, "beta must be in [0, 1].")
+        channel = self._channel(channel)
+        sampler, random = self._samplers[channel], self._random
+        updates = np.arange(self._updates[channel], self._updates[channel] + (count or 1))
+        starts = np.maximum(self._store.stop - self._window.sizes(updates), self._store.start)
+        kept = batch_size - self._builder.relay_rows(batch_size)
+        candidates = self._selector.candidates(kept) if self._selector else kept
+        ids, weight = sampler.draw(Request(starts, candidates + batch_size - kept, updates, random, beta))
+        weight = np.ones(ids.shape, np.float32) if weight is None else weight.astype(np.float32, copy=False)
+        rows = self._store.rows(ids.ravel())
+        goals, original = self._goals.draw(rows, random)
+        if self._selector:
+            index = self._select(self._selector, sampler, rows, goals, ids.shape, candidates, kept)
+            rows = rows.select(index)
+            goals, original, weight = goals.take(index, axis=0), original.take(index), weight.take(index)
+        shape = (batch_size,) if count is None else (count, batch_size)
+        batch = self._builder.build(rows, goals, original, weight.reshape(shape), random)
+        self._updates[channel] += len(updates)
+        return batch
+
+    def _select(
+        self,
+        selector: Selector,
+        sampler: Sampler,
+        rows: Rows,
+        goals: Array,
+        shape: tuple[int, ...],
+        candidates: int,
+        kept: int,
+    ) -> Array:
+        """Flat positions of the rows to keep. Those after each batch's candidates are the relay's."""
+        places = np.arange(len(goals)).reshape(shape)
+        offered = places[:, :candidates]
+        # One curriculum serves every channel.
+        updates = self._updates["main"] + np.arange(len(places))
+        chosen = selector.select(
+            rows.select(offered), goals.take(offered, axis=0), kept, updates, self._random
+        )
+        index = np.concatenate([chosen + places[:, :1], places[:, candidates:]], axis=1).ravel()
+        if sampler.wants_errors:
+            sampler.rejected(np.delete(rows.ids, index))
+        return index
+
+    def sample_unselected(self, size: int) -> Batch:
+        """[size] uniform relabelled rows, for statistics. Later batches are the same with or without it."""
+        self._require_rows(size)
+        return self._relabel(self._side_random.integers(self._store.start, self._store.stop, size))
+
+    def expand(self, episode: Episode, copies: int, rows: int | None = None) -> Batch:
+        """Store an episode and return relabelled copies [copies, T], or of `rows` random rows of it each."""
+        _require_count("copies", copies)
+        if rows is not None:
+            _require_count("rows", rows)
+        ids = np.tile(self.add_episode(episode), (copies, 1))
+        if rows is not None:
+            ids = np.sort(self._side_random.permuted(ids, axis=1)[:, :rows], axis=1)
+        return self._relabel(ids, replace(self._row_builder, relay=None, mirrors=None))
+
+    def _relabel(self, ids: Array, builder: BatchBuilder | None = None) -> Batch:
+        rows, weight = self._store.rows(ids.ravel()), np.ones(ids.shape, np.float32)
+        goals, original = self._goals.draw(rows, self._side_random)
+        return (builder or self._row_builder).build(rows, goals, original, weight, self._side_random)
+
+    def _require_rows(self, size: int) -> None:
+        _require_count("The batch size", size)
+        require(
+            len(self), "No episode has ended yet, so there is nothing to sample. Wait for len(buffer) > 0."
+        )
+
+    def _channel(self, channel: str | None) -> str:
+        if channel is not None and channel not in self._samplers:
+            raise InputError(f"There is no channel '{channel}'. {suggest(channel, self._samplers)}")
+        return "main" if channel is None else channel
+
+    # Feedback
+
+    @property
+    def wants_errors(self) -> bool:
+        """Whether any channel has a use for `update_priorities`."""
+        return any(sampler.wants_errors for sampler in self._samplers.values())
+
+    def update_priorities(self, ids: Any, errors: Any, channel: str | None = None) -> None:
+        """Report the TD errors [...], or [..., L] for sequences, of a batch's ids [...]. Signs are ignored.
+
+        Rows that have left the buffer since are skipped.
+        """
+        sampler, sequence = self._samplers[self._channel(channel)], self._builder.sequence
+        if not sampler.wants_errors:
+            return
+        ids, errors = fields.as_array("ids", ids), fields.as_array("errors", errors)
+        step = (sequence.size,) if sequence else ()
+        if errors.shape != ids.shape + step:
+            raise InputError(f"The errors have shape {errors.shape}, but these ids need {ids.shape + step}.")
+        require(np.isfinite(errors).all(), "A TD error is NaN or infinite. The critic has probably diverged.")
+        require(
+            ids.dtype.kind in "iu" and ids.max(initial=0) < self._store.stop,
+            "These are not ids of this buffer's rows. Pass the batch's `ids`.",
+        )
+        live = ids >= self._store.start
+        ids, errors = ids[live].astype(np.int64, copy=False), np.abs(errors[live], dtype=np.float64)
+        if len(ids):
+            sampler.update(ids, sequence.error(self._store.rows(ids), errors) if sequence else errors)
+
+    def metrics(self) -> dict[str, float]:
+        """Averages since the last call, and the number of rows."""
+        return self._averages.report() | {"replay/rows": float(len(self))}
+
+    # Reading, clearing and saving
+
+    def read(self, ids: Any) -> Batch:
+        """Single steps [...] as they were stored. `read(buffer.ids)` is everything, in time order."""
+        store, ids = self._store, fields.as_array("ids", ids)
+        require(
+            ids.size and ids.dtype.kind in "iu" and store.start <= ids.min() and ids.max() < store.stop,
+            f"Give ids of stored rows, which are now {self.ids}.",
+        )
+        ids = ids.astype(np.int64)
+        states = store.rows(ids).state
+        discount = np.float32(self._builder.gamma) * ~store.column("terminated", ids)
+        action, reward = store.column("action", ids), store.column("reward", ids)
+        before, after, weight = store.state(states), store.state(states + 1), np.ones_like(reward)
+        return Batch(ids, before, action, reward, discount, weight, after, extras=store.extras(ids))
+
+    def export(self, shuffle: bool = False) -> Batch:
+        """Every stored row, in time order or shuffled."""
+        self._require_rows(1)
+        ids = np.arange(self._store.start, self._store.stop)
+        return self.read(self._side_random.permutation(ids) if shuffle else ids)
+
+    def episodes(self) -> Iterator[Episode]:
+        """Copies of the stored episodes, oldest first. Do not add to the buffer meanwhile."""
+        return map(self._store.episode, self._store.episode_starts().tolist())
+
+    def clear(self) -> None:
+        """Forget all rows, open episodes, priorities and pools. Schedules run on."""
+        self._store.clear()
+        self._open.clear()
+        for stage in self._stages.values():
+            stage.clear()
+
+    def state_dict(self) -> StateDict:
+        """A copy of everything that decides later batches."""
+        return {
+            "setup": self._setup(),
+            "store": self._store.state_dict(),
+            "stages": {name: stage.state_dict() for name, stage in self._stages.items()},
+            "open": {source: assembler.state_dict() for source, assembler in self._open.items()},
+            "updates": dict(self._updates),
+            "averages": {name: list(total) for name, total in self._averages.totals.items()},
+            "random": [random.bit_generator.state for random in (self._random, self._side_random)],
+        }
+
+    def load_state_dict(self, state: StateDict) -> None:
+        """Continue from the state of a buffer with the same capacity and kinds of stages."""
+        require(isinstance(state, Mapping) and "setup" in state, "This is not the state of a replay buffer.")
+        saved, own = state["setup"], self._setup()
+        differences = [
+            f"{name} is {own.get(name)} here and {saved.get(name)} there"
+            for name in sorted(saved.keys() | own.keys())
+            if saved.get(name) != own.get(name)
+        ]
+        require(not differences, f"The saved buffer differs: {'; '.join(differences)}. Build this one alike.")
+        previous = self.state_dict()
+        try:
+            self._load(state)
+        except Exception:
+            self._load(previous)
+            raise
+
+    def _load(self, state: StateDict) -> None:
+        self._store.load_state_dict(state["store"])
+        for name, stage in self._stages.items():
+            stage.load_state_dict(state["stages"][name])
+        self._open.clear()
+        for source, saved in state["open"].items():
+            self._assembler(source).load_state_dict(saved)
+        self._updates = dict(state["updates"])
+        self._averages.totals = {name: tuple(total) for name, total in state["averages"].items()}
+        self._random.bit_generator.state, self._side_random.bit_generator.state = state["random"]
+
+    def _setup(self) -> StateDict:
+        stages = {name: type(stage).__name__ for name, stage in self._stages.items()}
+        return stages | {"capacity": self.capacity, "task": "given" if self._has_task else "absent"}
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        storage.write(path, _FILE_KIND, _FILE_VERSION, self.state_dict())
+
+    def load(self, path: str | os.PathLike[str]) -> None:
+        self.load_state_dict(storage.read(path, _FILE_KIND, _FILE_VERSION))
+
+
+def _no_reward(achieved: Array, goal: Array, extras: Extras) -> Array:
+    return np.zeros(len(goal), np.float32)
+
+
+def _require_count(name: str, value: object) -> None:
+    if not isinstance(value, int | np.integer) or value < 1:
+        raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")

@@ -1,0 +1,157 @@
+"""Which rows a batch is made of."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from herl.errors import require
+from herl.replay.mass import CumulativeMass
+from herl.replay.stage import Stage, below
+from herl.types import Array, Episode, StateDict
+
+
+class Request(NamedTuple):
+    """What the buffer asks of a sampler: K batches of `size` rows."""
+
+    starts: Array
+    """[K] the oldest id that each batch may use. The newest is `store.stop - 1`."""
+    size: int
+    updates: Array
+    """[K] the running number of each batch, for schedules."""
+    random: np.random.Generator
+    beta: float | None = None
+    """The caller's exponent for importance weights, if any."""
+
+
+class Sampler(Stage):
+    """Every row of the window is equally likely. Subclasses override `draw`."""
+
+    wants_errors = False
+
+    def draw(self, request: Request) -> tuple[Array, Array | None]:
+        """Row ids [K, size] and their importance weights, if any.
+
+        Later stages split a batch by position, so no part of it should hold one kind of row.
+        """
+        starts = request.starts[:, None]
+        return starts + below(self.store.stop - starts, (len(starts), request.size), request.random), None
+
+    def update(self, ids: Array, errors: Array) -> None:
+        """The live rows [n] had these absolute TD errors [n]. Called only if `wants_errors`."""
+
+    def rejected(self, ids: Array) -> None:
+        """The selector passed over these rows [n], so they get no error. Called only if `wants_errors`."""
+
+
+class _WeightedSampler(Sampler):
+    """Draws a share of the rows by each of some fixed weightings, and the rest uniformly."""
+
+    _shares: tuple[float, ...]
+
+    def _weights(self, episode: Episode) -> list[Array]:
+        """One array [T] per share."""
+        raise NotImplementedError
+
+    def clear(self) -> None:
+        self._masses = [CumulativeMass() for _ in self._shares]
+
+    def added(self, ids: Array, episode: Episode) -> None:
+        for mass, weights in zip(self._masses, self._weights(episode), strict=True):
+            mass.append(ids, weights, self.store.start)
+
+    def draw(self, request: Request) -> tuple[Array, Array | None]:
+        random = request.random
+        *counts, rest = random.multinomial(request.size, [*self._shares, 0]).tolist()
+        parts = [mass.draw(request.starts, n, random) for mass, n in zip(self._masses, counts, strict=True)]
+        parts.append(super().draw(request._replace(size=rest))[0])
+        return np.concatenate(parts, axis=1).take(random.permutation(request.size), axis=1), None
+
+    def state_dict(self) -> StateDict:
+        return {"masses": [mass.state_dict() for mass in self._masses]}
+
+    def load_state_dict(self, state: StateDict) -> None:
+        for mass, saved in zip(self._masses, state["masses"], strict=True):
+            mass.load_state_dict(saved)
+
+
+class EnergySampler(_WeightedSampler):
+    """Episodes in proportion to how far their achieved goal travelled (after Zhao and Tresp 2018).
+
+    Travel counts up to `max_travel`. A `uniform` share of the rows ignores it.
+    """
+
+    needs_task = True
+
+    def __init__(self, max_travel: float | None = None, uniform: float = 0.1) -> None:
+        require(max_travel is None or max_travel > 0, f"max_travel must be positive, not {max_travel}.")
+        require(0 <= uniform <= 1, f"The sampler's uniform share must be in [0, 1], not {uniform}.")
+        self.max_travel, self._shares = max_travel, (1 - uniform,)
+
+    def _weights(self, episode: Episode) -> list[Array]:
+        return [_travel(self.task.embed(episode.states.achieved_goal), self.max_travel)]
+
+
+class MovingSampler(_WeightedSampler):
+    """Favours the moments when something happens to the achieved goal.
+
+    A `share` of the rows are ones after which it moves over `threshold` within `horizon` steps.
+    Of the rest, `travel_share` come from episodes weighted by its travel, up to `max_travel`.
+    """
+
+    needs_task = True
+
+    def __init__(
+        self,
+        share: float = 0.5,
+        threshold: float = 0.002,
+        horizon: int = 5,
+        travel_share: float = 0.7,
+        max_travel: float | None = 0.3,
+    ) -> None:
+        require(0 <= share <= 1 and 0 <= travel_share <= 1, "share and travel_share must be in [0, 1].")
+        require(threshold >= 0 and horizon >= 1, "The sampler needs threshold >= 0 and horizon >= 1.")
+        require(max_travel is None or max_travel > 0, f"max_travel must be positive, not {max_travel}.")
+        self.threshold, self.horizon, self.max_travel = threshold, horizon, max_travel
+        self._shares = (share, (1 - share) * travel_share)
+
+    def _weights(self, episode: Episode) -> list[Array]:
+        points = np.asarray(self.task.embed(episode.states.achieved_goal), np.float64)
+        later = points.take(np.arange(len(points) - 1) + self.horizon, axis=0, mode="clip")
+        moves = np.linalg.norm(later - points[:-1], axis=1) > self.threshold
+        return [moves, _travel(points, self.max_travel)]
+
+
+class EpisodeSampler(_WeightedSampler):
+    """Equally likely episodes, with `rows` random rows of each.
+
+    With `rows=None` whole episodes follow one another in time order, and the last is cut to fit.
+    """
+
+    _shares = (1.0,)
+
+    def __init__(self, rows: int | None = 4) -> None:
+        require(rows is None or rows >= 1, f"The sampler's rows must be at least 1, or null, not {rows}.")
+        self.rows = rows
+
+    def _weights(self, episode: Episode) -> list[Array]:
+        return [np.full(len(episode.reward), 1 / len(episode.reward))]
+
+    def draw(self, request: Request) -> tuple[Array, Array | None]:
+        starts, size, random = request.starts, request.size, request.random
+        episodes = -(-size // (self.rows or 1))
+        rows = self.store.rows(self._masses[0].draw(starts, episodes, random))
+        first = np.maximum(rows.ids - (rows.state - rows.first), starts[:, None])
+        lengths = rows.ids + (rows.final - rows.state) - first
+        if self.rows is None:
+            ends = lengths.cumsum(axis=1)
+            taken = np.diff(np.minimum(ends, size), axis=1, prepend=0)
+            offsets = (first - (ends - lengths)).ravel().repeat(taken.ravel())
+            return offsets.reshape(-1, size) + np.arange(size), None
+        ids = first[:, None] + below(lengths[:, None], (len(starts), self.rows, episodes), random)
+        return ids.reshape(len(starts), -1)[:, :size], None
+
+
+def _travel(points: Array, limit: float | None) -> Array:
+    """The length of the path through points [T + 1, E], spread evenly over its T rows."""
+    steps = np.linalg.norm(np.diff(np.asarray(points, np.float64), axis=0), axis=1)
+    return np.full(len(steps), min(steps.sum(), limit or np.inf) / len(steps))
