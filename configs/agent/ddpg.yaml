@@ -1,0 +1,2 @@
+# A deterministic actor and one critic.
+_target_: herl.agents.FastDDPG

@@ -1,0 +1,2 @@
+# DDPG with two critics and a smoothed target.
+_target_: herl.agents.TD3

@@ -1,0 +1,2 @@
+# SAC with truncated quantile critics.
+_target_: herl.agents.TQC

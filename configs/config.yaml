@@ -1,0 +1,18 @@
+# A key's default is the default of the argument that it sets. `herl train --cfg` prints them all.
+defaults:
+  - agent: ddpg
+  - goals: mixed
+  - selector: none
+  - sampler: uniform
+  - window: all
+  - goals@second_goals: null
+  - sampler@actor_sampler: null
+  # A preset picks options above, and sets only keys that every option has. So any override combines with it.
+  - env: fetch_reach
+  - experiment: null
+  - _self_
+
+hydra:
+  output_subdir: null
+  job:
+    chdir: false

@@ -1,0 +1,12 @@
+"""Learning algorithms. They know no buffer, environment, logger or config."""
+
+from herl.agents.actor_critic import ActorCritic, Rows
+from herl.agents.ddpg import DDPG
+from herl.agents.fast_ddpg import FastDDPG
+from herl.agents.inputs import Inputs
+from herl.agents.recurrent import Recurrent
+from herl.agents.sac import SAC
+from herl.agents.td3 import TD3
+from herl.agents.tqc import TQC
+
+__all__ = ["DDPG", "SAC", "TD3", "TQC", "ActorCritic", "FastDDPG", "Inputs", "Recurrent", "Rows"]

@@ -1,0 +1,224 @@
+"""What the algorithms share: the networks, acting, and the order of an update."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass
+from itertools import repeat
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from herl.agents.inputs import Inputs
+from herl.agents.networks import MLP
+from herl.agents.optimizer import Adam
+from herl.agents.policy import PolicyNetwork
+from herl.errors import require
+from herl.types import Array, Batch, State, StateDict
+
+
+class Rows(NamedTuple):
+    """One batch as the networks see it."""
+
+    inputs: Tensor
+    """[B, I]"""
+    action: Tensor
+    """[B, A]"""
+    reward: Tensor
+    """[B]"""
+    discount: Tensor
+    """[B]"""
+    weight: Tensor
+    """[B]"""
+    next_inputs: Tensor
+    """[B, I]"""
+
+
+@dataclass(kw_only=True, eq=False)
+class ActorCritic(ABC):
+    """An off-policy learner. An algorithm supplies `target`, `actor_loss` and, if it likes, `critic_loss`.
+
+    Attributes:
+        value_range: The least and the greatest possible return, if known.
+        hidden: Widths of the hidden layers of actor and critic.
+        critics: How many critics are trained side by side.
+        tau: The share of the critic that is mixed into the target critic at each actor update.
+        policy_delay: Critic updates for each actor update.
+        clip_targets: Keep bootstrapped values inside `value_range`.
+        cloning: Weight of the loss that imitates demonstrations, where the critic prefers their action.
+    """
+
+    inputs: Inputs
+    action_size: int
+    value_range: tuple[float, float] | None
+    seed: int
+    device: str
+
+    hidden: tuple[int, ...] = (128, 128, 128)
+    layer_norm: bool = True
+    critics: int = 1
+    learning_rate: float = 1e-3
+    tau: float = 0.05
+    policy_delay: int = 2
+    clip_targets: bool = True
+    cloning: float = 0.0
+
+    stochastic: ClassVar[bool] = False
+    """Whether the policy explores by itself. Its actor then gives a mean and a deviation."""
+
+    def __post_init__(self) -> None:
+        require(self.hidden and min(self.hidden) > 0, "agent.hidden needs widths above 0, such as [128,128].")
+        require(self.critics > 0, "agent.critics must be at least 1.")
+        require(self.policy_delay > 0, "agent.policy_delay must be at least 1.")
+        require(self.learning_rate > 0, "agent.learning_rate must be above 0.")
+        require(0 < self.tau <= 1, "agent.tau must be above 0 and at most 1.")
+        require(self.cloning >= 0, "agent.cloning must be 0 or more.")
+        initial = torch.Generator().manual_seed(self.seed)
+        outputs = self.action_size * (2 if self.stochastic else 1)
+        self.policy = PolicyNetwork(
+            self.inputs, self.action_size, outputs, self.hidden, self.layer_norm, self.memory_size(), initial
+        ).to(self.device)
+        self.actor = self.policy.actor
+        critic_inputs = self.inputs.size + self.memory_size() + self.action_size
+        self.critic = MLP(
+            critic_inputs, self.hidden, self.critic_outputs(), self.layer_norm, self.critics, initial
+        ).to(self.device)
+        self.target_critic = deepcopy(self.critic).requires_grad_(False)
+        self.actor_optimizer = Adam(self.actor.parameters(), self.learning_rate)
+        self.critic_optimizer = Adam(
+            [*self.critic.parameters(), *self.policy.memory_parameters()], self.learning_rate
+        )
+        self._followers = list(self.target_critic.parameters())
+        self._leaders = [parameter.detach() for parameter in self.critic.parameters()]
+        self.generator = torch.Generator(self.device).manual_seed(self.seed + 1)
+        self.updates = 0
+        self.metrics: dict[str, Tensor] = {}
+        """Values from the latest update, left unreduced on the device until somebody logs them."""
+
+    def memory_size(self) -> int:
+        return 0
+
+    def critic_outputs(self) -> int:
+        return 1
+
+    @abstractmethod
+    def target(self, rows: Rows) -> Tensor:
+        """[B] what the critic should predict."""
+
+    @abstractmethod
+    def actor_loss(self, rows: Rows) -> Tensor:
+        """The scalar that the actor descends."""
+
+    def critic_loss(self, rows: Rows) -> tuple[Tensor, Tensor]:
+        """The weighted mean squared TD error, and each critic's errors [critics, B]."""
+        with torch.no_grad():
+            target = self.target(rows)
+        value = self.value(self.critic, rows.inputs, rows.action)
+        error = value - target
+        self.metrics["value/q"], self.metrics["value/target"] = value, target
+        return (rows.weight * error * error).mean(), error
+
+    def cloning_loss(self, rows: Rows) -> Tensor:
+        """Squared distance to demonstrated actions that the critic rates higher (Nair et al. 2018)."""
+        action = self.actor(rows.inputs)[:, : self.action_size].tanh()
+        with torch.no_grad():
+            shown, own = (self.value(self.critic, rows.inputs, a).mean(0) for a in (rows.action, action))
+        return (rows.weight * (shown > own) * (action - rows.action).square().sum(-1)).mean()
+
+    def value(self, critic: MLP, inputs: Tensor, action: Tensor) -> Tensor:
+        """[critics, B]"""
+        return critic(torch.cat([inputs, action], dim=-1)).squeeze(-1)
+
+    def bounded(self, value: Tensor) -> Tensor:
+        return value.clamp(*self.value_range) if self.clip_targets and self.value_range else value
+
+    def noise(self, like: Tensor) -> Tensor:
+        return torch.randn(like.shape, generator=self.generator, device=self.device)
+
+    def update(
+        self, block: Batch, actor_block: Batch | None = None, demonstrations: Batch | None = None
+    ) -> tuple[dict[str, Tensor], Tensor]:
+        """Learn from each of the K batches of a block in turn. Returns metrics and |TD errors| [K, B].
+
+        The critic also learns from `block.second`. The actor learns from `actor_block` if there is one.
+        """
+        errors = []
+        others = (block.second, actor_block, demonstrations)
+        streams = (self.batches(other) if other else repeat(None) for other in others)
+        for rows, second, for_actor, shown in zip(self.batches(block), *streams, strict=False):
+            errors.append(self.update_critic(rows, second))
+            self.updates += 1
+            if self.updates % self.policy_delay == 0:
+                self.update_actor(for_actor or rows, shown)
+                torch._foreach_lerp_(self._followers, self._leaders, self.tau)
+        return self.metrics, torch.stack(errors).abs().mean(1).reshape(block.reward.shape)
+
+    def update_critic(self, rows: Rows, second: Rows | None) -> Tensor:
+        """One step of the critics. Returns their errors [critics, B]."""
+        loss, error = self.critic_loss(rows)
+        if second:
+            loss = (loss + self.critic_loss(second)[0]) / 2
+        self.critic_optimizer.minimize(loss)
+        self.metrics["loss/critic"] = loss
+        return error.detach()
+
+    def update_actor(self, rows: Rows, shown: Rows | None) -> None:
+        loss = self.metrics["loss/actor"] = self.actor_loss(rows._replace(inputs=rows.inputs.detach()))
+        if shown:
+            self.metrics["loss/cloning"] = self.cloning_loss(shown._replace(inputs=shown.inputs.detach()))
+            loss = loss + self.cloning * self.metrics["loss/cloning"]
+        self.actor_optimizer.minimize(loss)
+
+    def batches(self, block: Batch) -> Iterator[Rows]:
+        """Move a whole block to the device and standardize it at once, then hand out its batches."""
+        columns = (
+            self.inputs(*self._tensors(block.state, block.relay)),
+            *map(self._tensor, (block.action, block.reward, block.discount, block.weight)),
+            self.inputs(*self._tensors(block.next_state, block.relay)),
+        )
+        return map(Rows._make, zip(*(column.unbind() for column in columns), strict=True))
+
+    def observe(self, batch: Batch) -> None:
+        """Let the input statistics follow these rows."""
+        self.inputs.observe(self.inputs.join(*self._tensors(batch.state, batch.relay)))
+
+    @torch.no_grad()
+    def act(self, state: State, memory: Array, relay: Array | None = None) -> tuple[Array, Array]:
+        """The actions [N, A] to explore with, and the next memory [N, memory_size]."""
+        inputs, next_memory = self.policy.remember(
+            self.inputs(*self._tensors(state, relay)), self._tensor(memory)
+        )
+        return self.explore(inputs).cpu().numpy(), next_memory.cpu().numpy()
+
+    def explore(self, inputs: Tensor) -> Tensor:
+        return self.actor(inputs).tanh()
+
+    def _tensor(self, array: Array) -> Tensor:
+        return torch.from_numpy(np.asarray(array, np.float32)).to(self.device, non_blocking=True)
+
+    def _tensors(self, state: State, relay: Array | None) -> list[Tensor]:
+        return [self._tensor(array) for array in (*state, relay) if array is not None]
+
+    def _modules(self) -> nn.ModuleDict:
+        names = ("policy", "critic", "target_critic", "actor_optimizer", "critic_optimizer")
+        return nn.ModuleDict({name: getattr(self, name) for name in names})
+
+    def state_dict(self) -> StateDict:
+        return {
+            "tensors": {
+                name: value.cpu().numpy().copy() for name, value in self._modules().state_dict().items()
+            },
+            "generator": {self.device: self.generator.get_state().numpy()},
+            "updates": self.updates,
+        }
+
+    def load_state_dict(self, state: StateDict) -> None:
+        self._modules().load_state_dict(
+            {name: torch.tensor(value) for name, value in state["tensors"].items()}
+        )
+        # Each kind of device has its own generator, so a run that moves keeps the freshly seeded one.
+        if self.device in state["generator"]:
+            self.generator.set_state(torch.tensor(state["generator"][self.device]))
+        self.updates = state["updates"]

@@ -1,0 +1,36 @@
+"""Deep deterministic policy gradient (Lillicrap et al. 2016), as hindsight replay uses it."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from herl.agents.actor_critic import ActorCritic, Rows
+from herl.errors import require
+
+
+@dataclass(kw_only=True, eq=False)
+class DDPG(ActorCritic):
+    """A deterministic actor that climbs the critic. The actor itself picks the target's next action.
+
+    Attributes:
+        action_penalty: Weight of the mean squared action, which keeps tanh out of saturation.
+    """
+
+    action_penalty: float = 0.1
+
+    def __post_init__(self) -> None:
+        require(self.action_penalty >= 0, "agent.action_penalty must be 0 or more.")
+        super().__post_init__()
+
+    def next_action(self, inputs: Tensor) -> Tensor:
+        return self.actor(inputs).tanh()
+
+    def target(self, rows: Rows) -> Tensor:
+        """r + discount * min over critics of Q'(s', a')"""
+        value = self.value(self.target_critic, rows.next_inputs, self.next_action(rows.next_inputs))
+        return rows.reward + rows.discount * self.bounded(value.amin(0))
+
+    def actor_loss(self, rows: Rows) -> Tensor:
+        action = self.actor(rows.inputs).tanh()
+        value = self.value(self.critic, rows.inputs, action)
+        return (rows.weight * (self.action_penalty * (action * action).mean(-1) - value)).mean()

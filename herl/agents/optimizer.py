@@ -1,0 +1,46 @@
+"""Adam as one fused call."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+
+
+class Adam(nn.Module):
+    """`torch.optim.Adam` with its default moments, less the seconds that its first use spends on imports.
+
+    It is a module so that its moments are saved with the networks.
+    """
+
+    def __init__(self, parameters: Iterable[Tensor], learning_rate: float) -> None:
+        super().__init__()
+        self.learning_rate = learning_rate
+        self.trained = list(parameters)
+        self._values = [parameter.detach() for parameter in self.trained]
+        self.steps = torch.zeros((), device=self.trained[0].device)
+        self.means = [torch.zeros_like(parameter) for parameter in self.trained]
+        self.squares = [torch.zeros_like(parameter) for parameter in self.trained]
+        for index, tensor in enumerate([self.steps, *self.means, *self.squares]):
+            self.register_buffer(f"state_{index}", tensor)
+
+    def minimize(self, loss: Tensor) -> None:
+        """Take one step down the loss. No other parameter's gradient is computed."""
+        self.step([gradient.contiguous() for gradient in torch.autograd.grad(loss, self.trained)])
+
+    def step(self, gradients: list[Tensor]) -> None:
+        self.steps.add_(1)
+        torch._fused_adam_(
+            self._values,
+            gradients,
+            self.means,
+            self.squares,
+            [],
+            [self.steps] * len(gradients),
+            lr=self.learning_rate,
+            beta1=0.9,
+            beta2=0.999,
+            weight_decay=0.0,
+            eps=1e-8,
+            amsgrad=False,
+            maximize=False,
+        )

@@ -1,0 +1,85 @@
+"""Soft actor-critic (Haarnoja et al. 2018)."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from herl.agents.actor_critic import ActorCritic, Rows
+from herl.agents.optimizer import Adam
+from herl.errors import require
+
+LOG_DEVIATION_RANGE = (-5.0, 2.0)
+
+
+def squashed_gaussian(mean: Tensor, log_deviation: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    """The action tanh(u), u = mean + deviation * noise, [B, A], and its log-probability [B].
+
+    log(1 - tanh(u)^2) is written as 2 (log 2 - u - softplus(-2u)), which stays finite for any u.
+    """
+    unbounded = mean + log_deviation.exp() * noise
+    gaussian = -0.5 * noise * noise - log_deviation - 0.5 * math.log(2 * math.pi)
+    squash = 2 * (math.log(2) - unbounded - softplus(-2 * unbounded))
+    return unbounded.tanh(), (gaussian - squash).sum(-1)
+
+
+@dataclass(kw_only=True, eq=False)
+class SAC(ActorCritic):
+    """A stochastic actor that is rewarded for its entropy as well.
+
+    Attributes:
+        temperature: The weight of entropy, or its first value if it is learned.
+        learn_temperature: Adjust the weight until the policy has the target entropy.
+        target_entropy: None means -1 for each action number.
+    """
+
+    critics: int = 2
+    temperature: float = 0.02
+    learn_temperature: bool = True
+    target_entropy: float | None = None
+
+    stochastic: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        require(self.temperature > 0, "agent.temperature must be above 0.")
+        super().__post_init__()
+        self.log_temperature = nn.Parameter(torch.tensor(math.log(self.temperature), device=self.device))
+        self.temperature_optimizer = Adam([self.log_temperature], self.learning_rate)
+
+    def sample(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Actions [B, A] and their log-probabilities [B]."""
+        mean, log_deviation = self.actor(inputs).chunk(2, dim=-1)
+        return squashed_gaussian(mean, log_deviation.clamp(*LOG_DEVIATION_RANGE), self.noise(mean))
+
+    def explore(self, inputs: Tensor) -> Tensor:
+        return self.sample(inputs)[0]
+
+    def target(self, rows: Rows) -> Tensor:
+        """r + discount * (min over critics of Q'(s', a') - temperature * log pi(a' | s'))"""
+        action, log_probability = self.sample(rows.next_inputs)
+        value = self.bounded(self.value(self.target_critic, rows.next_inputs, action).amin(0))
+        return rows.reward + rows.discount * (value - self.log_temperature.exp() * log_probability)
+
+    def actor_value(self, inputs: Tensor, action: Tensor) -> Tensor:
+        """[B] what the actor climbs."""
+        return self.value(self.critic, inputs, action).amin(0)
+
+    def actor_loss(self, rows: Rows) -> Tensor:
+        action, log_probability = self.sample(rows.inputs)
+        temperature = self.log_temperature.detach().exp()
+        entropy = -(rows.weight * log_probability.detach()).sum() / rows.weight.sum()
+        self.metrics["policy/entropy"], self.metrics["policy/temperature"] = entropy, temperature
+        if self.learn_temperature:
+            wanted = -self.action_size if self.target_entropy is None else self.target_entropy
+            self.temperature_optimizer.minimize(self.log_temperature * (entropy - wanted))
+        return (rows.weight * (temperature * log_probability - self.actor_value(rows.inputs, action))).mean()
+
+    def _modules(self) -> nn.ModuleDict:
+        modules = super()._modules()
+        modules["temperature_optimizer"] = self.temperature_optimizer
+        if self.learn_temperature:
+            modules.register_parameter("log_temperature", self.log_temperature)
+        return modules

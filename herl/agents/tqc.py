@@ -1,0 +1,65 @@
+"""Truncated quantile critics (Kuznetsov et al. 2020)."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import huber_loss
+
+from herl.agents.actor_critic import Rows
+from herl.agents.networks import MLP
+from herl.agents.sac import SAC
+from herl.errors import require
+
+
+def quantile_loss(quantiles: Tensor, targets: Tensor) -> Tensor:
+    """[critics, B] the quantile Huber loss of quantiles [critics, B, M] against samples [B, S]."""
+    count = quantiles.shape[-1]
+    fractions = (torch.arange(count, device=quantiles.device)[:, None] + 0.5) / count
+    predicted, wanted = torch.broadcast_tensors(quantiles[..., None], targets[:, None])
+    side = torch.where(wanted < predicted, 1 - fractions, fractions)
+    return (side * huber_loss(predicted, wanted, reduction="none")).mean((-2, -1))
+
+
+@dataclass(kw_only=True, eq=False)
+class TQC(SAC):
+    """SAC whose critics predict quantiles of the return. The target drops the most optimistic ones.
+
+    Attributes:
+        quantiles: How many each critic predicts.
+        dropped: How many are dropped for each critic.
+    """
+
+    quantiles: int = 12
+    dropped: int = 1
+
+    def __post_init__(self) -> None:
+        require(
+            0 <= self.dropped < self.quantiles, "agent.dropped must be 0 or more and below agent.quantiles."
+        )
+        super().__post_init__()
+
+    def critic_outputs(self) -> int:
+        return self.quantiles
+
+    def value(self, critic: MLP, inputs: Tensor, action: Tensor) -> Tensor:
+        return critic(torch.cat([inputs, action], dim=-1)).mean(-1)
+
+    def actor_value(self, inputs: Tensor, action: Tensor) -> Tensor:
+        return self.value(self.critic, inputs, action).mean(0)
+
+    def target(self, rows: Rows) -> Tensor:
+        """[B, critics * (quantiles - dropped)] SAC's target for each quantile that is kept."""
+        action, log_probability = self.sample(rows.next_inputs)
+        pooled = self.target_critic(torch.cat([rows.next_inputs, action], dim=-1)).transpose(0, 1).flatten(1)
+        kept = self.bounded(pooled.sort(-1).values[:, : self.critics * (self.quantiles - self.dropped)])
+        soft = kept - self.log_temperature.exp() * log_probability[:, None]
+        return rows.reward[:, None] + rows.discount[:, None] * soft
+
+    def critic_loss(self, rows: Rows) -> tuple[Tensor, Tensor]:
+        with torch.no_grad():
+            targets = self.target(rows)
+        quantiles = self.critic(torch.cat([rows.inputs, rows.action], dim=-1))
+        value, target = quantiles.detach().mean(-1), targets.mean(-1)
+        self.metrics["value/q"], self.metrics["value/target"] = value, target
+        return (rows.weight * quantile_loss(quantiles, targets)).mean(), value - target

@@ -1,0 +1,186 @@
+"""All wiring: from a complete config to the parts of a run."""
+
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from herl import machine
+from herl.agents import ActorCritic, Inputs, Recurrent
+from herl.agents.policy import Policy
+from herl.checkpoints import Checkpoints, Stateful
+from herl.collection import Collector
+from herl.config.resolve import build
+from herl.config.settings import Config
+from herl.envs import Description, TaskOverrides, describe, make_vector_env
+from herl.errors import require, suggest
+from herl.evaluation import Evaluator
+from herl.exploration import Explorer
+from herl.learning import Learner
+from herl.replay import Relay, ReplayBuffer
+from herl.reporting import Reporter
+from herl.reporting.watchdog import Watchdog
+from herl.run_folder import RunFolder
+from herl.seeds import derive
+from herl.stopwatch import Stopwatch
+from herl.trainer import Trainer
+from herl.types import VectorEnv
+
+PRODUCTS_PER_THREAD = 4e7
+"""Multiply-adds in one forward pass that keep one more torch thread usefully busy."""
+PRODUCTS_FOR_GPU = 1e8
+"""Below this, launching a GPU's kernels takes longer than the CPU's arithmetic."""
+
+
+@dataclass
+class Parts:
+    """What a run consists of before it has a folder."""
+
+    config: Config
+    collector: Collector
+    learner: Learner
+    evaluator: Evaluator
+    watchdog: Watchdog
+
+    def trainer(self, folder: RunFolder, cleanup: ExitStack) -> Trainer:
+        config, stopwatch = self.config, self.learner.stopwatch
+        saved: dict[str, Stateful] = {"learner": self.learner, "collector": self.collector, "time": stopwatch}
+        checkpoints = Checkpoints(folder, saved, **config["checkpoints"])
+        checkpoints.restore()
+        reporter = Reporter(
+            folder.path, self.collector.steps, config["total_steps"], stopwatch, self.watchdog
+        )
+        cleanup.callback(reporter.close)
+        return Trainer(
+            self.collector,
+            self.learner,
+            self.evaluator,
+            checkpoints,
+            reporter,
+            stopwatch,
+            config["total_steps"],
+            config["stop_at_success"],
+        )
+
+
+def assemble(config: Config, stopwatch: Stopwatch, cleanup: ExitStack) -> Parts:
+    seed, cores = config["seed"], config["cores"] or machine.available_cores()
+    description = describe(
+        config["env"]["id"], config["env"]["kwargs"], TaskOverrides(**build(config["task"]))
+    )
+    for finding in description.findings:
+        print(finding)
+    gamma = config["replay"]["gamma"]
+    if gamma is None:
+        gamma = min(max(1 - 1 / description.spec.max_episode_steps, 0.9), 0.99)
+    relay = _relay(config, description)
+    effector = description.structure.effector if relay else ()
+    agent = _agent(config, description, effector, gamma, cores)
+    buffer = _buffer(config, description, relay, gamma, agent)
+    learner = Learner(
+        agent, buffer, None, config["actor_sampler"] is not None, stopwatch, **config["learning"]
+    )
+    explorer = Explorer(
+        agent, effector, config["relay"]["tolerance"], derive(seed, "exploration"), **config["exploration"]
+    )
+    envs, quick_envs, stock_envs = _environments(config, description, cores, cleanup)
+    policy = Policy(agent.policy, description.spec)
+    evaluator = Evaluator(policy, quick_envs, stock_envs, description.task, seed, **config["evaluation"])
+    watchdog = Watchdog(agent.value_range, description.task is not None)
+    return Parts(config, Collector(envs, explorer, buffer, seed), learner, evaluator, watchdog)
+
+
+def _environments(
+    config: Config, description: Description, cores: int, cleanup: ExitStack
+) -> tuple[VectorEnv, VectorEnv, VectorEnv]:
+    """For training, for periodic evaluations, and stock ones for the last evaluation."""
+    settings = config["env"]
+
+    def make(count: int, workers: int, backend: Any, **more: Any) -> VectorEnv:
+        envs = make_vector_env(description, count, backend=backend, workers=min(workers, count), **more)
+        return cleanup.enter_context(closing(envs))
+
+    workers = cores - torch.get_num_threads() if settings["workers"] is None else settings["workers"]
+    envs = make(settings["num_envs"], workers, settings["backend"], prune_contacts=settings["prune_contacts"])
+    stock_workers = min(cores, 4) if workers else 0
+    stock = make(4, stock_workers, "gymnasium")
+    if description.supports_direct and settings["backend"] != "gymnasium":
+        return envs, make(min(config["evaluation"]["episodes"], 32), workers, "direct"), stock
+    return envs, stock, stock
+
+
+def _relay(config: Config, description: Description) -> Relay | None:
+    if not config["replay"]["relay"]:
+        return None
+    effector = description.structure.effector
+    require(
+        effector and len(effector) == description.spec.goal_size,
+        f"The relay needs to know where the observation of {description.spec.id} holds an effector's position, "
+        "with as many numbers as a goal has. Set task.effector=[INDICES], or replay.relay=false.",
+    )
+    return Relay(effector, **config["relay"])
+
+
+def _agent(
+    config: Config, description: Description, effector: tuple[int, ...], gamma: float, cores: int
+) -> ActorCritic:
+    spec, settings = description.spec, dict(config["inputs"])
+    require(config["agent"], "A run needs an agent, such as agent=ddpg.")
+    if settings["achieved_goal"] is None:
+        settings["achieved_goal"] = not description.observation_holds_achieved_goal
+    hidden = config["agent"].get("hidden", ())
+    products = config["learning"]["batch_size"] * sum(a * b for a, b in zip(hidden, hidden[1:], strict=False))
+    torch.set_num_threads(max(1, min(cores // 2, int(products / PRODUCTS_PER_THREAD))))
+    agent: ActorCritic = build(
+        config["agent"],
+        inputs=Inputs(spec.observation_size, spec.goal_size, effector, **settings),
+        action_size=spec.action_size,
+        value_range=_value_range(description, gamma),
+        seed=derive(config["seed"], "agent"),
+        device=_device(config["device"], products),
+    )
+    return agent
+
+
+def _device(wanted: str, products: float) -> str:
+    if wanted == "auto":
+        return "cuda" if products >= PRODUCTS_FOR_GPU and torch.cuda.is_available() else "cpu"
+    require(
+        wanted == "cpu" or torch.cuda.is_available(),
+        f"device=cuda, but torch {torch.__version__} finds no GPU. Use device=cpu, or install a CUDA build "
+        "of torch on a machine with an NVIDIA driver.",
+    )
+    return wanted
+
+
+def _value_range(description: Description, gamma: float) -> tuple[float, float] | None:
+    """The least and the greatest return of an episode that may end at any step or go on for ever."""
+    if description.task is None or description.task.reward_range is None:
+        return None
+    low, high = description.task.reward_range
+    if description.ends_on_success and low <= 0:
+        return low / (1 - gamma), max(high, high / (1 - gamma)) if low < 0 else high
+    return min(low, low / (1 - gamma)), max(high, high / (1 - gamma))
+
+
+def _buffer(
+    config: Config, description: Description, relay: Relay | None, gamma: float, agent: ActorCritic
+) -> ReplayBuffer:
+    settings, known = config["replay"], description.structure.symmetries
+    for name in settings["symmetries"]:
+        hint = suggest(name, known) if known else "It has none: set replay.symmetries=[]."
+        require(name in known, f"{description.spec.id} has no symmetry '{name}'. {hint}")
+    return ReplayBuffer(
+        settings["capacity"],
+        description.task,
+        gamma=gamma,
+        n_step=settings["n_step"],
+        relay=relay,
+        symmetries=[known[name] for name in settings["symmetries"]],
+        seed=derive(config["seed"], "replay"),
+        **{
+            stage: build(config[stage])
+            for stage in ("window", "sampler", "goals", "second_goals", "selector")
+        },
+    )

@@ -1,0 +1,55 @@
+"""Dispatch to a command, and turn a user's mistake into a short message."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from time import perf_counter
+
+from herl.errors import HerlError, suggest
+
+COMMANDS = {
+    "train": "train a policy, or resume or sweep runs",
+}
+USAGE = """\
+usage: herl COMMAND ...
+
+Goal-conditioned reinforcement learning with hindsight replay.
+
+{commands}
+
+examples:
+  herl train env=fetch_push
+
+`herl COMMAND --help` says more."""
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    started = perf_counter()
+    command, *rest = (sys.argv[1:] if words is None else words) or ["--help"]
+    if command in ("-h", "--help"):
+        print(USAGE.format(commands="\n".join(f"  {name:<8}{job}" for name, job in COMMANDS.items())))
+        return 0
+    if command not in COMMANDS:
+        print(f"herl: there is no command '{command}'. {suggest(command, COMMANDS)}", file=sys.stderr)
+        return 2
+
+    # NumPy's matrices are small here, and its idle threads would spin on cores that we need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # `python -m herl` finds the user's modules in the current folder, so the script must too.
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)
+    module = importlib.import_module(f"herl.cli.{command}")
+    parser = argparse.ArgumentParser(
+        f"herl {command}", description=module.__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    module.add_arguments(parser)
+    try:
+        return int(module.run(parser.parse_intermixed_args(rest, argparse.Namespace(started=started))))
+    except (HerlError, OSError) as error:
+        print(f"herl {command}: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

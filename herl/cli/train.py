@@ -1,0 +1,45 @@
+"""Train a policy. Every argument of the form KEY=VALUE is a Hydra override.
+
+examples:
+  herl train                                    FetchReach, in seconds
+  herl train env=fetch_push seed=3              a tuned preset
+  herl train agent=sac selector=cher            options of any group combine
+  herl train env=custom env.id=my.envs:Task-v0  your own goal environment
+  herl train -m seed=1,2,3 selector=none,cher   a sweep
+  herl train resume=runs/x total_steps=2e6      continue a run
+"""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
+    parser.add_argument("-m", "--multirun", action="store_true", help="run every combination of a,b,c values")
+    parser.add_argument(
+        "--config-dir", type=Path, metavar="DIR", help="a folder with your own GROUP/NAME.yaml"
+    )
+    parser.add_argument(
+        "--cfg", nargs="?", const="job", choices=["job"], help="print every key and its value, and stop"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from herl.cli.session import train
+    from herl.config.compose import Composer, key_of, to_yaml
+    from herl.config.resume import resumed_config
+
+    overrides = arguments.overrides
+    with Composer(arguments.config_dir) as composer:
+        if arguments.multirun:
+            from herl.cli.sweep import sweep
+
+            sweep(composer, overrides)
+            return 0
+        resuming = any(key_of(each) == "resume" and not each.endswith("=null") for each in overrides)
+        config = resumed_config(composer, overrides) if resuming else composer.compose(overrides)
+    if arguments.cfg:
+        print(to_yaml(config), end="")
+    else:
+        train(config, arguments.started)
+    return 0

@@ -1,0 +1,1 @@
+"""From the command line's overrides to a complete, checked config of plain values."""

@@ -1,0 +1,114 @@
+"""Composing the YAML groups and the command line's overrides with Hydra."""
+
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import cast
+
+from hydra._internal.hydra import Hydra
+from hydra._internal.utils import create_config_search_path
+from hydra.core.global_hydra import GlobalHydra
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from herl.config.resolve import resolve
+from herl.config.settings import Config
+from herl.errors import InputError, require, suggest
+
+BORROWED_GROUPS = {"second_goals": "goals", "actor_sampler": "sampler"}
+PATH_KEYS = ("run_dir", "resume", "demonstrations.path", "hydra.sweep.dir")
+
+
+def config_folder() -> Path:
+    """The packaged `configs`, or the checkout's. Hydra finds both only by an absolute path."""
+    package = Path(__file__).resolve().parents[1]
+    return package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+
+
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+def to_plain(config: DictConfig) -> Config:
+    with short_errors():
+        return cast(Config, OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
+
+
+def to_yaml(config: Config) -> str:
+    return OmegaConf.to_yaml(OmegaConf.create(config))
+
+
+@contextmanager
+def short_errors() -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, YAMLError, UnicodeDecodeError) as error:
+        message = re.split(r"\n+(?:Config search path|See https|    full_key)", str(error))[0]
+        cause = f" {error.__cause__}" if isinstance(error.__cause__, OmegaConfBaseException) else ""
+        raise InputError(f"Cannot read the config: {message}{cause}") from error
+
+
+class Composer:
+    """Hydra over herl's configs and, inside `with`, over a folder of the user's own."""
+
+    def __init__(self, user_folder: Path | None = None) -> None:
+        require(user_folder is None or user_folder.is_dir(), f"--config-dir {user_folder} is not a folder.")
+        self._user_folder = user_folder
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> "Composer":
+        search_path = create_config_search_path(str(config_folder()))
+        if self._user_folder:
+            search_path.prepend("user", f"file://{self._readable(self._user_folder.resolve())}")
+        GlobalHydra.instance().clear()
+        self.hydra = Hydra.create_main_hydra2("herl", search_path)
+        self._cleanup.callback(GlobalHydra.instance().clear)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def _readable(self, folder: Path) -> Path:
+        """The folder, or a copy without byte-order marks, behind which Hydra overlooks `# @package`."""
+        marks = {b"\xef\xbb": "utf-8-sig", b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
+        files = {file: file.read_bytes() for file in folder.glob("*/*.yaml")}
+        if not any(content[:2] in marks for content in files.values()):
+            return folder
+        copy = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()))
+        for file, content in files.items():
+            (copy / file.parent.name).mkdir(exist_ok=True)
+            text = content.decode(marks.get(content[:2], "utf-8"), errors="replace")
+            (copy / file.relative_to(folder)).write_bytes(text.encode())
+        return copy
+
+    def options(self, key: str) -> list[str]:
+        """The options of a group; none if the key is no group."""
+        return [] if "." in key else self.hydra.config_loader.get_group_options(BORROWED_GROUPS.get(key, key))
+
+    def spell_out(self, override: str) -> str:
+        """The override as Hydra needs it. Most keys are in no YAML file, so it is told to add them."""
+        key, (_, equals, value) = key_of(override), override.partition("=")
+        if override.startswith("~") or "/" in key or "@" in key:
+            return override
+        require(key and equals, f"'{override}' is not an override. Write KEY=VALUE, such as env=fetch_push.")
+        if known := self.options(key):
+            for option in value.split(",") if re.fullmatch(r"[\w,. -]*", value) else ():
+                require(option in (*known, "null"), f"There is no {key}={option}. {suggest(option, known)}")
+            return f"{BORROWED_GROUPS[key]}@{key}={value}" if key in BORROWED_GROUPS else f"{key}={value}"
+        if key in PATH_KEYS and value != "null" and not value.startswith(("'", '"')):
+            value = "'" + value.replace("'", "\\'") + "'"
+        return f"{override.partition('=')[0]}={value}" if key.startswith("hydra.") else f"++{key}={value}"
+
+    def compose(self, overrides: Sequence[str]) -> Config:
+        """The complete config of one run."""
+        spelt = [self.spell_out(override) for override in overrides]
+        with short_errors():
+            config = self.hydra.compose_config("config", spelt, RunMode.RUN)
+        OmegaConf.set_struct(config, False)
+        del config["hydra"]
+        return resolve(to_plain(config), [key_of(override) for override in overrides])

@@ -1,0 +1,74 @@
+"""The config of a run that is continued."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from omegaconf import DictConfig, OmegaConf
+
+from herl.config.compose import Composer, key_of, short_errors, to_plain
+from herl.config.resolve import resolve
+from herl.config.settings import STAGES, Config
+from herl.errors import require
+from herl.run_folder import CONFIG_FILE, read_record
+
+FIXED = (
+    *("seed", "task", "inputs", "demonstrations"),
+    *("env.id", "env.kwargs", "env.num_envs", "env.backend", "env.prune_contacts"),
+    *("replay.capacity", "replay.relay"),
+    *("agent.hidden", "agent.layer_norm", "agent.critics", "agent.quantiles", "agent.memory"),
+    *(f"{stage}._target_" for stage in STAGES),
+)
+"""Keys that the checkpoint's content or shape depends on."""
+
+
+def saved_config(folder: Path) -> DictConfig:
+    read_record(folder)
+    file = folder / CONFIG_FILE
+    require(file.is_file(), f"{file} is missing. Restore it from a copy of the run, or start a new run.")
+    with short_errors():
+        config = OmegaConf.create(file.read_text(encoding="utf-8-sig"))
+    require(
+        isinstance(config, DictConfig) and "agent" in config, f"{file} is damaged. Restore it from a copy."
+    )
+    assert isinstance(config, DictConfig)
+    return config
+
+
+def resumed_config(composer: Composer, overrides: Sequence[str]) -> Config:
+    """The config saved in the `resume=` folder, with the other overrides on top."""
+    with short_errors():
+        parsed = OverridesParser.create().parse_overrides([composer.spell_out(each) for each in overrides])
+    changes = {key_of(text): override.value() for text, override in zip(overrides, parsed, strict=True)}
+    folder = Path(str(changes["resume"])).expanduser()
+    config = saved_config(folder)
+    before = resolve(to_plain(config))
+    for key, value in changes.items():
+        require(
+            not composer.options(key),
+            f"A resumed run keeps the {key} that it began with. Leave out {key}={value}, or start a new run.",
+        )
+        require(
+            key != "run_dir" or Path(str(value)).resolve() == folder.resolve(),
+            "A resumed run stays in its folder. To branch it, copy the folder and resume the copy.",
+        )
+        with short_errors():
+            OmegaConf.update(config, key, value, force_add=True)
+    after = resolve(to_plain(config)) | {"run_dir": str(folder), "resume": str(folder)}
+    old, new = dict(_leaves(before)), dict(_leaves(after))
+    for key in sorted(old.keys() | new.keys()):
+        require(
+            old.get(key) == new.get(key) or not any(f"{key}.".startswith(f"{fixed}.") for fixed in FIXED),
+            f"{key} cannot change on resuming: the checkpoint was made with {old.get(key)}, not {new.get(key)}. "
+            "Leave it out, or start a new run.",
+        )
+    return after
+
+
+def _leaves(config: Config, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in config.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value

@@ -1,0 +1,111 @@
+"""The config's keys. Most sections are the keyword arguments of the part that they build."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from herl.agents import Inputs
+from herl.checkpoints import Checkpoints
+from herl.envs import TaskOverrides
+from herl.errors import require
+from herl.evaluation import Evaluator
+from herl.exploration import Explorer
+from herl.learning import Learner
+from herl.replay import Relay
+
+Config = dict[str, Any]
+
+
+@dataclass
+class RunSettings:
+    """The top-level keys.
+
+    Attributes:
+        seed: Every random stream derives from it.
+        total_steps: The budget in environment steps, summed over the parallel environments.
+        stop_at_success: Stop once the stock environment confirms this success rate. None: use the whole budget.
+        run_dir: The output folder. None: a fresh one under `runs/`.
+        resume: A run folder to continue.
+        device: Where the networks learn. `auto` takes a GPU only for networks large enough to gain from it.
+        cores: How many cores to keep busy. None: all that are available.
+    """
+
+    seed: int = 0
+    total_steps: int = 200_000
+    stop_at_success: float | None = 0.95
+    run_dir: str | None = None
+    resume: str | None = None
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    cores: int | None = None
+
+    def __post_init__(self) -> None:
+        require(self.seed >= 0, "seed must be 0 or more.")
+        require(self.total_steps > 0, "total_steps must be at least 1.")
+        require(self.cores is None or self.cores > 0, "cores must be at least 1, or null for all.")
+        require(
+            self.stop_at_success is None or 0 <= self.stop_at_success <= 1,
+            "stop_at_success must be a rate between 0 and 1, or null to use the whole budget.",
+        )
+
+
+@dataclass
+class EnvSettings:
+    """Which environment is simulated, and how.
+
+    Attributes:
+        id: A Gymnasium id, with an optional `module:` prefix that is imported first.
+        kwargs: Arguments for `gymnasium.make`.
+        num_envs: Parallel copies.
+        backend: `direct` steps MuJoCo itself, for Fetch and Hand. `auto` takes it where it can.
+        workers: Threads (direct) or processes (gymnasium) that step them; 0 for none. None: by the cores.
+        prune_contacts: Train on faster, slightly inexact physics. Evaluation never uses it.
+    """
+
+    id: str | None = None
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    num_envs: int = 8
+    backend: Literal["auto", "direct", "gymnasium"] = "auto"
+    workers: int | None = None
+    prune_contacts: bool = False
+
+    def __post_init__(self) -> None:
+        require(self.id, "env=custom needs the environment's id, such as env.id=my_package.envs:MyTask-v0.")
+        require(self.num_envs > 0, "env.num_envs must be at least 1.")
+        require(self.workers is None or self.workers >= 0, "env.workers must be 0 or more.")
+
+
+@dataclass
+class ReplaySettings:
+    """The buffer, apart from its stages.
+
+    Attributes:
+        capacity: Rows kept.
+        gamma: The discount. None: 1 - 1 / (the time limit), kept between 0.9 and 0.99.
+        n_step: Length of multi-step returns.
+        symmetries: Names of the task's reflections, each applied to half of the rows.
+        relay: Also learn, and explore with, the sub-goal of bringing the effector to a point.
+    """
+
+    capacity: int = 1_000_000
+    gamma: float | None = None
+    n_step: int = 1
+    symmetries: tuple[str, ...] = ()
+    relay: bool = False
+
+    def __post_init__(self) -> None:
+        require(self.gamma is None or 0 <= self.gamma < 1, "replay.gamma must be at least 0 and below 1.")
+
+
+SECTIONS: dict[str, Callable[..., Any]] = {
+    "env": EnvSettings,
+    "task": TaskOverrides,
+    "inputs": Inputs,
+    "replay": ReplaySettings,
+    "relay": Relay,
+    "exploration": Explorer,
+    "learning": Learner,
+    "evaluation": Evaluator,
+    "checkpoints": Checkpoints,
+}
+STAGES = ("agent", "goals", "selector", "sampler", "window", "second_goals", "actor_sampler")
+"""Sections whose `_target_` names the class that they build."""

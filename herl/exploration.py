@@ -1,0 +1,61 @@
+"""How actions are chosen during training."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from herl.agents import ActorCritic
+from herl.errors import require
+from herl.types import Array, State, StateDict
+
+
+class Explorer:
+    """Perturbs the agent's actions.
+
+    Args:
+        effector: Where the observation holds the effector; empty if the relay is off.
+        relay_tolerance: An effector this close to the achieved goal has arrived.
+        noise: Deviation of the Gaussian noise on a deterministic agent's actions.
+        random_share: Chance of a uniformly random action.
+        relay_share: Chance that an effector which has not arrived heads for the achieved goal instead.
+    """
+
+    def __init__(
+        self,
+        agent: ActorCritic,
+        effector: Sequence[int],
+        relay_tolerance: float,
+        seed: int,
+        noise: float = 0.2,
+        random_share: float = 0.2,
+        relay_share: float = 0.5,
+    ) -> None:
+        require(noise >= 0, "exploration.noise must be 0 or more.")
+        require(0 <= random_share <= 1, "exploration.random_share must be between 0 and 1.")
+        require(0 <= relay_share <= 1, "exploration.relay_share must be between 0 and 1.")
+        self.agent, self.effector, self.relay_tolerance = agent, list(effector), relay_tolerance
+        self.noise, self.random_share, self.relay_share = noise, random_share, relay_share
+        self.random = np.random.default_rng(seed)
+
+    def act(self, state: State, memory: Array) -> tuple[Array, Array]:
+        """Actions [N, A] and the next memory. They are wholly random until the agent has learned anything."""
+        count, relay = len(memory), None
+        if self.effector:
+            gap = np.linalg.norm(state.observation[:, self.effector] - state.achieved_goal, axis=-1)
+            relay = (gap > self.relay_tolerance) & (self.random.random(count) < self.relay_share)
+            state = state._replace(
+                desired_goal=np.where(relay[:, None], state.achieved_goal, state.desired_goal)
+            )
+        action, memory = self.agent.act(state, memory, relay)
+        if not self.agent.stochastic:
+            action = np.clip(action + self.noise * self.random.standard_normal(action.shape), -1, 1)
+        at_random = self.random.random((count, 1)) < (self.random_share if self.agent.updates else 1)
+        return np.where(at_random, self.random.uniform(-1, 1, action.shape), action).astype(
+            np.float32
+        ), memory
+
+    def state_dict(self) -> StateDict:
+        return {"random": self.random.bit_generator.state}
+
+    def load_state_dict(self, state: StateDict) -> None:
+        self.random.bit_generator.state = state["random"]

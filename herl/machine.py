@@ -1,0 +1,56 @@
+"""What this machine really offers, also inside a container, and what is installed on it."""
+
+import math
+import os
+import platform
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+PACKAGES = ("herl", "torch", "numpy", "gymnasium", "gymnasium-robotics", "mujoco", "hydra-core")
+
+
+def _words(file: Path) -> list[str]:
+    try:
+        return file.read_text().split()
+    except OSError:
+        return []
+
+
+def available_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """The cores that this process may use, within its affinity and its container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limit = _words(cgroup / "cpu.max") or [
+        *_words(cgroup / "cpu/cpu.cfs_quota_us"),
+        *_words(cgroup / "cpu/cpu.cfs_period_us"),
+    ]
+    if len(limit) == 2 and limit[0].isdigit():
+        cores = min(cores, math.ceil(int(limit[0]) / int(limit[1])))
+    return cores
+
+
+def free_memory(cgroup: Path = Path("/sys/fs/cgroup")) -> float:
+    """Bytes that this process could still take, or infinity where the system does not say."""
+    limits = [math.inf]
+    words = _words(Path("/proc/meminfo"))
+    if "MemAvailable:" in words:
+        limits.append(1024 * int(words[words.index("MemAvailable:") + 1]))
+    for file in ("memory.max", "memory/memory.limit_in_bytes"):
+        limits += [int(word) for word in _words(cgroup / file) if word.isdigit()]
+    return min(limits)
+
+
+def versions(*more: str) -> dict[str, str]:
+    """Python's version, and that of each installed package that bears on a result."""
+    found = {"python": platform.python_version()}
+    for name in (*PACKAGES, *more):
+        found |= {name: distribution.version for distribution in metadata.distributions(name=name)}
+    return found
+
+
+def hardware() -> dict[str, Any]:
+    processor = platform.processor() or platform.machine()
+    if (cpuinfo := Path("/proc/cpuinfo")).exists():
+        names = [line for line in cpuinfo.read_text().splitlines() if line.startswith("model name")]
+        processor = names[0].partition(":")[2].strip() if names else processor
+    return {"system": platform.system(), "processor": processor, "cores": available_cores()}

@@ -1,0 +1,61 @@
+"""The known signs of a run that will not learn."""
+
+from collections.abc import Iterator
+
+PATIENCE = 1000
+"""Updates before anything is judged."""
+
+
+class Watchdog:
+    """Turns a run's metrics into warnings, each given once."""
+
+    def __init__(self, value_range: tuple[float, float] | None, relabelling: bool) -> None:
+        self.value_range, self.relabelling = value_range, relabelling
+        self._ever_moved = False
+        self._given: set[str] = set()
+
+    def inspect(self, updates: int, metrics: dict[str, float]) -> list[str]:
+        self._ever_moved |= metrics.get("train/goal_moved_share", 0) > 0
+        signs = dict(self._signs(metrics)) if updates >= PATIENCE else {}
+        fresh = [message for name, message in signs.items() if name not in self._given]
+        self._given |= signs.keys()
+        return fresh
+
+    def _signs(self, metrics: dict[str, float]) -> Iterator[tuple[str, str]]:
+        if "train/goal_moved_share" in metrics and not self._ever_moved:
+            yield (
+                "still",
+                (
+                    "the achieved goal has not moved in any episode, so hindsight has nothing to learn from. "
+                    "Check that the environment updates achieved_goal, and that random actions can move it."
+                ),
+            )
+        rewarded = metrics.get("replay/rewarded_share")
+        if self.relabelling and rewarded is not None and metrics.get("eval/success_rate", 0) < 0.5:
+            if rewarded > 0.98:
+                yield (
+                    "all",
+                    (
+                        f"{rewarded:.0%} of the sampled rows are rewarded, so actions make no difference. The achieved "
+                        "goal moves too little for the task's tolerance: try sampler=moving goals=mixed."
+                    ),
+                )
+            elif rewarded < 0.001:
+                yield (
+                    "none",
+                    (
+                        "no relabelled row is rewarded. Check with `herl check` that compute_reward rewards an "
+                        "achieved goal that equals the desired one."
+                    ),
+                )
+        if self.value_range and "value/q" in metrics:
+            low, high = self.value_range
+            margin = 0.2 * (high - low)
+            if not low - margin <= metrics["value/q"] <= high + margin:
+                yield (
+                    "value",
+                    (
+                        f"the mean Q-value is {metrics['value/q']:.3g}, outside the possible returns [{low:.3g}, "
+                        f"{high:.3g}]. Keep agent.clip_targets on, and lower agent.learning_rate or agent.tau."
+                    ),
+                )
