@@ -11,7 +11,7 @@ from herl.types import Array, Episode, State, StateDict, Step
 
 
 class EpisodeAssembler:
-    """Hands the episodes that end in a step to `deliver`, such as a buffer's `add_episodes` or a queue's `put`.
+    """Hands the episodes that end in a step to `deliver`: a buffer's `add_episodes`, or a queue's `put`.
 
     If `deliver` raises, the step counts as not taken.
     """
@@ -55,8 +55,8 @@ class EpisodeAssembler:
             column[lengths, envs] = after[name]
         for name, column in self._rows.items():
             column[self._lengths, envs] = rows[name]
-        ended = np.logical_or(terminated, truncated).nonzero()[0]
-        if len(ended):
+        ended = np.logical_or(terminated, truncated).nonzero()[0].tolist()
+        if ended:
             self._deliver([self._episode(env, lengths[env], bool(terminated[env])) for env in ended])
             lengths[ended] = 0
         self._lengths, self.layout = lengths, layout
@@ -64,7 +64,8 @@ class EpisodeAssembler:
     def close(self) -> None:
         """Deliver the open episodes as if time had run out."""
         if len(self):
-            self._deliver([self._episode(env, size, False) for env, size in enumerate(self._lengths) if size])
+            lengths = self._lengths.tolist()
+            self._deliver([self._episode(env, size, False) for env, size in enumerate(lengths) if size])
             self._lengths[:] = 0
 
     def _make_room(self) -> None:

@@ -64,18 +64,18 @@ class BatchBuilder:
         relayed: Array,
         averages: Averages | None = None,
     ) -> Batch:
-        store, drawn = self.store, rows.ids.reshape(weight.shape)
+        store, drawn, shown = self.store, rows.ids.reshape(weight.shape), rows.state
         if self.sequence:
-            rows, trained = self.sequence.around(rows)
-            goals, original = (values.repeat(self.sequence.size, axis=0) for values in (goals, original))
-            relayed = relayed[..., None].repeat(self.sequence.size, axis=-1)
+            rows, shown, trained = self.sequence.around(rows)
+            goals, original = (values.repeat(self.sequence.length, axis=0) for values in (goals, original))
+            relayed = relayed[..., None].repeat(self.sequence.length, axis=-1)
             weight = weight[..., None] * trained.reshape(relayed.shape)
         (relay_index,) = relayed.ravel().nonzero()
 
         def goals_at(states: Array) -> Array:
-            return (
-                np.where(original[:, None], store.desired(states), goals) if store.has_moving_goals else goals
-            )
+            if not store.has_moving_goals:
+                return goals
+            return np.where(original[:, None], store.desired(states), goals)
 
         def score(ids: Array, states: Array) -> tuple[Array, Array]:
             reached = states + 1
@@ -104,7 +104,7 @@ class BatchBuilder:
                 extras[MEMORY] = store.column(f"extras.{MEMORY}", ids[..., 0])
         batch = Batch(
             ids=drawn,
-            state=store.state(rows.state.reshape(shape), goals_at(rows.state).reshape(goal_shape)),
+            state=store.state(shown.reshape(shape), goals_at(rows.state).reshape(goal_shape)),
             action=store.column("action", ids),
             reward=returns.reward.reshape(shape),
             discount=returns.discount.reshape(shape),
@@ -114,7 +114,6 @@ class BatchBuilder:
             extras=extras,
         )
         if self.transform:
-            return self.transform(
-                batch, *(store.state(end.reshape(shape)) for end in (rows.first, rows.final))
-            )
+            first, last = (store.state(end.reshape(shape)) for end in (rows.first, rows.final))
+            return self.transform(batch, first, last)
         return batch

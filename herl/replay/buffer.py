@@ -184,7 +184,7 @@ class ReplayBuffer:
         return np.arange(first, self._store.stop)
 
     def add_vector_step(self, state: State, action: Array, step: Step) -> None:
-        """Add what followed `action` [N, ...] in `state` [N, ...]. Rows are sampled once their episode ends."""
+        """Add what followed `action` [N, ...] in `state` [N, ...]. Rows wait for their episode's end."""
         self._assembler("vector").add(state, action, step, self._layout())
 
     def add(
@@ -231,7 +231,7 @@ class ReplayBuffer:
         channel: str | None = None,
         beta: float | None = None,
     ) -> Batch:
-        """One batch [B], or a block [count, B] of batches. `beta` overrides a prioritized sampler's schedule."""
+        """One batch [B], or a block [count, B] of batches. `beta` overrides the sampler's schedule."""
         self._require_rows(batch_size)
         if count is not None:
             _require_count("count", count)
@@ -325,7 +325,7 @@ class ReplayBuffer:
         if not sampler.wants_errors:
             return
         ids, errors = fields.as_array("ids", ids), fields.as_array("errors", errors)
-        step = (sequence.size,) if sequence else ()
+        step = (sequence.length,) if sequence else ()
         if errors.shape != ids.shape + step:
             raise InputError(f"The errors have shape {errors.shape}, but these ids need {ids.shape + step}.")
         require(np.isfinite(errors).all(), "A TD error is NaN or infinite. The critic has probably diverged.")
@@ -381,7 +381,9 @@ class ReplayBuffer:
             "setup": self._setup(),
             "store": self._store.state_dict(),
             "stages": {name: stage.state_dict() for name, stage in self._stages.items()},
-            "open": {source: assembler.state_dict() for source, assembler in self._open.items()},
+            "open": {
+                source: assembler.state_dict() for source, assembler in self._open.items() if len(assembler)
+            },
             "updates": dict(self._updates),
             "averages": {name: list(total) for name, total in self._averages.totals.items()},
             "random": [random.bit_generator.state for random in (self._random, self._side_random)],

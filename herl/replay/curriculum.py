@@ -27,7 +27,9 @@ class Selector(Stage):
 
 
 class CurriculumSelector(Selector):
-    """Chooses the set A that maximizes  weight * sum_{i in A} proximity(i) + sum_j max_{i in A} similarity(i, j).
+    """Prefers diverse goals at first and close ones later, by choosing the set A that maximizes
+
+        weight * sum_{i in A} proximity(i) + sum_j max_{i in A} similarity(i, j).
 
     Args:
         ratio: Candidates drawn per row kept.

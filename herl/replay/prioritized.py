@@ -56,7 +56,7 @@ class PrioritizedSampler(Sampler):
         ids += store.capacity * (ids < store.start)
         # Rounding can step just outside the window.
         ids = np.minimum(np.maximum(ids, request.starts[:, None]), store.stop - 1)
-        beta = request.beta
+        beta: Array | float | None = request.beta
         if beta is None:
             beta = np.interp(request.updates[:, None], [0, self.beta_updates], [self.beta, self.final_beta])
         return ids, (least / self._tree.get(self._slots(ids))).astype(np.float32) ** np.float32(beta)
@@ -69,7 +69,7 @@ class PrioritizedSampler(Sampler):
         self._typical = float(priorities.sum()) / len(priorities)
 
     def rejected(self, ids: Array) -> None:
-        """A new row that is passed over drops to the latest mean, or it would crowd the candidates for ever."""
+        """Rows without an error yet drop to the latest mean, or they would crowd the candidates for ever."""
         slots = self._slots(ids)
         self._tree.set(slots[~self._scored.take(slots)], self._typical)
 

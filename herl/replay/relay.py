@@ -46,7 +46,7 @@ class Relay(Stage):
         return np.where(later, self._position(future_states(rows, random)), self.store.achieved(rows.state))
 
     def reward(self, states: Array, goals: Array) -> Array:
-        """[R] the task's greatest reward where the effector is at its goal in these states, else the least."""
+        """[R] the task's greatest reward where the effector is at its goal, and else its least."""
         least, greatest = self.task.reward_range or (-1.0, 0.0)
         gap = self._position(states) - goals
         return np.where(np.einsum("ij,ij->i", gap, gap) <= self.tolerance**2, greatest, least)

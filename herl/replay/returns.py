@@ -64,9 +64,9 @@ def goal_free_outcome(task: GoalTask, episode: Episode) -> tuple[Array, bool]:
     crashed = episode.terminated and not ended[-1]
     if (crashed or not explained.all()) and achieved.dtype.kind == "f":
         # Rounding can carry a goal across a sparse reward's threshold. That is neither bonus nor crash.
-        gap = goal - achieved
-        for direction in -1, 1:
-            nudged = achieved + direction * np.sign(gap) * np.spacing(np.abs(achieved, dtype=np.float32)) * 2
+        magnitude = np.maximum(np.abs(achieved), np.abs(goal)).astype(np.float32)
+        nudge = 4 * np.sign(goal - achieved) * np.spacing(magnitude)
+        for nudged in achieved - nudge, achieved + nudge:
             nudged_reward, nudged_ended = judge(task, nudged, goal, extras)
             explained |= _close(nudged_reward, episode.reward)
             crashed = crashed and not nudged_ended[-1]
