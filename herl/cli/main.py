@@ -12,6 +12,9 @@ from herl.errors import HerlError, suggest
 
 COMMANDS = {
     "train": "train a policy, or resume or sweep runs",
+    "eval": "score, film or watch a trained policy",
+    "check": "find out whether an environment is fit for hindsight replay",
+    "record": "save a policy's episodes as demonstrations",
 }
 USAGE = """\
 usage: herl COMMAND ...
