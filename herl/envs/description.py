@@ -6,6 +6,7 @@ from typing import Any
 import gymnasium
 
 from herl.envs.making import Blueprint
+from herl.errors import require
 from herl.spec import EnvSpec
 from herl.structure import TaskStructure
 from herl.types import GoalTask
@@ -52,6 +53,19 @@ class TaskOverrides:
     tolerance: float | None = None
     """The distance from the goal that counts as success. Without `reward`, it sets a reward of -1 or 0."""
 
+    def check(self) -> None:
+        """Refuse values that no environment could have."""
+        for name in ("max_episode_steps", "tolerance"):
+            value = getattr(self, name)
+            require(value is None or value > 0, f"task.{name} must be positive, not {value}.")
+        for name in ("goal_embedding", "state_to_goal", "reward"):
+            require(
+                getattr(self, name) is None or callable(getattr(self, name)),
+                f"task.{name} must be a function. In a config: {{_target_: my_module.name, _partial_: true}}",
+            )
+        bounds = self.reward_range or (0, 1)
+        require(len(bounds) == 2 and bounds[0] < bounds[1], "task.reward_range must be [least, greatest].")
+
 
 @dataclass(frozen=True)
 class Description:
@@ -70,6 +84,8 @@ class Description:
     """The distance between embedded goals that counts as success, if it is known."""
     columns: dict[str, tuple[str, tuple[int, ...], str]] = field(default_factory=dict)
     """The extras to store: each column's key in `info`, its shape and its dtype."""
+    scores_new_goal: bool = False
+    """Whether a step that moves the goal is rewarded against the goal after the step."""
     supports_direct: bool = False
     findings: tuple[str, ...] = ()
     """Short lines that say what was found."""

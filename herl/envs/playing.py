@@ -1,0 +1,88 @@
+"""Collecting evidence about an environment from a spare instance."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+
+from herl.envs.hosting import begin_episode, take_step
+from herl.spec import EnvSpec
+from herl.types import Array, State
+
+
+class Row(NamedTuple):
+    before: State
+    reached: State
+    reward: float
+    terminated: bool
+    truncated: bool
+    info: dict[str, Any]
+
+
+def play(spec: EnvSpec, env: gymnasium.Env, seed: int, steps: int, hold: int = 1) -> list[Row]:
+    """One episode of at most `steps` random actions, each of which is held for `hold` steps."""
+    actions = np.random.default_rng(seed).uniform(-1, 1, (steps, spec.action_size))
+    return _episode(spec, env, begin_episode(spec, env, seed)[0], spec.scale(actions.repeat(hold, 0)[:steps]))
+
+
+def play_around(spec: EnvSpec, env: gymnasium.Env, steps: int) -> list[Row]:
+    """About `steps` rows from many starts. Held actions travel far, and so find walls and crashes."""
+    rows: list[Row] = []
+    while len(rows) < steps:
+        rows += play(spec, env, seed=len(rows), steps=40, hold=1 + len(rows) % 7)
+    return rows
+
+
+def play_near_goals(spec: EnvSpec, env: gymnasium.Env) -> list[Row]:
+    """Steps at and around the goal, where random play may never get.
+
+    They come from moving the goal to the agent. There are none if the goal cannot be found among the
+    environment's attributes. Each series of steps closes in on the distance at which an episode ends.
+    """
+    rows: list[Row] = []
+    rest = np.clip(spec.unscale(np.zeros(spec.action_shape)), -1, 1)
+    for seed in range(3):
+        near, far, share = 0.0, 1.0, 0.0
+        for _ in range(14):
+            state, _ = begin_episode(spec, env, seed)
+            goal = state.achieved_goal + share * (state.desired_goal - state.achieved_goal)
+            if not _move_goal(env, state.desired_goal, goal):
+                return rows
+            rows += _episode(spec, env, state._replace(desired_goal=goal), spec.scale(rest[None]))
+            if not rows[-1].terminated and share == 0:
+                break
+            near, far = (share, far) if rows[-1].terminated else (near, share)
+            share = (near + far) / 2
+    return rows
+
+
+def _episode(spec: EnvSpec, env: gymnasium.Env, state: State, actions: Array) -> list[Row]:
+    rows = []
+    for action in actions:
+        reached, reward, terminated, truncated, info = take_step(spec, env, action)
+        # The environment may reuse the dict and its arrays.
+        info = {key: value.copy() if isinstance(value, np.ndarray) else value for key, value in info.items()}
+        rows.append(Row(state, reached, reward, terminated, truncated, info))
+        if terminated or truncated:
+            break
+        state = reached
+    return rows
+
+
+def _move_goal(env: gymnasium.Env, old: Array, new: Array) -> bool:
+    moved = False
+    for attributes in _attributes(env.unwrapped):
+        for name, value in attributes.items():
+            is_array = isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.size == old.size
+            if is_array and np.allclose(value.ravel(), old, rtol=1e-6, atol=0) and not np.allclose(old, new):
+                attributes[name], moved = new.reshape(value.shape).astype(value.dtype), True
+    return moved
+
+
+def _attributes(env: gymnasium.Env) -> Iterator[dict[str, Any]]:
+    """Those of the environment and of the objects that it holds, such as panda-gym's task."""
+    yield vars(env)
+    for value in list(vars(env).values()):
+        if isinstance(getattr(value, "__dict__", None), dict) and not isinstance(value, gymnasium.Space):
+            yield vars(value)
