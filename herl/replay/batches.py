@@ -91,9 +91,10 @@ class BatchBuilder:
 
         returns = n_step_returns(rows, score, self.gamma, self.n_step)
         if averages and (limits := self.task.reward_range):
-            counted = ~relayed.ravel() & (weight.ravel() > 0)
-            rewarded = counted & (returns.first_reward > sum(limits) / 2)
-            averages.record("replay/rewarded_share", np.count_nonzero(rewarded) / np.count_nonzero(counted))
+            rewarded = returns.first_reward > sum(limits) / 2
+            if self.relay or self.sequence:
+                rewarded = rewarded[(~relayed & (weight > 0)).ravel()]
+            averages.record("replay/rewarded_share", np.count_nonzero(rewarded) / max(len(rewarded), 1))
 
         shape, goal_shape = weight.shape, (*weight.shape, goals.shape[1])
         ids, reached = rows.ids.reshape(shape), rows.state + returns.steps

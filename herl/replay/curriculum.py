@@ -90,7 +90,9 @@ class CurriculumSelector(Selector):
         bonus = proximity * weights.repeat(groups)[:, None].astype(np.float32)
         chosen, covered = greedy(similarity(points, self.bandwidth), bonus, picks, self.trials, random)
         self.averages.record("curriculum/weight", weights[-1])
-        self.averages.record("curriculum/proximity", np.take_along_axis(proximity, chosen, axis=1).mean())
+        self.averages.record(
+            "curriculum/proximity", proximity[np.arange(len(chosen))[:, None], chosen].mean()
+        )
         self.averages.record("curriculum/diversity", covered.mean())
         # Pick by pick across the groups, so that any surplus is the last pick of some of them.
         chosen = chosen.reshape(-1, groups, picks) + width * np.arange(groups)[:, None]
@@ -119,8 +121,7 @@ def similarity(points: Array, bandwidth: float) -> Array:
     near[:, probes, probes] = -np.inf
     spacing = np.maximum(-near.max(axis=2).mean(axis=1), halves.mean(axis=(1, 2)) / 100)
     exponent = left @ (right / (2 * bandwidth**2 * spacing + 1e-20)[:, None, None])
-    # Subnormal numbers would slow everything after this.
-    return np.exp(exponent.clip(-30, 0, out=exponent), out=exponent)
+    return np.exp(exponent, out=exponent)
 
 
 def greedy(kernel: Array, bonus: Array, picks: int, trials: int, random: Generator) -> tuple[Array, Array]:
@@ -143,7 +144,7 @@ def greedy(kernel: Array, bonus: Array, picks: int, trials: int, random: Generat
         tried = order.take(place.ravel())
         cover = kernel.take(tried, axis=0).reshape(-1, groups, width)
         cover = np.maximum(cover, covered, out=cover).reshape(-1, width)
-        best = (cover @ ones + bonus.take(tried)).reshape(-1, groups).argmax(axis=0) * groups + group
+        best = (cover.dot(ones) + bonus.take(tried)).reshape(-1, groups).argmax(axis=0) * groups + group
         covered = cover.take(best, axis=0)
         order[place.take(best)] = order[pick::width].copy()
         order[pick::width] = tried.take(best)

@@ -1,6 +1,6 @@
 """Experience as flat named columns, and the checks that it must pass on the way in."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -61,7 +61,11 @@ def to_state(columns: Columns) -> State:
 
 
 def group(columns: Columns, prefix: str) -> Columns:
-    return {name.removeprefix(prefix): value for name, value in columns.items() if name.startswith(prefix)}
+    return {key: columns[prefix + key] for key in keys(columns, prefix)}
+
+
+def keys(names: Iterable[str], prefix: str) -> list[str]:
+    return [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
 
 
 def describe(columns: Columns) -> Layout:

@@ -31,13 +31,12 @@ class CumulativeMass:
         self._corners[:, self._count : self._count + new.shape[1]] = new
         self._count += new.shape[1]
 
-    def draw(self, starts: Array, size: int, random: np.random.Generator) -> Array:
-        """[K, size] ids from `starts` [K] on, by weight, or uniformly where all weights are zero."""
+    def draw(self, starts: Array, fractions: Array) -> Array:
+        """Ids at `fractions` [K, n] of the mass from `starts` [K] on, or of the rows if that mass is zero."""
         ids, mass = self._corners[:, : self._count]
-        fractions = random.random((len(starts), size))
         low, starts = np.interp(starts, ids, mass)[:, None], starts[:, None]
         drawn = np.interp(low + fractions * (mass[-1] - low), mass, ids)
-        if (weightless := low >= mass[-1]).any():
+        if np.count_nonzero(weightless := low >= mass[-1]):
             drawn = np.where(weightless, starts + fractions * (ids[-1] - starts), drawn)
         return np.minimum(np.maximum(drawn, starts), ids[-1] - 1).astype(np.int64)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from herl.errors import require
-from herl.replay.stage import Stage
+from herl.replay.stage import Stage, below
 from herl.structure import Reflection, Symmetry
 from herl.types import Array, Batch, Episode, State
 
@@ -56,7 +56,7 @@ class Mirrors(Stage):
         )
 
     def codes(self, shape: tuple[int, ...], random: np.random.Generator) -> Array:
-        return random.integers(1 << self._count, size=shape)
+        return below(1 << self._count, shape, random)
 
     def reflect(self, batch: Batch, codes: Array) -> Batch:
         """A sequence has one code for all its rows."""

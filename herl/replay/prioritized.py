@@ -4,6 +4,7 @@ import numpy as np
 
 from herl.errors import require
 from herl.replay.samplers import Request, Sampler
+from herl.replay.stage import sorted_fractions
 from herl.replay.tree import PriorityTree
 from herl.types import Array, Episode, StateDict
 
@@ -38,28 +39,29 @@ class PrioritizedSampler(Sampler):
 
     def added(self, ids: Array, episode: Episode) -> None:
         if self._oldest < self.store.start:
-            self._tree.set(np.arange(self._oldest, self.store.start) % self.store.capacity, 0.0)
+            self._tree.set(self._slots(np.arange(self._oldest, self.store.start)), 0.0)
             self._oldest = self.store.start
         slots = self._slots(ids)
         self._tree.set(slots, self._greatest)
         self._scored[slots] = False
 
     def draw(self, request: Request) -> tuple[Array, Array | None]:
-        store, total = self.store, self._tree.sum()
-        windows = {start: self._window(start, total) for start in set(request.starts.tolist())}
-        before, mass, least = np.array([windows[start] for start in request.starts.tolist()]).T[..., None]
-        points = before + mass * request.random.random((len(mass), request.size))
-        points -= total * (points >= total)
-        ids = (
-            self._tree.find(points.ravel()).reshape(points.shape) + store.start - store.start % store.capacity
-        )
-        ids += store.capacity * (ids < store.start)
+        store, total, starts = self.store, self._tree.sum(), request.starts.tolist()
+        windows = {start: self._window(start, total) for start in set(starts)}
+        before, mass, least = np.array([windows[start] for start in starts]).T[..., None]
+        points = before + mass * sorted_fractions(len(starts), request.size, request.random)
+        points[points >= total] -= total
+        ids = self._tree.find(points.ravel()).reshape(points.shape) + self._lap()
+        ids[ids < store.start] += store.capacity
         # Rounding can step just outside the window.
         ids = np.minimum(np.maximum(ids, request.starts[:, None]), store.stop - 1)
-        beta: Array | float | None = request.beta
-        if beta is None:
-            beta = np.interp(request.updates[:, None], [0, self.beta_updates], [self.beta, self.final_beta])
-        return ids, (least / self._tree.get(self._slots(ids))).astype(np.float32) ** np.float32(beta)
+        weight = (least / self._tree.get(self._slots(ids))).astype(np.float32)
+        progress = np.minimum(request.updates[:, None] / self.beta_updates, 1, dtype=np.float32)
+        weight **= (
+            self.beta + (self.final_beta - self.beta) * progress if request.beta is None else request.beta
+        )
+        order = request.random.permutation(request.size)
+        return ids.take(order, axis=1), weight.take(order, axis=1)
 
     def update(self, ids: Array, errors: Array) -> None:
         priorities, slots = (errors + self.epsilon) ** self.alpha, self._slots(ids)
@@ -73,10 +75,12 @@ class PrioritizedSampler(Sampler):
         slots = self._slots(ids)
         self._tree.set(slots[~self._scored.take(slots)], self._typical)
 
+    def _lap(self) -> int:
+        """The id that slot 0 had in the oldest row's lap of the ring."""
+        return self.store.start - self.store.start % self.store.capacity
+
     def _slots(self, ids: Array) -> Array:
-        capacity = self.store.capacity
-        slots = ids - (self.store.start - self.store.start % capacity)
-        return slots - capacity * (slots >= capacity)
+        return ids % self.store.capacity
 
     def _window(self, start: int, total: float) -> tuple[float, float, float]:
         """The mass before the slot of `start`, and the mass and least priority of the rows from it on."""

@@ -34,8 +34,9 @@ class Ring:
     def take(self, name: str, ids: Array) -> Array:
         """A copy of the entries with these live ids [...]."""
         # "wrap" subtracts the size once per lap, so the finished laps are taken off first.
-        laps = self.start - self.start % self.size
-        return self.columns[name].take(ids - laps if laps else ids, axis=0, mode="wrap")
+        if self.start >= self.size:
+            ids = ids - (self.start - self.start % self.size)
+        return self.columns[name].take(ids, axis=0, mode="wrap")
 
     def resize(self, size: int) -> None:
         self.load_state_dict(self.state_dict() | {"size": size})

@@ -6,7 +6,7 @@ import numpy as np
 
 from herl.errors import require
 from herl.replay.mass import CumulativeMass
-from herl.replay.stage import Stage, below
+from herl.replay.stage import Stage, below, sorted_fractions
 from herl.types import Array, Episode, StateDict
 
 
@@ -62,7 +62,10 @@ class _WeightedSampler(Sampler):
     def draw(self, request: Request) -> tuple[Array, Array | None]:
         random = request.random
         *counts, rest = random.multinomial(request.size, [*self._shares, 0]).tolist()
-        parts = [mass.draw(request.starts, n, random) for mass, n in zip(self._masses, counts, strict=True)]
+        parts = [
+            mass.draw(request.starts, sorted_fractions(len(request.starts), count, random))
+            for mass, count in zip(self._masses, counts, strict=True)
+        ]
         parts.append(super().draw(request._replace(size=rest))[0])
         return np.concatenate(parts, axis=1).take(random.permutation(request.size), axis=1), None
 
@@ -139,7 +142,7 @@ class EpisodeSampler(_WeightedSampler):
     def draw(self, request: Request) -> tuple[Array, Array | None]:
         starts, size, random = request.starts, request.size, request.random
         episodes = -(-size // (self.rows or 1))
-        rows = self.store.rows(self._masses[0].draw(starts, episodes, random))
+        rows = self.store.rows(self._masses[0].draw(starts, random.random((len(starts), episodes))))
         first = np.maximum(rows.ids - (rows.state - rows.first), starts[:, None])
         lengths = rows.ids + (rows.final - rows.state) - first
         if self.rows is None:

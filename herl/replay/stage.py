@@ -54,3 +54,10 @@ class Stage:
 def below(limits: Array | int, shape: int | tuple[int, ...], random: np.random.Generator) -> Array:
     """Uniform integers in [0, limits). Several times faster than `integers` with an array of bounds."""
     return (random.random(shape) * limits).astype(np.int64)
+
+
+def sorted_fractions(count: int, size: int, random: np.random.Generator) -> Array:
+    """[count, size] uniform in [0, 1). Searches for sorted values are twice as fast; shuffle what they find."""
+    fractions = random.random((count, size))
+    fractions.sort()
+    return fractions

@@ -28,7 +28,7 @@ class Rows(NamedTuple):
     """[R] the id of state T"""
 
     def select(self, index: Array) -> "Rows":
-        return Rows(*(field.take(index) for field in self))
+        return Rows(self.ids[index], self.state[index], self.first[index], self.final[index])
 
 
 class Store:
@@ -36,10 +36,13 @@ class Store:
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
-        self.layout: Layout = {}
+        self._adopt({})
         self.row_ring, self.state_ring = Ring(capacity), Ring(1)
         # Most tasks have none of these, and then no draw has to look them up.
         self.has_moving_goals = self.has_bonuses = self.has_crashes = False
+
+    def _adopt(self, layout: Layout) -> None:
+        self.layout, self._extras = layout, fields.keys(layout, "extras.")
 
     def __len__(self) -> int:
         return len(self.row_ring)
@@ -75,7 +78,7 @@ class Store:
         length = len(episode.reward)
         if not self.layout:
             self.state_ring.resize(_states_needed(self.capacity, length))
-        self.layout = layout
+            self._adopt(layout)
         if (last_dropped := self.stop + length - self.capacity - 1) >= self.start:
             _, state, _, final = map(int, self.rows(np.array(last_dropped)))
             self.row_ring.start, self.state_ring.start = last_dropped + final - state, final + 1
@@ -106,8 +109,7 @@ class Store:
         return self.row_ring.take(name, ids)
 
     def extras(self, ids: Array, memory: bool = True) -> Columns:
-        keys = fields.group(self.row_ring.columns, "extras.")
-        return {key: self.column(f"extras.{key}", ids) for key in keys if memory or key != MEMORY}
+        return {key: self.column(f"extras.{key}", ids) for key in self._extras if memory or key != MEMORY}
 
     def achieved(self, states: Array) -> Array:
         return self.state_ring.take("achieved_goal", states)
@@ -117,11 +119,13 @@ class Store:
 
     def state(self, states: Array, goal: Array | None = None) -> State:
         """The states with these ids, under `goal` if one is given."""
-        given = {} if goal is None else {"desired_goal": goal}
-        ring = self.state_ring
-        return fields.to_state(
-            given | {key: ring.take(key, states) for key in ring.columns if key not in given}
+        take = self.state_ring.take
+        observation = (
+            take("observation", states)
+            if "observation" in self.layout
+            else {key: take(f"observation.{key}", states) for key in fields.keys(self.layout, "observation.")}
         )
+        return State(observation, self.achieved(states), self.desired(states) if goal is None else goal)
 
     def episode(self, first: int) -> Episode:
         """A copy of the episode that begins with this row id."""
@@ -152,7 +156,7 @@ class Store:
         }
 
     def load_state_dict(self, state: StateDict) -> None:
-        self.layout = fields.layout_from_lists(state["layout"])
+        self._adopt(fields.layout_from_lists(state["layout"]))
         self.row_ring.load_state_dict(state["rows"])
         self.state_ring.load_state_dict(state["states"])
         self.has_moving_goals, self.has_bonuses, self.has_crashes = state["has"]
