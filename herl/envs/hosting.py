@@ -9,6 +9,7 @@ import numpy as np
 
 from herl.envs.description import Description
 from herl.envs.making import twin, user_code
+from herl.envs.scoring import GOAL_MOVE
 from herl.errors import InputError, RunError
 from herl.spec import EnvSpec
 from herl.types import Array, State, Step
@@ -69,9 +70,12 @@ class Host:
         else:
             self._envs = [description.blueprint.make() for _ in range(count)]
         self._reset_infos: list[dict] = [{} for _ in range(count)]
+        self._goals = np.zeros((count, self._spec.goal_size))
 
     def reset(self, seeds: Sequence[int]) -> State:
-        return stack([self._begin(index, int(seed)) for index, seed in enumerate(seeds)])
+        state = stack([self._begin(index, int(seed)) for index, seed in enumerate(seeds)])
+        self._goals[:] = state.desired_goal
+        return state
 
     def step(self, actions: Array) -> Step:
         """Take actions [count, A] in [-1, 1]."""
@@ -88,10 +92,12 @@ class Host:
             start = self._begin(index) if terminated or truncated else reached
             rows.append((reached, start, reward, terminated, truncated, success))
         reached_states, starts, *outcomes = zip(*rows, strict=True)
+        reached, start = stack(reached_states), stack(starts)
+        if self._description.scores_new_goal:
+            extras[GOAL_MOVE] = np.stack([self._goals, reached.desired_goal], axis=1)
+        self._goals[:] = start.desired_goal
         rewards, terminations, truncations, successes = map(np.array, outcomes)
-        return Step(
-            stack(reached_states), stack(starts), rewards, terminations, truncations, successes, extras
-        )
+        return Step(reached, start, rewards, terminations, truncations, successes, extras)
 
     def close(self) -> None:
         while self._envs:

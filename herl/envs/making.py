@@ -14,7 +14,7 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec as Registration
 
-from herl.errors import HerlError, InputError, UserCodeError
+from herl.errors import HerlError, InputError, UserCodeError, require
 
 
 @contextmanager
@@ -38,6 +38,11 @@ def find(id: str) -> Registration:
         _import(module)
     if name not in gymnasium.registry:
         _import("gymnasium_robotics")
+    require(
+        not name.startswith("FrankaKitchen"),
+        f"{name} is not fit for hindsight: its goals are fixed, and its reward is stateful, as it depends on "
+        "which subtasks the episode has already completed. Wrap it with a reward that depends on the goals alone.",
+    )
     versions = sorted(
         (other for other in gymnasium.registry.values() if other.id.split("-v")[0] == name.split("-v")[0]),
         key=lambda other: other.version or 0,

@@ -49,10 +49,12 @@ def play_near_goals(spec: EnvSpec, env: gymnasium.Env) -> list[Row]:
             goal = state.achieved_goal + share * (state.desired_goal - state.achieved_goal)
             if not _move_goal(env, state.desired_goal, goal):
                 return rows
-            rows += _episode(spec, env, state._replace(desired_goal=goal), spec.scale(rest[None]))
-            if not rows[-1].terminated and share == 0:
+            # The second step shows a goal that moves on once it is reached.
+            trial = _episode(spec, env, state._replace(desired_goal=goal), spec.scale(np.array([rest, rest])))
+            rows += trial
+            if not trial[0].terminated and share == 0:
                 break
-            near, far = (share, far) if rows[-1].terminated else (near, share)
+            near, far = (share, far) if trial[0].terminated else (near, share)
             share = (near + far) / 2
     return rows
 

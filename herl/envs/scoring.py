@@ -12,6 +12,9 @@ from herl.envs.making import user_code
 from herl.errors import InputError
 from herl.types import Array, Extras
 
+GOAL_MOVE = "goal_move"
+"""The extras column [N, 2, G] of the goal before and after a step, where the step is scored against the latter."""
+
 
 def column_name(key: str) -> str:
     """The extras column that stores a field of `info`."""
@@ -79,16 +82,16 @@ class ProbedTask:
     embedding: Callable[[Array], Array] | None = None
 
     def reward(self, achieved: Array, goal: Array, extras: Extras) -> Array:
-        return self.compute_reward(achieved, goal, extras)
+        return self.compute_reward(achieved, _as_scored(goal, extras), extras)
 
     def shortfall(self, achieved: Array, goal: Array, extras: Extras) -> Array:
         """[B] how much less the reward is than it would be exactly at the goal."""
-        best = self.reward(goal, goal, extras) if self.best_reward is None else self.best_reward
+        best = self.compute_reward(goal, goal, extras) if self.best_reward is None else self.best_reward
         return best - self.reward(achieved, goal, extras)
 
     def terminated(self, achieved: Array, goal: Array, extras: Extras) -> Array:
         if self.compute_terminated:
-            return self.compute_terminated(achieved, goal, extras) > 0
+            return self.compute_terminated(achieved, _as_scored(goal, extras), extras) > 0
         if self.ending_shortfall is None:
             return np.zeros(len(achieved), bool)
         return self.shortfall(achieved, goal, extras) <= self.ending_shortfall
@@ -98,3 +101,11 @@ class ProbedTask:
             return goals
         with user_code("task.goal_embedding"):
             return self.embedding(goals)
+
+
+def _as_scored(goal: Array, extras: Extras) -> Array:
+    """Where `goal` is the row's own, the goal that its step was scored against. Other goals stand still."""
+    if GOAL_MOVE not in extras:
+        return goal
+    before, after = np.moveaxis(extras[GOAL_MOVE], 1, 0)
+    return np.where((np.float32(goal) == np.float32(before)).all(-1, keepdims=True), after, goal)
