@@ -13,6 +13,8 @@ from herl.errors import HerlError, suggest
 COMMANDS = {
     "train": "train a policy, or resume or sweep runs",
     "eval": "score, film or watch a trained policy",
+    "plot": "draw learning curves, and print a table of results",
+    "export": "write a policy as ONNX",
     "check": "find out whether an environment is fit for hindsight replay",
     "record": "save a policy's episodes as demonstrations",
 }
@@ -25,6 +27,8 @@ Goal-conditioned reinforcement learning with hindsight replay.
 
 examples:
   herl train env=fetch_push
+  herl eval runs/x --video push.gif
+  herl plot runs/a runs/b -o curves.png
 
 `herl COMMAND --help` says more."""
 

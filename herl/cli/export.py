@@ -1,0 +1,32 @@
+"""Write a policy as ONNX, with normalization and action scaling inside, and check it in onnxruntime.
+
+examples:
+  herl export runs/x                  writes runs/x/policy.onnx
+  herl export runs/x -o policy.onnx
+"""
+
+import argparse
+from pathlib import Path
+
+from herl.errors import require
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", type=Path, metavar="RUN", help="a run folder or a policy.pt")
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: beside the policy")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    path = arguments.path.expanduser()
+    file = (
+        arguments.output or (path / "policy" if path.is_dir() else path).with_suffix(".onnx")
+    ).expanduser()
+    require(
+        file.suffix == ".onnx", f"The output's name must end in .onnx, as in -o {file.stem or 'policy'}.onnx."
+    )
+    from herl.agents.policy import load_policy
+    from herl.export import export
+
+    print(export(load_policy(path), file))
+    print(f"Wrote {file}.")
+    return 0

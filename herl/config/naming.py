@@ -1,0 +1,41 @@
+"""A complete config in the words of the command line."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from herl.config.compose import BORROWED_GROUPS, config_folder
+from herl.config.resolve import TARGET
+from herl.config.settings import STAGES, Config
+
+
+def as_overrides(config: Config) -> dict[str, Any]:
+    """Every value by its dotted key, and each stage's option by the name of its group."""
+    overrides = dict(_leaves(config))
+    for stage in STAGES:
+        overrides.pop(f"{stage}.{TARGET}", None)
+        overrides[stage] = _option(stage, config.get(stage))
+    return overrides
+
+
+def _option(stage: str, values: Config | None) -> str:
+    """The packaged option nearest to these values, or else the class that they build."""
+    if not values:
+        return "none"
+    files = sorted((config_folder() / BORROWED_GROUPS.get(stage, stage)).glob("*.yaml"))
+    options = {file.stem: yaml.safe_load(file.read_bytes()) for file in files}
+    differences = {
+        name: sum(values.get(key) != value for key, value in option.items())
+        for name, option in options.items()
+        if option.get(TARGET) == values[TARGET]
+    }
+    return min(differences, key=differences.__getitem__, default=values[TARGET])
+
+
+def _leaves(config: Config, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in config.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
