@@ -56,6 +56,11 @@ def read_record(path: Path) -> dict[str, Any]:
     return dict(record)
 
 
+def has_ended(path: Path) -> bool:
+    """Whether the folder holds a run that solved its task or spent its budget."""
+    return (path / RECORD_FILE).is_file() and read_record(path).get("status") in ("solved", "finished")
+
+
 def write_text(file: Path, text: str) -> None:
     """Replace a file in one step, so that a kill leaves the old content or the new."""
     partial = file.with_suffix(".partial")

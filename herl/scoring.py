@@ -50,10 +50,10 @@ def describe_score(summary: dict[str, Any]) -> str:
         return f"{summary[f'{name}_rate']:.3f}  (95% interval {low:.3f} to {high:.3f})"
 
     lines = [
-        f"{summary['episodes']} episodes of the stock {summary['env_id']}",
+        f"{summary['episodes']} episode{'s' * (summary['episodes'] > 1)} of the stock {summary['env_id']}",
         f"success at the last step  {rate('success')}",
         f"success at any step       {rate('ever_success')}",
-        f"return                    {summary['mean_return']:.2f}  (deviation {summary['return_deviation']:.2f})",
+        f"return                    {summary['mean_return']:.2f} +- {summary['return_deviation']:.2f}",
     ]
     if summary["mean_final_distance"] is not None:
         lines.append(f"final distance to goal    {summary['mean_final_distance']:.4f}")

@@ -17,6 +17,7 @@ COMMANDS = {
     "export": "write a policy as ONNX",
     "check": "find out whether an environment is fit for hindsight replay",
     "record": "save a policy's episodes as demonstrations",
+    "completion": "print the script for tab completion",
 }
 USAGE = """\
 usage: herl COMMAND ...
@@ -37,7 +38,7 @@ def main(words: Sequence[str] | None = None) -> int:
     started = perf_counter()
     command, *rest = (sys.argv[1:] if words is None else words) or ["--help"]
     if command in ("-h", "--help"):
-        print(USAGE.format(commands="\n".join(f"  {name:<8}{job}" for name, job in COMMANDS.items())))
+        print(USAGE.format(commands="\n".join(f"  {name:<12}{job}" for name, job in COMMANDS.items())))
         return 0
     if command not in COMMANDS:
         print(f"herl: there is no command '{command}'. {suggest(command, COMMANDS)}", file=sys.stderr)

@@ -1,5 +1,6 @@
-"""`herl train -m`: one run for each combination of values, through Hydra's sweeper and launcher."""
+"""`herl train -m`: one run for each combination of values."""
 
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from time import perf_counter
@@ -9,31 +10,119 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig
 
+from herl import machine
+from herl.cli.parallel import train_in_parallel
 from herl.cli.session import train
-from herl.config.compose import Composer, key_of, short_errors, to_plain
+from herl.config.compose import Composer, key_of, short_errors, to_plain, to_yaml
 from herl.config.resolve import resolve
+from herl.config.resume import saved_config
+from herl.config.settings import Config
 from herl.errors import require
-from herl.run_folder import claim_fresh_path
+from herl.extras import require_extra
+from herl.reporting.progress import read_progress
+from herl.run_folder import RECORD_FILE, claim_fresh_path, has_ended, require_no_run
+
+PLACE_KEYS = ("run_dir", "resume")
 
 
-def sweep(composer: Composer, overrides: Sequence[str]) -> None:
-    """Run job i in `run_dir/i`. Every job's config is checked before the first job starts."""
-    require("resume" not in map(key_of, overrides), "A sweep cannot resume. Resume its runs one by one.")
+def objective(overrides: Sequence[str]) -> float:
+    """Train as `herl train OVERRIDES` does, and return the last evaluation's success rate."""
+    with Composer() as composer:
+        config = composer.compose(overrides)
+    require(not config["resume"], "An objective is that of a new run. Leave out resume.")
+    return train(config, perf_counter())
+
+
+def sweep(composer: Composer, overrides: Sequence[str], at_once: int, config_dir: Path | None) -> None:
+    """Run job i in the folder `i` of the sweep's. Every job's config is checked before the first starts."""
+    _require_launcher(overrides, at_once)
     spelt = [composer.spell_out(override) for override in overrides]
     with short_errors():
         jobs = BasicSweeper.split_arguments(OverridesParser.create().parse_overrides(spelt), None)[0]
-    given = [composer.compose(job)["run_dir"] for job in jobs][0]
-    folder = Path(given).expanduser() if given else claim_fresh_path("sweep")
+    configs = [composer.compose(job) for job in jobs]
+    folder = _claim_folder(configs)
+    quoted = shlex.quote(str(folder))
+    try:
+        if at_once > 1:
+            commands = _commands(jobs, configs, folder, at_once, config_dir)
+            train_in_parallel(commands, min(at_once, machine.available_cores()))
+        else:
+            spelt += [composer.spell_out(f"hydra.sweep.dir={folder}"), "hydra/job_logging=none"]
+            with short_errors():
+                composer.hydra.multirun("config", _job, spelt, with_log_configuration=False)
+    finally:
+        ended = sum(has_ended(folder / str(index)) for index in range(len(jobs)))
+        print(f"\n{ended} of the sweep's {len(jobs)} runs have ended. Compare them with: herl plot {quoted}")
+        if ended < len(jobs):
+            print(f"To continue, repeat the command with resume={quoted} and no run_dir.")
+
+
+def _require_launcher(overrides: Sequence[str], at_once: int) -> None:
+    require(at_once > 0, "--jobs must be at least 1.")
+    for override in overrides:
+        key, value = key_of(override), override.partition("=")[2]
+        require(key != "hydra/sweeper", "herl sweeps grids. To search, see examples/tune_with_optuna.py.")
+        if key == "hydra/launcher":
+            require(at_once == 1, "Give --jobs or hydra/launcher, not both.")
+            require(value != "joblib", "Use --jobs N instead of joblib: it shares out the cores.")
+            if value.startswith("submitit"):
+                require_extra("slurm", "This launcher", "hydra_plugins.hydra_submitit_launcher")
+
+
+def _claim_folder(configs: Sequence[Config]) -> Path:
+    given, resumed = (configs[0][key] for key in PLACE_KEYS)
+    require(not (given and resumed), "A resumed sweep stays in its folder. Leave out run_dir.")
+    folder = Path(given or resumed).expanduser() if given or resumed else claim_fresh_path("sweep")
+    if not resumed:
+        require_no_run(folder)
+        require(
+            not any(folder.glob(f"*/{RECORD_FILE}")),
+            f"{folder} already holds runs. Continue them with resume={folder}, or choose another run_dir.",
+        )
+        return folder
     require(
-        not (folder / "multirun.yaml").exists(), f"{folder} already holds a sweep. Choose another run_dir."
+        folder.is_dir() and not (folder / RECORD_FILE).exists(),
+        f"{folder} is not a sweep's folder. To resume a single run, leave out -m.",
     )
-    spelt.append(composer.spell_out(f"hydra.sweep.dir={folder}"))
-    with short_errors():
-        composer.hydra.multirun("config", _job, spelt, with_log_configuration=False)
-    print(f"The sweep's {len(jobs)} runs are in {folder}.")
+    unplaced = dict.fromkeys((*PLACE_KEYS, "cores"))
+    for index, config in enumerate(configs):
+        if (folder / str(index) / RECORD_FILE).exists():
+            saved = resolve(to_plain(saved_config(folder / str(index))))
+            require(
+                to_yaml(saved | unplaced) == to_yaml(config | unplaced),
+                f"Job {index} in {folder} began with other settings. Repeat the sweep's own overrides.",
+            )
+    return folder
+
+
+def _commands(
+    jobs: Sequence[Sequence[str]],
+    configs: Sequence[Config],
+    folder: Path,
+    at_once: int,
+    config_dir: Path | None,
+) -> dict[Path, list[str]]:
+    """The arguments of `herl train` for each job that has not ended, by its folder."""
+    paths = {index: path for index in range(len(jobs)) if not has_ended(path := folder / str(index))}
+    share = max(1, machine.available_cores() // max(1, min(at_once, len(paths))))
+    commands = {}
+    for index, path in paths.items():
+        settings = [each for each in jobs[index] if key_of(each) not in (*PLACE_KEYS, "cores")]
+        fresh = [*settings, f"run_dir={path}", *([f"--config-dir={config_dir}"] if config_dir else [])]
+        begun = (path / RECORD_FILE).exists()
+        commands[path] = [
+            *([f"resume={path}"] if begun else fresh),
+            f"cores={configs[index]['cores'] or share}",
+        ]
+    return commands
 
 
 def _job(given: DictConfig) -> float:
+    """A job that finds its run begun continues it, which is also how it survives Slurm's pre-emption."""
     hydra = HydraConfig.get()
     config = resolve(to_plain(given), [key_of(override) for override in hydra.overrides.task])
-    return train(config | {"run_dir": hydra.runtime.output_dir}, perf_counter())
+    path = Path(hydra.runtime.output_dir)
+    if has_ended(path):
+        return read_progress(path)[-1]["eval_success"]
+    resume = str(path) if (path / RECORD_FILE).exists() else None
+    return train(config | {"run_dir": str(path), "resume": resume}, perf_counter())

@@ -12,10 +12,13 @@ examples:
 import argparse
 from pathlib import Path
 
+from herl.errors import require
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
     parser.add_argument("-m", "--multirun", action="store_true", help="run every combination of a,b,c values")
+    parser.add_argument("-j", "--jobs", type=int, default=1, metavar="N", help="with -m: runs at a time")
     parser.add_argument(
         "--config-dir", type=Path, metavar="DIR", help="a folder with your own GROUP/NAME.yaml"
     )
@@ -34,8 +37,10 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.multirun:
             from herl.cli.sweep import sweep
 
-            sweep(composer, overrides)
+            require(not arguments.cfg, "--cfg prints the config of one run. Leave out -m.")
+            sweep(composer, overrides, arguments.jobs, arguments.config_dir)
             return 0
+        require(arguments.jobs == 1, "--jobs is for a sweep. Add -m, or set cores=N for one run.")
         resuming = any(key_of(each) == "resume" and not each.endswith("=null") for each in overrides)
         config = resumed_config(composer, overrides) if resuming else composer.compose(overrides)
     if arguments.cfg:

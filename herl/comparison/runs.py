@@ -10,7 +10,7 @@ import numpy as np
 
 from herl.errors import InputError, require, suggest
 from herl.reporting.progress import read_progress
-from herl.run_folder import PROGRESS_FILE, RECORD_FILE, read_record
+from herl.run_folder import PROGRESS_FILE, RECORD_FILE, has_ended
 from herl.types import Array
 
 NOT_SETTINGS = ("seed", "run_dir", "resume")
@@ -47,7 +47,7 @@ def read_run(folder: Path, settings: dict[str, Any]) -> Run | None:
     if not rows:
         return None
     progress = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-    return Run(settings, progress, read_record(folder).get("status") in ("solved", "finished"))
+    return Run(settings, progress, has_ended(folder))
 
 
 def group_runs(runs: Sequence[Run], keys: Sequence[str] = ()) -> dict[tuple[str, str], list[Run]]:
