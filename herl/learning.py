@@ -8,7 +8,7 @@ from herl.agents import ActorCritic
 from herl.errors import RunError, require
 from herl.replay import ReplayBuffer
 from herl.stopwatch import Stopwatch
-from herl.types import StateDict
+from herl.types import Batch, StateDict
 
 BLOCK_ROWS = 4096
 """Batches are drawn together up to about this many rows, which spreads NumPy's cost per call."""
@@ -47,6 +47,7 @@ class Learner:
         self._owed = 0.0
         self._next_statistics = 0
         self._latest: dict[str, Tensor] = {}
+        self.latest_block: Batch | None = None
 
     def learn(self, steps_so_far: int, new_steps: int) -> None:
         """Make the updates that `new_steps` more environment steps pay for."""
@@ -64,7 +65,7 @@ class Learner:
             if agent.updates >= self._next_statistics:
                 agent.observe(buffer.sample_unselected(STATISTICS_ROWS))
                 self._next_statistics = agent.updates + STATISTICS_EVERY
-            block = buffer.sample(size, count)
+            block = self.latest_block = buffer.sample(size, count)
             actor_block = buffer.sample(size, count, channel="actor") if self.separate_actor_rows else None
             shown = self.demonstrations.sample(max(1, size // 4), count) if self.demonstrations else None
         with self.stopwatch("learning"):

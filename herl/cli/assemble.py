@@ -20,6 +20,8 @@ from herl.exploration import Explorer
 from herl.learning import Learner
 from herl.replay import Relay, ReplayBuffer
 from herl.reporting import Reporter
+from herl.reporting.films import Films
+from herl.reporting.goal_map import GoalMap
 from herl.reporting.watchdog import Watchdog
 from herl.run_folder import RunFolder
 from herl.seeds import derive
@@ -48,10 +50,14 @@ class Parts:
         saved: dict[str, Stateful] = {"learner": self.learner, "collector": self.collector, "time": stopwatch}
         checkpoints = Checkpoints(folder, saved, **config["checkpoints"])
         checkpoints.restore()
+        films = Films(self.evaluator.policy, folder.path, self.collector.steps, **config["films"])
         reporter = Reporter(
             folder.path, self.collector.steps, config["total_steps"], stopwatch, self.watchdog
         )
         cleanup.callback(reporter.close)
+        reporter.pictures["films"] = films
+        if config["selector"] and self.evaluator.task:
+            reporter.pictures["the map of goals"] = GoalMap(self.learner, self.evaluator.task)
         return Trainer(
             self.collector,
             self.learner,

@@ -10,6 +10,7 @@ from herl import machine
 from herl.checkpoints import StopRequest
 from herl.cli.assemble import assemble
 from herl.config.compose import to_yaml
+from herl.config.naming import as_overrides
 from herl.config.settings import Config
 from herl.errors import RunError
 from herl.reporting.console import describe_success
@@ -46,7 +47,7 @@ def train(config: Config, started: float) -> float:
             versions=machine.versions(),
             hardware=machine.hardware() | {"device": parts.learner.agent.device},
         )
-        trainer.reporter.show_config(text, parts.collector.steps)
+        trainer.reporter.show_config(text, as_overrides(config), parts.collector.steps)
         print(f"Training on {config['env']['id']} in {folder.path}", flush=True)
         try:
             status = trainer.run(stop)

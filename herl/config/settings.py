@@ -12,6 +12,7 @@ from herl.evaluation import Evaluator
 from herl.exploration import Explorer
 from herl.learning import Learner
 from herl.replay import Relay
+from herl.reporting.films import Films
 
 Config = dict[str, Any]
 
@@ -106,6 +107,7 @@ SECTIONS: dict[str, Callable[..., Any]] = {
     "learning": Learner,
     "evaluation": Evaluator,
     "checkpoints": Checkpoints,
+    "films": Films,
 }
 STAGES = ("agent", "goals", "selector", "sampler", "window", "second_goals", "actor_sampler")
 """Sections whose `_target_` names the class that they build."""

@@ -1,12 +1,10 @@
 """A picture in TensorBoard of the goals that the curriculum chose."""
 
-from collections.abc import Callable
-
 import numpy as np
 from torch.utils.tensorboard import SummaryWriter
 
-from herl.replay import ReplayBuffer
-from herl.types import Array, Batch, GoalTask
+from herl.learning import Learner
+from herl.types import Array, GoalTask
 
 CELLS, PIXELS_PER_CELL = 48, 6
 WANTED_INK, CHOSEN_INK = np.array([0.8, 0.45, 0.1]), np.array([0.0, 0.5, 1.0])
@@ -19,16 +17,17 @@ class GoalMap:
     It looks along the two coordinates in which goals vary most at first, and keeps that view.
     """
 
-    def __init__(self, latest: Callable[[], Batch | None], buffer: ReplayBuffer, task: GoalTask) -> None:
-        self.latest, self.buffer, self.task = latest, buffer, task
+    def __init__(self, learner: Learner, task: GoalTask) -> None:
+        self.learner, self.task = learner, task
         self._view: tuple[Array, Array] | None = None
 
     def __call__(self, board: SummaryWriter, steps: int) -> None:
-        if (batch := self.latest()) is None:
+        batch, buffer = self.learner.latest_block, self.learner.buffer
+        if batch is None:
             return
         chosen = batch.state.desired_goal if batch.relay is None else batch.state.desired_goal[~batch.relay]
         # Some of the rows may have been overwritten since.
-        wanted = self.buffer.read(np.maximum(batch.ids, self.buffer.ids.start)).state.desired_goal
+        wanted = buffer.read(np.maximum(batch.ids, buffer.ids.start)).state.desired_goal
         points = [self.task.embed(goals.reshape(-1, goals.shape[-1])) for goals in (wanted, chosen)]
         board.add_image("curriculum/chosen_goals", self.draw(*points), steps, dataformats="HWC")
 

@@ -1,8 +1,11 @@
 """Sends each evaluation to every place that shows it."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from torch.utils.tensorboard import SummaryWriter
 
 from herl.evaluation import Score
@@ -23,10 +26,14 @@ class Reporter:
         resumed = any(folder.glob("events.out.tfevents.*"))
         self.board = SummaryWriter(str(folder), purge_step=first_step + 1 if resumed else None)
         self.console = Console(first_step, total_steps)
+        self.pictures: dict[str, Callable[[SummaryWriter, int], None]] = {}
+        """What to draw after each evaluation, by the name that a warning gives it."""
         self._previous = (first_step, stopwatch.seconds)
 
-    def show_config(self, text: str, step: int) -> None:
+    def show_config(self, text: str, settings: dict[str, Any], step: int) -> None:
         self.board.add_text("config", f"```yaml\n{text}```", step)
+        cells = {key: each if isinstance(each, int | float) else str(each) for key, each in settings.items()}
+        self.board._get_file_writer().add_summary(hparams_pb(cells), step)
 
     def advance(self, steps: int) -> None:
         self.console.advance(steps)
@@ -51,6 +58,12 @@ class Reporter:
         self.console.show(steps, score, speed)
         for warning in self.watchdog.inspect(updates, scalars):
             self.console.warn(warning)
+        for name, draw in list(self.pictures.items()):
+            try:
+                draw(self.board, steps)
+            except Exception as error:
+                del self.pictures[name]
+                self.console.warn(f"training goes on without {name}: {error}")
 
     def close(self) -> None:
         self.console.close()
