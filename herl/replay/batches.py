@@ -86,7 +86,7 @@ class BatchBuilder:
             if self.relay:
                 points = goals.take(relay_index, axis=0)
                 reward[relay_index] = self.relay.reward(reached.take(relay_index), points)
-                ended[relay_index] = False
+                ended = ended & ~relayed.ravel()
             return reward, (ended | store.column("crashed", ids) if store.has_crashes else ended)
 
         returns = n_step_returns(rows, score, self.gamma, self.n_step)
@@ -100,7 +100,7 @@ class BatchBuilder:
         ids, reached = rows.ids.reshape(shape), rows.state + returns.steps
         extras = store.extras(ids, memory=not self.sequence)
         if self.sequence:
-            extras["steps"] = returns.steps.reshape(shape)
+            extras["steps"] = (reached - rows.state).reshape(shape)
             if f"extras.{MEMORY}" in store.layout:
                 extras[MEMORY] = store.column(f"extras.{MEMORY}", ids[..., 0])
         batch = Batch(

@@ -21,7 +21,7 @@ from herl.replay.returns import goal_free_outcome
 from herl.replay.samplers import Request, Sampler
 from herl.replay.sequences import Sequences
 from herl.replay.stage import Averages, Stage
-from herl.replay.store import Rows, Store
+from herl.replay.store import Store
 from herl.replay.windows import Window
 from herl.structure import Symmetry
 from herl.types import Array, Batch, Episode, Extras, GoalTask, State, StateDict, Step
@@ -158,11 +158,10 @@ class ReplayBuffer:
         """Store an episode and return its ids [T]. `priority`, one or [T], stands in for a first TD error."""
         if priority is None:
             return self.add_episodes([episode])
+        episode, _ = self._store.validate(episode, self._layout())
         priority = fields.as_array("priority", priority)
-        require(priority.shape in ((), np.shape(episode.reward)), "Give one priority, or one for each row.")
-        require(
-            np.isfinite(priority).all() and (priority >= 0).all(), "A priority is NaN, infinite or negative."
-        )
+        require(priority.shape in ((), episode.reward.shape), "Give one priority, or one for each row.")
+        require(np.all((priority >= 0) & (priority < np.inf)), "A priority is NaN, infinite or negative.")
         ids = self.add_episodes([episode])
         for sampler in self._samplers.values():
             if sampler.wants_errors:
@@ -239,7 +238,7 @@ class ReplayBuffer:
         channel = self._channel(channel)
         sampler, random = self._samplers[channel], self._random
         updates = np.arange(self._updates[channel], self._updates[channel] + (count or 1))
-        starts = np.maximum(self._store.stop - self._window.sizes(updates), self._store.start)
+        starts = self._window.starts(updates)
         kept = batch_size - self._builder.relay_rows(batch_size)
         candidates = self._selector.candidates(kept) if self._selector else kept
         ids, weight = sampler.draw(Request(starts, candidates + batch_size - kept, updates, random, beta))
@@ -247,36 +246,21 @@ class ReplayBuffer:
         rows = self._store.rows(ids.ravel())
         goals, original = self._goals.draw(rows, random)
         if self._selector:
-            index = self._select(self._selector, sampler, rows, goals, ids.shape, candidates, kept)
+            places = np.arange(ids.size).reshape(ids.shape)
+            offered, for_relay = places[:, :candidates], places[:, candidates:]
+            clock = self._updates["main"] + np.arange(len(ids))  # One curriculum serves every channel.
+            chosen = self._selector.select(
+                rows.select(offered), goals.take(offered, axis=0), kept, clock, random
+            )
+            index = np.concatenate([chosen + places[:, :1], for_relay], axis=1).ravel()
+            if sampler.wants_errors:
+                sampler.rejected(np.delete(rows.ids, index))
             rows = rows.select(index)
             goals, original, weight = goals.take(index, axis=0), original.take(index), weight.take(index)
         shape = (batch_size,) if count is None else (count, batch_size)
         batch = self._builder.build(rows, goals, original, weight.reshape(shape), random)
         self._updates[channel] += len(updates)
         return batch
-
-    def _select(
-        self,
-        selector: Selector,
-        sampler: Sampler,
-        rows: Rows,
-        goals: Array,
-        shape: tuple[int, ...],
-        candidates: int,
-        kept: int,
-    ) -> Array:
-        """Flat positions of the rows to keep. Those after each batch's candidates are the relay's."""
-        places = np.arange(len(goals)).reshape(shape)
-        offered = places[:, :candidates]
-        # One curriculum serves every channel.
-        updates = self._updates["main"] + np.arange(len(places))
-        chosen = selector.select(
-            rows.select(offered), goals.take(offered, axis=0), kept, updates, self._random
-        )
-        index = np.concatenate([chosen + places[:, :1], places[:, candidates:]], axis=1).ravel()
-        if sampler.wants_errors:
-            sampler.rejected(np.delete(rows.ids, index))
-        return index
 
     def sample_unselected(self, size: int) -> Batch:
         """[size] uniform relabelled rows, for statistics. Later batches are the same with or without it."""

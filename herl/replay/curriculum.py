@@ -47,7 +47,7 @@ class CurriculumSelector(Selector):
     def __init__(
         self,
         ratio: float = 2.0,
-        group_size: int = 32,
+        group_size: int = 16,
         trials: int = 3,
         weight: float = 1.0,
         growth: float = 1e-4,

@@ -103,7 +103,8 @@ class GoalMixture(Stage):
 
     def draw(self, rows: Rows, random: Generator) -> tuple[Array, Array]:
         """Goals [R, G], and [R] whether each is the row's original one."""
-        goals = self.store.desired(rows.state)
+        # Where goals stand still, one state per episode serves all its rows and stays in the cache.
+        goals = self.store.desired(rows.state if self.store.has_moving_goals else rows.first)
         choice, low = random.random(len(goals)), self._original
         for strategy, share in self._strategies:
             (index,) = ((choice >= low) & (choice < low + share)).nonzero()
@@ -163,9 +164,9 @@ class GoalMixture(Stage):
         return {"pools": self._pools.state_dict(), "tasks": self._tasks.state_dict()}
 
     def load_state_dict(self, state: StateDict) -> None:
-        require(
-            not self._uses_pools or state["tasks"]["columns"] or not self.store.stop,
-            "The saved buffer has no task pools. Load it with the goal mixture that it was saved with.",
-        )
         self._pools.load_state_dict(state["pools"])
         self._tasks.load_state_dict(state["tasks"])
+        require(
+            not self._uses_pools or self._tasks.stop == self.store.stop,
+            "The saved buffer has no task pools. Load it with the goal mixture that it was saved with.",
+        )

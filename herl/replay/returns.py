@@ -15,7 +15,7 @@ class Returns(NamedTuple):
 
     reward: Array
     discount: Array
-    steps: Array
+    steps: Array | int
     """m, the steps taken."""
     first_reward: Array
 
@@ -28,6 +28,8 @@ def n_step_returns(
     `score(row ids, state ids)` gives the reward [R] of a row and whether it ends the task [R].
     """
     first_reward, ended = score(rows.ids, rows.state)
+    if n_step == 1:
+        return Returns(first_reward, np.float32(gamma) * ~ended, 1, first_reward)
     reward, steps = first_reward, np.ones(len(ended), np.int64)
     for step in range(1, n_step):
         going = ~ended & (rows.state + step < rows.final)
@@ -37,14 +39,14 @@ def n_step_returns(
         reward = reward + np.float32(gamma**step) * later_reward * going
         ended = ended | (going & later_ended)
         steps += going
-    discount = np.float32(gamma) if n_step == 1 else (gamma ** np.arange(n_step + 1)).astype("f4").take(steps)
+    discount = (gamma ** np.arange(n_step + 1)).astype(np.float32).take(steps)
     return Returns(reward, discount * ~ended, steps, first_reward)
 
 
 def judge(task: GoalTask, achieved: Array, goal: Array, extras: Extras) -> tuple[Array, Array]:
     """The task's float32 rewards [R] and terminations [R]."""
     reward = np.array(task.reward(achieved, goal, extras), np.float32)
-    ended = np.array(task.terminated(achieved, goal, extras), bool)
+    ended = np.asarray(task.terminated(achieved, goal, extras), bool)
     if not reward.shape == ended.shape == goal.shape[:1]:
         raise InputError(
             f"For {len(goal)} goals the task gave rewards of shape {reward.shape} and terminations of shape "

@@ -57,7 +57,7 @@ def below(limits: Array | int, shape: int | tuple[int, ...], random: np.random.G
 
 
 def sorted_fractions(count: int, size: int, random: np.random.Generator) -> Array:
-    """[count, size] uniform in [0, 1). Searches for sorted values are twice as fast; shuffle what they find."""
+    """[count, size] uniform in [0, 1). Sorted values are faster to search for. Shuffle what they find."""
     fractions = random.random((count, size))
     fractions.sort()
     return fractions

@@ -8,11 +8,11 @@ from herl.types import Array, Episode, StateDict
 
 
 class Window(Stage):
-    """Every stored row. Subclasses override `sizes`."""
+    """Every stored row. Subclasses override `starts`."""
 
-    def sizes(self, updates: Array) -> Array:
-        """[K] how many of the newest rows the batches with these running numbers [K] draw from."""
-        return np.full(len(updates), len(self.store))
+    def starts(self, updates: Array) -> Array:
+        """[K] the oldest stored row that each of the batches with these running numbers [K] may use."""
+        return np.array([self.store.start] * len(updates))
 
 
 class RecentWindow(Window):
@@ -49,14 +49,14 @@ class RecentWindow(Window):
         self._earlier += (total - self._earlier) / min(self._episodes, 2 * self.horizon)
         self._steepest = max(self._steepest, self._recent - self._earlier)
 
-    def sizes(self, updates: Array) -> Array:
+    def starts(self, updates: Array) -> Array:
         eta = self.eta
         if self.adaptive and self._episodes > self.horizon:
             rise = self._recent - self._earlier
             eta = 1 - (1 - eta) * rise / self._steepest if rise > 0 else 1.0
         self.averages.record("replay/eta", eta)
         sizes = len(self.store) * eta ** (1000 * (updates % self.period + 1) / self.period)
-        return np.maximum(sizes.astype(np.int64), self.min_rows)
+        return self.store.stop - np.maximum(sizes.astype(np.int64), min(self.min_rows, len(self.store)))
 
     def state_dict(self) -> StateDict:
         return {"trend": [self._episodes, self._recent, self._earlier, self._steepest]}
