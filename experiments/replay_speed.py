@@ -53,10 +53,11 @@ def herl_cases(name: str, rows: int, episodes: list[Episode], **stages: Any) -> 
     for _ in range(rows // SMALL):
         buffer.add_episodes(episodes)
     errors = np.random.default_rng(0).exponential(size=BLOCK * BATCH)
+    prioritized = buffer.wants_errors
 
     def draw(count: int | None) -> None:
         ids = buffer.sample(BATCH, count).ids
-        if buffer.wants_errors:
+        if prioritized:
             buffer.update_priorities(ids, errors[: ids.size].reshape(ids.shape))
 
     return {name: (lambda: draw(None), 1), f"{name}_block": (lambda: draw(BLOCK), BLOCK)}

@@ -105,14 +105,16 @@ class GoalMixture(Stage):
         """Goals [R, G], and [R] whether each is the row's original one."""
         # Where goals stand still, one state per episode serves all its rows and stays in the cache.
         goals = self.store.desired(rows.state if self.store.has_moving_goals else rows.first)
-        choice, low = random.random(len(goals)), self._original
+        choice, high = random.random(len(goals)), self._original
+        original = taken = choice < high
         for strategy, share in self._strategies:
-            (index,) = ((choice >= low) & (choice < low + share)).nonzero()
-            low += share
+            high += share
+            before, taken = taken, choice < high
+            (index,) = (taken ^ before).nonzero()
             if len(index):
                 drawn = strategy(self.store, rows.select(index), random)
                 goals[index] = drawn + self._offsets(drawn.shape, random) if self.jitter else drawn
-        return goals, choice < self._original
+        return goals, original
 
     def _offsets(self, shape: tuple[int, ...], random: Generator) -> Array:
         # Dropping two coordinates of a uniform point on a sphere leaves a uniform point in the ball.

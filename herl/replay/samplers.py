@@ -33,8 +33,10 @@ class Sampler(Stage):
 
         Later stages split a batch by position, so no part of it should hold one kind of row.
         """
-        starts = request.starts[:, None]
-        return starts + below(self.store.stop - starts, (len(starts), request.size), request.random), None
+        stop, starts = self.store.stop, request.starts.tolist()
+        # NumPy is quicker with one bound than with an array of them.
+        sizes = stop - starts[0] if len(set(starts)) == 1 else stop - request.starts[:, None]
+        return stop - 1 - below(sizes, (len(starts), request.size), request.random), None
 
     def update(self, ids: Array, errors: Array) -> None:
         """The live rows [n] had these absolute TD errors [n]. Called only if `wants_errors`."""

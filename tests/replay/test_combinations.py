@@ -15,7 +15,11 @@ from tests.replay.worlds import assert_same, filled, walk
 
 ROOT = Path(__file__).parents[2]
 GROUPS = ("sampler", "window", "selector")
-OPTIONS = {group: sorted((ROOT / "configs" / group).glob("*.yaml")) for group in (*GROUPS, "goals")}
+OPTIONS = {
+    # Presets that only inherit from another file need Hydra to be read.
+    group: sorted(path for path in (ROOT / "configs" / group).iterdir() if "_target_" in path.read_text())
+    for group in (*GROUPS, "goals")
+}
 
 
 def build(path):
