@@ -60,7 +60,7 @@ class Learner:
             self._owed -= count
 
     def _learn_block(self, count: int) -> None:
-        agent, buffer, size = self.agent, self.buffer, self.batch_size
+        agent, buffer, size = self.agent, self.buffer, max(1, self.batch_size // self.agent.rows_per_draw())
         with self.stopwatch("sampling"):
             if agent.updates >= self._next_statistics:
                 agent.observe(buffer.sample_unselected(STATISTICS_ROWS))
@@ -78,6 +78,9 @@ class Learner:
         if buffer.wants_errors:
             with self.stopwatch("sampling"):
                 buffer.update_priorities(block.ids, errors.cpu().numpy())
+                if actor_block:
+                    # The actor's rows get no TD error, so its channel hears of the critic's as well.
+                    buffer.update_priorities(block.ids, errors.cpu().numpy(), channel="actor")
 
     def metrics(self) -> dict[str, float]:
         """The agent's latest losses and values, and the buffer's means since the last call."""

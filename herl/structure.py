@@ -59,3 +59,5 @@ class TaskStructure:
     """Where the observation holds the effector's position, in the coordinates of the goal."""
     symmetries: Mapping[str, Symmetry] = field(default_factory=dict)
     """Reflections by name."""
+    details: tuple[int, ...] = ()
+    """Entries of the observation that a policy can do without, and learns sooner without."""

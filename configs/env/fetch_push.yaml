@@ -1,18 +1,29 @@
 # @package _global_
+# Uses knowledge of the task: the relay, the mirrors and which inputs are details. See docs/recipes.md.
 defaults:
   - override /sampler: moving
+  - override /goals: jittered
 env:
   id: FetchPush-v4
   num_envs: 16
   prune_contacts: true
-total_steps: 400_000
+total_steps: 200_000
+agent:
+  hidden: [64, 64, 64]
+  learning_rate: 0.004
+  tau: 0.15
 inputs:
   goal: relative
+  direction_scale: 0.03
+  drop_details: true
   min_deviation: 0.01
 replay:
   gamma: 0.95
+  n_step: 3
   relay: true
-  symmetries: [left_right]
+  symmetries: [left_right, front_back]
+learning:
+  updates_per_step: 0.2
 evaluation:
-  every: 8000
-  episodes: 24
+  every: 4000
+  episodes: 20

@@ -46,6 +46,8 @@ class ActorCritic(ABC):
         critics: How many critics are trained side by side.
         tau: The share of the critic that is mixed into the target critic at each actor update.
         policy_delay: Critic updates for each actor update.
+        averaging: The share of the actor that is mixed into the deployed policy at each actor update.
+            A running average sheds the jitter of single updates. 1 deploys the actor itself.
         clip_targets: Keep bootstrapped values inside `value_range`.
         cloning: Weight of the loss that imitates demonstrations, where the critic prefers their action.
     """
@@ -62,6 +64,7 @@ class ActorCritic(ABC):
     learning_rate: float = 1e-3
     tau: float = 0.05
     policy_delay: int = 2
+    averaging: float = 0.01
     clip_targets: bool = True
     cloning: float = 0.0
 
@@ -74,6 +77,7 @@ class ActorCritic(ABC):
         require(self.policy_delay > 0, "agent.policy_delay must be at least 1.")
         require(self.learning_rate > 0, "agent.learning_rate must be above 0.")
         require(0 < self.tau <= 1, "agent.tau must be above 0 and at most 1.")
+        require(0 < self.averaging <= 1, "agent.averaging must be above 0 and at most 1.")
         require(self.cloning >= 0, "agent.cloning must be 0 or more.")
         initial = torch.Generator().manual_seed(self.seed)
         outputs = self.action_size * (2 if self.stochastic else 1)
@@ -81,6 +85,7 @@ class ActorCritic(ABC):
             self.inputs, self.action_size, outputs, self.hidden, self.layer_norm, self.memory_size(), initial
         ).to(self.device)
         self.actor = self.policy.actor
+        self.deployed = deepcopy(self.policy, {id(self.inputs): self.inputs}).requires_grad_(False)
         critic_inputs = self.inputs.size + self.memory_size() + self.action_size
         self.critic = MLP(
             critic_inputs, self.hidden, self.critic_outputs(), self.layer_norm, self.critics, initial
@@ -90,8 +95,8 @@ class ActorCritic(ABC):
         self.critic_optimizer = Adam(
             [*self.critic.parameters(), *self.policy.memory_parameters()], self.learning_rate
         )
-        self._followers = list(self.target_critic.parameters())
-        self._leaders = [parameter.detach() for parameter in self.critic.parameters()]
+        self._target_pairs = _pairs(self.target_critic, self.critic)
+        self._deployed_pairs = _pairs(self.deployed, self.policy)
         self.generator = torch.Generator(self.device).manual_seed(self.seed + 1)
         self.updates = 0
         self.metrics: dict[str, Tensor] = {}
@@ -99,6 +104,10 @@ class ActorCritic(ABC):
 
     def memory_size(self) -> int:
         return 0
+
+    def rows_per_draw(self) -> int:
+        """How many of a batch's rows each draw from the buffer stands for."""
+        return 1
 
     def critic_outputs(self) -> int:
         return 1
@@ -152,7 +161,11 @@ class ActorCritic(ABC):
             self.updates += 1
             if self.updates % self.policy_delay == 0:
                 self.update_actor(for_actor or rows, shown)
-                torch._foreach_lerp_(self._followers, self._leaders, self.tau)
+                torch._foreach_lerp_(*self._target_pairs, self.tau)
+                # Early on, the average spans the latest tenth of the updates, so it does not lag a quick learner.
+                torch._foreach_lerp_(
+                    *self._deployed_pairs, min(1, max(self.averaging, 10 * self.policy_delay / self.updates))
+                )
         return self.metrics, torch.stack(errors).abs().mean(1).reshape(block.reward.shape)
 
     def update_critic(self, rows: Rows, second: Rows | None) -> Tensor:
@@ -202,7 +215,7 @@ class ActorCritic(ABC):
         return [self._tensor(array) for array in (*state, relay) if array is not None]
 
     def _modules(self) -> nn.ModuleDict:
-        names = ("policy", "critic", "target_critic", "actor_optimizer", "critic_optimizer")
+        names = ("policy", "deployed", "critic", "target_critic", "actor_optimizer", "critic_optimizer")
         return nn.ModuleDict({name: getattr(self, name) for name in names})
 
     def state_dict(self) -> StateDict:
@@ -222,3 +235,7 @@ class ActorCritic(ABC):
         if self.device in state["generator"]:
             self.generator.set_state(torch.tensor(state["generator"][self.device]))
         self.updates = state["updates"]
+
+
+def _pairs(follower: nn.Module, leader: nn.Module) -> tuple[list[Tensor], list[Tensor]]:
+    return list(follower.parameters()), [parameter.detach() for parameter in leader.parameters()]

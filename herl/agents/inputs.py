@@ -1,5 +1,6 @@
 """From a state and its goal to the standardized numbers that the networks see."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -14,8 +15,12 @@ class Inputs(nn.Module):
 
     Args:
         effector: Where the observation holds the effector. If given, relay goals get slots of their own.
+        details: Entries of the observation that the task can be solved without.
         goal: Give the goal as it is, as its offset from the achieved goal, or both.
         achieved_goal: Whether to give the achieved goal too. None: unless the observation holds it.
+        direction_scale: Also give offset / (length + this) for the offsets from the achieved goal to the
+            goal and from the effector to the achieved goal. It keeps short offsets easy to tell apart.
+        drop_details: Leave out the entries that the task's description calls details.
         clip: Standardized numbers are kept within this bound.
         min_deviation: Numbers that vary less than this are not magnified further.
     """
@@ -31,19 +36,25 @@ class Inputs(nn.Module):
         observation_size: int,
         goal_size: int,
         effector: Sequence[int],
+        details: Sequence[int],
         goal: Literal["absolute", "relative", "both"] = "both",
         achieved_goal: bool | None = None,
+        direction_scale: float | None = None,
+        drop_details: bool = False,
         clip: float = 5.0,
         min_deviation: float = 1e-6,
     ) -> None:
         super().__init__()
         require(clip > 0 and min_deviation > 0, "inputs.clip and inputs.min_deviation must be above 0.")
-        self.effector, self.goal, self.achieved_goal = list(effector), goal, bool(achieved_goal)
-        self.clip, self.min_deviation = clip, min_deviation
+        require(direction_scale is None or direction_scale > 0, "inputs.direction_scale must be above 0.")
         self.observation_size, self.goal_size = observation_size, goal_size
-        self.state_size = observation_size + goal_size * self.achieved_goal
+        self.effector, self.details, self.drop_details = list(effector), list(details), drop_details
+        self.goal, self.achieved_goal, self.direction_scale = goal, bool(achieved_goal), direction_scale
+        self.clip, self.min_deviation = clip, min_deviation
+        self._kept = [index for index in range(observation_size) if not (drop_details and index in details)]
+        self.state_size = len(self._kept) + goal_size * self.achieved_goal
         """The first so many inputs do not depend on the goal."""
-        self.size = self.state_size + goal_size * (1 + (goal == "both")) + len(effector) + bool(effector)
+        self.size = len(self.join(torch.zeros(observation_size), *torch.zeros(2, goal_size)))
         self.register_buffer("count", torch.zeros((), dtype=torch.float64))
         self.register_buffer("mean", torch.zeros(self.size, dtype=torch.float64))
         self.register_buffer("variance", torch.zeros(self.size, dtype=torch.float64))
@@ -52,29 +63,28 @@ class Inputs(nn.Module):
 
     def arguments(self) -> dict[str, Any]:
         """What the constructor needs to build these inputs again."""
-        names = (
-            "observation_size",
-            "goal_size",
-            "effector",
-            "goal",
-            "achieved_goal",
-            "clip",
-            "min_deviation",
-        )
-        return {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in inspect.signature(Inputs).parameters}
 
     def join(
         self, observation: Tensor, achieved: Tensor, goal: Tensor, relay: Tensor | None = None
     ) -> Tensor:
         """Raw inputs [..., size]. Where `relay` [...] is 1, the goal is a point for the effector."""
-        goals = [goal] if self.goal != "relative" else []
-        if self.goal != "absolute":
-            goals.append(goal - achieved)
+        parts = [observation[..., self._kept] if self.drop_details else observation]
+        parts += [achieved] if self.achieved_goal else []
+        offset = goal - achieved
+        goals = {"absolute": [goal], "relative": [offset], "both": [goal, offset]}[self.goal]
+        goals += self._direction(offset)
         if self.effector:
+            effector = observation[..., self.effector]
             flag = torch.zeros_like(goal[..., :1]) if relay is None else relay[..., None]
-            goals = [part * (1 - flag) for part in goals]
-            goals += [(goal - observation[..., self.effector]) * flag, flag]
-        return torch.cat([observation, *([achieved] if self.achieved_goal else []), *goals], dim=-1)
+            goals = [torch.cat(goals, dim=-1) * (1 - flag), (goal - effector) * flag, flag]
+            parts += self._direction(achieved - effector)
+        return torch.cat(parts + goals, dim=-1)
+
+    def _direction(self, offset: Tensor) -> list[Tensor]:
+        if self.direction_scale is None:
+            return []
+        return [offset / (torch.linalg.vector_norm(offset, dim=-1, keepdim=True) + self.direction_scale)]
 
     def forward(
         self, observation: Tensor, achieved: Tensor, goal: Tensor, relay: Tensor | None = None

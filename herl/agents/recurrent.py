@@ -27,21 +27,29 @@ class Recurrent(DDPG):
 
     def __post_init__(self) -> None:
         require(self.memory > 0, "agent.memory must be at least 1.")
-        require(
-            0 <= self.burn_in < self.sequence_length,
-            "agent.burn_in must be 0 or more and below agent.sequence_length.",
-        )
         super().__post_init__()
 
     def memory_size(self) -> int:
         return self.memory
 
+    def rows_per_draw(self) -> int:
+        # A sequence is centred on the drawn row, and near an episode's end half of it is padding.
+        return max(1, self.sequence_length // 2)
+
     def batches(self, block: Batch) -> Iterator[Rows]:
         """Unroll each batch of sequences [B, L] with the current weights, and flatten it into B * L rows."""
-        for rows, stored in zip(super().batches(block), self._tensor(block.extras["memory"]), strict=True):
-            memory = self.policy.unroll(torch.cat([rows.inputs, rows.next_inputs[:, -1:]], dim=1), stored)
+        stored, steps = self._tensor(block.extras["memory"]), self._tensor(block.extras["steps"]).long()
+        for rows, first, ahead in zip(super().batches(block), stored, steps, strict=True):
+            memory = self.policy.unroll(rows.inputs, first)
+            # An m-step row's next state follows the sequence's row m - 1 further on, if there is one.
+            length = memory.shape[1]
+            before_next = torch.arange(length, device=self.device) + ahead - 1
+            index = before_next.clamp(max=length - 1)[..., None].expand_as(memory)
+            with torch.no_grad():
+                next_inputs, _ = self.policy.remember(
+                    rows.next_inputs.flatten(0, 1), memory.gather(1, index).flatten(0, 1)
+                )
             rows = rows._replace(
-                inputs=torch.cat([rows.inputs, memory[:, :-1]], dim=-1),
-                next_inputs=torch.cat([rows.next_inputs, memory[:, 1:].detach()], dim=-1),
+                inputs=torch.cat([rows.inputs, memory], dim=-1), weight=rows.weight * (before_next < length)
             )
-            yield Rows._make(column.flatten(0, 1) for column in rows)
+            yield Rows._make(column.flatten(0, 1) for column in rows)._replace(next_inputs=next_inputs)

@@ -1,9 +1,11 @@
 """All wiring: from a complete config to the parts of a run."""
 
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from herl import machine
@@ -12,22 +14,24 @@ from herl.agents.policy import Policy
 from herl.checkpoints import Checkpoints, Stateful
 from herl.collection import Collector
 from herl.config.resolve import build
-from herl.config.settings import Config
+from herl.config.settings import STAGES, Config
+from herl.demonstrations import fit_to_environment, load_episodes, load_minari
 from herl.envs import Description, TaskOverrides, describe, make_vector_env
 from herl.errors import require, suggest
 from herl.evaluation import Evaluator
 from herl.exploration import Explorer
 from herl.learning import Learner
-from herl.replay import Relay, ReplayBuffer
+from herl.replay import GoalMixture, Relay, ReplayBuffer, Sequences
 from herl.reporting import Reporter
 from herl.reporting.films import Films
 from herl.reporting.goal_map import GoalMap
 from herl.reporting.watchdog import Watchdog
-from herl.run_folder import RunFolder
+from herl.run_folder import CHECKPOINT_FILE, RunFolder
 from herl.seeds import derive
 from herl.stopwatch import Stopwatch
 from herl.trainer import Trainer
-from herl.types import VectorEnv
+from herl.training_goals import WithTrainingGoals
+from herl.types import Episode, State, VectorEnv
 
 PRODUCTS_PER_THREAD = 4e7
 """Multiply-adds in one forward pass that keep one more torch thread usefully busy."""
@@ -84,16 +88,17 @@ def assemble(config: Config, stopwatch: Stopwatch, cleanup: ExitStack) -> Parts:
     effector = description.structure.effector if relay else ()
     agent = _agent(config, description, effector, gamma, cores)
     buffer = _buffer(config, description, relay, gamma, agent)
-    learner = Learner(
-        agent, buffer, None, config["actor_sampler"] is not None, stopwatch, **config["learning"]
-    )
+    shown = _demonstrations(config, description, gamma, agent, buffer)
+    learner = Learner(agent, buffer, shown, bool(config["actor_sampler"]), stopwatch, **config["learning"])
     explorer = Explorer(
         agent, effector, config["relay"]["tolerance"], derive(seed, "exploration"), **config["exploration"]
     )
     envs, quick_envs, stock_envs = _environments(config, description, cores, cleanup)
-    policy = Policy(agent.policy, description.spec)
+    policy = Policy(agent.deployed, description.spec)
     evaluator = Evaluator(policy, quick_envs, stock_envs, description.task, seed, **config["evaluation"])
-    watchdog = Watchdog(agent.value_range, description.task is not None)
+    watchdog = Watchdog(
+        agent.value_range, relabelling=config["goals"] is not None and config["goals"].get("original") != 1
+    )
     return Parts(config, Collector(envs, explorer, buffer, seed), learner, evaluator, watchdog)
 
 
@@ -109,6 +114,12 @@ def _environments(
 
     workers = cores - torch.get_num_threads() if settings["workers"] is None else settings["workers"]
     envs = make(settings["num_envs"], workers, settings["backend"], prune_contacts=settings["prune_contacts"])
+    if hook := build(settings["training_goals"]):
+        require(
+            callable(hook) and description.task, "env.training_goals needs a function, and a task with goals."
+        )
+        assert description.task
+        envs = WithTrainingGoals(envs, description.task, hook)
     stock_workers = min(cores, 4) if workers else 0
     stock = make(4, stock_workers, "gymnasium")
     if description.supports_direct and settings["backend"] != "gymnasium":
@@ -140,7 +151,9 @@ def _agent(
     torch.set_num_threads(max(1, min(cores // 2, int(products / PRODUCTS_PER_THREAD))))
     agent: ActorCritic = build(
         config["agent"],
-        inputs=Inputs(spec.observation_size, spec.goal_size, effector, **settings),
+        inputs=Inputs(
+            spec.observation_size, spec.goal_size, effector, description.structure.details, **settings
+        ),
         action_size=spec.action_size,
         value_range=_value_range(description, gamma),
         seed=derive(config["seed"], "agent"),
@@ -173,20 +186,95 @@ def _value_range(description: Description, gamma: float) -> tuple[float, float] 
 def _buffer(
     config: Config, description: Description, relay: Relay | None, gamma: float, agent: ActorCritic
 ) -> ReplayBuffer:
-    settings, known = config["replay"], description.structure.symmetries
+    settings, spec, known = config["replay"], description.spec, description.structure.symmetries
     for name in settings["symmetries"]:
         hint = suggest(name, known) if known else "It has none: set replay.symmetries=[]."
-        require(name in known, f"{description.spec.id} has no symmetry '{name}'. {hint}")
+        require(name in known, f"{spec.id} has no symmetry '{name}'. {hint}")
+    symmetries = [known[name] for name in settings["symmetries"]]
+    if symmetries and agent.memory_size():
+        print("A stored memory has no mirror image, so this agent trains without replay.symmetries.")
+        symmetries = []
+    stages = {stage: _stage(config, stage, description) for stage in STAGES if stage != "agent"}
+    require(
+        description.task or not (stages["goals"] and stages["goals"].needs_task),
+        f"{spec.id} has no goals to relabel. Train it with goals=none, or say where its observation holds "
+        "them with task.achieved_goal_indices, task.desired_goal_indices and task.tolerance.",
+    )
+    _require_room(config, description, agent)
     return ReplayBuffer(
         settings["capacity"],
         description.task,
         gamma=gamma,
         n_step=settings["n_step"],
         relay=relay,
-        symmetries=[known[name] for name in settings["symmetries"]],
+        symmetries=symmetries,
+        transform=build(settings["transform"]),
+        sequence=_sequences(agent),
         seed=derive(config["seed"], "replay"),
-        **{
-            stage: build(config[stage])
-            for stage in ("window", "sampler", "goals", "second_goals", "selector")
-        },
+        **stages,
     )
+
+
+def _stage(config: Config, name: str, description: Description) -> Any:
+    settings = config[name]
+    if settings and "task" in description.columns and settings.get("task_key", "") is None:
+        settings = settings | {"task_key": None if settings.get("task_of") else "task"}
+    return build(settings)
+
+
+def _sequences(agent: ActorCritic) -> Sequences | None:
+    return Sequences(agent.sequence_length, agent.burn_in) if isinstance(agent, Recurrent) else None
+
+
+def _require_room(config: Config, description: Description, agent: ActorCritic) -> None:
+    spec, capacity = description.spec, config["replay"]["capacity"]
+    steps = spec.max_episode_steps
+    require(capacity >= steps, f"replay.capacity must hold an episode, which can have {steps} steps.")
+    sizes = (spec.observation_size, spec.goal_size, spec.goal_size)
+    extras = {
+        name: np.zeros((steps, *shape), dtype) for name, (_, shape, dtype) in description.columns.items()
+    }
+    example = Episode(
+        State(*(np.zeros((steps + 1, size)) for size in sizes)),
+        np.zeros((steps, spec.action_size)),
+        np.zeros(steps),
+        extras=extras | {"memory": np.zeros((steps, agent.memory_size()))},
+    )
+    needed, free = ReplayBuffer.bytes_needed(capacity, example), machine.free_memory()
+    require(
+        needed < free,
+        f"A buffer of {capacity:,} rows needs {needed / 2**30:.1f} GiB of memory, and {free / 2**30:.1f} GiB "
+        "are free. Lower replay.capacity.",
+    )
+
+
+def _demonstrations(
+    config: Config, description: Description, gamma: float, agent: ActorCritic, buffer: ReplayBuffer
+) -> ReplayBuffer | None:
+    """Fill the buffer with them. Returns a second one that holds only them, if the agent clones."""
+    path, dataset = config["demonstrations"]["path"], config["demonstrations"]["minari"]
+    require(not (path and dataset), "Give demonstrations.path or demonstrations.minari, not both.")
+    if not (path or dataset):
+        require(not agent.cloning, "agent.cloning needs episodes to imitate. Set demonstrations.path.")
+        return None
+    spec, columns, seed = description.spec, description.columns, derive(config["seed"], "demonstrations")
+    shown = ReplayBuffer(
+        config["replay"]["capacity"],
+        description.task,
+        gamma=gamma,
+        goals=GoalMixture(original=1),
+        sequence=_sequences(agent),
+        seed=seed,
+    )
+    # A checkpoint holds both buffers, so resuming does not need the file.
+    if not (config["resume"] and (Path(config["resume"]) / CHECKPOINT_FILE).exists()):
+        episodes = load_episodes(path) if path else load_minari(dataset, spec, columns)
+        episodes = fit_to_environment(episodes, spec, description.task, columns)
+        if size := agent.memory_size():
+            episodes = [
+                replace(each, extras={**each.extras, "memory": np.zeros((len(each.reward), size))})
+                for each in episodes
+            ]
+        buffer.add_episodes(episodes)
+        shown.add_episodes(episodes if agent.cloning else [])
+    return shown if agent.cloning else None

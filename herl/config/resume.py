@@ -16,8 +16,15 @@ from herl.run_folder import CONFIG_FILE, read_record
 FIXED = (
     *("seed", "task", "inputs", "demonstrations"),
     *("env.id", "env.kwargs", "env.num_envs", "env.backend", "env.prune_contacts"),
-    *("replay.capacity", "replay.relay"),
-    *("agent.hidden", "agent.layer_norm", "agent.critics", "agent.quantiles", "agent.memory"),
+    *("replay.capacity", "replay.relay", "replay.symmetries"),
+    *(
+        "agent.hidden",
+        "agent.layer_norm",
+        "agent.critics",
+        "agent.quantiles",
+        "agent.memory",
+        "agent.learn_temperature",
+    ),
     *(f"{stage}._target_" for stage in STAGES),
 )
 """Keys that the checkpoint's content or shape depends on."""

@@ -60,6 +60,7 @@ class EnvSettings:
         backend: `direct` steps MuJoCo itself, for Fetch and Hand. `auto` takes it where it can.
         workers: Threads (direct) or processes (gymnasium) that step them; 0 for none. None: by the cores.
         prune_contacts: Train on faster, slightly inexact physics. Evaluation never uses it.
+        training_goals: A function (first states, random generator) -> goals for training episodes.
     """
 
     id: str | None = None
@@ -68,6 +69,7 @@ class EnvSettings:
     backend: Literal["auto", "direct", "gymnasium"] = "auto"
     workers: int | None = None
     prune_contacts: bool = False
+    training_goals: Any = None
 
     def __post_init__(self) -> None:
         require(self.id, "env=custom needs the environment's id, such as env.id=my_package.envs:MyTask-v0.")
@@ -85,6 +87,7 @@ class ReplaySettings:
         n_step: Length of multi-step returns.
         symmetries: Names of the task's reflections, each applied to half of the rows.
         relay: Also learn, and explore with, the sub-goal of bringing the effector to a point.
+        transform: A function (batch, first states, last states) -> batch that rewrites relabelled rows.
     """
 
     capacity: int = 1_000_000
@@ -92,9 +95,23 @@ class ReplaySettings:
     n_step: int = 1
     symmetries: tuple[str, ...] = ()
     relay: bool = False
+    transform: Any = None
 
     def __post_init__(self) -> None:
         require(self.gamma is None or 0 <= self.gamma < 1, "replay.gamma must be at least 0 and below 1.")
+
+
+@dataclass
+class DemonstrationSettings:
+    """Recorded episodes that the buffer starts with, and that `agent.cloning` imitates.
+
+    Attributes:
+        path: A file from `herl record` or `herl.demonstrations.save_episodes`.
+        minari: Or the id of a Minari dataset.
+    """
+
+    path: str | None = None
+    minari: str | None = None
 
 
 SECTIONS: dict[str, Callable[..., Any]] = {
@@ -103,6 +120,7 @@ SECTIONS: dict[str, Callable[..., Any]] = {
     "inputs": Inputs,
     "replay": ReplaySettings,
     "relay": Relay,
+    "demonstrations": DemonstrationSettings,
     "exploration": Explorer,
     "learning": Learner,
     "evaluation": Evaluator,

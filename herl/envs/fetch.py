@@ -2,7 +2,7 @@
 
 With an object, the observation holds: gripper position 0:3, object position 3:6, their difference 6:9,
 fingers 9:11, object angles 11:14, object velocity 14:17 and spin 17:20, gripper velocity 20:23 and finger
-velocities 23:25. Without one: gripper position 0:3, fingers 3:5, gripper velocity 5:8, finger velocities 8:10.
+velocities 23:25. Without one: gripper position 0:3, fingers 3:5, and their velocities 5:8 and 8:10.
 """
 
 from typing import Any
@@ -25,7 +25,11 @@ def fetch_structure(env: Any) -> TaskStructure:
     # Slide's goals all lie ahead of the arm, so their mirror images would never be asked for.
     if not np.any(env.target_offset):
         symmetries["front_back"] = _mirror(env, axis=0)
-    return TaskStructure((0, 1, 2) if env.has_object else (), symmetries)
+    if not env.has_object:
+        return TaskStructure((), symmetries)
+    # Where on the table it all happens, how the object is turned and spins, and fingers that are locked.
+    details = (0, 1, 3, 4, 11, 12, 13, 17, 18, 19, *((9, 10, 23, 24) if env.block_gripper else ()))
+    return TaskStructure((0, 1, 2), symmetries, details)
 
 
 def _mirror(env: Any, axis: int) -> Symmetry:

@@ -1,0 +1,44 @@
+"""Save a policy's episodes as demonstrations for another run.
+
+example:
+  herl record runs/x -o shown.npz --episodes 50 --successful
+  herl train env=fetch_pick_and_place demonstrations.path=shown.npz agent.cloning=1
+"""
+
+import argparse
+from contextlib import closing
+from pathlib import Path
+
+from herl.errors import require
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", type=Path, help="a run folder, or its policy.pt")
+    parser.add_argument("-o", "--output", type=Path, required=True, help="the file to write")
+    parser.add_argument("--episodes", type=int, default=100, help="how many to play (default: %(default)s)")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--successful", action="store_true", help="keep only those that end in success")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from herl.cli.loading import open_run
+    from herl.demonstrations import save_episodes
+    from herl.envs import make_vector_env
+    from herl.recording import record
+    from herl.seeds import episode_seeds
+
+    require(
+        arguments.episodes > 0 and arguments.seed >= 0, "--episodes must be at least 1, and --seed 0 or more."
+    )
+    require(not arguments.output.exists(), f"{arguments.output} exists. Choose another name, or delete it.")
+    policy, description = open_run(arguments.run)
+    # They will be trained on, so they must not be the episodes that `herl eval` scores.
+    seeds = episode_seeds(arguments.seed, "training", arguments.episodes, "demonstrations")
+    with closing(make_vector_env(description, 1, backend="gymnasium", workers=0)) as env:
+        kept = [
+            episode for episode, success in record(policy, env, seeds) if success or not arguments.successful
+        ]
+    require(kept, "No episode ended in success. Train the policy further, or leave out --successful.")
+    save_episodes(arguments.output, kept)
+    print(f"Saved {len(kept)} of {arguments.episodes} episodes to {arguments.output}.")
+    return 0

@@ -1,0 +1,43 @@
+"""Small agents and blocks of random rows."""
+
+import numpy as np
+import torch
+
+from herl.agents import Inputs, Rows
+from herl.types import Batch, State
+
+
+def make_agent(kind, **settings):
+    defaults = {"action_size": 2, "value_range": (-10.0, 0.0), "seed": 0, "device": "cpu", "hidden": (16, 12)}
+    return kind(inputs=Inputs(4, 2, (), (), goal="relative"), **defaults | settings)
+
+
+def random_block(shape=(4, 8), seed=0, **fields):
+    random = np.random.default_rng(seed)
+
+    def normal(*size):
+        return random.standard_normal((*shape, *size)).astype(np.float32)
+
+    defaults = {
+        "ids": np.zeros(shape[:2], int),
+        "state": State(normal(4), normal(2), normal(2)),
+        "action": np.tanh(normal(2)),
+        "reward": -1.0 * (normal() > 0),
+        "discount": 0.9 * (normal() > -1),
+        "weight": random.uniform(0.5, 1, shape),
+        "next_state": State(normal(4), normal(2), normal(2)),
+    }
+    return Batch(**defaults | fields)
+
+
+def fixed_rows(reward, discount):
+    inputs, action = torch.zeros(len(reward), 6), torch.zeros(len(reward), 2)
+    return Rows(inputs, action, torch.tensor(reward), torch.tensor(discount), torch.ones(len(reward)), inputs)
+
+
+def make_constant(network, outputs):
+    """Whatever the input, the network now gives these outputs."""
+    weight, bias = network.layers[-1]
+    with torch.no_grad():
+        weight.zero_()
+        bias.copy_(torch.tensor(outputs).reshape(bias.shape))

@@ -1,0 +1,115 @@
+"""Whole updates, and the tuned paths against their plain twins."""
+
+from copy import deepcopy
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from herl import storage
+from herl.agents import DDPG, SAC, TD3, TQC, FastDDPG, Recurrent
+from herl.agents.networks import MLP
+from herl.agents.optimizer import Adam
+from herl.types import State
+from tests.agents.building import make_agent, random_block
+
+
+def weights(*networks):
+    return torch.cat([each.detach().flatten() for network in networks for each in network.parameters()])
+
+
+def sequences(steps=1, seed=0):
+    memory = np.random.default_rng(seed).standard_normal((2, 3, 32))
+    return random_block((2, 3, 5), seed, extras={"memory": memory, "steps": np.full((2, 3, 5), steps)})
+
+
+@pytest.mark.parametrize("layer_norm", [True, False])
+def test_hand_written_gradients_match_autograd(layer_norm):
+    agents = [make_agent(kind, layer_norm=layer_norm, hidden=(16, 12, 8)) for kind in (DDPG, FastDDPG)]
+    before = weights(agents[0].actor, agents[0].critic, agents[0].target_critic)
+    (metrics, errors), (fast_metrics, fast_errors) = (
+        agent.update(random_block((10, 16))) for agent in agents
+    )
+    plain, fast = (weights(agent.actor, agent.critic, agent.target_critic) for agent in agents)
+    assert (plain - before).abs().mean() > 1e-3
+    torch.testing.assert_close(fast, plain, atol=2e-5, rtol=0)
+    torch.testing.assert_close(fast_errors, errors, atol=1e-4, rtol=0)
+    # Adam hides a gradient's scale from the weights, but not from its moments.
+    for name in ("actor_optimizer", "critic_optimizer"):
+        torch.testing.assert_close(*(getattr(agent, name).means for agent in agents), atol=1e-5, rtol=1e-3)
+    assert fast_metrics.keys() == metrics.keys()
+    for name, value in metrics.items():
+        assert fast_metrics[name].mean().item() == pytest.approx(value.mean().item(), abs=1e-4)
+
+
+def test_fused_adam_matches_torch():
+    own = MLP(3, [5], 2, layer_norm=False)
+    reference = deepcopy(own)
+    optimizer, reference_optimizer = (
+        Adam(own.parameters(), 0.01),
+        torch.optim.Adam(reference.parameters(), 0.01),
+    )
+    for values in torch.randn(5, 7, 3):
+        optimizer.minimize(own(values).square().mean())
+        reference_optimizer.zero_grad()
+        reference(values).square().mean().backward()
+        reference_optimizer.step()
+    torch.testing.assert_close(weights(own), weights(reference))
+
+
+def test_stacked_critics_match_separate_networks():
+    stack, values = MLP(3, [5], 2, layer_norm=True, copies=2), torch.randn(7, 3)
+    for copy in range(2):
+        plain = nn.Sequential(nn.Linear(3, 5), nn.LayerNorm(5), nn.ReLU(), nn.Linear(5, 2))
+        for linear, (weight, bias) in zip((plain[0], plain[3]), stack.layers, strict=True):
+            linear.weight.data, linear.bias.data = weight[copy].T, bias[copy, 0]
+        torch.testing.assert_close(stack(values)[copy], plain(values))
+
+
+def test_actor_and_target_move_only_at_every_second_update():
+    agent = make_agent(DDPG, tau=0.25)
+    actor, target = weights(agent.actor), weights(agent.target_critic)
+    agent.update(random_block((1, 8)))
+    assert torch.equal(weights(agent.actor, agent.target_critic), torch.cat([actor, target]))
+    agent.update(random_block((1, 8)))
+    assert not torch.equal(weights(agent.actor), actor)
+    torch.testing.assert_close(weights(agent.target_critic), 0.75 * target + 0.25 * weights(agent.critic))
+
+
+@pytest.mark.parametrize("kind", [DDPG, FastDDPG])
+def test_second_goals_teach_the_critic_and_actor_rows_the_actor(kind):
+    plain, with_second, with_actor_rows = (make_agent(kind) for _ in range(3))
+    other = random_block((2, 8), seed=1)
+    plain.update(random_block((2, 8)))
+    with_second.update(random_block((2, 8), second=other))
+    with_actor_rows.update(random_block((2, 8)), actor_block=other)
+    assert not torch.allclose(weights(with_second.critic), weights(plain.critic))
+    assert torch.equal(weights(with_actor_rows.critic), weights(plain.critic))
+    assert not torch.allclose(weights(with_actor_rows.actor), weights(plain.actor))
+
+
+@pytest.mark.parametrize("kind", [FastDDPG, TD3, SAC, TQC, Recurrent])
+def test_a_restored_agent_goes_on_bit_for_bit(kind, tmp_path):
+    block = sequences() if kind is Recurrent else random_block()
+    agent, restored = make_agent(kind), make_agent(kind, seed=5)
+    agent.observe(block)
+    agent.update(block)
+    storage.write(tmp_path / "agent", "agent", 1, agent.state_dict())
+    restored.load_state_dict(storage.read(tmp_path / "agent", "agent", 1))
+    assert torch.equal(agent.update(block)[1], restored.update(block)[1])
+    assert torch.equal(weights(agent.policy), weights(restored.policy))
+
+
+@pytest.mark.parametrize("steps", [1, 2])
+def test_training_sees_the_memory_that_acting_would_have(steps):
+    agent, block = make_agent(Recurrent), sequences(steps)
+    rows = next(agent.batches(block))
+    memory, memories = block.extras["memory"][0], []
+    for time in range(5):
+        _, memory = agent.act(State(*(part[0, :, time] for part in block.state)), memory)
+        memories.append(memory)
+    np.testing.assert_allclose(rows.inputs.detach().view(3, 5, -1)[..., 6:], np.stack(memories, 1), atol=1e-5)
+    _, after = agent.act(State(*(part[0, :, 1] for part in block.next_state)), memories[steps])
+    np.testing.assert_allclose(rows.next_inputs.view(3, 5, -1)[:, 1, 6:], after, atol=1e-5)
+    assert (rows.weight.view(3, 5)[0] > 0).tolist() == [True] * 4 + [steps == 1]

@@ -1,0 +1,35 @@
+import pytest
+
+from herl.cli.main import main
+
+TOY = (
+    "env=custom",
+    "env.id=tests.toy_envs:PointReach-v0",
+    "env.num_envs=4",
+    "cores=1",
+    "agent.hidden=[16,16]",
+    "learning.batch_size=32",
+    "learning.warmup_steps=100",
+    "learning.updates_per_step=0.1",
+    "evaluation.every=200",
+    "evaluation.episodes=2",
+    "evaluation.final_episodes=4",
+    "total_steps=400",
+)
+
+
+@pytest.fixture
+def toy():
+    """Overrides for a run that takes a moment and learns next to nothing."""
+    return TOY
+
+
+@pytest.fixture
+def train(tmp_path):
+    """`train("seed=1", name="a")` runs `herl train` in this process and returns its folder."""
+
+    def run(*overrides, name="run"):
+        assert main(["train", f"run_dir={tmp_path / name}", *overrides]) == 0
+        return tmp_path / name
+
+    return run
