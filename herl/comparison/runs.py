@@ -13,7 +13,7 @@ from herl.reporting.progress import read_progress
 from herl.run_folder import PROGRESS_FILE, RECORD_FILE, has_ended
 from herl.types import Array
 
-NOT_SETTINGS = ("seed", "run_dir", "resume")
+UNLABELLED = ("seed", "run_dir", "resume", "env.id")
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def group_runs(runs: Sequence[Run], keys: Sequence[str] = ()) -> dict[tuple[str,
         require(key in known, f"No run has the setting '{key}'. {suggest(key, known)}")
     groups: dict[tuple[str, str], list[Run]] = {}
     for run in runs:
-        shown = keys or [key for key in run.settings if key not in NOT_SETTINGS and _differs(key, run, runs)]
+        shown = keys or [key for key in run.settings if key not in UNLABELLED and _differs(key, run, runs)]
         label = " ".join(f"{key}={_spell(run.settings.get(key))}" for key in shown)
         groups.setdefault((run.settings["env.id"], label), []).append(run)
     return dict(sorted(groups.items(), key=lambda group: _natural_order(" ".join(group[0]))))
