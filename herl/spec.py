@@ -1,5 +1,6 @@
-"""How an environment's observations and actions map to flat arrays, in plain values that travel with a policy."""
+"""How an environment's observations and actions map to flat arrays, in plain values that a policy carries."""
 
+import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -27,32 +28,38 @@ class Entry:
     """Which of its numbers to keep, if not all."""
 
     @property
+    def name(self) -> str:
+        return "observation" + "".join(f"[{key!r}]" for key in self.path)
+
+    @property
     def size(self) -> int:
         if self.indices is not None:
             return len(self.indices)
-        return sum(self.categories) or int(np.prod(self.shape))
+        return sum(self.categories) or math.prod(self.shape)
 
     def read(self, observation: Any) -> Array:
         """[..., size] numbers from a single observation or a batch."""
-        name = "observation" + "".join(f"[{key!r}]" for key in self.path)
         try:
             for key in self.path:
                 observation = observation[key]
         except (LookupError, TypeError):
-            raise InputError(f"{name} is missing. Pass the observation with all of its keys.") from None
+            raise InputError(f"{self.name} is missing. Pass the observation with all of its keys.") from None
         try:
             values = np.asarray(observation, np.float64)
         except (TypeError, ValueError):
-            raise InputError(f"{name} must be an array of numbers with shape {self.shape}.") from None
+            raise InputError(f"{self.name} must be an array of numbers with shape {self.shape}.") from None
         leading = values.ndim - len(self.shape)
         if leading < 0 or values.shape[leading:] != self.shape:
-            raise InputError(f"{name} has shape {values.shape}. Expected {self.shape}, or a batch of that.")
-        values = values.reshape(*values.shape[:leading], int(np.prod(self.shape)))
+            raise InputError(
+                f"{self.name} has shape {values.shape}. Expected {self.shape}, or a batch of that."
+            )
+        values = values.reshape(*values.shape[:leading], math.prod(self.shape))
         if self.categories:
             levels = np.concatenate([np.arange(count) for count in self.categories])
             values = np.repeat(values - self.first, self.categories, axis=-1) == levels
             require(
-                (values.sum(-1) == len(self.categories)).all(), f"{name} lies outside its discrete space."
+                (values.sum(-1) == len(self.categories)).all(),
+                f"{self.name} lies outside its discrete space.",
             )
         return values if self.indices is None else values[..., list(self.indices)]
 

@@ -53,7 +53,7 @@ class GymnasiumVectorEnv:
     def __init__(self, description: Description, num_envs: int, workers: int) -> None:
         self.num_envs, self._spec = num_envs, description.spec
         self._shares = np.array_split(np.arange(num_envs), max(workers, 1))
-        self._hosts: list[Worker] | list[InProcess] = (
+        self._hosts: Sequence[Worker | InProcess] = (
             [Worker(description, len(share)) for share in self._shares]
             if workers
             else [InProcess(Host(description, num_envs, description.template is not None))]

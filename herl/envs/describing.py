@@ -13,8 +13,8 @@ from herl.envs.spaces import read_spec
 from herl.errors import require
 from herl.structure import TaskStructure
 
-# Any other override may contradict what herl knows of a Fetch or Hand task, which is then probed like the rest.
-HARMLESS = {"max_episode_steps", "effector", "structure", "observation_holds_achieved_goal"}
+# Other overrides may contradict what herl knows of a Fetch or Hand task, which is then probed like any other.
+HARMLESS = frozenset({"max_episode_steps", "effector", "structure", "observation_holds_achieved_goal"})
 
 
 def describe(
@@ -62,6 +62,10 @@ def _structure(description: Description, overrides: TaskOverrides) -> TaskStruct
         and all(0 <= index < spec.observation_size for index in structure.effector),
         f"The effector must be {spec.goal_size} indices, one for each number of a goal, "
         f"between 0 and {spec.observation_size - 1}. Got {list(structure.effector)}.",
+    )
+    require(
+        all(0 <= index < spec.observation_size for index in structure.details),
+        f"The structure's details must lie between 0 and {spec.observation_size - 1}.",
     )
     for name, symmetry in structure.symmetries.items():
         sizes = tuple(len(part.order) for part in (symmetry.observation, symmetry.goal, symmetry.action))

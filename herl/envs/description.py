@@ -1,5 +1,6 @@
 """What is known of an environment, and what a user may say about it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -82,13 +83,11 @@ class Description:
     success_key: str | None = None
     tolerance: float | None = None
     """The distance between embedded goals that counts as success, if it is known."""
-    columns: dict[str, tuple[str, tuple[int, ...], str]] = field(default_factory=dict)
+    columns: Mapping[str, tuple[str, tuple[int, ...], str]] = field(default_factory=dict)
     """The extras to store: each column's key in `info`, its shape and its dtype."""
-    scores_new_goal: bool = False
-    """Whether a step that moves the goal is rewarded against the goal after the step."""
     supports_direct: bool = False
     findings: tuple[str, ...] = ()
-    """Short lines that say what was found."""
+    """Short lines that say what was found. Some begin with "warning: " or "fault: " and give a fix."""
     template: gymnasium.Env | None = field(default=None, repr=False)
     """An unused Fetch or Hand environment, which the back ends copy instead of compiling its model again."""
 

@@ -87,7 +87,7 @@ class DirectVectorEnv:
     def load_state_dict(self, state: StateDict) -> None:
         require(
             state["physics"].shape == self.state_dict()["physics"].shape,
-            "The saved simulators differ from these in number, task or pruning. Resume with the saved settings.",
+            "The saved simulators differ in number, task or pruning. Resume with the saved settings.",
         )
         for index, env in enumerate(self._envs):
             mujoco.mj_setState(env.model, env.data, state["physics"][index], INTEGRATION)

@@ -30,9 +30,9 @@ def read_state(spec: EnvSpec, observation: Any) -> State:
 def take_step(spec: EnvSpec, env: gymnasium.Env, action: Array) -> tuple[State, float, bool, bool, dict]:
     """Step one environment with one of its own actions, and check what comes back."""
     with user_code(f"A step of {spec.id}"):
-        outcome = env.step(action)
-    observation, reward, terminated, truncated, info = outcome
-    if np.size(reward) != 1 or not np.isfinite(reward):
+        outcome: Any = env.step(action)
+        observation, reward, terminated, truncated, info = outcome
+    if np.size(reward) != 1 or not np.isfinite(reward).all():
         raise RunError(f"{spec.id} returned the reward {reward}. It must be one finite number.")
     return (
         read_state(spec, observation),
@@ -93,7 +93,7 @@ class Host:
             rows.append((reached, start, reward, terminated, truncated, success))
         reached_states, starts, *outcomes = zip(*rows, strict=True)
         reached, start = stack(reached_states), stack(starts)
-        if self._description.scores_new_goal:
+        if GOAL_MOVE in columns:
             extras[GOAL_MOVE] = np.stack([self._goals, reached.desired_goal], axis=1)
         self._goals[:] = start.desired_goal
         rewards, terminations, truncations, successes = map(np.array, outcomes)

@@ -3,11 +3,14 @@
 import copy
 import importlib
 import io
+import os
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import dropwhile
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -26,8 +29,9 @@ def user_code(doing: str) -> Iterator[None]:
         raise
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
-        theirs = [frame for frame in frames if frame.filename != __file__][1:]
-        lines = traceback.format_list(theirs) + traceback.format_exception_only(error)
+        plumbing = tuple(f"{Path(file).parent}{os.sep}" for file in (__file__, gymnasium.__file__))
+        theirs = list(dropwhile(lambda frame: frame.filename.startswith(plumbing), frames))
+        lines = traceback.format_list(theirs or frames[-2:]) + traceback.format_exception_only(error)
         raise UserCodeError(f"{doing} failed:\n{''.join(lines).rstrip()}") from error
 
 
@@ -41,7 +45,7 @@ def find(id: str) -> Registration:
     require(
         not name.startswith("FrankaKitchen"),
         f"{name} is not fit for hindsight: its goals are fixed, and its reward is stateful, as it depends on "
-        "which subtasks the episode has already completed. Wrap it with a reward that depends on the goals alone.",
+        "which subtasks are already done. Register a version whose reward depends on the goals alone.",
     )
     versions = sorted(
         (other for other in gymnasium.registry.values() if other.id.split("-v")[0] == name.split("-v")[0]),

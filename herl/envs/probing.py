@@ -11,7 +11,7 @@ from herl.envs.description import Description, TaskOverrides
 from herl.envs.hooks import replaces_reward
 from herl.envs.hosting import begin_episode, stack
 from herl.envs.playing import Row, play_around, play_near_goals
-from herl.envs.scoring import GoalFunction, ProbedTask, column_name
+from herl.envs.scoring import GOAL_MOVE, GoalFunction, ProbedTask, column_name
 from herl.errors import HerlError, InputError, require, suggest
 from herl.geometry import distance
 from herl.types import Array
@@ -57,12 +57,13 @@ class Probe:
         task = self._reward()
         shortfall = task.shortfall(self.achieved, self.goal, self.extras).round(6)
         is_sparse = len(np.unique(shortfall)) == 2
-        task, goal_moves_first = self._compare_with_steps(task, shortfall, is_sparse)
+        task = self._compare_with_steps(task, shortfall, is_sparse)
         task, ends_on_success = self._ending(task, shortfall, is_sparse)
         tolerance = self.overrides.tolerance
         if is_sparse and tolerance is None:
             rewarded = shortfall == shortfall.min()
             tolerance = float(distance(task.embed(self.achieved), task.embed(self.goal))[rewarded].max())
+        self._look_for_leaks()
         holds_goal, success_key = self._holds_achieved_goal(), _success_key(self.rows, self.overrides)
         return replace(
             self.base,
@@ -72,7 +73,6 @@ class Probe:
             success_key=success_key,
             tolerance=tolerance or None,
             columns=self.columns,
-            scores_new_goal=goal_moves_first,
             findings=(*self.findings, _success_finding(success_key)),
         )
 
@@ -104,8 +104,8 @@ class Probe:
             np.allclose(
                 function.row_by_row(self.achieved[::-1], self.goal[::-1], self.infos[::-1])[::-1], values
             ),
-            f"{function.name} is stateful: it gives different rewards for the same arguments, so stored steps "
-            f"cannot be scored against other goals. Make it use only its arguments, {OWN_REWARD}.",
+            f"{function.name} is stateful: it gives different rewards for the same arguments, so stored "
+            f"steps cannot be scored against other goals. Make it use only its arguments, {OWN_REWARD}.",
         )
         best = function.row_by_row(self.goal, self.goal, self.infos)
         require(
@@ -173,10 +173,8 @@ class Probe:
     def _extras(self, rows: slice) -> dict[str, Array]:
         return {name: column[rows] for name, column in self.extras.items()}
 
-    def _compare_with_steps(
-        self, task: ProbedTask, shortfall: Array, is_sparse: bool
-    ) -> tuple[ProbedTask, bool]:
-        """Find the reward's range, and whether a step that moves the goal is scored against the new one."""
+    def _compare_with_steps(self, task: ProbedTask, shortfall: Array, is_sparse: bool) -> ProbedTask:
+        """Find the reward's range, what `step` adds to it, and against which goal it scores a moving one."""
         count = len(self.rows)
         stored, extras = np.array([row.reward for row in self.rows]), self._extras(slice(count))
         values = task.reward(self.achieved, self.goal, self.extras)
@@ -185,7 +183,9 @@ class Probe:
         if not np.allclose(self.before.desired_goal, self.reached.desired_goal):
             scores_new_goal = bool(np.std(stored - values[:count]) < np.std(stored - old))
             self.findings.append("the goal moves during an episode")
-        if not scores_new_goal:
+        if scores_new_goal:
+            self.columns[GOAL_MOVE] = (GOAL_MOVE, (2, self.spec.goal_size), "float64")
+        else:
             shortfall = task.shortfall(self.achieved[:count], self.before.desired_goal, extras).round(6)
         omitted = stored - (values[:count] if scores_new_goal else old)
         hit = shortfall[:count] == 0
@@ -197,21 +197,19 @@ class Probe:
                 f"rewards would be wrong. Move any bonus or scaling into compute_reward, {OWN_REWARD}.",
             )
         levels = np.unique(values)
-        self.findings.append(
-            f"sparse reward: {levels[0] + 0:g} or {levels[-1] + 0:g}"
-            if len(levels) == 2
-            else f"{'sparse' if is_sparse else 'dense'} reward, seen from {levels[0]:.3g} to {levels[-1] + 0:.3g}"
-        )
+        low, high = f"{levels[0] + 0:.3g}", f"{levels[-1] + 0:.3g}"
+        seen = f"{low} or {high}" if len(levels) == 2 else f"seen from {low} to {high}"
+        self.findings.append(f"{'sparse' if is_sparse else 'dense'} reward: {seen}")
         bounds = (float(levels[0]), float(levels[-1])) if len(levels) == 2 else None
         # The margin allows for environments that work in float32.
         if np.abs(omitted).max() > 1e-4 * np.ptp(values):
             bounds = None
             self.findings.append(
-                f"step adds {omitted.min() + 0:.3g} to {omitted.max() + 0:.3g} to compute_reward; relabelling "
-                "keeps that part, which must not depend on the goal"
+                f"step adds {omitted.min() + 0:.3g} to {omitted.max() + 0:.3g} to compute_reward; "
+                "relabelling keeps that part, which must not depend on the goal"
             )
         given = self.overrides.reward_range
-        return replace(task, reward_range=(given[0], given[1]) if given else bounds), scores_new_goal
+        return replace(task, reward_range=(given[0], given[1]) if given else bounds)
 
     def _ending(self, task: ProbedTask, shortfall: Array, is_sparse: bool) -> tuple[ProbedTask, bool]:
         """Find the rule by which goals end an episode, and whether reaching one does."""
@@ -249,7 +247,9 @@ class Probe:
                 "success ends an episode" if on_success else "success does not end an episode"
             )
         else:
-            self.findings.append("no success was seen; if it ends an episode, set task.ends_on_success=true")
+            self.findings.append(
+                "warning: no success was seen. If it ends an episode, set task.ends_on_success=true"
+            )
         explained = task.terminated(self.achieved[:count], self.goal[:count], self._extras(slice(count)))
         if (ended & ~explained).any():
             self.findings.append("some episodes end for another reason, which stays terminal under any goal")
@@ -263,6 +263,20 @@ class Probe:
                 if verdicts.any() and ended[verdicts[: len(ended)]].all():
                     return function, verdicts
         return None, np.zeros(len(self.goal), bool)
+
+    def _look_for_leaks(self) -> None:
+        """A copy of the desired goal in the observation contradicts every relabelled goal."""
+        observation, achieved, desired = (part[: len(self.played)] for part in self.reached)
+        # With few distinct goals, another number could follow them by chance.
+        varied = [len(np.unique(numbers)) > 5 for numbers in desired.T]
+        suspects = np.concatenate([desired[:, varied], (desired - achieved)[:, varied]], axis=1)
+        scaled = [(part - part.mean(0)) / np.maximum(part.std(0), 1e-12) for part in (observation, suspects)]
+        correlation = np.abs(scaled[0].T @ scaled[1]) / len(observation)
+        if leaks := np.flatnonzero((correlation > 0.99999).any(axis=1)).tolist():
+            self.findings.append(
+                f"fault: the observation repeats the desired goal, or the way to it, at indices {leaks}. "
+                "Relabelling cannot change those numbers, so remove them"
+            )
 
     def _holds_achieved_goal(self) -> bool:
         """Whether the achieved goal is a linear function of the observation."""
@@ -302,4 +316,5 @@ def _success_key(rows: list[Row], overrides: TaskOverrides) -> str | None:
 
 
 def _success_finding(key: str | None) -> str:
-    return f"info['{key}'] reports success" if key else "info has no is_success, so no success rate is shown"
+    missing = "warning: no success rate can be shown. Put is_success in info, or set task.success_key"
+    return f"info['{key}'] reports success" if key else missing

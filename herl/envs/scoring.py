@@ -13,7 +13,7 @@ from herl.errors import InputError
 from herl.types import Array, Extras
 
 GOAL_MOVE = "goal_move"
-"""The extras column [N, 2, G] of the goal before and after a step, where the step is scored against the latter."""
+"""The extras column [N, 2, G] of the goal before and after a step, if steps are scored against the latter."""
 
 
 def column_name(key: str) -> str:
@@ -40,7 +40,8 @@ class GoalFunction:
         info = {key: extras[column_name(key)] for key in self.info_keys}
         if self.batched and len(achieved) > 1:
             with user_code(self.name):
-                return np.asarray(self._call(*map(self._restore, (achieved, goal)), info), float).ravel()
+                values = self._call(self._restore(achieved), self._restore(goal), info)
+                return np.asarray(values, np.float64).ravel()
         infos = [{key: values[row] for key, values in info.items()} for row in range(len(achieved))]
         return self.row_by_row(achieved, goal, infos)
 

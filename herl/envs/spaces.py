@@ -67,7 +67,7 @@ def _entries(space: gymnasium.Space, path: tuple[str | int, ...]) -> list[Entry]
         return [Entry(path, (), (int(space.n),), (int(space.start),))]
     if isinstance(space, spaces.MultiDiscrete):
         return [Entry(path, space.shape, *(tuple(row.ravel().tolist()) for row in (space.nvec, space.start)))]
-    name = "observation" + "".join(f"[{key!r}]" for key in path)
+    name = Entry(path, ()).name
     if not isinstance(space, spaces.Box | spaces.MultiBinary):
         raise InputError(f"{name} is a {type(space).__name__} space. Turn it into numbers, or leave it out.")
     require(

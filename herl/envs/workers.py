@@ -13,9 +13,10 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import cloudpickle
+from gymnasium.vector.utils import CloudpickleWrapper
 
 from herl.envs.description import Description
 from herl.envs.hosting import Host
@@ -32,7 +33,9 @@ class Worker:
         self._id = description.spec.id
         with user_code(f"Sending {self._id} to a worker process"):
             portable = replace(description, task=None, template=None)
-            arguments = cloudpickle.dumps((portable, count, description.template is not None))
+            make_host = partial(Host, portable, count, description.template is not None)
+            # Unlike plain pickle, this carries classes and hooks that the user's main script defines.
+            pickled = pickle.dumps(CloudpickleWrapper(make_host))
         single_threaded = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
         self._process: Any = subprocess.Popen(
             [sys.executable, "-c", f"from {__name__} import serve; serve({os.getpid()})"],
@@ -42,7 +45,7 @@ class Worker:
             # Out of the terminal's process group, so that Ctrl-C cannot hit it even while it starts.
             start_new_session=True,
         )
-        self.request("start", arguments)
+        self.request("start", pickled)
 
     def request(self, method: str, argument: Any) -> None:
         # A worker that has died is reported by `reply`.
@@ -94,7 +97,7 @@ def serve(parent: int) -> None:
             try:
                 with user_code("A worker process"):
                     if method == "start":
-                        host = Host(*pickle.loads(argument))
+                        host = pickle.loads(argument)()
                         continue
                     reply = getattr(host, method)(argument)
             except HerlError as error:

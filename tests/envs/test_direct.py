@@ -1,0 +1,179 @@
+import gymnasium
+import numpy as np
+import pytest
+
+from herl.envs import TaskOverrides, describe
+from herl.envs.threads import SharedWork
+from herl.errors import InputError, RunError
+
+FETCH = ["FetchReach-v4", "FetchPush-v4", "FetchPickAndPlace-v4", "FetchSlide-v4"]
+HAND = [
+    "HandReach-v3",
+    "HandManipulateBlockRotateXYZ-v1",
+    "HandManipulateEggFull-v1",
+    "HandManipulatePenRotate-v1",
+]
+
+
+def meddle(spec, state, random):
+    """Random actions, which lean towards the object where the gripper has one."""
+    actions = random.uniform(-1, 1, (len(state.observation), spec.action_size))
+    if spec.observation_size == 25:
+        actions[:, :3] = 0.4 * actions[:, :3] + 12 * state.observation[:, 6:9]
+    return actions.clip(-1, 1).astype(np.float32)
+
+
+def run(envs, spec, state, steps):
+    """Every number that the steps return, and the state that they end in."""
+    random, numbers = np.random.default_rng(0), []
+    for _ in range(steps):
+        envs.send(meddle(spec, state, random))
+        step = envs.receive()
+        state = step.start
+        numbers.append(np.column_stack([*step.reached, *state, step.reward, step.truncated]))
+    return np.array(numbers), state
+
+
+@pytest.mark.parametrize("backend", ["direct", "gymnasium"])
+@pytest.mark.parametrize("id", [*FETCH, "FetchPushDense-v4", *HAND])
+def test_steps_match_the_stock_environment_through_contacts_and_resets(id, backend, make):
+    limit = 20 if id.startswith("Fetch") else 6
+    description = describe(id, overrides=TaskOverrides(max_episode_steps=limit))
+    spec, random = description.spec, np.random.default_rng(1)
+    envs = make(description, 2, backend=backend, workers=int(backend == "direct"))
+    stock = gymnasium.make(id, max_episode_steps=limit)
+
+    def assert_same(state, observation):
+        for ours, theirs in zip(state, spec.flatten(observation), strict=True):
+            np.testing.assert_allclose(ours[1], theirs, rtol=2e-7, atol=1e-12)
+
+    state, travel = envs.reset([3, 4]), 0.0
+    assert_same(state, stock.reset(seed=4)[0])
+    for _ in range(2 * limit + 3):
+        actions = meddle(spec, state, random)
+        envs.send(actions)
+        step = envs.receive()
+        observation, reward, terminated, truncated, info = stock.step(actions[1])
+        assert_same(step.reached, observation)
+        assert step.reward[1] == pytest.approx(reward, abs=1e-6)
+        assert (step.terminated[1], step.truncated[1]) == (terminated, truncated)
+        assert step.success[1] == info["is_success"]
+        assert_same(step.start, stock.reset()[0] if truncated else observation)
+        travel += np.abs(step.reached.achieved_goal - state.achieved_goal)[1].sum()
+        state = step.start
+    assert travel > 0.05
+
+
+def test_success_and_reward_are_reported_at_the_goal(described, make):
+    envs = make(described("FetchReach-v4"), 2)
+    state = envs.reset([0, 1])
+    for _ in range(12):
+        towards = 10 * (state.desired_goal - state.achieved_goal) * [[1], [-1]]
+        envs.send(np.column_stack([towards, [0, 0]]))
+        step = envs.receive()
+        state = step.start
+    assert (step.success.tolist(), step.reward.tolist()) == ([1, 0], [0, -1])
+
+
+@pytest.mark.parametrize("id", ["FetchPush-v4", "HandManipulateEggFull-v1"])
+def test_results_do_not_depend_on_the_threads(id, make):
+    description = describe(id, overrides=TaskOverrides(max_episode_steps=8))
+    results = []
+    for threads in (0, 3):
+        envs = make(description, 4, workers=threads)
+        results.append(run(envs, description.spec, envs.reset(range(4)), 10)[0])
+    np.testing.assert_array_equal(*results)
+
+
+@pytest.mark.parametrize("backend", ["direct", "gymnasium"])
+def test_a_seed_repeats_its_episode_on_a_used_hand(backend, described, make):
+    description = described("HandManipulateBlockRotateXYZ-v1")
+    envs = make(description, 1, backend=backend, workers=0)
+    first, second = (run(envs, description.spec, envs.reset([5]), 5)[0] for _ in range(2))
+    np.testing.assert_array_equal(first, second)
+
+
+@pytest.mark.parametrize(
+    ("id", "prune"),
+    [
+        ("FetchPush-v4", False),
+        ("FetchPickAndPlace-v4", False),
+        ("FetchPickAndPlace-v4", True),
+        (HAND[2], False),
+    ],
+)
+def test_a_saved_state_continues_bit_for_bit(id, prune, make):
+    description = describe(id, overrides=TaskOverrides(max_episode_steps=12))
+    first, second = (make(description, 2, prune_contacts=prune) for _ in range(2))
+    _, state = run(first, description.spec, first.reset([0, 1]), 9)
+    second.reset([8, 9])
+    second.load_state_dict(first.state_dict())
+    np.testing.assert_array_equal(*(run(envs, description.spec, state, 8)[0] for envs in (first, second)))
+
+
+def test_a_state_of_other_simulators_is_refused(described, make):
+    description = described("FetchPush-v4")
+    with pytest.raises(InputError, match="saved settings"):
+        make(description, 2).load_state_dict(make(description, 2, prune_contacts=True).state_dict())
+
+
+def test_returned_arrays_are_not_reused(described, make):
+    description = described("FetchPush-v4")
+    envs = make(description, 1)
+    state = envs.reset([0])
+    kept = [part.copy() for part in state]
+    run(envs, description.spec, state, 51)
+    for part, copy in zip(state, kept, strict=True):
+        np.testing.assert_array_equal(part, copy)
+
+
+def test_nan_actions_stop_the_run(described, make):
+    envs = make(described("FetchReach-v4"), 1)
+    envs.reset([0])
+    with pytest.raises(RunError, match="NaN actions"):
+        envs.send(np.full((1, 4), np.nan))
+
+
+@pytest.mark.parametrize("id", FETCH)
+def test_the_pruned_gripper_stays_within_millimetres_of_the_stock_one(id, described, make):
+    description, random = described(id), np.random.default_rng(0)
+    both = [make(description, 3, prune_contacts=prune) for prune in (False, True)]
+    stock, pruned = (envs.reset(range(3)) for envs in both)
+    np.testing.assert_allclose(pruned.observation, stock.observation, atol=2e-4)
+    np.testing.assert_array_equal(pruned.desired_goal, stock.desired_goal)
+    above = stock.observation[:, :3] * [1, 1, 0] + [0, 0, 0.62]
+    gaps = []
+    for _ in range(45):
+        actions = random.uniform(-1, 1, (3, 4))
+        actions[:, :3] += 6 * (above - stock.observation[:, :3])
+        for envs in both:
+            envs.send(actions)
+        stock, pruned = (envs.receive().reached for envs in both)
+        gaps.append(np.linalg.norm(stock.observation[:, :3] - pruned.observation[:, :3], axis=1))
+    assert 0 < np.mean(gaps) < 0.0015
+    assert np.max(gaps) < 0.003
+
+
+def test_actions_that_lift_the_block_in_pruned_physics_lift_it_in_the_stock_one(described, make):
+    both = [make(described("FetchPickAndPlace-v4"), 4, prune_contacts=prune) for prune in (False, True)]
+    stock, pruned = (envs.reset(range(4)) for envs in both)
+    for height, fingers, steps in [(0.06, 1, 10), (0, 1, 6), (0, -1, 4), (0.05, -1, 10)]:
+        for _ in range(steps):
+            actions = np.column_stack(
+                [12 * (pruned.observation[:, 6:9] + [0, 0, height]), np.full(4, fingers)]
+            )
+            for envs in both:
+                envs.send(actions)
+            stock, pruned = (envs.receive().reached for envs in both)
+    assert (stock.achieved_goal[:, 2] > 0.55).all()
+    np.testing.assert_allclose(pruned.achieved_goal, stock.achieved_goal, atol=0.005)
+
+
+@pytest.mark.parametrize("threads", [0, 2])
+def test_an_error_in_a_job_reaches_the_caller_after_all_jobs_ran(threads):
+    work, done = SharedWork(threads), []
+    work.start([lambda: 1 / 0, *[lambda: done.append(1)] * 5])
+    with pytest.raises(ZeroDivisionError):
+        work.finish()
+    work.close()
+    assert len(done) == 5
