@@ -118,8 +118,8 @@ def _random_inputs(policy: Policy, batch: int, random: np.random.Generator) -> d
     for name, entry in named_entries(spec).items():
         shape = (batch, *entry.shape)
         if entry.categories:
-            values = random.integers(entry.categories, size=(batch, len(entry.categories))) + entry.first
-            inputs[name] = values.reshape(shape)
+            levels = random.integers(entry.categories, size=(batch, len(entry.categories))) + entry.first
+            inputs[name] = levels.reshape(shape)
         else:
             known = entry in seen and entry.indices is None
             mean, deviation = statistics[:, seen[entry] : seen[entry] + entry.size] if known else (0, 0.1)

@@ -42,6 +42,6 @@ class GoalMap:
         axes, bounds = self._view
         image = np.ones((CELLS, CELLS, 3))
         for points, ink in ((wanted, WANTED_INK), (chosen, CHOSEN_INK)):
-            counts = np.histogram2d(*points[:, axes].T, CELLS, bounds)[0].T[::-1]
+            counts = np.histogram2d(points[:, axes[0]], points[:, axes[1]], CELLS, bounds)[0].T[::-1]
             image *= 1 - np.sqrt(counts / max(counts.max(), 1))[..., None] * ink
         return image.repeat(PIXELS_PER_CELL, axis=0).repeat(PIXELS_PER_CELL, axis=1)
