@@ -17,7 +17,8 @@ def distance(first: Array, second: Array) -> Array:
 
 def rotation_matrix(quaternion: Array) -> Array:
     """[..., 3, 3] matrices of quaternions [..., 4] of any length. q and -q give the same matrix."""
-    w, x, y, z = np.moveaxis(quaternion / np.linalg.norm(quaternion, axis=-1, keepdims=True), -1, 0)
+    length = np.sqrt(np.einsum("...i,...i->...", quaternion, quaternion))
+    w, x, y, z = (quaternion[..., part] / length for part in range(4))
     rows = [
         [0.5 - y * y - z * z, x * y - w * z, x * z + w * y],
         [x * y + w * z, 0.5 - x * x - z * z, y * z - w * x],
@@ -29,7 +30,7 @@ def rotation_matrix(quaternion: Array) -> Array:
 def euler_angles(matrix: Array) -> Array:
     """[..., 3] angles of rotation matrices [..., 3, 3]. Where b is a right angle, a is 0."""
     cosine = np.hypot(matrix[..., 2, 2], matrix[..., 1, 2])
-    angles = np.empty(matrix.shape[:-1])
+    angles = np.empty(matrix.shape[:-1], matrix.dtype)
     angles[..., 0] = -np.arctan2(matrix[..., 1, 2], matrix[..., 2, 2])
     angles[..., 1] = np.arctan2(matrix[..., 0, 2], cosine)
     angles[..., 2] = -np.arctan2(matrix[..., 0, 1], matrix[..., 0, 0])
