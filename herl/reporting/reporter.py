@@ -33,7 +33,7 @@ class Reporter:
     def show_config(self, text: str, settings: dict[str, Any], step: int) -> None:
         self.board.add_text("config", f"```yaml\n{text}```", step)
         cells = {key: each if isinstance(each, int | float) else str(each) for key, each in settings.items()}
-        self.board._get_file_writer().add_summary(hparams_pb(cells), step)
+        self.board._get_file_writer().add_summary(hparams_pb(cells, self.board.log_dir), step)
 
     def advance(self, steps: int) -> None:
         self.console.advance(steps)
