@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from herl.agents.inputs import Inputs
 from herl.agents.policy import Policy
 from herl.errors import RunError, require
 from herl.extras import require_extra
@@ -112,7 +113,7 @@ def _convert(deployed: Deployed, example: dict[str, Array]) -> bytes:
 def _random_inputs(policy: Policy, batch: int, random: np.random.Generator) -> dict[str, Array]:
     """Observations like those of training, as any others would only be clipped, and an empty memory."""
     spec, network, inputs = policy.spec, policy.network, {}
-    statistics = torch.stack([network.inputs.mean, network.inputs.variance.sqrt()]).numpy()
+    statistics = _observation_statistics(network.inputs)
     starts = np.cumsum([0, *(entry.size for entry in spec.observation_entries)])
     seen = dict(zip(spec.observation_entries, starts, strict=False))
     for name, entry in named_entries(spec).items():
@@ -128,6 +129,14 @@ def _random_inputs(policy: Policy, batch: int, random: np.random.Generator) -> d
     if network.memory_size:
         inputs["memory"] = np.zeros((batch, network.memory_size), np.float32)
     return inputs
+
+
+def _observation_statistics(inputs: Inputs) -> Array:
+    """[2, O] the mean and the deviation of each number that the policy reads, and zeros for the others."""
+    kept = np.delete(np.arange(inputs.observation_size), inputs.details if inputs.drop_details else [])
+    statistics = np.zeros((2, inputs.observation_size))
+    statistics[:, kept] = torch.stack([inputs.mean, inputs.variance.sqrt()])[:, : len(kept)].numpy()
+    return statistics
 
 
 def _difference(policy: Policy, session: Any) -> float:

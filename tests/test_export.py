@@ -44,6 +44,17 @@ def test_onnxruntime_alone_plays_an_episode_as_the_policy_does(train, toy, env, 
     assert herl.__path__[0].encode() not in (run / "policy.onnx").read_bytes()
 
 
+def test_a_push_policy_that_drops_details_and_knows_relay_goals_is_exported(train, toy):
+    settings = [each for each in toy if not each.startswith(("env=", "env.id", "total_steps"))]
+    run = train(
+        *settings, "env=fetch_push", "inputs.drop_details=true", "task.max_episode_steps=5", "total_steps=120"
+    )
+    assert main(["export", str(run)]) == 0
+    observation, _ = gymnasium.make("FetchPush-v4").reset(seed=0)
+    (action,) = onnxruntime.InferenceSession(run / "policy.onnx").run(None, named(observation))
+    assert action[0] == pytest.approx(herl.load_policy(run)(observation), abs=1e-3)
+
+
 def test_an_export_that_acts_differently_is_not_written(train, toy, monkeypatch, capsys):
     run = train(*toy)
     monkeypatch.setattr(export, "_read", lambda entry, values: -values)

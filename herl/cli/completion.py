@@ -35,7 +35,9 @@ _herl() {
     if [[ ${COMPREPLY[0]-} == *= ]]; then compopt -o nospace 2> /dev/null; fi
     return 0
 }
-complete -o default -F _herl herl"""
+complete -o default -F _herl herl
+# zsh has no compopt, and would put a space after KEY=.
+[ -z "${ZSH_VERSION-}" ] || complete -o default -o nospace -F _herl herl"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
