@@ -51,16 +51,21 @@ def find(id: str) -> Registration:
         (other for other in gymnasium.registry.values() if other.id.split("-v")[0] == name.split("-v")[0]),
         key=lambda other: other.version or 0,
     )
-    if name in gymnasium.registry and "MujocoPy" not in str(gymnasium.registry[name].entry_point):
+    if name in gymnasium.registry and _is_current(gymnasium.registry[name]):
         return gymnasium.registry[name]
     if versions:
         raise InputError(f"'{name}' is not a current environment id. Use '{versions[-1].id}'.")
-    current = [key for key, other in gymnasium.registry.items() if "MujocoPy" not in str(other.entry_point)]
+    current = [key for key, other in gymnasium.registry.items() if _is_current(other)]
     nearest = "".join(f" Did you mean '{word}'?" for word in get_close_matches(name, current, n=1))
     raise InputError(
         f"No environment is registered as '{name}'.{nearest} "
         f"For an environment from another package, name the module that registers it: my_module:{name}"
     )
+
+
+def _is_current(registration: Registration) -> bool:
+    """The first kind needs the retired mujoco-py. The second moves its goal before it rewards reaching it."""
+    return not any(mark in str(registration.entry_point) for mark in ("MujocoPy", "ant_maze_v3"))
 
 
 def _import(module: str) -> None:

@@ -38,7 +38,8 @@ def play_near_goals(spec: EnvSpec, env: gymnasium.Env) -> list[Row]:
     """Steps at and around the goal, where random play may never get.
 
     They come from moving the goal to the agent. There are none if the goal cannot be found among the
-    environment's attributes. Each series of steps closes in on the distance at which an episode ends.
+    environment's attributes. Each series repeats one step under different goals, closing in on the distance
+    at which an episode ends.
     """
     rows: list[Row] = []
     rest = np.clip(spec.unscale(np.zeros(spec.action_shape)), -1, 1)
@@ -52,10 +53,11 @@ def play_near_goals(spec: EnvSpec, env: gymnasium.Env) -> list[Row]:
             # The second step shows a goal that moves on once it is reached.
             trial = _episode(spec, env, state._replace(desired_goal=goal), spec.scale(np.array([rest, rest])))
             rows += trial
-            if not trial[0].terminated and share == 0:
+            near, far = (share, far) if trial[0].terminated else (near, min(share, far))
+            # Where no episode ends, one miss is enough to compare with the hit.
+            if far == 0 and share > 0:
                 break
-            near, far = (share, far) if trial[0].terminated else (near, share)
-            share = (near + far) / 2
+            share = (near + far) / 2 or 0.9
     return rows
 
 

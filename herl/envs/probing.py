@@ -188,21 +188,15 @@ class Probe:
         else:
             shortfall = task.shortfall(self.achieved[:count], self.before.desired_goal, extras).round(6)
         omitted = stored - (values[:count] if scores_new_goal else old)
-        hit = shortfall[:count] == 0
-        if is_sparse and hit.any() and not hit.all():
-            require(
-                max(np.ptp(omitted[hit]), np.ptp(omitted[~hit])) > 1e-5 or np.ptp(omitted) < 1e-5,
-                f"Between missing and reaching the goal, the step reward of {self.spec.id} changes by "
-                f"{omitted[hit][0] - omitted[~hit][0]:.3g} more than its compute_reward does, so relabelled "
-                f"rewards would be wrong. Move any bonus or scaling into compute_reward, {OWN_REWARD}.",
-            )
+        # The margin allows for environments that work in float32.
+        margin = 1e-4 * np.ptp(values)
+        self._require_goal_free(omitted, margin, hit=(shortfall[:count] == 0) & is_sparse)
         levels = np.unique(values)
         low, high = f"{levels[0] + 0:.3g}", f"{levels[-1] + 0:.3g}"
         seen = f"{low} or {high}" if len(levels) == 2 else f"seen from {low} to {high}"
         self.findings.append(f"{'sparse' if is_sparse else 'dense'} reward: {seen}")
         bounds = (float(levels[0]), float(levels[-1])) if len(levels) == 2 else None
-        # The margin allows for environments that work in float32.
-        if np.abs(omitted).max() > 1e-4 * np.ptp(values):
+        if np.abs(omitted).max() > margin:
             bounds = None
             self.findings.append(
                 f"step adds {omitted.min() + 0:.3g} to {omitted.max() + 0:.3g} to compute_reward; "
@@ -210,6 +204,21 @@ class Probe:
             )
         given = self.overrides.reward_range
         return replace(task, reward_range=(given[0], given[1]) if given else bounds)
+
+    def _require_goal_free(self, omitted: Array, margin: float, hit: Array) -> None:
+        """Refuse a part of `step`'s reward that differs between repeats of a step, or follows success."""
+        steps = np.concatenate([*self.before[:2], *self.reached[:2]], axis=1)[len(self.played) :]
+        repeats = (steps[:, None] == steps[None]).all(-1)
+        planted = omitted[len(self.played) :]
+        change = np.abs(planted[:, None] - planted[None])[repeats].max(initial=0)
+        if hit.any() and not hit.all() and max(np.ptp(omitted[hit]), np.ptp(omitted[~hit])) <= margin:
+            change = max(change, np.ptp(omitted))
+        require(
+            change <= 10 * margin,
+            f"The step of {self.spec.id} adds a part to compute_reward that changes with the goal, by up to "
+            f"{change:.3g}, so relabelled rewards would be wrong. Move any bonus, shaping or scaling into "
+            f"compute_reward, {OWN_REWARD}.",
+        )
 
     def _ending(self, task: ProbedTask, shortfall: Array, is_sparse: bool) -> tuple[ProbedTask, bool]:
         """Find the rule by which goals end an episode, and whether reaching one does."""

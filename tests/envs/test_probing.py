@@ -210,6 +210,12 @@ class ReadsText(Plane):
         return {"mood": "good"}
 
 
+class HiddenBonus(Dense):
+    def step(self, action):
+        observation, reward, terminated, truncated, info = super().step(action)
+        return observation, reward + 5 * info["is_success"], terminated, truncated, info
+
+
 class OldReset(Plane):
     def reset(self, **arguments):
         return super().reset(**arguments)[0]
@@ -227,10 +233,11 @@ class OldReset(Plane):
         (IgnoresItsGoals, "same reward at the goal as away from it"),
         (ReadsItsLiveGoal, "stateful"),
         (ReadsText, r"info\['mood'\], which herl can store only as a number"),
+        (HiddenBonus, "with the goal, by up to 5,"),
         (OldReset, r"must return \(observation, info\)"),
         (
             lambda: gymnasium.wrappers.TransformReward(Plane(), lambda reward: 10 * reward),
-            "changes by 9 more",
+            "with the goal, by up to 9,",
         ),
     ],
 )
@@ -251,6 +258,7 @@ def test_a_missing_time_limit_is_refused_unless_one_is_given(register):
     [
         ("FetchPush-v1", {}, "Use 'FetchPush-v4'"),
         ("FetchPush-v2", {}, "Use 'FetchPush-v4'"),
+        ("AntMaze_UMaze-v3", {}, "Use 'AntMaze_UMaze-v5'"),
         ("HandReach", {}, "Use 'HandReach-v3'"),
         ("FetchPsuh-v4", {}, "Did you mean 'FetchPush-v4'"),
         ("no_such_package.envs:Task-v0", {}, "there is no module 'no_such_package'"),
