@@ -1,7 +1,7 @@
 """Search for the settings that reach the highest success within a budget.
 
     pip install ".[tune]"
-    python examples/tune_with_optuna.py runs/search --trials 20 env=fetch_reach total_steps=3000
+    python examples/tune_with_optuna.py runs/search --trials 20 env=fetch_push total_steps=30000
 
 The study is kept in the folder. Repeat the command to add trials, or run it several times at once.
 """
