@@ -2,7 +2,7 @@
 
     python experiments/stepping_speed.py
 
-Run it on an idle machine. Every way of stepping gets the same seeds and actions, and all but the pruned ones
+Run it on an idle machine. Every way of stepping gets the same seeds and actions, and all but the reduced ones
 simulate the same contacts. Resets are included. Each figure is the best of several interleaved rounds.
 """
 
@@ -70,7 +70,7 @@ def measure(id, fetch_envs, rounds):
     ways = {"direct_one_core": {"workers": 0}, "direct_two_cores": {"workers": 1}}
     if is_fetch:
         ways |= {
-            name.replace("direct", "pruned"): way | {"prune_contacts": True} for name, way in ways.items()
+            name.replace("direct", "reduced"): way | {"reduced_physics": True} for name, way in ways.items()
         }
     seconds = []
     for _ in range(rounds):

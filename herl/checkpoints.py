@@ -58,6 +58,7 @@ class StopRequest:
     def __init__(self) -> None:
         self.signal: int | None = None
         self._previous: dict[int, Any] = {}
+        self._noted = 0.0
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
@@ -71,9 +72,7 @@ class StopRequest:
             signal.signal(number, handler)
 
     def _note(self, number: int, _: object) -> None:
+        # Launchers such as `timeout` send one request twice, to the process and to its group.
         if self.signal == number == signal.SIGINT and perf_counter() > self._noted + 0.5:
             raise KeyboardInterrupt
-        # Launchers such as `timeout` send one request twice, to the process and to its group.
         self.signal, self._noted = number, perf_counter()
-
-    _noted = 0.0

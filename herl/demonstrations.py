@@ -80,7 +80,7 @@ def fit_to_environment(
         action = spec.unscale(episode.action)
         require(
             (np.abs(action) <= 1.001).all(),
-            f"{name} has actions that are NaN or outside the bounds of {spec.id}. Clip them as the environment does.",
+            f"{name} has actions that are NaN or outside the bounds of {spec.id}. Clip them.",
         )
         missing = set(columns) - set(episode.extras)
         require(

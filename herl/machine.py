@@ -3,6 +3,7 @@
 import math
 import os
 import platform
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -44,7 +45,8 @@ def versions(*more: str) -> dict[str, str]:
     """Python's version, and that of each installed package that bears on a result."""
     found = {"python": platform.python_version()}
     for name in (*PACKAGES, *more):
-        found |= {name: distribution.version for distribution in metadata.distributions(name=name)}
+        with suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
     return found
 
 

@@ -51,7 +51,7 @@ class WithTrainingGoals:
             goals = np.asarray(self.hook(first, self.random))
             require(
                 goals.shape == first.desired_goal.shape and np.isfinite(goals).all(),
-                f"env.training_goals must return finite goals of shape {first.desired_goal.shape}, not {goals.shape}.",
+                f"env.training_goals must return finite goals of shape {first.desired_goal.shape}.",
             )
             self._goals[fresh] = goals
         return state._replace(desired_goal=self._goals.copy())

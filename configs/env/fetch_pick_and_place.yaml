@@ -4,3 +4,11 @@ defaults:
   - _self_
 env:
   id: FetchPickAndPlace-v4
+replay:
+  n_step: 2
+relay:
+  # Only an open gripper around the object comes this close to its centre.
+  tolerance: 0.02
+  future: 0.5
+evaluation:
+  every: 12_000

@@ -5,12 +5,13 @@ defaults:
   - override /goals: jittered
 env:
   id: FetchPush-v4
-  num_envs: 16
-  prune_contacts: true
-total_steps: 200_000
+  num_envs: 48
+  reduced_physics: true
+total_steps: 400_000
 agent:
   hidden: [64, 64, 64]
-  learning_rate: 0.004
+  learning_rate: 0.003
+  action_penalty: 0.5
   tau: 0.15
 inputs:
   goal: relative
@@ -23,7 +24,7 @@ replay:
   relay: true
   symmetries: [left_right, front_back]
 learning:
-  updates_per_step: 0.2
+  updates_per_step: 0.125
 evaluation:
-  every: 4000
+  every: 9600
   episodes: 20

@@ -1,14 +1,17 @@
 # @package _global_
-# Push with nothing that the environment does not tell: no relay, no mirrors, every input and stock physics.
+# Push with no knowledge of the task: no relay, no mirrors and every input.
 defaults:
   - override /env: fetch_push
-env:
-  prune_contacts: false
 total_steps: 1_000_000
+agent:
+  # Without the relay, only vigorous actions find the object.
+  action_penalty: 0.1
 inputs:
   drop_details: false
 replay:
   relay: false
   symmetries: []
+exploration:
+  random_share: 0.3
 evaluation:
-  every: 10_000
+  every: 19_200

@@ -48,6 +48,7 @@ class ActorCritic(ABC):
         policy_delay: Critic updates for each actor update.
         averaging: The share of the actor that is mixed into the deployed policy at each actor update.
             A running average sheds the jitter of single updates. 1 deploys the actor itself.
+        action_penalty: Weight of the mean squared action, which keeps tanh out of saturation.
         clip_targets: Keep bootstrapped values inside `value_range`.
         cloning: Weight of the loss that imitates demonstrations, where the critic prefers their action.
     """
@@ -65,6 +66,7 @@ class ActorCritic(ABC):
     tau: float = 0.05
     policy_delay: int = 2
     averaging: float = 0.01
+    action_penalty: float = 0.0
     clip_targets: bool = True
     cloning: float = 0.0
 
@@ -78,6 +80,7 @@ class ActorCritic(ABC):
         require(self.learning_rate > 0, "agent.learning_rate must be above 0.")
         require(0 < self.tau <= 1, "agent.tau must be above 0 and at most 1.")
         require(0 < self.averaging <= 1, "agent.averaging must be above 0 and at most 1.")
+        require(self.action_penalty >= 0, "agent.action_penalty must be 0 or more.")
         require(self.cloning >= 0, "agent.cloning must be 0 or more.")
         initial = torch.Generator().manual_seed(self.seed)
         outputs = self.action_size * (2 if self.stochastic else 1)
@@ -140,6 +143,10 @@ class ActorCritic(ABC):
         """[critics, B]"""
         return critic(torch.cat([inputs, action], dim=-1)).squeeze(-1)
 
+    def penalty(self, action: Tensor) -> Tensor:
+        """[B]"""
+        return self.action_penalty * (action * action).mean(-1)
+
     def bounded(self, value: Tensor) -> Tensor:
         return value.clamp(*self.value_range) if self.clip_targets and self.value_range else value
 
@@ -161,12 +168,14 @@ class ActorCritic(ABC):
             self.updates += 1
             if self.updates % self.policy_delay == 0:
                 self.update_actor(for_actor or rows, shown)
-                torch._foreach_lerp_(*self._target_pairs, self.tau)
-                # Early on, the average spans the latest tenth of the updates, so it does not lag a quick learner.
-                torch._foreach_lerp_(
-                    *self._deployed_pairs, min(1, max(self.averaging, 10 * self.policy_delay / self.updates))
-                )
+                self._follow()
         return self.metrics, torch.stack(errors).abs().mean(1).reshape(block.reward.shape)
+
+    def _follow(self) -> None:
+        torch._foreach_lerp_(*self._target_pairs, self.tau)
+        # Early on the average spans the latest tenth of the updates, so it does not lag a quick learner.
+        early = min(1, 10 * self.policy_delay / self.updates)
+        torch._foreach_lerp_(*self._deployed_pairs, max(self.averaging, early))
 
     def update_critic(self, rows: Rows, second: Rows | None) -> Tensor:
         """One step of the critics. Returns their errors [critics, B]."""

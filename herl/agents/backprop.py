@@ -1,4 +1,4 @@
-"""An MLP's gradients worked out by hand. For small networks autograd's bookkeeping outweighs the arithmetic."""
+"""An MLP's gradients worked out by hand. In small networks, autograd's bookkeeping is costly."""
 
 import torch
 from torch import Tensor

@@ -5,22 +5,13 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from herl.agents.actor_critic import ActorCritic, Rows
-from herl.errors import require
 
 
 @dataclass(kw_only=True, eq=False)
 class DDPG(ActorCritic):
-    """A deterministic actor that climbs the critic. The actor itself picks the target's next action.
-
-    Attributes:
-        action_penalty: Weight of the mean squared action, which keeps tanh out of saturation.
-    """
+    """A deterministic actor that climbs the critic. The actor itself picks the target's next action."""
 
     action_penalty: float = 0.1
-
-    def __post_init__(self) -> None:
-        require(self.action_penalty >= 0, "agent.action_penalty must be 0 or more.")
-        super().__post_init__()
 
     def next_action(self, inputs: Tensor) -> Tensor:
         return self.actor(inputs).tanh()
@@ -33,4 +24,4 @@ class DDPG(ActorCritic):
     def actor_loss(self, rows: Rows) -> Tensor:
         action = self.actor(rows.inputs).tanh()
         value = self.value(self.critic, rows.inputs, action)
-        return (rows.weight * (self.action_penalty * (action * action).mean(-1) - value)).mean()
+        return (rows.weight * (self.penalty(action) - value)).mean()

@@ -75,7 +75,8 @@ class SAC(ActorCritic):
         if self.learn_temperature:
             wanted = -self.action_size if self.target_entropy is None else self.target_entropy
             self.temperature_optimizer.minimize(self.log_temperature * (entropy - wanted))
-        return (rows.weight * (temperature * log_probability - self.actor_value(rows.inputs, action))).mean()
+        cost = temperature * log_probability + self.penalty(action)
+        return (rows.weight * (cost - self.actor_value(rows.inputs, action))).mean()
 
     def _modules(self) -> nn.ModuleDict:
         modules = super()._modules()

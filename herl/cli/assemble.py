@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -113,7 +114,9 @@ def _environments(
         return cleanup.enter_context(closing(envs))
 
     workers = cores - torch.get_num_threads() if settings["workers"] is None else settings["workers"]
-    envs = make(settings["num_envs"], workers, settings["backend"], prune_contacts=settings["prune_contacts"])
+    envs = make(
+        settings["num_envs"], workers, settings["backend"], reduced_physics=settings["reduced_physics"]
+    )
     if hook := build(settings["training_goals"]):
         require(
             callable(hook) and description.task, "env.training_goals needs a function, and a task with goals."
@@ -133,7 +136,7 @@ def _relay(config: Config, description: Description) -> Relay | None:
     effector = description.structure.effector
     require(
         effector and len(effector) == description.spec.goal_size,
-        f"The relay needs to know where the observation of {description.spec.id} holds an effector's position, "
+        f"The relay needs the place of an effector's position in the observation of {description.spec.id}, "
         "with as many numbers as a goal has. Set task.effector=[INDICES], or replay.relay=false.",
     )
     return Relay(effector, **config["relay"])
@@ -147,7 +150,7 @@ def _agent(
     if settings["achieved_goal"] is None:
         settings["achieved_goal"] = not description.observation_holds_achieved_goal
     hidden = config["agent"].get("hidden", ())
-    products = config["learning"]["batch_size"] * sum(a * b for a, b in zip(hidden, hidden[1:], strict=False))
+    products = config["learning"]["batch_size"] * sum(a * b for a, b in pairwise(hidden))
     torch.set_num_threads(max(1, min(cores // 2, int(products / PRODUCTS_PER_THREAD))))
     agent: ActorCritic = build(
         config["agent"],

@@ -1,6 +1,8 @@
 """Dispatch to a command, and turn a user's mistake into a short message."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -46,6 +48,8 @@ def main(words: Sequence[str] | None = None) -> int:
 
     # NumPy's matrices are small here, and its idle threads would spin on cores that we need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Searching torch's many objects for garbage would delay the exit by half a second.
+    atexit.register(gc.freeze)
     # `python -m herl` finds the user's modules in the current folder, so the script must too.
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.append(here)

@@ -106,6 +106,24 @@ class Composer:
 
     def compose(self, overrides: Sequence[str]) -> Config:
         """The complete config of one run."""
+        try:
+            return self._compose(overrides)
+        except InputError as error:
+            for file in self._headerless(overrides):
+                raise InputError(
+                    f"{error} Perhaps {file} lacks the first line '# @package _global_'."
+                ) from None
+            raise
+
+    def _headerless(self, overrides: Sequence[str]) -> Iterator[Path]:
+        """The user's chosen presets whose keys Hydra puts under their group instead of at the top."""
+        for group, _, option in (override.partition("=") for override in overrides):
+            if self._user_folder and group in ("env", "experiment"):
+                file = self._user_folder / group / f"{option}.yaml"
+                if file.is_file() and b"@package" not in file.read_bytes().replace(b"\0", b""):
+                    yield file
+
+    def _compose(self, overrides: Sequence[str]) -> Config:
         spelt = [self.spell_out(override) for override in overrides]
         with short_errors():
             config = self.hydra.compose_config("config", spelt, RunMode.RUN)

@@ -105,9 +105,8 @@ def _fill(target: Callable[..., Any], values: Config, prefix: str, siblings: Col
     for key, value in values.items():
         if key not in defaults:
             known = [prefix + name for name in (*defaults, *siblings)]
-            raise InputError(
-                f"Unknown config key '{prefix}{key}'. {_elsewhere(str(key)) or suggest(f'{prefix}{key}', known)}"
-            )
+            hint = _elsewhere(str(key)) or suggest(f"{prefix}{key}", known)
+            raise InputError(f"Unknown config key '{prefix}{key}'. {hint}")
         filled[key] = value if _builds_something(value) else _convert(target, key, value, prefix)
     return filled
 

@@ -15,7 +15,7 @@ from herl.run_folder import CONFIG_FILE, read_record
 
 FIXED = (
     *("seed", "task", "inputs", "demonstrations"),
-    *("env.id", "env.kwargs", "env.num_envs", "env.backend", "env.prune_contacts"),
+    *("env.id", "env.kwargs", "env.num_envs", "env.backend", "env.reduced_physics"),
     *("replay.capacity", "replay.relay", "replay.symmetries"),
     *(
         "agent.hidden",
@@ -67,7 +67,7 @@ def resumed_config(composer: Composer, overrides: Sequence[str]) -> Config:
     for key in sorted(old.keys() | new.keys()):
         require(
             old.get(key) == new.get(key) or not any(f"{key}.".startswith(f"{fixed}.") for fixed in FIXED),
-            f"{key} cannot change on resuming: the checkpoint was made with {old.get(key)}, not {new.get(key)}. "
+            f"{key} cannot change on resuming: the run began with {old.get(key)}, not {new.get(key)}. "
             "Leave it out, or start a new run.",
         )
     return after

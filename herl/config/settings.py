@@ -24,7 +24,7 @@ class RunSettings:
     Attributes:
         seed: Every random stream derives from it.
         total_steps: The budget in environment steps, summed over the parallel environments.
-        stop_at_success: Stop once the stock environment confirms this success rate. None: use the whole budget.
+        stop_at_success: Stop once the stock environment confirms this rate. None: use the whole budget.
         run_dir: The output folder. None: a fresh one under `runs/`.
         resume: A run folder to continue.
         device: Where the networks learn. `auto` takes a GPU only for networks large enough to gain from it.
@@ -59,7 +59,7 @@ class EnvSettings:
         num_envs: Parallel copies.
         backend: `direct` steps MuJoCo itself, for Fetch and Hand. `auto` takes it where it can.
         workers: Threads (direct) or processes (gymnasium) that step them; 0 for none. None: by the cores.
-        prune_contacts: Train on faster, slightly inexact physics. Evaluation never uses it.
+        reduced_physics: Train on a faster, slightly inexact model (Fetch only). Evaluation never uses it.
         training_goals: A function (first states, random generator) -> goals for training episodes.
     """
 
@@ -68,7 +68,7 @@ class EnvSettings:
     num_envs: int = 8
     backend: Literal["auto", "direct", "gymnasium"] = "auto"
     workers: int | None = None
-    prune_contacts: bool = False
+    reduced_physics: bool = False
     training_goals: Any = None
 
     def __post_init__(self) -> None:

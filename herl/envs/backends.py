@@ -20,7 +20,7 @@ def make_vector_env(
     *,
     backend: str = "auto",
     workers: int = 1,
-    prune_contacts: bool = False,
+    reduced_physics: bool = False,
 ) -> VectorEnv:
     """Make `num_envs` copies of an environment that step together.
 
@@ -29,7 +29,7 @@ def make_vector_env(
             where the task allows it.
         workers: Background threads for "direct", processes for "gymnasium". With 0, the caller steps inside
             `receive`. Results do not depend on it.
-        prune_contacts: Use faster, approximate physics. Only the direct back end on Fetch tasks has any.
+        reduced_physics: Use faster, approximate physics. Only the direct back end on Fetch tasks has any.
     """
     require(backend in BACKENDS, f"There is no back end '{backend}'. {suggest(backend, BACKENDS)}")
     require(num_envs >= 1, f"num_envs must be at least 1, not {num_envs}.")
@@ -44,7 +44,7 @@ def make_vector_env(
     # Imported here so that other environments do not wait for MuJoCo to load.
     from herl.envs.direct import DirectVectorEnv
 
-    return DirectVectorEnv(description, num_envs, min(workers, num_envs), prune_contacts)
+    return DirectVectorEnv(description, num_envs, min(workers, num_envs), reduced_physics)
 
 
 class GymnasiumVectorEnv:

@@ -16,7 +16,7 @@ from herl.envs.description import Description
 from herl.envs.fetch import FetchRobots
 from herl.envs.hand import HandRobots
 from herl.envs.making import twin
-from herl.envs.pruning import pruned
+from herl.envs.reduced import reduced
 from herl.envs.threads import SharedWork
 from herl.errors import RunError, require
 from herl.types import Array, State, StateDict, Step
@@ -27,11 +27,11 @@ INTEGRATION = mujoco.mjtState.mjSTATE_INTEGRATION
 class DirectVectorEnv:
     """N simulators that share one model. All episodes are equally long, so they end together."""
 
-    def __init__(self, description: Description, num_envs: int, threads: int, prune_contacts: bool) -> None:
+    def __init__(self, description: Description, num_envs: int, threads: int, reduced_physics: bool) -> None:
         template: Any = description.template
         is_fetch = hasattr(template, "block_gripper")
-        if prune_contacts and is_fetch:
-            template = pruned(template)
+        if reduced_physics and is_fetch:
+            template = reduced(template)
         self.num_envs, self._spec = num_envs, description.spec
         self._task: Any = description.task
         self._envs = [twin(template) for _ in range(num_envs)]
@@ -87,7 +87,7 @@ class DirectVectorEnv:
     def load_state_dict(self, state: StateDict) -> None:
         require(
             state["physics"].shape == self.state_dict()["physics"].shape,
-            "The saved simulators differ in number, task or pruning. Resume with the saved settings.",
+            "The saved simulators differ in number, task or physics. Resume with the saved settings.",
         )
         for index, env in enumerate(self._envs):
             mujoco.mj_setState(env.model, env.data, state["physics"][index], INTEGRATION)

@@ -108,7 +108,7 @@ class MovingSampler(_WeightedSampler):
     def __init__(
         self,
         share: float = 0.5,
-        threshold: float = 0.002,
+        threshold: float = 0.005,
         horizon: int = 5,
         travel_share: float = 0.7,
         max_travel: float | None = 0.3,

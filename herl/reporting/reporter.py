@@ -1,6 +1,7 @@
 """Sends each evaluation to every place that shows it."""
 
 import math
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,9 @@ class Reporter:
         self.stopwatch, self.watchdog = stopwatch, watchdog
         self.progress = ProgressFile(folder, first_step)
         resumed = any(folder.glob("events.out.tfevents.*"))
+        # TensorBoard reads a run's files in the order of their names, which begin with the time in seconds.
+        while any(folder.glob(f"events.out.tfevents.{int(time.time())}.*")):
+            time.sleep(0.05)
         self.board = SummaryWriter(str(folder), purge_step=first_step + 1 if resumed else None)
         self.console = Console(first_step, total_steps)
         self.pictures: dict[str, Callable[[SummaryWriter, int], None]] = {}

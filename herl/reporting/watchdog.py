@@ -4,6 +4,22 @@ from collections.abc import Iterator
 
 PATIENCE = 1000
 """Updates before anything is judged."""
+STILL = (
+    "the achieved goal has not moved in any episode, so hindsight has nothing to learn from. "
+    "Check that the environment updates achieved_goal, and that random actions can move it."
+)
+ALL_REWARDED = (
+    "nearly all sampled rows are rewarded, so actions make no difference. The achieved goal moves too "
+    "little for the task's tolerance: try sampler=moving goals=mixed."
+)
+NONE_REWARDED = (
+    "no relabelled row is rewarded. Check with `herl check` that compute_reward rewards an achieved goal "
+    "that equals the desired one."
+)
+IMPOSSIBLE_VALUES = (
+    "the mean Q-value is outside the possible returns [{low:.3g}, {high:.3g}]. Keep agent.clip_targets on, "
+    "and lower agent.learning_rate or agent.tau."
+)
 
 
 class Watchdog:
@@ -16,46 +32,21 @@ class Watchdog:
 
     def inspect(self, updates: int, metrics: dict[str, float]) -> list[str]:
         self._ever_moved |= metrics.get("train/goal_moved_share", 0) > 0
-        signs = dict(self._signs(metrics)) if updates >= PATIENCE else {}
-        fresh = [message for name, message in signs.items() if name not in self._given]
-        self._given |= signs.keys()
+        fresh = [sign for sign in self._signs(metrics) if updates >= PATIENCE and sign not in self._given]
+        self._given.update(fresh)
         return fresh
 
-    def _signs(self, metrics: dict[str, float]) -> Iterator[tuple[str, str]]:
+    def _signs(self, metrics: dict[str, float]) -> Iterator[str]:
         if "train/goal_moved_share" in metrics and not self._ever_moved:
-            yield (
-                "still",
-                (
-                    "the achieved goal has not moved in any episode, so hindsight has nothing to learn from. "
-                    "Check that the environment updates achieved_goal, and that random actions can move it."
-                ),
-            )
-        rewarded = metrics.get("replay/rewarded_share")
-        if self.relabelling and rewarded is not None and metrics.get("eval/success_rate", 0) < 0.5:
+            yield STILL
+        if self.relabelling and metrics.get("eval/success_rate", 0) < 0.5:
+            rewarded = metrics.get("replay/rewarded_share", 0.5)
             if rewarded > 0.98:
-                yield (
-                    "all",
-                    (
-                        f"{rewarded:.0%} of the sampled rows are rewarded, so actions make no difference. The achieved "
-                        "goal moves too little for the task's tolerance: try sampler=moving goals=mixed."
-                    ),
-                )
+                yield ALL_REWARDED
             elif rewarded < 0.001:
-                yield (
-                    "none",
-                    (
-                        "no relabelled row is rewarded. Check with `herl check` that compute_reward rewards an "
-                        "achieved goal that equals the desired one."
-                    ),
-                )
+                yield NONE_REWARDED
         if self.value_range and "value/q" in metrics:
             low, high = self.value_range
             margin = 0.2 * (high - low)
             if not low - margin <= metrics["value/q"] <= high + margin:
-                yield (
-                    "value",
-                    (
-                        f"the mean Q-value is {metrics['value/q']:.3g}, outside the possible returns [{low:.3g}, "
-                        f"{high:.3g}]. Keep agent.clip_targets on, and lower agent.learning_rate or agent.tau."
-                    ),
-                )
+                yield IMPOSSIBLE_VALUES.format(low=low, high=high)

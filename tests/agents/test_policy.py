@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import herl
-from herl.agents import SAC, TD3, TQC, FastDDPG, Inputs, Recurrent
+from herl.agents import SAC, TD3, TQC, FastDDPG, Recurrent
 from herl.agents.policy import Policy
 from herl.errors import InputError
 from herl.spec import Entry, EnvSpec
@@ -67,7 +67,8 @@ def test_a_policy_loads_without_the_training_packages(tmp_path):
     Policy(make_agent(SAC).deployed, SPEC).save(tmp_path / "policy.pt")
     program = (
         "import sys, herl\n"
-        "herl.load_policy(sys.argv[1])({'observation': [0] * 4, 'achieved_goal': [0, 0], 'desired_goal': [1, 1]})\n"
+        "herl.load_policy(sys.argv[1])("
+        "{'observation': [0] * 4, 'achieved_goal': [0, 0], 'desired_goal': [1, 1]})\n"
         "print([name for name in ('mujoco', 'gymnasium', 'hydra', 'omegaconf') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True).strip() == "[]"

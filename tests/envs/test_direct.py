@@ -94,7 +94,7 @@ def test_a_seed_repeats_its_episode_on_a_used_hand(backend, described, make):
 
 
 @pytest.mark.parametrize(
-    ("id", "prune"),
+    ("id", "reduce"),
     [
         ("FetchPush-v4", False),
         ("FetchPickAndPlace-v4", False),
@@ -102,9 +102,9 @@ def test_a_seed_repeats_its_episode_on_a_used_hand(backend, described, make):
         (HAND[2], False),
     ],
 )
-def test_a_saved_state_continues_bit_for_bit(id, prune, make):
+def test_a_saved_state_continues_bit_for_bit(id, reduce, make):
     description = describe(id, overrides=TaskOverrides(max_episode_steps=12))
-    first, second = (make(description, 2, prune_contacts=prune) for _ in range(2))
+    first, second = (make(description, 2, reduced_physics=reduce) for _ in range(2))
     _, state = run(first, description.spec, first.reset([0, 1]), 9)
     second.reset([8, 9])
     second.load_state_dict(first.state_dict())
@@ -114,7 +114,7 @@ def test_a_saved_state_continues_bit_for_bit(id, prune, make):
 def test_a_state_of_other_simulators_is_refused(described, make):
     description = described("FetchPush-v4")
     with pytest.raises(InputError, match="saved settings"):
-        make(description, 2).load_state_dict(make(description, 2, prune_contacts=True).state_dict())
+        make(description, 2).load_state_dict(make(description, 2, reduced_physics=True).state_dict())
 
 
 def test_returned_arrays_are_not_reused(described, make):
@@ -135,12 +135,12 @@ def test_nan_actions_stop_the_run(described, make):
 
 
 @pytest.mark.parametrize("id", FETCH)
-def test_the_pruned_gripper_stays_within_millimetres_of_the_stock_one(id, described, make):
+def test_the_reduced_gripper_stays_within_millimetres_of_the_stock_one(id, described, make):
     description, random = described(id), np.random.default_rng(0)
-    both = [make(description, 3, prune_contacts=prune) for prune in (False, True)]
-    stock, pruned = (envs.reset(range(3)) for envs in both)
-    np.testing.assert_allclose(pruned.observation, stock.observation, atol=2e-4)
-    np.testing.assert_array_equal(pruned.desired_goal, stock.desired_goal)
+    both = [make(description, 3, reduced_physics=reduce) for reduce in (False, True)]
+    stock, reduced = (envs.reset(range(3)) for envs in both)
+    np.testing.assert_allclose(reduced.observation, stock.observation, atol=2e-4)
+    np.testing.assert_array_equal(reduced.desired_goal, stock.desired_goal)
     above = stock.observation[:, :3] * [1, 1, 0] + [0, 0, 0.62]
     gaps = []
     for _ in range(45):
@@ -148,25 +148,25 @@ def test_the_pruned_gripper_stays_within_millimetres_of_the_stock_one(id, descri
         actions[:, :3] += 6 * (above - stock.observation[:, :3])
         for envs in both:
             envs.send(actions)
-        stock, pruned = (envs.receive().reached for envs in both)
-        gaps.append(np.linalg.norm(stock.observation[:, :3] - pruned.observation[:, :3], axis=1))
+        stock, reduced = (envs.receive().reached for envs in both)
+        gaps.append(np.linalg.norm(stock.observation[:, :3] - reduced.observation[:, :3], axis=1))
     assert 0 < np.mean(gaps) < 0.0015
     assert np.max(gaps) < 0.003
 
 
-def test_actions_that_lift_the_block_in_pruned_physics_lift_it_in_the_stock_one(described, make):
-    both = [make(described("FetchPickAndPlace-v4"), 4, prune_contacts=prune) for prune in (False, True)]
-    stock, pruned = (envs.reset(range(4)) for envs in both)
+def test_actions_that_lift_the_block_in_reduced_physics_lift_it_in_the_stock_one(described, make):
+    both = [make(described("FetchPickAndPlace-v4"), 4, reduced_physics=reduce) for reduce in (False, True)]
+    stock, reduced = (envs.reset(range(4)) for envs in both)
     for height, fingers, steps in [(0.06, 1, 10), (0, 1, 6), (0, -1, 4), (0.05, -1, 10)]:
         for _ in range(steps):
             actions = np.column_stack(
-                [12 * (pruned.observation[:, 6:9] + [0, 0, height]), np.full(4, fingers)]
+                [12 * (reduced.observation[:, 6:9] + [0, 0, height]), np.full(4, fingers)]
             )
             for envs in both:
                 envs.send(actions)
-            stock, pruned = (envs.receive().reached for envs in both)
+            stock, reduced = (envs.receive().reached for envs in both)
     assert (stock.achieved_goal[:, 2] > 0.55).all()
-    np.testing.assert_allclose(pruned.achieved_goal, stock.achieved_goal, atol=0.005)
+    np.testing.assert_allclose(reduced.achieved_goal, stock.achieved_goal, atol=0.005)
 
 
 @pytest.mark.parametrize("threads", [0, 2])

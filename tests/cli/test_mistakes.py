@@ -1,0 +1,69 @@
+"""A mistake gets one message and a non-zero status before training, and leaves nothing behind."""
+
+import pytest
+import torch
+
+from herl.cli.main import main
+
+MISTAKES = [
+    ("env=fetch_psuh", "Did you mean 'fetch_push'?"),
+    ("agnet=sac", "Did you mean 'agent'?"),
+    ("total_step=5", "Did you mean 'total_steps'?"),
+    ("agent.hiden=[3]", "Did you mean 'agent.hidden'?"),
+    ("agent.gamma=0.9", "Did you mean 'replay.gamma'?"),
+    ("sac", "KEY=VALUE"),
+    ("seed=1,2", "-m"),
+    ("total_steps=many", "total_steps=many is not valid"),
+    ("total_steps=1.5", "total_steps=1.5 is not valid"),
+    ("total_steps=0", "total_steps must be at least 1"),
+    ("stop_at_success=90", "between 0 and 1"),
+    ("replay.gamma=1.5", "replay.gamma must be"),
+    ("replay.n_step=0", "n_step must be"),
+    ("agent.tau=-1", "agent.tau must be"),
+    ("agent.hidden=64", "list such as"),
+    ("device=tpu", "'auto', 'cpu' or 'cuda'"),
+    ("selector.ratio=3", "selector is off"),
+    ("goals=none goals.original=0", "sum to zero"),
+    ("sampler._target_=nowhere.Sampler", "cannot import 'nowhere.Sampler'"),
+    ("replay.relay=true", "task.effector"),
+    ("replay.symmetries=[left_right]", "no symmetry 'left_right'"),
+    ("replay.capacity=5", "must hold an episode"),
+    ("replay.capacity=1e13", "Lower replay.capacity"),
+    ("agent.cloning=1", "demonstrations.path"),
+    ("demonstrations.path=absent.npz", "no demonstrations file"),
+    ("env.id=null", "needs the environment's id"),
+    ("env.id=FetchPush-v2", "FetchPush-v4"),
+    ("env.id=FetchPuhs-v4", "FetchPush"),
+    ("env.id=absent_package:Task-v0", "absent_package"),
+    ("env.id=CartPole-v1", "iscrete"),
+    ("env.id=Pendulum-v1", "goals=none"),
+    ("env.backend=direct", "Fetch and Hand"),
+    ("resume=absent", "not a run folder"),
+    pytest.param(
+        "device=cuda", "finds no GPU", marks=pytest.mark.skipif(torch.cuda.is_available(), reason="GPU")
+    ),
+]
+
+
+@pytest.mark.parametrize(("mistake", "words"), MISTAKES)
+def test_a_mistake_is_named_before_training(toy, mistake, words, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["train", *toy, *mistake.split()]) == 1
+    message = capsys.readouterr().err
+    assert words in message
+    assert "Traceback" not in message
+    assert len(message.splitlines()) <= 4
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_misspelt_command_gets_a_suggestion(capsys):
+    assert main(["trian"]) == 2
+    assert "Did you mean 'train'?" in capsys.readouterr().err
+
+
+def test_an_existing_run_is_never_overwritten(train, toy, capsys):
+    folder = train(*toy)
+    before = {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+    assert main(["train", *toy, f"run_dir={folder}"]) == 1
+    assert "already holds a run" in capsys.readouterr().err
+    assert {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()} == before

@@ -1,0 +1,56 @@
+import pytest
+
+from herl.config.compose import Composer
+from herl.errors import InputError
+from herl.reporting.progress import read_progress
+
+MINE = """\
+# @package _global_
+defaults:
+  - override /agent: sac
+env:
+  id: Mine-v0
+total_steps: 1e6
+replay:
+  capacity: 2_000_000
+agent:
+  learning_rate: 3e-4
+"""
+
+
+def compose(tmp_path, content, group="env"):
+    (tmp_path / "my configs" / group).mkdir(parents=True)
+    (tmp_path / "my configs" / group / "mine.yaml").write_bytes(content)
+    with Composer(tmp_path / "my configs") as composer:
+        return composer.compose([f"{group}=mine"])
+
+
+@pytest.mark.parametrize("group", ["env", "experiment"])
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+)
+def test_yaml_is_read_as_editors_save_it(tmp_path, group, encoding, newline):
+    config = compose(tmp_path, MINE.replace("\n", newline).encode(encoding), group)
+    assert config["env"]["id"] == "Mine-v0"
+    assert (config["total_steps"], config["replay"]["capacity"]) == (1_000_000, 2_000_000)
+    assert isinstance(config["total_steps"], int)
+    assert (config["agent"]["_target_"], config["agent"]["learning_rate"]) == ("herl.agents.SAC", 0.0003)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("capacity", "capasity", "Did you mean 'replay.capacity'"),
+        ("  id", "\tid", "line 5"),
+        ("# @package _global_\n", "", "@package _global_"),
+    ],
+)
+def test_a_fault_in_a_file_is_named(tmp_path, old, new, words):
+    with pytest.raises(InputError, match=words):
+        compose(tmp_path, MINE.replace(old, new).encode())
+
+
+def test_paths_may_hold_spaces_and_punctuation(train, toy):
+    folder = train(*toy, name="Zoë's runs (old), a=1")
+    train(f"resume={folder}", "total_steps=6e2", name=folder.name)
+    assert read_progress(folder)[-1]["env_steps"] == 600
