@@ -56,7 +56,7 @@ def resident_mebibytes(process: int) -> float:
 def million_steps(runs: Path) -> None:
     folder = runs / "million_steps"
     shutil.rmtree(folder, ignore_errors=True)
-    arguments = ["env=fetch_push", "seed=101", "total_steps=1e6", "evaluation.every=96000", *RARE_EVALUATION]
+    arguments = ["env=fetch_push", "seed=111", "total_steps=1e6", "evaluation.every=96000", *RARE_EVALUATION]
     process = subprocess.Popen(
         [*HERL, "train", *arguments, f"run_dir={folder}"], stdout=subprocess.PIPE, text=True
     )

@@ -52,3 +52,25 @@ def test_a_typed_option_wins_over_each_preset(preset):
         assert config[group] == plain[group]
     assert config["agent"]["_target_"] == "herl.agents.SAC"
     assert (config["agent"]["hidden"], config["replay"]["n_step"]) == ((7,), 5)
+
+
+@pytest.mark.parametrize(
+    ("experiment", "task", "rotation_only"),
+    [
+        ("cher_reach", "FetchReach", False),
+        ("cher_hand_reach", "HandReach", False),
+        ("cher_egg", "EggFull", False),
+        ("cher_block", "BlockRotateXYZ", True),
+        ("cher_pen", "PenRotate", True),
+    ],
+)
+def test_the_papers_experiments_have_their_task_and_a_baseline_one_override_away(
+    experiment, task, rotation_only
+):
+    with Composer() as composer:
+        config, baseline = (
+            composer.compose([f"experiment={experiment}", *more]) for more in ([], ["selector=none"])
+        )
+    assert task in config["env"]["id"]
+    assert (config["selector"]["group_size"], config["selector"]["rotation_only"]) == (64, rotation_only)
+    assert baseline == config | {"selector": None}

@@ -125,6 +125,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(train, toy, monkeypatch, capsys):
     ("change", "words"),
     [
         ("agent.hidden=[8]", "agent.hidden cannot change"),
+        ("total_steps=20", "has 40 steps already"),
         ("seed=4", "seed cannot change"),
         ("agent=sac", "agent"),
     ],

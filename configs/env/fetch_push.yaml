@@ -7,6 +7,7 @@ env:
   id: FetchPush-v4
   num_envs: 48
   reduced_physics: true
+  strictness: 1.33
 total_steps: 400_000
 agent:
   hidden: [64, 64, 64]

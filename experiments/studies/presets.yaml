@@ -1,5 +1,5 @@
 # The presets as a user runs them, one at a time. time_to_success.py runs this beside the peer.
-seeds: [101, 102, 103, 104, 105]
+seeds: [111, 112, 113, 114, 115]
 score_episodes: 200
 variants:
   reach: env=fetch_reach

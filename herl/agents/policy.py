@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from herl.agents.inputs import Inputs
 from herl.agents.networks import MLP
-from herl.errors import InputError, require
+from herl.errors import InputError, RunError, require
 from herl.spec import EnvSpec
 from herl.types import Array, State
 
@@ -107,6 +107,8 @@ class Policy:
 
     def save(self, path: Path) -> None:
         """Write a self-contained file. An older one stays until the new one is whole."""
+        if not all(each.isfinite().all() for each in self.network.parameters()):
+            raise RunError("The actor has diverged to NaN. Lower agent.learning_rate.")
         content = {
             "format": "herl policy",
             "format_version": FORMAT_VERSION,
@@ -138,6 +140,11 @@ def load_policy(path: str | Path) -> Policy:
         content["format_version"] <= FORMAT_VERSION,
         f"{file} has format version {content['format_version']}, from a newer herl. Upgrade herl to load it.",
     )
-    network = PolicyNetwork(Inputs(**content["inputs"]), **content["network"])
-    network.load_state_dict(content["weights"])
-    return Policy(network, EnvSpec.from_dict(content["spec"]))
+    try:
+        # Building a network draws its first weights, which must not shift the caller's random numbers.
+        with torch.random.fork_rng(devices=[]):
+            network = PolicyNetwork(Inputs(**content["inputs"]), **content["network"])
+        network.load_state_dict(content["weights"])
+        return Policy(network, EnvSpec.from_dict(content["spec"]))
+    except (KeyError, TypeError, RuntimeError) as error:
+        raise InputError(damaged) from error

@@ -30,9 +30,10 @@ from herl.reporting.watchdog import Watchdog
 from herl.run_folder import CHECKPOINT_FILE, RunFolder
 from herl.seeds import derive
 from herl.stopwatch import Stopwatch
+from herl.strictness import StricterTask, WithStricterReward
 from herl.trainer import Trainer
 from herl.training_goals import WithTrainingGoals
-from herl.types import Episode, State, VectorEnv
+from herl.types import Episode, GoalTask, State, VectorEnv
 
 PRODUCTS_PER_THREAD = 4e7
 """Multiply-adds in one forward pass that keep one more torch thread usefully busy."""
@@ -88,13 +89,14 @@ def assemble(config: Config, stopwatch: Stopwatch, cleanup: ExitStack) -> Parts:
     relay = _relay(config, description)
     effector = description.structure.effector if relay else ()
     agent = _agent(config, description, effector, gamma, cores)
-    buffer = _buffer(config, description, relay, gamma, agent)
-    shown = _demonstrations(config, description, gamma, agent, buffer)
+    task = _training_task(config, description)
+    buffer = _buffer(config, description, task, relay, gamma, agent)
+    shown = _demonstrations(config, description, task, gamma, agent, buffer)
     learner = Learner(agent, buffer, shown, bool(config["actor_sampler"]), stopwatch, **config["learning"])
     explorer = Explorer(
         agent, effector, config["relay"]["tolerance"], derive(seed, "exploration"), **config["exploration"]
     )
-    envs, quick_envs, stock_envs = _environments(config, description, cores, cleanup)
+    envs, quick_envs, stock_envs = _environments(config, description, task, cores, cleanup)
     policy = Policy(agent.deployed, description.spec)
     evaluator = Evaluator(policy, quick_envs, stock_envs, description.task, seed, **config["evaluation"])
     watchdog = Watchdog(
@@ -104,7 +106,7 @@ def assemble(config: Config, stopwatch: Stopwatch, cleanup: ExitStack) -> Parts:
 
 
 def _environments(
-    config: Config, description: Description, cores: int, cleanup: ExitStack
+    config: Config, description: Description, task: GoalTask | None, cores: int, cleanup: ExitStack
 ) -> tuple[VectorEnv, VectorEnv, VectorEnv]:
     """For training, for periodic evaluations, and stock ones for the last evaluation."""
     settings = config["env"]
@@ -117,17 +119,30 @@ def _environments(
     envs = make(
         settings["num_envs"], workers, settings["backend"], reduced_physics=settings["reduced_physics"]
     )
+    if isinstance(task, StricterTask):
+        envs = WithStricterReward(envs, task)
     if hook := build(settings["training_goals"]):
-        require(
-            callable(hook) and description.task, "env.training_goals needs a function, and a task with goals."
-        )
-        assert description.task
-        envs = WithTrainingGoals(envs, description.task, hook)
+        require(callable(hook) and task, "env.training_goals needs a function, and a task with goals.")
+        assert task
+        envs = WithTrainingGoals(envs, task, hook)
     stock_workers = min(cores, 4) if workers else 0
     stock = make(4, stock_workers, "gymnasium")
     if description.supports_direct and settings["backend"] != "gymnasium":
         return envs, make(min(config["evaluation"]["episodes"], 32), workers, "direct"), stock
     return envs, stock, stock
+
+
+def _training_task(config: Config, description: Description) -> GoalTask | None:
+    task, strictness = description.task, config["env"]["strictness"]
+    if strictness == 1:
+        return task
+    goals = np.eye(description.spec.goal_size)
+    require(
+        task and not description.ends_on_success and np.array_equal(task.embed(goals), goals),
+        "env.strictness needs goals that are positions, and episodes that go on after success. Set it to 1.",
+    )
+    assert task
+    return StricterTask(task, strictness)
 
 
 def _relay(config: Config, description: Description) -> Relay | None:
@@ -187,7 +202,12 @@ def _value_range(description: Description, gamma: float) -> tuple[float, float] 
 
 
 def _buffer(
-    config: Config, description: Description, relay: Relay | None, gamma: float, agent: ActorCritic
+    config: Config,
+    description: Description,
+    task: GoalTask | None,
+    relay: Relay | None,
+    gamma: float,
+    agent: ActorCritic,
 ) -> ReplayBuffer:
     settings, spec, known = config["replay"], description.spec, description.structure.symmetries
     for name in settings["symmetries"]:
@@ -206,7 +226,7 @@ def _buffer(
     _require_room(config, description, agent)
     return ReplayBuffer(
         settings["capacity"],
-        description.task,
+        task,
         gamma=gamma,
         n_step=settings["n_step"],
         relay=relay,
@@ -252,7 +272,12 @@ def _require_room(config: Config, description: Description, agent: ActorCritic) 
 
 
 def _demonstrations(
-    config: Config, description: Description, gamma: float, agent: ActorCritic, buffer: ReplayBuffer
+    config: Config,
+    description: Description,
+    task: GoalTask | None,
+    gamma: float,
+    agent: ActorCritic,
+    buffer: ReplayBuffer,
 ) -> ReplayBuffer | None:
     """Fill the buffer with them. Returns a second one that holds only them, if the agent clones."""
     path, dataset = config["demonstrations"]["path"], config["demonstrations"]["minari"]
@@ -263,7 +288,7 @@ def _demonstrations(
     spec, columns, seed = description.spec, description.columns, derive(config["seed"], "demonstrations")
     shown = ReplayBuffer(
         config["replay"]["capacity"],
-        description.task,
+        task,
         gamma=gamma,
         goals=GoalMixture(original=1),
         sequence=_sequences(agent),
@@ -273,6 +298,8 @@ def _demonstrations(
     if not (config["resume"] and (Path(config["resume"]) / CHECKPOINT_FILE).exists()):
         episodes = load_episodes(path) if path else load_minari(dataset, spec, columns)
         episodes = fit_to_environment(episodes, spec, description.task, columns)
+        if isinstance(task, StricterTask):
+            episodes = list(map(task.rescore, episodes))
         if size := agent.memory_size():
             episodes = [
                 replace(each, extras={**each.extras, "memory": np.zeros((len(each.reward), size))})

@@ -12,7 +12,7 @@ from herl.cli.assemble import assemble
 from herl.config.compose import to_yaml
 from herl.config.naming import as_overrides
 from herl.config.settings import Config
-from herl.errors import RunError
+from herl.errors import RunError, require
 from herl.reporting.console import describe_success
 from herl.reporting.progress import read_progress
 from herl.run_folder import CHECKPOINT_FILE, RunFolder, claim_fresh_path, read_record, require_no_run
@@ -38,6 +38,12 @@ def train(config: Config, started: float) -> float:
             folder = cleanup.enter_context(RunFolder(path))
             require_no_run(path)
         trainer = parts.trainer(folder, cleanup)
+        steps, budget = parts.collector.steps, config["total_steps"]
+        require(
+            steps < budget + config["env"]["num_envs"]
+            and (steps < budget or _was_scored(folder.path, steps)),
+            f"This run has {steps:,} steps already. Give a total_steps above that.",
+        )
         text = to_yaml(config | {"run_dir": str(folder.path), "resume": None})
         folder.write_config(text)
         folder.record(
@@ -47,7 +53,7 @@ def train(config: Config, started: float) -> float:
             versions=machine.versions(),
             hardware=machine.hardware() | {"device": parts.learner.agent.device},
         )
-        trainer.reporter.show_config(text, as_overrides(config), parts.collector.steps)
+        trainer.reporter.show_config(text, as_overrides(config), steps)
         print(f"Training on {config['env']['id']} in {folder.path}", flush=True)
         try:
             status = trainer.run(stop)
@@ -59,6 +65,10 @@ def train(config: Config, started: float) -> float:
     if stop.signal:
         raise SystemExit(128 + stop.signal)
     return success
+
+
+def _was_scored(path: Path, steps: int) -> bool:
+    return steps in [row["env_steps"] for row in read_progress(path)]
 
 
 def _warn_of_changed_versions(path: Path) -> None:

@@ -15,7 +15,15 @@ from herl.run_folder import CONFIG_FILE, read_record
 
 FIXED = (
     *("seed", "task", "inputs", "demonstrations"),
-    *("env.id", "env.kwargs", "env.num_envs", "env.backend", "env.reduced_physics"),
+    *(
+        "env.id",
+        "env.kwargs",
+        "env.num_envs",
+        "env.backend",
+        "env.reduced_physics",
+        "env.strictness",
+        "env.training_goals",
+    ),
     *("replay.capacity", "replay.relay", "replay.symmetries"),
     *(
         "agent.hidden",

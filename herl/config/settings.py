@@ -60,6 +60,7 @@ class EnvSettings:
         backend: `direct` steps MuJoCo itself, for Fetch and Hand. `auto` takes it where it can.
         workers: Threads (direct) or processes (gymnasium) that step them; 0 for none. None: by the cores.
         reduced_physics: Train on a faster, slightly inexact model (Fetch only). Evaluation never uses it.
+        strictness: Reward training as if distances to the goal were so many times as long.
         training_goals: A function (first states, random generator) -> goals for training episodes.
     """
 
@@ -69,10 +70,12 @@ class EnvSettings:
     backend: Literal["auto", "direct", "gymnasium"] = "auto"
     workers: int | None = None
     reduced_physics: bool = False
+    strictness: float = 1.0
     training_goals: Any = None
 
     def __post_init__(self) -> None:
         require(self.id, "env=custom needs the environment's id, such as env.id=my_package.envs:MyTask-v0.")
+        require(1 <= self.strictness <= 10, "env.strictness must be between 1 and 10.")
         require(self.num_envs > 0, "env.num_envs must be at least 1.")
         require(self.workers is None or self.workers >= 0, "env.workers must be 0 or more.")
 

@@ -1,0 +1,14 @@
+# @package _global_
+# As cher_hand_reach, for episodes of 100 steps.
+defaults:
+  - cher_hand_reach
+  - _self_
+  - override /env: hand_egg
+  - override /selector: cher_paper
+total_steps: 10_000_000
+replay:
+  gamma: 0.99
+learning:
+  updates_per_step: 0.01
+evaluation:
+  every: 200_000

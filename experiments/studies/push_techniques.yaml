@@ -1,0 +1,16 @@
+# The Push preset with one replay technique changed.
+common: >-
+  env=fetch_push stop_at_success=0.9 total_steps=115200
+  evaluation.every=9600 evaluation.episodes=10 evaluation.final_episodes=40
+seeds: [201, 202, 203]
+jobs: 2
+variants:
+  the preset: ""
+  replay.n_step=1: replay.n_step=1
+  sampler=uniform: sampler=uniform
+  sampler=prioritized: sampler=prioritized
+  sampler=energy: sampler=energy
+  sampler=episodes: sampler=episodes
+  window=ere: window=ere
+  selector=cher: selector=cher
+  second_goals=task: second_goals=task
