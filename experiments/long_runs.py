@@ -19,7 +19,7 @@ from study import HERL, SCORING_SEED, write_result
 from herl.reporting.progress import read_progress
 from herl.run_folder import CHECKPOINT_FILE
 
-BUDGETS = {"push": 200_000, "pick_and_place": 240_000}
+BUDGETS = {"push": 144_000, "pick_and_place": 216_000}
 RARE_EVALUATION = ("stop_at_success=null", "evaluation.episodes=1", "evaluation.final_episodes=4")
 
 
@@ -56,7 +56,7 @@ def resident_mebibytes(process: int) -> float:
 def million_steps(runs: Path) -> None:
     folder = runs / "million_steps"
     shutil.rmtree(folder, ignore_errors=True)
-    arguments = ["env=fetch_push", "seed=111", "total_steps=1e6", "evaluation.every=96000", *RARE_EVALUATION]
+    arguments = ["env=fetch_push", "seed=121", "total_steps=1e6", "evaluation.every=96000", *RARE_EVALUATION]
     process = subprocess.Popen(
         [*HERL, "train", *arguments, f"run_dir={folder}"], stdout=subprocess.PIPE, text=True
     )

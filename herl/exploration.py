@@ -18,6 +18,8 @@ class Explorer:
         noise: Deviation of the Gaussian noise on a deterministic agent's actions.
         random_share: Chance of a uniformly random action.
         relay_share: Chance that an effector which has not arrived heads for the achieved goal instead.
+        relay_updates: That chance falls to 0 over so many updates. Once the policy finds the object itself,
+            the relay only spoils its episodes.
     """
 
     def __init__(
@@ -29,12 +31,15 @@ class Explorer:
         noise: float = 0.2,
         random_share: float = 0.2,
         relay_share: float = 0.5,
+        relay_updates: int = 20_000,
     ) -> None:
         require(noise >= 0, "exploration.noise must be 0 or more.")
         require(0 <= random_share <= 1, "exploration.random_share must be between 0 and 1.")
         require(0 <= relay_share <= 1, "exploration.relay_share must be between 0 and 1.")
+        require(relay_updates > 0, "exploration.relay_updates must be at least 1.")
         self.agent, self.effector, self.relay_tolerance = agent, list(effector), relay_tolerance
-        self.noise, self.random_share, self.relay_share = noise, random_share, relay_share
+        self.noise, self.random_share = noise, random_share
+        self.relay_share, self.relay_updates = relay_share, relay_updates
         self.random = np.random.default_rng(seed)
 
     def act(self, state: State, memory: Array) -> tuple[Array, Array]:
@@ -42,7 +47,8 @@ class Explorer:
         count, relay = len(memory), None
         if self.effector:
             gap = np.linalg.norm(state.observation[:, self.effector] - state.achieved_goal, axis=-1)
-            relay = (gap > self.relay_tolerance) & (self.random.random(count) < self.relay_share)
+            chance = self.relay_share * (1 - self.agent.updates / self.relay_updates)
+            relay = (gap > self.relay_tolerance) & (self.random.random(count) < chance)
             state = state._replace(
                 desired_goal=np.where(relay[:, None], state.achieved_goal, state.desired_goal)
             )

@@ -10,5 +10,7 @@ relay:
   # Only an open gripper around the object comes this close to its centre.
   tolerance: 0.02
   future: 0.5
+exploration:
+  relay_updates: 15_000
 evaluation:
   every: 12_000

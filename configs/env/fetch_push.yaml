@@ -24,6 +24,8 @@ replay:
   n_step: 3
   relay: true
   symmetries: [left_right, front_back]
+exploration:
+  relay_updates: 5000
 learning:
   updates_per_step: 0.125
 evaluation:

@@ -14,5 +14,5 @@ replay:
 learning:
   warmup_steps: 400
 evaluation:
-  every: 800
+  every: 1600
   episodes: 16

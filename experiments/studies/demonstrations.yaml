@@ -1,5 +1,5 @@
 # PickAndPlace with 50 successful episodes of a trained policy. Record them first:
-#   herl train env=fetch_pick_and_place seed=111 run_dir=runs/teacher
+#   herl train env=fetch_pick_and_place seed=121 run_dir=runs/teacher
 #   herl record runs/teacher -o runs/shown.npz --episodes 50 --successful
 common: >-
   env=fetch_pick_and_place stop_at_success=0.9 total_steps=240000

@@ -1,5 +1,5 @@
 # The presets as a user runs them, one at a time. time_to_success.py runs this beside the peer.
-seeds: [111, 112, 113, 114, 115]
+seeds: [121, 122, 123, 124, 125]
 score_episodes: 200
 variants:
   reach: env=fetch_reach

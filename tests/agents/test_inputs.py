@@ -1,0 +1,38 @@
+import pytest
+import torch
+
+from herl.agents import Inputs
+
+OBSERVATION, ACHIEVED, GOAL = (
+    torch.tensor([1.0, 2.0, 9.0]),
+    torch.tensor([1.0, 3.0]),
+    torch.tensor([4.0, 7.0]),
+)
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"goal": "absolute"}, [1, 2, 9, 4, 7]),
+        ({"goal": "both", "achieved_goal": True}, [1, 2, 9, 1, 3, 4, 7, 3, 4]),
+        ({"goal": "relative", "drop_details": True, "direction_scale": 5}, [1, 2, 3, 4, 0.3, 0.4]),
+    ],
+)
+def test_what_the_networks_see(settings, expected):
+    inputs = Inputs(3, 2, effector=(), details=(2,), **settings)
+    assert inputs.join(OBSERVATION, ACHIEVED, GOAL).tolist() == pytest.approx(expected)
+    assert inputs.size == len(expected)
+
+
+def test_a_relay_goal_has_its_own_slots_and_hides_the_tasks():
+    inputs = Inputs(3, 2, effector=(0, 1), details=(), goal="relative")
+    assert inputs.join(OBSERVATION, ACHIEVED, GOAL)[3:].tolist() == [3, 4, 0, 0, 0]
+    assert inputs.join(OBSERVATION, ACHIEVED, GOAL, torch.tensor(1.0))[3:].tolist() == [0, 0, 3, 5, 1]
+
+
+def test_statistics_are_those_of_all_rows_seen():
+    inputs = Inputs(3, 0, (), (), min_deviation=0.5)
+    for rows in ([[0, 5, 1]], [[4, 5, 1], [0, 5, 1], [4, 5, 1]]):
+        inputs.observe(torch.tensor(rows))
+    seen = inputs(torch.tensor([5.0, 6.0, 100.0]), torch.zeros(0), torch.zeros(0))
+    assert seen.tolist() == pytest.approx([1.5, 2, 5])
