@@ -19,18 +19,27 @@ from study import HERL, SCORING_SEED, write_result
 from herl.reporting.progress import read_progress
 from herl.run_folder import CHECKPOINT_FILE
 
-BUDGETS = {"push": 144_000, "pick_and_place": 216_000}
-RARE_EVALUATION = ("stop_at_success=null", "evaluation.episodes=1", "evaluation.final_episodes=4")
+BUDGETS = {"push": 134_400, "pick_and_place": 216_000}
+RARE_EVALUATION = (
+    "evaluation.every=96000",
+    "cores=1",
+    "stop_at_success=null",
+    "evaluation.episodes=1",
+    "evaluation.final_episodes=4",
+)
 
 
 def continued(source: Path, folder: Path, steps: int) -> float:
     """Success on 200 fresh stock episodes, after a copy of a run has gone on to so many steps."""
+    if (scored := folder / "scored.json").exists():
+        return json.loads(scored.read_text())["success_rate"]
     if not folder.exists():
         shutil.copytree(source, folder)
-    arguments = [f"resume={folder}", f"total_steps={steps}", "cores=1", *RARE_EVALUATION]
+    arguments = [f"resume={folder}", f"total_steps={steps}", *RARE_EVALUATION]
     subprocess.run([*HERL, "train", *arguments], check=True, stdout=subprocess.DEVNULL)
     command = [*HERL, "eval", folder, "--json", "--episodes=200", f"--seed={SCORING_SEED + 1}"]
-    return json.loads(subprocess.check_output(command))["success_rate"]
+    scored.write_bytes(subprocess.check_output(command))
+    return json.loads(scored.read_text())["success_rate"]
 
 
 def more_budget(runs: Path) -> None:
@@ -56,7 +65,7 @@ def resident_mebibytes(process: int) -> float:
 def million_steps(runs: Path) -> None:
     folder = runs / "million_steps"
     shutil.rmtree(folder, ignore_errors=True)
-    arguments = ["env=fetch_push", "seed=121", "total_steps=1e6", "evaluation.every=96000", *RARE_EVALUATION]
+    arguments = ["env=fetch_push", "seed=121", "total_steps=1e6", *RARE_EVALUATION]
     process = subprocess.Popen(
         [*HERL, "train", *arguments, f"run_dir={folder}"], stdout=subprocess.PIPE, text=True
     )

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from herl.agents import ActorCritic
 from herl.errors import RunError, require
+from herl.machine import release_freed_memory
 from herl.replay import ReplayBuffer
 from herl.stopwatch import Stopwatch
 from herl.types import Batch, StateDict
@@ -15,6 +16,8 @@ BLOCK_ROWS = 4096
 STATISTICS_EVERY = 100
 """Updates between two helpings of rows for the input statistics."""
 STATISTICS_ROWS = 1024
+RELEASE_EVERY = 2000
+"""Updates between two releases of freed memory."""
 
 
 class Learner:
@@ -58,6 +61,8 @@ class Learner:
             count = min(int(self._owed), max(1, BLOCK_ROWS // self.batch_size))
             self._learn_block(count)
             self._owed -= count
+            if self.agent.updates % RELEASE_EVERY < count:
+                release_freed_memory()
 
     def _learn_block(self, count: int) -> None:
         agent, buffer, size = self.agent, self.buffer, max(1, self.batch_size // self.agent.rows_per_draw())

@@ -1,5 +1,6 @@
 """What this machine really offers, also inside a container, and what is installed on it."""
 
+import ctypes
 import math
 import os
 import platform
@@ -39,6 +40,15 @@ def free_memory(cgroup: Path = Path("/sys/fs/cgroup")) -> float:
     for file in ("memory.max", "memory/memory.limit_in_bytes"):
         limits += [int(word) for word in _words(cgroup / file) if word.isdigit()]
     return min(limits)
+
+
+def release_freed_memory() -> None:
+    """Hand the heap's holes back to the system.
+
+    glibc rarely reuses those that torch's aligned blocks leave, so a run would grow by about 1 kB a step.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def versions(*more: str) -> dict[str, str]:
