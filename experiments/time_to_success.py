@@ -27,8 +27,11 @@ VARIANTS = {
     "pick_and_place": "FetchPickAndPlace-v4",
     "push_without_knowledge": "FetchPush-v4",
 }
-EQUAL = {"hidden": [64, 64, 64], "batch_size": 256, "updates_per_step": 0.125}
-"""The settings of herl's Push preset that decide the work in a step."""
+EQUAL = {
+    "push_preset": {"hidden": [64, 64, 64], "batch_size": 256, "updates_per_step": 0.125},
+    "defaults": {"hidden": [128, 128, 128], "batch_size": 256, "updates_per_step": 0.5},
+}
+"""The settings that decide the work in a step."""
 
 
 def peer(**request: object) -> dict:
@@ -47,9 +50,11 @@ def peer_speed(steps: int, **request: object) -> dict:
     return {"threads": best, "steps_per_second": round(speed, 2)}
 
 
-def engine_speed(runs: Path) -> dict:
+def engine_speed(folder: Path, equal: dict) -> dict:
     """Plain DDPG + HER on stock physics, so that the recipe plays no part."""
-    other = peer_speed(3000, measure="ddpg_speed", env_id="FetchPush-v4", **EQUAL)
+    other = peer_speed(
+        round(375 / equal["updates_per_step"]), measure="ddpg_speed", env_id="FetchPush-v4", **equal
+    )
     overrides = [
         *("env=custom", "env.id=FetchPush-v4", "env.num_envs=48", "goals=future", "inputs.goal=absolute"),
         *(
@@ -58,14 +63,14 @@ def engine_speed(runs: Path) -> dict:
             "evaluation.episodes=1",
             "evaluation.final_episodes=1",
         ),
-        f"agent.hidden={EQUAL['hidden']}",
-        f"learning.batch_size={EQUAL['batch_size']}",
-        f"learning.updates_per_step={EQUAL['updates_per_step']}",
+        f"agent.hidden={equal['hidden']}",
+        f"learning.batch_size={equal['batch_size']}",
+        f"learning.updates_per_step={equal['updates_per_step']}",
     ]
-    measure(runs / "engine", overrides)
-    first, *_, last = read_progress(runs / "engine")
+    measure(folder, overrides)
+    first, *_, last = read_progress(folder)
     own = (last["env_steps"] - first["env_steps"]) / (last["wall_seconds"] - first["wall_seconds"])
-    return EQUAL | {"peer": other, "herl": round(own), "ratio": round(own / other["steps_per_second"], 1)}
+    return equal | {"peer": other, "herl": round(own), "ratio": round(own / other["steps_per_second"], 1)}
 
 
 def main(runs: Path) -> None:
@@ -74,7 +79,7 @@ def main(runs: Path) -> None:
     for env_id, found in zoo.items():
         found["extrapolated_seconds"] = round(ZOO_STEPS[env_id] / found["steps_per_second"])
     zoo_reach = {1: peer(measure="zoo_reach", seed=1, threads=1)}
-    engine = engine_speed(runs)
+    engine = {name: engine_speed(runs / "engine" / name, equal) for name, equal in EQUAL.items()}
 
     def median(results: dict) -> float:
         return statistics.median(run["seconds"] for run in results.values())
