@@ -12,7 +12,7 @@ from herl.config.settings import STAGES, Config
 
 def as_overrides(config: Config) -> dict[str, Any]:
     """Every value by its dotted key, and each stage's option by the name of its group."""
-    overrides = dict(_leaves(config))
+    overrides = dict(leaves(config))
     for stage in STAGES:
         overrides.pop(f"{stage}.{TARGET}", None)
         overrides[stage] = _option(stage, config.get(stage))
@@ -33,9 +33,9 @@ def _option(stage: str, values: Config | None) -> str:
     return min(differences, key=differences.__getitem__, default=values[TARGET])
 
 
-def _leaves(config: Config, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def leaves(config: Config, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in config.items():
         if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{key}.")
+            yield from leaves(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value

@@ -1,13 +1,13 @@
 """The config of a run that is continued."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig, OmegaConf
 
 from herl.config.compose import Composer, key_of, short_errors, to_plain
+from herl.config.naming import leaves
 from herl.config.resolve import resolve
 from herl.config.settings import STAGES, Config
 from herl.errors import require
@@ -71,7 +71,7 @@ def resumed_config(composer: Composer, overrides: Sequence[str]) -> Config:
         with short_errors():
             OmegaConf.update(config, key, value, force_add=True)
     after = resolve(to_plain(config)) | {"run_dir": str(folder), "resume": str(folder)}
-    old, new = dict(_leaves(before)), dict(_leaves(after))
+    old, new = dict(leaves(before)), dict(leaves(after))
     for key in sorted(old.keys() | new.keys()):
         require(
             old.get(key) == new.get(key) or not any(f"{key}.".startswith(f"{fixed}.") for fixed in FIXED),
@@ -79,11 +79,3 @@ def resumed_config(composer: Composer, overrides: Sequence[str]) -> Config:
             "Leave it out, or start a new run.",
         )
     return after
-
-
-def _leaves(config: Config, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in config.items():
-        if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
