@@ -1,10 +1,11 @@
-# The Push preset with one part of its recipe left out. push_techniques.yaml has the whole preset on the same seeds.
+# The Push preset with one part of its recipe left out.
 common: >-
   env=fetch_push stop_at_success=0.9 total_steps=115200
   evaluation.every=9600 evaluation.episodes=10 evaluation.final_episodes=40
 seeds: [201, 202]
 jobs: 2
 variants:
+  the whole preset: ""
   no relay: replay.relay=false
   no mirrors: replay.symmetries=[]
   every input: inputs.drop_details=false
