@@ -83,6 +83,9 @@ class RunFolder:
             raise InputError(
                 f"Another process is training in {self.path}. Wait for it, or stop it."
             ) from None
+        # A kill during a save leaves a file as large as the checkpoint.
+        for leftover in self.path.glob("checkpoint/.*.tmp"):
+            leftover.unlink()
         return self
 
     def __exit__(self, *_: object) -> None:

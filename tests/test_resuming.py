@@ -167,3 +167,10 @@ def test_a_run_of_format_version_1_still_opens(train, tmp_path):
     )
     train(f"resume={folder}", "total_steps=200")
     assert [(row["env_steps"], row["updates"]) for row in read_progress(folder)] == [(100, 5), (200, 15)]
+
+
+def test_resuming_removes_a_half_written_checkpoint(train, toy):
+    folder = train(*toy, "total_steps=40")
+    (folder / "checkpoint" / ".state.npz.123.tmp").write_bytes(b"PK")
+    train(f"resume={folder}", "total_steps=80")
+    assert [file.name for file in (folder / "checkpoint").iterdir()] == ["state.npz"]
