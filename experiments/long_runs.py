@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 
-from study import HERL, SCORING_SEED, write_result
+from study import HERL, SCORING_SEED, score, write_result
 
 from herl.reporting.progress import read_progress
 from herl.run_folder import CHECKPOINT_FILE
@@ -37,8 +37,7 @@ def continued(source: Path, folder: Path, steps: int) -> float:
         shutil.copytree(source, folder)
     arguments = [f"resume={folder}", f"total_steps={steps}", *RARE_EVALUATION]
     subprocess.run([*HERL, "train", *arguments], check=True, stdout=subprocess.DEVNULL)
-    command = [*HERL, "eval", folder, "--json", "--episodes=200", f"--seed={SCORING_SEED + 1}"]
-    scored.write_bytes(subprocess.check_output(command))
+    scored.write_text(json.dumps(score(folder, 200, SCORING_SEED + 1)))
     return json.loads(scored.read_text())["success_rate"]
 
 

@@ -1,17 +1,20 @@
-"""Train each variant of a study on each seed, and write its result file and table.
+"""Train each variant of a study on each seed, and write its result file, table and curves.
 
     python experiments/study.py experiments/studies/push_techniques.yaml
 
-A study's file has `common` overrides, `variants` (name: overrides) and `seeds`. Optionally `jobs`, the runs
-side by side, and `score_episodes`, fresh stock episodes on which `herl eval` then scores each policy.
-Finished runs are skipped and broken ones resumed. Runs are kept under `runs/studies/`.
+A study's file has `common` overrides, `variants` (name: overrides) and `seeds`. Optionally:
+    jobs            runs side by side
+    score_episodes  fresh stock episodes on which `herl eval` then scores each policy
+    compare         variant: baseline, for ratios of their steps and seconds
+
+Finished runs are skipped and broken ones resumed. The runs, `table.md` and `curves.png` go into
+`runs/studies/NAME/`, and the figures into `experiments/results/NAME.json`.
 """
 
 import argparse
 import json
 import os
 import shlex
-import statistics
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -19,8 +22,11 @@ from pathlib import Path
 from time import perf_counter
 
 import yaml
+from tables import ratio_table, table
 
 from herl import machine
+from herl.comparison import curves
+from herl.comparison.runs import read_run
 from herl.reporting.progress import read_progress
 from herl.run_folder import RECORD_FILE, read_record
 
@@ -53,12 +59,15 @@ def measure(folder: Path, overrides: list[str], score_episodes: int = 0) -> dict
         "peak_mebibytes": usage.ru_maxrss // 1024,
     }
     if score_episodes:
-        command = [*HERL, "eval", folder, "--json", f"--episodes={score_episodes}", f"--seed={SCORING_SEED}"]
-        command += [f"--workers={machine.available_cores()}"]
-        result["scored_success"] = json.loads(subprocess.check_output(command))["success_rate"]
+        result["scored_success"] = score(folder, score_episodes)["success_rate"]
     summary.write_text(json.dumps({"overrides": overrides, "result": result}))
     print(folder, result, flush=True)
     return result
+
+
+def score(folder: Path, episodes: int, seed: int = SCORING_SEED) -> dict:
+    command = [*HERL, "eval", folder, "--json", f"--episodes={episodes}", f"--seed={seed}"]
+    return json.loads(subprocess.check_output([*command, f"--workers={machine.available_cores()}"]))
 
 
 def write_result(name: str, result: dict, *packages: str) -> None:
@@ -76,35 +85,13 @@ def _dumps(value: object, indent: str = "") -> str:
     return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
 
 
-def table(variants: dict[str, dict[int, dict]]) -> str:
-    """Markdown. A run that spent its budget is marked with >, and counts with that budget."""
-
-    def cell(runs: list[dict], key: str, unit: float, form: str, bound: bool = True) -> str:
-        def mark(solved: bool) -> str:
-            return ">" if bound and not solved else ""
-
-        each = ", ".join(f"{mark(run['solved'])}{run[key] / unit:{form}}" for run in runs)
-        middle = statistics.median(run[key] for run in runs) / unit
-        most_solved = 2 * sum(run["solved"] for run in runs) > len(runs)
-        return f"**{mark(most_solved)}{middle:{form}}** ({each})" if len(runs) > 1 else each
-
-    lines = ["| Variant | Thousand steps | Seconds | Success |", "|---|---|---|---|"]
-    for name, by_seed in variants.items():
-        runs = list(by_seed.values())
-        success = "scored_success" if "scored_success" in runs[0] else "last_success"
-        cells = (
-            cell(runs, "env_steps", 1000, ".0f"),
-            cell(runs, "seconds", 1, ".0f"),
-            cell(runs, success, 1, ".2f", bound=False),
-        )
-        lines.append(f"| {name} | {' | '.join(cells)} |")
-    return "\n".join(lines)
-
-
 def run_study(file: Path, runs: Path) -> dict:
     study = yaml.safe_load(file.read_text())
     jobs = study.get("jobs", 1)
     shared = [f"cores={max(1, machine.available_cores() // jobs)}"] if jobs > 1 else []
+
+    def folder(name: str, seed: int) -> Path:
+        return runs / file.stem / "".join(each if each.isalnum() else "_" for each in name) / str(seed)
 
     def run(job: tuple[str, int]) -> dict:
         name, seed = job
@@ -113,14 +100,20 @@ def run_study(file: Path, runs: Path) -> dict:
             *shared,
             f"seed={seed}",
         ]
-        folder = runs / file.stem / "".join(each if each.isalnum() else "_" for each in name) / str(seed)
-        return measure(folder, overrides, study.get("score_episodes", 0))
+        return measure(folder(name, seed), overrides, study.get("score_episodes", 0))
 
     wanted = [(name, seed) for seed in study["seeds"] for name in study["variants"]]
     with ThreadPoolExecutor(jobs) as pool:
         results = dict(zip(wanted, pool.map(run, wanted), strict=True))
     variants = {name: {seed: results[name, seed] for seed in study["seeds"]} for name in study["variants"]}
-    print(table(variants))
+    text = table(variants) + (f"\n\n{ratio_table(variants, study['compare'])}" if "compare" in study else "")
+    (runs / file.stem / "table.md").write_text(text + "\n")
+    print(text)
+    groups: dict[tuple[str, str], list] = {}
+    for name, seed in wanted:
+        environment = read_record(folder(name, seed))["env_id"]
+        groups.setdefault((environment, name), []).append(read_run(folder(name, seed), {}))
+    curves.draw(groups, "env_steps", "eval_success", runs / file.stem / "curves.png")
     return variants
 
 

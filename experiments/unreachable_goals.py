@@ -16,8 +16,8 @@ import numpy as np
 import torch
 from study import write_result
 
+from herl.assembly import assemble
 from herl.checkpoints import StopRequest
-from herl.cli.assemble import assemble
 from herl.config.compose import Composer
 from herl.reporting.progress import read_progress
 from herl.run_folder import RunFolder
@@ -30,7 +30,13 @@ VARIANTS = {
 }
 COMMON = [
     *("env=custom", "env.id=TwoRooms-v0", "cores=1", "agent.hidden=[64,64]"),
-    *("total_steps=6000", "evaluation.every=6000", "stop_at_success=null"),
+    *(
+        "total_steps=20000",
+        "evaluation.every=20000",
+        "learning.updates_per_step=0.25",
+        "agent.tau=0.2",
+        "stop_at_success=null",
+    ),
 ]
 SEEDS = (1, 2, 3)
 

@@ -13,7 +13,7 @@ from time import perf_counter
 
 from study import write_result
 
-from herl.cli.assemble import assemble
+from herl.assembly import assemble
 from herl.config.compose import Composer
 from herl.stopwatch import Stopwatch
 

@@ -1,22 +1,56 @@
 """Running the environments and storing what happens."""
 
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
+from herl.checkpoints import Stateful
 from herl.exploration import Explorer
-from herl.replay import ReplayBuffer
 from herl.seeds import episode_seeds
-from herl.types import State, StateDict, VectorEnv
+from herl.types import Array, State, StateDict, Step, VectorEnv
+
+Outcome = tuple[float, float, float]
+"""An episode's success, its return, and whether its achieved goal moved."""
+
+
+class Collecting(Stateful, Protocol):
+    """Adds `stride` environment steps to the buffer between `begin_step` and `finish_step`."""
+
+    steps: int
+    stride: int
+
+    def begin_step(self) -> None: ...
+
+    def finish_step(self) -> None: ...
+
+    def metrics(self) -> dict[str, float]:
+        """Means over the episodes that ended since the last call."""
+
+
+class Sink(Protocol):
+    """The part of a `ReplayBuffer` that takes steps."""
+
+    def add_vector_step(self, state: State, action: Array, step: Step) -> None: ...
+
+    def close_open_episodes(self) -> None: ...
+
+
+def summarize(outcomes: list[Outcome]) -> dict[str, float]:
+    """Their means. The list is emptied."""
+    names = ("train/success_rate", "train/return", "train/goal_moved_share")
+    means = dict(zip(names, np.mean(outcomes, axis=0), strict=True)) if outcomes else {}
+    outcomes.clear()
+    return means
 
 
 class Collector:
-    """Steps all environments once between `begin_step` and `finish_step`."""
+    """Collects with environments of its own, one step of each at a time."""
 
-    def __init__(self, envs: VectorEnv, explorer: Explorer, buffer: ReplayBuffer, seed: int) -> None:
+    def __init__(self, envs: VectorEnv, explorer: Explorer, buffer: Sink, seed: int) -> None:
         self.envs, self.explorer, self.buffer, self.seed = envs, explorer, buffer, seed
-        self.steps = 0
-        self._finished: list[tuple[float, float, float]] = []
+        self.steps, self.stride = 0, envs.num_envs
+        self.outcomes: list[Outcome] = []
         self._begin_episodes()
 
     def _begin_episodes(self) -> None:
@@ -28,7 +62,7 @@ class Collector:
 
     def begin_step(self) -> None:
         self._action, self._next_memory = self.explorer.act(self.state, self.memory)
-        self.envs.send(self._action)
+        self.envs.send(self.explorer.agent.command(self.state.observation, self._action))
 
     def finish_step(self) -> None:
         step = self.envs.receive()
@@ -37,7 +71,7 @@ class Collector:
         self.buffer.add_vector_step(self.state, self._action, step)
         self.travel += np.abs(step.reached.achieved_goal - self.state.achieved_goal).sum(-1)
         self.state, self.memory = step.start, self._next_memory
-        self.steps += self.envs.num_envs
+        self.steps += self.stride
         self.returns += step.reward
         ended = step.terminated | step.truncated
         if ended.any():
@@ -46,16 +80,11 @@ class Collector:
             moved = (
                 self.travel > 0.01 * left if step.reached.achieved_goal.size else np.full(len(left), np.nan)
             )
-            self._finished += zip(step.success[ended], self.returns[ended], moved[ended], strict=True)
+            self.outcomes += zip(step.success[ended], self.returns[ended], moved[ended], strict=True)
             self.returns[ended] = self.travel[ended] = self.memory[ended] = 0
 
     def metrics(self) -> dict[str, float]:
-        """Means over the episodes that ended since the last call."""
-        finished, self._finished = self._finished, []
-        if not finished:
-            return {}
-        names = ("train/success_rate", "train/return", "train/goal_moved_share")
-        return dict(zip(names, np.mean(finished, axis=0), strict=True))
+        return summarize(self.outcomes)
 
     def state_dict(self) -> StateDict:
         return {

@@ -133,8 +133,7 @@ def _random_inputs(policy: Policy, batch: int, random: np.random.Generator) -> d
 
 def _observation_statistics(inputs: Inputs) -> Array:
     """[2, O] the mean and the deviation of each number that the policy reads, and zeros for the others."""
-    kept = np.delete(np.arange(inputs.observation_size), inputs.details if inputs.drop_details else [])
-    statistics = np.zeros((2, inputs.observation_size))
+    statistics, kept = np.zeros((2, inputs.observation_size)), inputs.kept
     statistics[:, kept] = torch.stack([inputs.mean, inputs.variance.sqrt()])[:, : len(kept)].numpy()
     return statistics
 

@@ -6,13 +6,21 @@ then miss by a hair. Training inside a margin removes those failures.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol, runtime_checkable
 
 from herl.types import Array, Episode, Extras, GoalTask, State, StateDict, Step, VectorEnv
 
 
+@runtime_checkable
+class Tolerant(Protocol):
+    """A task whose goals are not mere positions, and which therefore tightens its tolerances itself."""
+
+    def tightened(self, strictness: float) -> GoalTask: ...
+
+
 @dataclass(frozen=True)
 class StricterTask:
-    """Rewards as if the achieved goal were `strictness` times as far away. Goals must be positions."""
+    """Rewards as if the achieved goal were `strictness` times as far away."""
 
     task: GoalTask
     strictness: float
@@ -22,6 +30,8 @@ class StricterTask:
         return self.task.reward_range
 
     def reward(self, achieved: Array, goal: Array, extras: Extras) -> Array:
+        if isinstance(self.task, Tolerant):
+            return self.task.tightened(self.strictness).reward(achieved, goal, extras)
         return self.task.reward(goal + self.strictness * (achieved - goal), goal, extras)
 
     def change(self, achieved: Array, goal: Array, extras: Extras) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
@@ -52,6 +53,32 @@ class Symmetry:
 
 
 @dataclass(frozen=True)
+class Body:
+    """A rigid body whose pose is the goal: three numbers of position, then a quaternion (w, x, y, z)."""
+
+    orientation: tuple[int, ...] = ()
+    """Where the observation repeats the quaternion, if it does."""
+    spin: tuple[int, ...] = ()
+    """Where the observation holds the angular velocity in the body's own frame, if it does."""
+    shape: Literal["any", "cube", "round"] = "any"
+    """Which orientations are alike to the touch. A `round` body turns or flips freely about its z axis."""
+    ignore_position: bool = False
+    ignore_spin: bool = False
+    """Whether the goal is only the direction of the body's z axis."""
+
+
+@dataclass(frozen=True)
+class Servos:
+    """Actions that are targets for joints whose positions are observed. One entry for each action number."""
+
+    joints: tuple[int, ...]
+    """Where the observation holds the joint's position."""
+    low: tuple[float, ...]
+    """The position that the least action aims for."""
+    high: tuple[float, ...]
+
+
+@dataclass(frozen=True)
 class TaskStructure:
     """Optional knowledge of a task."""
 
@@ -61,3 +88,7 @@ class TaskStructure:
     """Reflections by name."""
     details: tuple[int, ...] = ()
     """Entries of the observation that a policy can do without, and learns sooner without."""
+    body: Body | None = None
+    """Given if goals are poses."""
+    servos: Servos | None = None
+    """Given if actions are joint targets."""

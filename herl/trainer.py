@@ -5,7 +5,7 @@ from typing import Literal
 
 from herl.agents.policy import POLICY_FILE
 from herl.checkpoints import Checkpoints, StopRequest
-from herl.collection import Collector
+from herl.collection import Collecting
 from herl.evaluation import Evaluator, Score
 from herl.learning import Learner
 from herl.reporting import Reporter
@@ -18,7 +18,7 @@ Status = Literal["running", "solved", "finished", "interrupted"]
 class Trainer:
     """Runs finished parts until the task is solved, the budget is spent or a signal asks it to stop."""
 
-    collector: Collector
+    collector: Collecting
     learner: Learner
     evaluator: Evaluator
     checkpoints: Checkpoints
@@ -35,7 +35,7 @@ class Trainer:
             with self.stopwatch("acting"):
                 collector.begin_step()
             # The simulators run meanwhile. Updates never see the step under way, so timing changes nothing.
-            self.learner.learn(before, collector.envs.num_envs)
+            self.learner.learn(before, collector.stride)
             with self.stopwatch("collecting"):
                 collector.finish_step()
             self.reporter.advance(collector.steps)

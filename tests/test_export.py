@@ -44,13 +44,12 @@ def test_onnxruntime_alone_plays_an_episode_as_the_policy_does(train, toy, env, 
     assert herl.__path__[0].encode() not in (run / "policy.onnx").read_bytes()
 
 
-def test_a_push_policy_that_drops_details_and_knows_relay_goals_is_exported(train, toy):
+@pytest.mark.parametrize("preset", ["fetch_push", "hand_block", "hand_pen"])
+def test_a_presets_goal_preprocessing_and_relative_actions_are_exported(train, toy, preset):
     settings = [each for each in toy if not each.startswith(("env=", "env.id", "total_steps"))]
-    run = train(
-        *settings, "env=fetch_push", "inputs.drop_details=true", "task.max_episode_steps=5", "total_steps=120"
-    )
+    run = train(*settings, f"env={preset}", "task.max_episode_steps=5", "total_steps=120")
     assert main(["export", str(run)]) == 0
-    observation, _ = gymnasium.make("FetchPush-v4").reset(seed=0)
+    observation, _ = gymnasium.make(herl.load_policy(run).spec.id).reset(seed=0)
     (action,) = onnxruntime.InferenceSession(run / "policy.onnx").run(None, named(observation))
     assert action[0] == pytest.approx(herl.load_policy(run)(observation), abs=1e-3)
 

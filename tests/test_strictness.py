@@ -1,6 +1,7 @@
 import numpy as np
 
 from herl.envs import describe, make_vector_env
+from herl.envs.tasks import PoseTask
 from herl.strictness import StricterTask, WithStricterReward
 
 
@@ -16,3 +17,21 @@ def test_the_edge_of_the_tolerance_earns_nothing_in_training_and_still_counts_as
         state = step.start
     assert step.reward.tolist() == [0, -1, -1]
     assert step.success.tolist() == [1, 1, 0]
+
+
+def turned(angles, shifts=0):
+    """Poses that are turned about x and shifted along it."""
+    poses = np.zeros((len(angles), 7))
+    poses[:, 0], poses[:, 3], poses[:, 4] = shifts, np.cos(np.array(angles) / 2), np.sin(np.array(angles) / 2)
+    return poses
+
+
+def test_a_pose_is_tightened_in_its_angle_and_its_position():
+    stricter = StricterTask(PoseTask(0.01, 0.1), 2)
+    achieved = turned([0.04, 0.06, 0.04, 2 * np.pi], [0.004, 0.004, 0.006, 0])
+    assert stricter.reward(achieved, turned([0] * 4), {}).tolist() == [0, -1, -1, -1]
+
+
+def test_a_pen_reaches_its_own_pose_in_training_whatever_the_sign():
+    pen, pose = PoseTask(0.05, 0.1, ignore_position=True, ignore_spin=True), -turned([0.5])
+    assert (pen.reward(pose, pose, {}), StricterTask(pen, 1.2).reward(pose, pose, {})) == (-1, 0)

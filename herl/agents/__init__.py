@@ -1,5 +1,6 @@
 """Learning algorithms. They know no buffer, environment, logger or config."""
 
+from herl.agents.actions import Actions
 from herl.agents.actor_critic import ActorCritic, Rows
 from herl.agents.ddpg import DDPG
 from herl.agents.fast_ddpg import FastDDPG
@@ -9,4 +10,4 @@ from herl.agents.sac import SAC
 from herl.agents.td3 import TD3
 from herl.agents.tqc import TQC
 
-__all__ = ["DDPG", "SAC", "TD3", "TQC", "ActorCritic", "FastDDPG", "Inputs", "Recurrent", "Rows"]
+__all__ = ["DDPG", "SAC", "TD3", "TQC", "Actions", "ActorCritic", "FastDDPG", "Inputs", "Recurrent", "Rows"]

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import repeat
 from typing import ClassVar, NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from herl.agents.actions import Actions
 from herl.agents.inputs import Inputs
 from herl.agents.networks import MLP
 from herl.agents.optimizer import Adam
@@ -58,6 +59,7 @@ class ActorCritic(ABC):
     value_range: tuple[float, float] | None
     seed: int
     device: str
+    actions: Actions = field(default_factory=lambda: Actions(None))
 
     hidden: tuple[int, ...] = (128, 128, 128)
     layer_norm: bool = True
@@ -85,7 +87,14 @@ class ActorCritic(ABC):
         initial = torch.Generator().manual_seed(self.seed)
         outputs = self.action_size * (2 if self.stochastic else 1)
         self.policy = PolicyNetwork(
-            self.inputs, self.action_size, outputs, self.hidden, self.layer_norm, self.memory_size(), initial
+            self.inputs,
+            self.actions,
+            self.action_size,
+            outputs,
+            self.hidden,
+            self.layer_norm,
+            self.memory_size(),
+            initial,
         ).to(self.device)
         self.actor = self.policy.actor
         self.deployed = deepcopy(self.policy, {id(self.inputs): self.inputs}).requires_grad_(False)
@@ -213,6 +222,14 @@ class ActorCritic(ABC):
             self.inputs(*self._tensors(state, relay)), self._tensor(memory)
         )
         return self.explore(inputs).cpu().numpy(), next_memory.cpu().numpy()
+
+    def command(self, observation: Array, choice: Array) -> Array:
+        """[..., A] what the environment is told for these choices. The agent learns in terms of choices."""
+        return self.actions(self._tensor(observation), self._tensor(choice)).cpu().numpy()
+
+    def choice(self, observation: Array, action: Array) -> Array:
+        """The inverse of `command`."""
+        return self.actions.choice(self._tensor(observation), self._tensor(action)).cpu().numpy()
 
     def explore(self, inputs: Tensor) -> Tensor:
         return self.actor(inputs).tanh()

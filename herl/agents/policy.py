@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from herl.agents.actions import Actions
 from herl.agents.inputs import Inputs
 from herl.agents.networks import MLP
 from herl.errors import InputError, RunError, require
@@ -27,6 +28,7 @@ class PolicyNetwork(nn.Module):
     def __init__(
         self,
         inputs: Inputs,
+        actions: Actions,
         action_size: int,
         outputs: int,
         hidden: Sequence[int],
@@ -35,7 +37,8 @@ class PolicyNetwork(nn.Module):
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__()
-        self.inputs, self.action_size, self.memory_size = inputs, action_size, memory_size
+        self.inputs, self.actions = inputs, actions
+        self.action_size, self.memory_size = action_size, memory_size
         self.arguments = {
             "action_size": action_size,
             "outputs": outputs,
@@ -68,7 +71,7 @@ class PolicyNetwork(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """The deterministic actions [B, A] in [-1, 1], and the next memory."""
         inputs, memory = self.remember(self.inputs(observation, achieved_goal, desired_goal), memory)
-        return self.actor(inputs)[:, : self.action_size].tanh(), memory
+        return self.actions(observation, self.actor(inputs)[:, : self.action_size].tanh()), memory
 
 
 class Policy:
@@ -114,6 +117,7 @@ class Policy:
             "format_version": FORMAT_VERSION,
             "spec": self.spec.to_dict(),
             "inputs": self.network.inputs.arguments(),
+            "actions": self.network.actions.arguments,
             "network": self.network.arguments,
             "weights": {name: value.cpu() for name, value in self.network.state_dict().items()},
         }
@@ -143,7 +147,10 @@ def load_policy(path: str | Path) -> Policy:
     try:
         # Building a network draws its first weights, which must not shift the caller's random numbers.
         with torch.random.fork_rng(devices=[]):
-            network = PolicyNetwork(Inputs(**content["inputs"]), **content["network"])
+            inputs = Inputs(**{"body": None} | content["inputs"])
+            network = PolicyNetwork(
+                inputs, Actions(**content.get("actions", {"servos": None})), **content["network"]
+            )
         network.load_state_dict(content["weights"])
         return Policy(network, EnvSpec.from_dict(content["spec"]))
     except (KeyError, TypeError, RuntimeError) as error:

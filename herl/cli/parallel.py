@@ -1,47 +1,67 @@
 """Several runs at a time, each in a process of its own."""
 
-import subprocess
-import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from herl.checkpoints import StopRequest
 from herl.errors import RunError
+from herl.run_folder import RECORD_FILE
 
-LOG_FILE = "output.log"
+
+@dataclass(frozen=True)
+class Job:
+    folder: Path
+    settings: list[str]
+    cores: int
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "output.log"
+
+    def command(self) -> list[str]:
+        """The words after `herl` that begin the run, or continue it if it has begun."""
+        begun = (self.folder / RECORD_FILE).exists()
+        words = [f"resume={self.folder}"] if begun else [*self.settings, f"run_dir={self.folder}"]
+        return ["train", *words, f"cores={self.cores}"]
 
 
-def train_in_parallel(commands: Mapping[Path, Sequence[str]], at_once: int) -> None:
-    """Run `herl train` with each folder's arguments. A failure stops no other run, and a signal stops all."""
-    waiting, failures = list(commands), []
-    running: dict[Path, subprocess.Popen] = {}
-    asked: set[Path] = set()
+class Launched(Protocol):
+    def poll(self) -> int | None:
+        """The exit status, or None while it runs."""
+
+    def terminate(self) -> None:
+        """Ask it to save and stop."""
+
+
+def run_jobs(jobs: Sequence[Job], launch: Callable[[Job], Launched], at_once: int) -> None:
+    """A failure stops no other job, and a signal stops all."""
+    waiting, failures = list(jobs), []
+    running: list[tuple[Job, Launched]] = []
+    asked = False
     with StopRequest() as stop:
         while running or (waiting and not stop.signal):
             if waiting and len(running) < at_once and not stop.signal:
-                folder = waiting.pop(0)
-                running[folder] = _start(folder, commands[folder])
+                job = waiting.pop(0)
+                job.folder.mkdir(parents=True, exist_ok=True)
+                job.log.touch()
+                running.append((job, launch(job)))
+                print(f"{job.folder} was launched, and writes to {job.log.name} there", flush=True)
             time.sleep(0.1)
-            for folder, process in list(running.items()):
-                if process.poll() is not None:
-                    del running[folder]
-                    outcome = "stopped" if stop.signal else "failed" if process.returncode else "ended"
-                    print(f"{folder} {outcome}", flush=True)
-                    failures += [folder / LOG_FILE] * (outcome == "failed")
-                elif stop.signal and folder not in asked:
-                    asked.add(folder)
-                    process.terminate()
+            if stop.signal and not asked:
+                asked = True
+                for _, launched in running:
+                    launched.terminate()
+            for job, launched in list(running):
+                if (status := launched.poll()) is not None:
+                    running.remove((job, launched))
+                    outcome = "stopped" if stop.signal else "failed" if status else "ended"
+                    print(f"{job.folder} {outcome}", flush=True)
+                    failures += [job.log] * (outcome == "failed")
     if stop.signal:
         raise SystemExit(128 + stop.signal)
     if failures:
         ends = [f"{log}: {''.join(log.read_text(errors='replace').splitlines()[-1:])}" for log in failures]
         raise RunError("\n".join(["Some runs failed. Their logs end with:", *ends]))
-
-
-def _start(folder: Path, arguments: Sequence[str]) -> subprocess.Popen:
-    folder.mkdir(parents=True, exist_ok=True)
-    print(f"{folder} began, and writes to {LOG_FILE} there", flush=True)
-    with (folder / LOG_FILE).open("ab") as log:
-        command = [sys.executable, "-u", "-m", "herl", "train", *arguments]
-        return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)

@@ -7,8 +7,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from herl import machine
+from herl.assembly import assemble
 from herl.checkpoints import StopRequest
-from herl.cli.assemble import assemble
 from herl.config.compose import to_yaml
 from herl.config.naming import as_overrides
 from herl.config.settings import Config
@@ -40,8 +40,7 @@ def train(config: Config, started: float) -> float:
         trainer = parts.trainer(folder, cleanup)
         steps, budget = parts.collector.steps, config["total_steps"]
         require(
-            steps < budget + config["env"]["num_envs"]
-            and (steps < budget or _was_scored(folder.path, steps)),
+            steps < budget + parts.collector.stride and (steps < budget or _was_scored(folder.path, steps)),
             f"This run has {steps:,} steps already. Give a total_steps above that.",
         )
         text = to_yaml(config | {"run_dir": str(folder.path), "resume": None})

@@ -11,8 +11,10 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig
 
 from herl import machine
-from herl.cli.parallel import train_in_parallel
+from herl.cli.launchers import LocalJob, RayJob
+from herl.cli.parallel import Job, run_jobs
 from herl.cli.session import train
+from herl.cluster.connection import connect
 from herl.config.compose import Composer, key_of, short_errors, to_plain, to_yaml
 from herl.config.resolve import resolve
 from herl.config.resume import saved_config
@@ -33,19 +35,26 @@ def objective(overrides: Sequence[str]) -> float:
     return train(config, perf_counter())
 
 
-def sweep(composer: Composer, overrides: Sequence[str], at_once: int, config_dir: Path | None) -> None:
+def sweep(
+    composer: Composer, overrides: Sequence[str], at_once: int, on_ray: bool, config_dir: Path | None
+) -> None:
     """Run job i in the folder `i` of the sweep's. Every job's config is checked before the first starts."""
-    _require_launcher(overrides, at_once)
+    _require_launcher(overrides, at_once, on_ray)
     spelt = [composer.spell_out(override) for override in overrides]
     with short_errors():
         jobs = BasicSweeper.split_arguments(OverridesParser.create().parse_overrides(spelt), None)[0]
     configs = [composer.compose(job) for job in jobs]
+    if on_ray:
+        connect(configs[0]["ray"]["address"], max(config["cores"] or 1 for config in configs))
     folder = _claim_folder(configs)
     quoted = shlex.quote(str(folder))
     try:
-        if at_once > 1:
-            commands = _commands(jobs, configs, folder, at_once, config_dir)
-            train_in_parallel(commands, min(at_once, machine.available_cores()))
+        if on_ray:
+            run_jobs(_open_jobs(jobs, configs, folder, 1, config_dir), RayJob, len(jobs))
+        elif at_once > 1:
+            cores = machine.available_cores()
+            share = max(1, cores // min(at_once, len(jobs)))
+            run_jobs(_open_jobs(jobs, configs, folder, share, config_dir), LocalJob, min(at_once, cores))
         else:
             spelt += [composer.spell_out(f"hydra.sweep.dir={folder}"), "hydra/job_logging=none"]
             with short_errors():
@@ -57,13 +66,15 @@ def sweep(composer: Composer, overrides: Sequence[str], at_once: int, config_dir
             print(f"To continue, repeat the command with resume={quoted} and no run_dir.")
 
 
-def _require_launcher(overrides: Sequence[str], at_once: int) -> None:
+def _require_launcher(overrides: Sequence[str], at_once: int, on_ray: bool) -> None:
     require(at_once > 0, "--jobs must be at least 1.")
+    require(at_once == 1 or not on_ray, "With --ray, the cluster's cores limit the jobs. Leave out --jobs.")
     for override in overrides:
         key, value = key_of(override), override.partition("=")[2]
         require(key != "hydra/sweeper", "herl sweeps grids. To search, see examples/tune_with_optuna.py.")
         if key == "hydra/launcher":
-            require(at_once == 1, "Give --jobs or hydra/launcher, not both.")
+            require(at_once == 1 and not on_ray, "Give only one of --jobs, --ray and hydra/launcher.")
+            require(not value.startswith("ray"), "Use --ray instead: Hydra's plugin needs an old Ray.")
             require(value != "joblib", "Use --jobs N instead of joblib: it shares out the cores.")
             if value.startswith("submitit"):
                 require_extra("slurm", "This launcher", "hydra_plugins.hydra_submitit_launcher")
@@ -95,26 +106,24 @@ def _claim_folder(configs: Sequence[Config]) -> Path:
     return folder
 
 
-def _commands(
+def _open_jobs(
     jobs: Sequence[Sequence[str]],
     configs: Sequence[Config],
     folder: Path,
-    at_once: int,
+    cores: int,
     config_dir: Path | None,
-) -> dict[Path, list[str]]:
-    """The arguments of `herl train` for each job that has not ended, by its folder."""
-    paths = {index: path for index in range(len(jobs)) if not has_ended(path := folder / str(index))}
-    share = max(1, machine.available_cores() // max(1, min(at_once, len(paths))))
-    commands = {}
-    for index, path in paths.items():
-        settings = [each for each in jobs[index] if key_of(each) not in (*PLACE_KEYS, "cores")]
-        fresh = [*settings, f"run_dir={path}", *([f"--config-dir={config_dir}"] if config_dir else [])]
-        begun = (path / RECORD_FILE).exists()
-        commands[path] = [
-            *([f"resume={path}"] if begun else fresh),
-            f"cores={configs[index]['cores'] or share}",
-        ]
-    return commands
+) -> list[Job]:
+    """Those that have not ended. Each gets `cores`, unless it sets its own."""
+    indices = [index for index in range(len(jobs)) if not has_ended(folder / str(index))]
+    flags = [f"--config-dir={config_dir}"] if config_dir else []
+    return [
+        Job(
+            folder / str(index),
+            [each for each in jobs[index] if key_of(each) not in (*PLACE_KEYS, "cores")] + flags,
+            configs[index]["cores"] or cores,
+        )
+        for index in indices
+    ]
 
 
 def _job(given: DictConfig) -> float:

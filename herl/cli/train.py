@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
     parser.add_argument("-m", "--multirun", action="store_true", help="run every combination of a,b,c values")
     parser.add_argument("-j", "--jobs", type=int, default=1, metavar="N", help="with -m: runs at a time")
+    parser.add_argument("--ray", action="store_true", help="with -m: run the jobs on a Ray cluster")
     parser.add_argument(
         "--config-dir", type=Path, metavar="DIR", help="a folder with your own GROUP/NAME.yaml"
     )
@@ -38,9 +39,10 @@ def run(arguments: argparse.Namespace) -> int:
             from herl.cli.sweep import sweep
 
             require(not arguments.cfg, "--cfg prints the config of one run. Leave out -m.")
-            sweep(composer, overrides, arguments.jobs, arguments.config_dir)
+            sweep(composer, overrides, arguments.jobs, arguments.ray, arguments.config_dir)
             return 0
         require(arguments.jobs == 1, "--jobs is for a sweep. Add -m, or set cores=N for one run.")
+        require(not arguments.ray, "--ray is for a sweep. Add -m, or set ray.collectors=N for one run.")
         resuming = any(key_of(each) == "resume" and not each.endswith("=null") for each in overrides)
         config = resumed_config(composer, overrides) if resuming else composer.compose(overrides)
     if arguments.cfg:

@@ -1,6 +1,8 @@
 """A complete config in the words of the command line."""
 
+from collections import ChainMap
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -24,13 +26,20 @@ def _option(stage: str, values: Config | None) -> str:
     if not values:
         return "none"
     files = sorted((config_folder() / BORROWED_GROUPS.get(stage, stage)).glob("*.yaml"))
-    options = {file.stem: yaml.safe_load(file.read_bytes()) for file in files}
+    options = {file.stem: _read(file) for file in files}
     differences = {
-        name: sum(values.get(key) != value for key, value in option.items())
+        name: (sum(values.get(key) != value for key, value in option.items()), -len(option))
         for name, option in options.items()
         if option.get(TARGET) == values[TARGET]
     }
     return min(differences, key=differences.__getitem__, default=values[TARGET])
+
+
+def _read(file: Path) -> Config:
+    """An option's values, with those that it inherits."""
+    own: Config = yaml.safe_load(file.read_bytes())
+    parents = [_read(file.with_stem(name)) for name in own.pop("defaults", []) if name != "_self_"]
+    return dict(ChainMap(own, *parents))
 
 
 def leaves(config: Config, prefix: str = "") -> Iterator[tuple[str, Any]]:

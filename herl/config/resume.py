@@ -14,13 +14,14 @@ from herl.errors import require
 from herl.run_folder import CONFIG_FILE, read_record
 
 FIXED = (
-    *("seed", "task", "inputs", "demonstrations"),
+    *("seed", "task", "inputs", "actions", "demonstrations"),
     *(
         "env.id",
         "env.kwargs",
         "env.num_envs",
         "env.backend",
         "env.reduced_physics",
+        "env.end_on_drop",
         "env.strictness",
         "env.training_goals",
     ),
@@ -72,6 +73,10 @@ def resumed_config(composer: Composer, overrides: Sequence[str]) -> Config:
             OmegaConf.update(config, key, value, force_add=True)
     after = resolve(to_plain(config)) | {"run_dir": str(folder), "resume": str(folder)}
     old, new = dict(leaves(before)), dict(leaves(after))
+    require(
+        bool(old["ray.collectors"]) == bool(new["ray.collectors"]),
+        "A resumed run can change the number of ray.collectors, but not begin or cease to use them.",
+    )
     for key in sorted(old.keys() | new.keys()):
         require(
             old.get(key) == new.get(key) or not any(f"{key}.".startswith(f"{fixed}.") for fixed in FIXED),

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from herl.agents import Inputs
+from herl.agents import Actions, Inputs
 from herl.checkpoints import Checkpoints
+from herl.cluster.collectors import Collectors
 from herl.envs import TaskOverrides
 from herl.errors import require
 from herl.evaluation import Evaluator
@@ -59,7 +60,8 @@ class EnvSettings:
         num_envs: Parallel copies.
         backend: `direct` steps MuJoCo itself, for Fetch and Hand. `auto` takes it where it can.
         workers: Threads (direct) or processes (gymnasium) that step them; 0 for none. None: by the cores.
-        reduced_physics: Train on a faster, slightly inexact model (Fetch only). Evaluation never uses it.
+        reduced_physics: Train on a faster, slightly inexact model (Fetch and Hand). Evaluation never uses it.
+        end_on_drop: End a training episode, with the worst return, when the Shadow Hand drops its object.
         strictness: Reward training as if distances to the goal were so many times as long.
         training_goals: A function (first states, random generator) -> goals for training episodes.
     """
@@ -70,6 +72,7 @@ class EnvSettings:
     backend: Literal["auto", "direct", "gymnasium"] = "auto"
     workers: int | None = None
     reduced_physics: bool = False
+    end_on_drop: bool = False
     strictness: float = 1.0
     training_goals: Any = None
 
@@ -88,6 +91,7 @@ class ReplaySettings:
         capacity: Rows kept.
         gamma: The discount. None: 1 - 1 / (the time limit), kept between 0.9 and 0.99.
         n_step: Length of multi-step returns.
+        shaping: A further reward for each unit of distance by which a row came closer to its goal.
         symmetries: Names of the task's reflections, each applied to half of the rows.
         relay: Also learn, and explore with, the sub-goal of bringing the effector to a point.
         transform: A function (batch, first states, last states) -> batch that rewrites relabelled rows.
@@ -96,6 +100,7 @@ class ReplaySettings:
     capacity: int = 1_000_000
     gamma: float | None = None
     n_step: int = 1
+    shaping: float = 0.0
     symmetries: tuple[str, ...] = ()
     relay: bool = False
     transform: Any = None
@@ -121,6 +126,7 @@ SECTIONS: dict[str, Callable[..., Any]] = {
     "env": EnvSettings,
     "task": TaskOverrides,
     "inputs": Inputs,
+    "actions": Actions,
     "replay": ReplaySettings,
     "relay": Relay,
     "demonstrations": DemonstrationSettings,
@@ -129,6 +135,7 @@ SECTIONS: dict[str, Callable[..., Any]] = {
     "evaluation": Evaluator,
     "checkpoints": Checkpoints,
     "films": Films,
+    "ray": Collectors,
 }
 STAGES = ("agent", "goals", "selector", "sampler", "window", "second_goals", "actor_sampler")
 """Sections whose `_target_` names the class that they build."""

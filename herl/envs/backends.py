@@ -21,6 +21,7 @@ def make_vector_env(
     backend: str = "auto",
     workers: int = 1,
     reduced_physics: bool = False,
+    drop_penalty: float | None = None,
 ) -> VectorEnv:
     """Make `num_envs` copies of an environment that step together.
 
@@ -29,7 +30,8 @@ def make_vector_env(
             where the task allows it.
         workers: Background threads for "direct", processes for "gymnasium". With 0, the caller steps inside
             `receive`. Results do not depend on it.
-        reduced_physics: Use faster, approximate physics. Only the direct back end on Fetch tasks has any.
+        reduced_physics: Use faster, approximate physics. Only the direct back end has any.
+        drop_penalty: End an episode, at this cost, when the Shadow Hand drops its object. Direct only, too.
     """
     require(backend in BACKENDS, f"There is no back end '{backend}'. {suggest(backend, BACKENDS)}")
     require(num_envs >= 1, f"num_envs must be at least 1, not {num_envs}.")
@@ -39,12 +41,17 @@ def make_vector_env(
         f"The direct back end steps only the stock Fetch and Hand tasks, not {description.spec.id}. "
         "Use the back end 'auto' or 'gymnasium'.",
     )
+    require(
+        drop_penalty is None or (description.supports_direct and description.structure.body),
+        f"Only an object in the Shadow Hand can be dropped, and {description.spec.id} has none that herl can "
+        "step directly. Set env.end_on_drop=false.",
+    )
     if backend == "gymnasium" or not description.supports_direct:
         return GymnasiumVectorEnv(description, num_envs, min(workers, num_envs))
     # Imported here so that other environments do not wait for MuJoCo to load.
     from herl.envs.direct import DirectVectorEnv
 
-    return DirectVectorEnv(description, num_envs, min(workers, num_envs), reduced_physics)
+    return DirectVectorEnv(description, num_envs, min(workers, num_envs), reduced_physics, drop_penalty)
 
 
 class GymnasiumVectorEnv:

@@ -1,5 +1,6 @@
 """From an id to a description."""
 
+import operator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -63,9 +64,27 @@ def _structure(description: Description, overrides: TaskOverrides) -> TaskStruct
         f"The effector must be {spec.goal_size} indices, one for each number of a goal, "
         f"between 0 and {spec.observation_size - 1}. Got {list(structure.effector)}.",
     )
+    body, servos = structure.body, structure.servos
+    indices = [
+        *structure.details,
+        *((*body.orientation, *body.spin) if body else ()),
+        *(servos.joints if servos else ()),
+    ]
     require(
-        all(0 <= index < spec.observation_size for index in structure.details),
-        f"The structure's details must lie between 0 and {spec.observation_size - 1}.",
+        all(0 <= index < spec.observation_size for index in indices),
+        f"The structure's details, body and servos must lie between 0 and {spec.observation_size - 1}.",
+    )
+    require(
+        not body or (spec.goal_size == 7 and len(body.spin) in (0, 3)),
+        "The structure's body needs goals of a position and a quaternion, and a spin of 3 indices or none.",
+    )
+    require(
+        not servos
+        or (
+            len(servos.joints) == len(servos.low) == len(servos.high) == spec.action_size
+            and all(map(operator.ne, servos.low, servos.high))
+        ),
+        f"The structure's servos need {spec.action_size} joints, each with a low and a different high.",
     )
     for name, symmetry in structure.symmetries.items():
         sizes = tuple(len(part.order) for part in (symmetry.observation, symmetry.goal, symmetry.action))

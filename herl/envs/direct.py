@@ -14,9 +14,10 @@ import numpy as np
 
 from herl.envs.description import Description
 from herl.envs.fetch import FetchRobots
-from herl.envs.hand import HandRobots
+from herl.envs.hand import HandRobots, is_dropped
 from herl.envs.making import twin
-from herl.envs.reduced import reduced
+from herl.envs.reduced_fetch import reduced_fetch
+from herl.envs.reduced_hand import reduced_hand
 from herl.envs.threads import SharedWork
 from herl.errors import RunError, require
 from herl.types import Array, State, StateDict, Step
@@ -25,20 +26,27 @@ INTEGRATION = mujoco.mjtState.mjSTATE_INTEGRATION
 
 
 class DirectVectorEnv:
-    """N simulators that share one model. All episodes are equally long, so they end together."""
+    """N simulators that share one model."""
 
-    def __init__(self, description: Description, num_envs: int, threads: int, reduced_physics: bool) -> None:
+    def __init__(
+        self,
+        description: Description,
+        num_envs: int,
+        threads: int,
+        reduced_physics: bool,
+        drop_penalty: float | None,
+    ) -> None:
         template: Any = description.template
         is_fetch = hasattr(template, "block_gripper")
-        if reduced_physics and is_fetch:
-            template = reduced(template)
+        if reduced_physics:
+            template = reduced_fetch(template) if is_fetch else reduced_hand(template)
         self.num_envs, self._spec = num_envs, description.spec
         self._task: Any = description.task
         self._envs = [twin(template) for _ in range(num_envs)]
-        self._robots = FetchRobots(self._envs) if is_fetch else HandRobots(self._envs)
+        self._robots = FetchRobots(self._envs) if is_fetch else HandRobots(self._envs, reduced_physics)
         self._steps = [partial(mujoco.mj_step, env.model, env.data, env.n_substeps) for env in self._envs]
         self._goals = np.zeros((num_envs, self._spec.goal_size), np.float32)
-        self._elapsed = 0
+        self._elapsed, self._drop_penalty = np.zeros(num_envs, int), drop_penalty
         # Fetch's resets are mostly Python, so sharing them would only contend for the GIL.
         self._share_resets = not is_fetch
         self._work = SharedWork(threads)
@@ -50,7 +58,7 @@ class DirectVectorEnv:
             env.np_random = np.random.default_rng(int(seed))
             # The Hand's own reset leaves traces of the last episode, which a seed must not depend on.
             mujoco.mj_resetData(env.model, env.data)
-        return self._begin_episodes()
+        return self._begin_episodes(np.arange(self.num_envs))
 
     def send(self, actions: Array) -> None:
         self._spec.check_actions(actions, self.num_envs)
@@ -63,11 +71,14 @@ class DirectVectorEnv:
         reached = self._observe()
         reward = self._task.reward(reached.achieved_goal, reached.desired_goal, {})
         success = self._task.success(reached.achieved_goal, reached.desired_goal).astype(np.float32)
-        over = self._elapsed >= self._spec.max_episode_steps
-        start = self._begin_episodes() if over else State(*(part.copy() for part in reached))
-        return Step(
-            reached, start, reward, np.zeros(self.num_envs, bool), np.full(self.num_envs, over), success
-        )
+        dropped = np.zeros(self.num_envs, bool)
+        if self._drop_penalty is not None:
+            dropped = is_dropped(reached.achieved_goal)
+            reward = reward - np.float32(self._drop_penalty) * dropped
+        over = (self._elapsed >= self._spec.max_episode_steps) & ~dropped
+        (ended,) = (dropped | over).nonzero()
+        start = self._begin_episodes(ended) if len(ended) else State(*(part.copy() for part in reached))
+        return Step(reached, start, reward, dropped, over, success)
 
     def state_dict(self) -> StateDict:
         self._work.finish()
@@ -81,7 +92,7 @@ class DirectVectorEnv:
             "rotations": np.array([env.data.xquat for env in self._envs]),
             "random": [json.dumps(env.np_random.bit_generator.state) for env in self._envs],
             "goals": self._goals.copy(),
-            "elapsed": self._elapsed,
+            "elapsed": self._elapsed.copy(),
         }
 
     def load_state_dict(self, state: StateDict) -> None:
@@ -93,19 +104,19 @@ class DirectVectorEnv:
             mujoco.mj_setState(env.model, env.data, state["physics"][index], INTEGRATION)
             env.data.xpos, env.data.xquat = state["positions"][index], state["rotations"][index]
             env.np_random.bit_generator.state = json.loads(state["random"][index])
-        self._goals[:], self._elapsed = state["goals"], int(state["elapsed"])
+        self._goals[:], self._elapsed[:] = state["goals"], state["elapsed"]
 
     def close(self) -> None:
         self._work.close()
 
-    def _begin_episodes(self) -> State:
+    def _begin_episodes(self, indices: Array) -> State:
         if self._share_resets:
-            self._work.start([partial(self._begin_episode, index) for index in range(self.num_envs)])
+            self._work.start([partial(self._begin_episode, index) for index in indices])
             self._work.finish()
         else:
-            for index in range(self.num_envs):
+            for index in indices:
                 self._begin_episode(index)
-        self._elapsed = 0
+        self._elapsed[indices] = 0
         return self._observe()
 
     def _begin_episode(self, index: int) -> None:

@@ -20,19 +20,19 @@ def is_stock_robot(env: gymnasium.Env) -> bool:
 
 def describe_robot(description: Description, env: Any) -> Description:
     """Complete a description from the settings of an unwrapped Fetch or Hand environment."""
+    # Imported here so that other environments do not wait for MuJoCo to load.
+    from herl.envs.fetch import fetch_structure
+    from herl.envs.hand import hand_structure
+
     dense = env.reward_type != "sparse"
     task: PoseTask | PositionTask = PositionTask(env.distance_threshold, dense)
     if hasattr(env, "rotation_threshold"):
         ignored = env.target_position == "ignore", env.ignore_z_target_rotation
         task = PoseTask(env.distance_threshold, env.rotation_threshold, *ignored, dense)
-    if hasattr(env, "block_gripper"):
-        # Imported here so that other environments do not wait for MuJoCo to load.
-        from herl.envs.fetch import fetch_structure
-
-        description = replace(description, structure=fetch_structure(env))
     return replace(
         description,
         task=task,
+        structure=fetch_structure(env) if hasattr(env, "block_gripper") else hand_structure(env),
         success_key="is_success",
         tolerance=task.tolerance,
         supports_direct=not hasattr(env, "touch_get_obs") and not getattr(env, "relative_control", False),

@@ -1,6 +1,6 @@
 """Rewards that herl computes itself, for whole batches: those of the Fetch and Hand tasks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -46,6 +46,8 @@ class PoseTask:
     ignore_spin: bool = False
     """Whether turning the object about its own z axis makes no difference, as with a pen."""
     dense: bool = False
+    signed: bool = True
+    """Whether q is a full turn from -q, as in the stock environment."""
 
     @property
     def reward_range(self) -> tuple[float, float] | None:
@@ -72,12 +74,23 @@ class PoseTask:
             return rotation
         return np.concatenate([goals[..., :3], rotation], axis=-1)
 
+    def tightened(self, strictness: float) -> "PoseTask":
+        """For a pen the sign goes too: no motion changes it, so it would only spoil some hindsight goals."""
+        return replace(
+            self,
+            tolerance=self.tolerance / strictness,
+            angle_tolerance=self.angle_tolerance / strictness,
+            signed=not self.ignore_spin,
+        )
+
     def _errors(self, achieved: Array, goal: Array) -> tuple[Array, Array]:
-        """The distance and the angle as the stock environment scores them: q is a full turn from -q."""
+        """The distance and the angle as the stock environment scores them."""
         offset = geometry.distance(achieved[..., :3], goal[..., :3]) * (not self.ignore_position)
         have, want = achieved[..., 3:], goal[..., 3:]
         if self.ignore_spin:
             angles = geometry.euler_angles(geometry.rotation_matrix(have))
             angles[..., 2] = geometry.euler_angles(geometry.rotation_matrix(want))[..., 2]
             have = geometry.euler_quaternion(angles)
-        return offset, 2 * np.arccos(np.clip(np.einsum("...i,...i->...", have, want), -1, 1))
+        # A jittered goal's quaternion is not of length 1.
+        cosine = np.einsum("...i,...i->...", have, want) / geometry.distance(want, 0 * want)
+        return offset, 2 * np.arccos(np.clip(cosine if self.signed else np.abs(cosine), -1, 1))

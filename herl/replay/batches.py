@@ -8,7 +8,7 @@ import numpy as np
 from herl.replay.goals import GoalMixture
 from herl.replay.mirrors import Mirrors
 from herl.replay.relay import Relay
-from herl.replay.returns import judge, n_step_returns
+from herl.replay.returns import judge, n_step_returns, progress
 from herl.replay.sequences import Sequences
 from herl.replay.stage import Averages
 from herl.replay.store import MEMORY, Rows, Store
@@ -26,6 +26,7 @@ class BatchBuilder:
     task: GoalTask
     gamma: float
     n_step: int = 1
+    shaping: float = 0.0
     relay: Relay | None = None
     second_goals: GoalMixture | None = None
     mirrors: Mirrors | None = None
@@ -114,6 +115,9 @@ class BatchBuilder:
             relay=relayed if self.relay else None,
             extras=extras,
         )
+        if self.shaping:
+            gain = progress(self.task, batch.state, batch.next_state) * ~relayed
+            batch = replace(batch, reward=batch.reward + self.shaping * gain)
         if self.transform:
             first, last = (store.state(end.reshape(shape)) for end in (rows.first, rows.final))
             return self.transform(batch, first, last)

@@ -1,7 +1,7 @@
 """The replay buffer: store -> window -> sampler -> goals -> selector -> returns -> Batch."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,26 +10,23 @@ import numpy as np
 from herl import storage
 from herl.errors import InputError, require, suggest
 from herl.replay import fields
-from herl.replay.assembler import EpisodeAssembler
+from herl.replay.archive import Archive
 from herl.replay.batches import BatchBuilder, Transform
 from herl.replay.curriculum import Selector
 from herl.replay.goals import GoalMixture
-from herl.replay.hooks import FunctionTask
 from herl.replay.mirrors import Mirrors
 from herl.replay.relay import Relay
-from herl.replay.returns import goal_free_outcome
 from herl.replay.samplers import Request, Sampler
 from herl.replay.sequences import Sequences
 from herl.replay.stage import Averages, Stage
-from herl.replay.store import Store
 from herl.replay.windows import Window
 from herl.structure import Symmetry
-from herl.types import Array, Batch, Episode, Extras, GoalTask, State, StateDict, Step
+from herl.types import Array, Batch, Episode, GoalTask, StateDict
 
 _FILE_KIND, _FILE_VERSION = "replay buffer", 1
 
 
-class ReplayBuffer:
+class ReplayBuffer(Archive):
     """Stores episodes and draws relabelled batches from them. Bad input raises and changes nothing.
 
     Args:
@@ -37,6 +34,7 @@ class ReplayBuffer:
         task: How goals are scored, or None for plain replay.
         gamma: The discount per step.
         n_step: The most rewards in one return.
+        shaping: A further reward for each unit of distance by which a row came closer to its goal.
         window: How far back a batch reaches. By default, to the oldest row.
         sampler: Which rows it holds. By default, uniform ones.
         actor_sampler: The sampler of the channel "actor". The channel "uniform" always exists.
@@ -57,6 +55,7 @@ class ReplayBuffer:
         *,
         gamma: float = 0.98,
         n_step: int = 1,
+        shaping: float = 0.0,
         window: Window | None = None,
         sampler: Sampler | None = None,
         actor_sampler: Sampler | None = None,
@@ -72,13 +71,13 @@ class ReplayBuffer:
         _require_count("capacity", capacity)
         _require_count("n_step", n_step)
         require(0 <= gamma <= 1, f"gamma must be in [0, 1], not {gamma}.")
-        self._store, self._averages, self._has_task = Store(capacity), Averages(), task is not None
-        # Without a task, all of a reward is bonus and every termination is a crash.
-        self._task = FunctionTask(_no_reward) if task is None else task
+        require(0 <= shaping < np.inf, f"shaping must be 0 or more, not {shaping}.")
+        require(task or not shaping, "shaping needs goals, and this task has none. Set it to 0.")
+        super().__init__(capacity, task, gamma)
+        self._averages, self._has_task = Averages(), task is not None
         self._window, self._selector = window or Window(), selector
         self._goals = goals or GoalMixture(original=1, future=4 if self._has_task else 0)
         mirrors = Mirrors(symmetries) if symmetries else None
-        self._stages: dict[str, Stage] = {}
         for name, stage, kind in [
             ("window", self._window, Window),
             ("goals", self._goals, GoalMixture),
@@ -96,12 +95,11 @@ class ReplayBuffer:
         if actor_sampler is not None:
             self.add_channel("actor", actor_sampler)
         self._row_builder = BatchBuilder(
-            self._store, self._task, gamma, n_step, relay, None, mirrors, transform
+            self._store, self._task, gamma, n_step, shaping, relay, None, mirrors, transform
         )
         self._builder = replace(
             self._row_builder, second_goals=second_goals, sequence=sequence, averages=self._averages
         )
-        self._open: dict[str, EpisodeAssembler] = {}
         # Looking at the data has a stream of its own, so it does not change what is trained on.
         self._random, self._side_random = np.random.default_rng(seed).spawn(2)
 
@@ -127,33 +125,6 @@ class ReplayBuffer:
         stage.attach(self._store, self._task, self._averages)
         self._stages[name] = stage
 
-    # Sizes
-
-    def __len__(self) -> int:
-        """The rows that can be sampled: those of finished episodes."""
-        return len(self._store)
-
-    @property
-    def capacity(self) -> int:
-        return self._store.capacity
-
-    @property
-    def open_rows(self) -> int:
-        """The rows that wait for their episode to end."""
-        return sum(map(len, self._open.values()))
-
-    @property
-    def ids(self) -> range:
-        """The ids of the stored rows, oldest first. An id is never used twice."""
-        return range(self._store.start, self._store.stop)
-
-    @staticmethod
-    def bytes_needed(capacity: int, example: Episode) -> int:
-        """The memory of a full buffer of episodes like `example`. Priorities add 10 bytes a row."""
-        return Store(capacity).bytes_needed(example)
-
-    # Adding
-
     def add_episode(self, episode: Episode, priority: Any = None) -> Array:
         """Store an episode and return its ids [T]. `priority`, one or [T], stands in for a first TD error."""
         if priority is None:
@@ -167,58 +138,6 @@ class ReplayBuffer:
             if sampler.wants_errors:
                 sampler.update(ids, np.full(len(ids), priority, np.float64))
         return ids
-
-    def add_episodes(self, episodes: Iterable[Episode]) -> Array:
-        """Store all of the episodes or, if one is bad, none. Returns their row ids."""
-        layout, accepted, first = self._layout(), [], self._store.stop
-        for given in episodes:
-            episode, layout = self._store.validate(given, layout)
-            for stage in self._stages.values():
-                stage.check(episode)
-            accepted.append((episode, goal_free_outcome(self._task, episode)))
-        for episode, outcome in accepted:
-            ids = self._store.append(episode, layout, *outcome)
-            for stage in self._stages.values():
-                stage.added(ids, episode)
-        return np.arange(first, self._store.stop)
-
-    def add_vector_step(self, state: State, action: Array, step: Step) -> None:
-        """Add what followed `action` [N, ...] in `state` [N, ...]. Rows wait for their episode's end."""
-        self._assembler("vector").add(state, action, step, self._layout())
-
-    def add(
-        self,
-        state: Any,
-        action: Any,
-        reward: float,
-        next_state: Any,
-        terminated: bool = False,
-        truncated: bool = False,
-        extras: Extras | None = None,
-        env: int = 0,
-    ) -> None:
-        """Add one step of environment number `env`.
-
-        A state is a `State`, a goal environment's dict, or a bare observation if there are no goals.
-        """
-        before, after = (fields.one_state(each) for each in (state, next_state))
-        rows = {name: value[None] for name, value in fields.row_columns(action, reward, extras or {}).items()}
-        flags = np.array([[bool(terminated)], [bool(truncated)]])
-        step = Step(after, after, rows["reward"], flags[0], flags[1], flags[0], fields.group(rows, "extras."))
-        self._assembler(str(env)).add(before, rows["action"], step, self._layout())
-
-    def close_open_episodes(self) -> None:
-        """Store the unfinished episodes as truncated, so that the next steps begin new ones."""
-        for assembler in self._open.values():
-            assembler.close()
-
-    def _assembler(self, source: str) -> EpisodeAssembler:
-        if source not in self._open:
-            self._open[source] = EpisodeAssembler(self.add_episodes, self.capacity)
-        return self._open[source]
-
-    def _layout(self) -> fields.Layout:
-        return self._store.layout or next((each.layout for each in self._open.values() if each.layout), {})
 
     # Drawing
 
@@ -326,31 +245,13 @@ class ReplayBuffer:
         """Averages since the last call, and the number of rows."""
         return self._averages.report() | {"replay/rows": float(len(self))}
 
-    # Reading, clearing and saving
-
-    def read(self, ids: Any) -> Batch:
-        """Single steps [...] as they were stored. `read(buffer.ids)` is everything, in time order."""
-        store, ids = self._store, fields.as_array("ids", ids)
-        require(
-            ids.size and ids.dtype.kind in "iu" and store.start <= ids.min() and ids.max() < store.stop,
-            f"Give ids of stored rows, which are now {self.ids}.",
-        )
-        ids = ids.astype(np.int64)
-        states = store.rows(ids).state
-        discount = np.float32(self._builder.gamma) * ~store.column("terminated", ids)
-        action, reward = store.column("action", ids), store.column("reward", ids)
-        before, after, weight = store.state(states), store.state(states + 1), np.ones_like(reward)
-        return Batch(ids, before, action, reward, discount, weight, after, extras=store.extras(ids))
+    # Exporting, clearing and saving
 
     def export(self, shuffle: bool = False) -> Batch:
         """Every stored row, in time order or shuffled."""
         self._require_rows(1)
         ids = np.arange(self._store.start, self._store.stop)
         return self.read(self._side_random.permutation(ids) if shuffle else ids)
-
-    def episodes(self) -> Iterator[Episode]:
-        """Copies of the stored episodes, oldest first. Do not add to the buffer meanwhile."""
-        return map(self._store.episode, self._store.episode_starts().tolist())
 
     def clear(self) -> None:
         """Forget all rows, open episodes, priorities and pools. Schedules run on."""
@@ -410,10 +311,6 @@ class ReplayBuffer:
 
     def load(self, path: str | os.PathLike[str]) -> None:
         self.load_state_dict(storage.read(path, _FILE_KIND, _FILE_VERSION))
-
-
-def _no_reward(achieved: Array, goal: Array, extras: Extras) -> Array:
-    return np.zeros(len(goal), np.float32)
 
 
 def _require_count(name: str, value: object) -> None:

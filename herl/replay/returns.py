@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from herl.errors import InputError
+from herl.geometry import distance
 from herl.replay.store import MEMORY, Rows
-from herl.types import Array, Episode, Extras, GoalTask
+from herl.types import Array, Episode, Extras, GoalTask, State
 
 
 class Returns(NamedTuple):
@@ -41,6 +42,13 @@ def n_step_returns(
         steps += going
     discount = (gamma ** np.arange(n_step + 1)).astype(np.float32).take(steps)
     return Returns(reward, discount * ~ended, steps, first_reward)
+
+
+def progress(task: GoalTask, state: State, next_state: State) -> Array:
+    """[...] how much closer the achieved goal came to the goal that `state` pursued."""
+    goal = task.embed(state.desired_goal)
+    before, after = (distance(task.embed(each.achieved_goal), goal) for each in (state, next_state))
+    return (before - after).astype(np.float32)
 
 
 def judge(task: GoalTask, achieved: Array, goal: Array, extras: Extras) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ from herl.types import Batch, State
 
 def make_agent(kind, **settings):
     defaults = {"action_size": 2, "value_range": (-10.0, 0.0), "seed": 0, "device": "cpu", "hidden": (16, 12)}
-    return kind(inputs=Inputs(4, 2, (), (), goal="relative"), **defaults | settings)
+    return kind(inputs=Inputs(4, 2, (), (), None, goal="relative"), **defaults | settings)
 
 
 def random_block(shape=(4, 8), seed=0, **fields):

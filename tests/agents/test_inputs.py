@@ -19,19 +19,19 @@ OBSERVATION, ACHIEVED, GOAL = (
     ],
 )
 def test_what_the_networks_see(settings, expected):
-    inputs = Inputs(3, 2, effector=(), details=(2,), **settings)
+    inputs = Inputs(3, 2, effector=(), details=(2,), body=None, **settings)
     assert inputs.join(OBSERVATION, ACHIEVED, GOAL).tolist() == pytest.approx(expected)
     assert inputs.size == len(expected)
 
 
 def test_a_relay_goal_has_its_own_slots_and_hides_the_tasks():
-    inputs = Inputs(3, 2, effector=(0, 1), details=(), goal="relative")
+    inputs = Inputs(3, 2, effector=(0, 1), details=(), body=None, goal="relative")
     assert inputs.join(OBSERVATION, ACHIEVED, GOAL)[3:].tolist() == [3, 4, 0, 0, 0]
     assert inputs.join(OBSERVATION, ACHIEVED, GOAL, torch.tensor(1.0))[3:].tolist() == [0, 0, 3, 5, 1]
 
 
 def test_statistics_are_those_of_all_rows_seen():
-    inputs = Inputs(3, 0, (), (), min_deviation=0.5)
+    inputs = Inputs(3, 0, (), (), None, min_deviation=0.5)
     for rows in ([[0, 5, 1]], [[4, 5, 1], [0, 5, 1], [4, 5, 1]]):
         inputs.observe(torch.tensor(rows))
     seen = inputs(torch.tensor([5.0, 6.0, 100.0]), torch.zeros(0), torch.zeros(0))

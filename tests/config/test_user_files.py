@@ -1,6 +1,7 @@
 import pytest
 
 from herl.config.compose import Composer
+from herl.config.naming import as_overrides
 from herl.errors import InputError
 from herl.reporting.progress import read_progress
 
@@ -54,3 +55,10 @@ def test_paths_may_hold_spaces_and_punctuation(train, toy):
     folder = train(*toy, name="Zoë's runs (old), a=1")
     train(f"resume={folder}", "total_steps=6e2", name=folder.name)
     assert read_progress(folder)[-1]["env_steps"] == 600
+
+
+@pytest.mark.parametrize("option", ["goals=jittered", "goals=mixed", "selector=cher", "selector=cher_paper"])
+def test_an_option_is_labelled_by_its_own_name_and_not_its_parents(option):
+    group, name = option.split("=")
+    with Composer() as composer:
+        assert as_overrides(composer.compose(["env=custom", "env.id=A-v0", option]))[group] == name

@@ -177,3 +177,34 @@ def test_an_error_in_a_job_reaches_the_caller_after_all_jobs_ran(threads):
         work.finish()
     work.close()
     assert len(done) == 5
+
+
+@pytest.mark.parametrize("id", HAND)
+def test_the_reduced_hand_settles_where_the_stock_one_does(id, described, make):
+    both = [make(described(id), 3, reduced_physics=reduce) for reduce in (False, True)]
+    actions = np.random.default_rng(0).uniform(-0.2, 0.2, (3, 20))
+    for envs in both:
+        envs.reset(range(3))
+    for _ in range(15):
+        for envs in both:
+            envs.send(actions)
+        stock, reduced = (envs.receive().reached for envs in both)
+    assert 0 < np.abs(stock.observation - reduced.observation)[:, :24].mean() < 0.01
+    assert np.median(np.abs(stock.achieved_goal - reduced.achieved_goal)[:, :3]) < 0.002
+
+
+def test_a_drop_ends_its_own_episode_alone_and_costs_the_penalty(described, make):
+    envs = make(described(HAND[1]), 2, reduced_physics=True, drop_penalty=9.0)
+    envs.reset([0, 1])
+    actions = np.zeros((2, 20))
+    # The first hand tips down and opens.
+    actions[0] = -1
+    steps = []
+    for _ in range(100):
+        envs.send(actions)
+        steps.append(envs.receive())
+    drop = next(step for step in steps if step.terminated.any())
+    assert (drop.terminated.tolist(), drop.reward.tolist()) == ([True, False], [-10, -1])
+    assert drop.reached.achieved_goal[0, 2] < 0.1 < drop.start.achieved_goal[0, 2]
+    np.testing.assert_array_equal(drop.reached.observation[1], drop.start.observation[1])
+    assert np.argwhere([step.truncated for step in steps]).tolist() == [[99, 1]]

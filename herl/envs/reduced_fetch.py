@@ -21,7 +21,7 @@ SUBSTEPS = 8
 WELD = {True: (0.02233, 0.958), False: (0.02260, 0.926)}
 
 
-def reduced(template: Any) -> Any:
+def reduced_fetch(template: Any) -> Any:
     """A copy of a Fetch environment with the reduced model."""
     stock, spec = template.model, mujoco.MjSpec.from_file(template.fullpath)
     for name in FROZEN_JOINTS:

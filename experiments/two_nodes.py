@@ -1,0 +1,167 @@
+"""Start a Ray cluster of two nodes on this machine, and check herl on it.
+
+    python experiments/two_nodes.py
+
+It runs a sweep, then one run with remote collectors twice: left alone, and with first a collector and then a
+whole node killed. Last it measures what a round costs. It needs `pip install ".[ray]" psutil`.
+"""
+
+import os
+
+os.environ |= {"OPENBLAS_NUM_THREADS": "1", "RAY_USAGE_STATS_ENABLED": "0"}
+
+import pickle
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import psutil
+import torch
+from study import HERL, write_result
+
+from herl.assembly import assemble
+from herl.assembly.acting import make_player
+from herl.cluster.collectors import Collectors
+from herl.cluster.rounds import Order
+from herl.config.compose import Composer
+from herl.reporting.progress import read_progress
+from herl.run_folder import PROGRESS_FILE, read_record
+from herl.stopwatch import Stopwatch
+
+PORT = 6391
+ADDRESS = f"ray.address=127.0.0.1:{PORT}"
+RUN = ("env=hand_reach", "seed=301", "ray.collectors=2", "env.num_envs=8", "stop_at_success=0.9", ADDRESS)
+COSTED = {"reduced physics": "env.reduced_physics=true", "stock physics": "env.reduced_physics=false"}
+ROUNDS = 5
+
+
+class Node:
+    """`ray start` with two cores' worth of slots."""
+
+    def __init__(self, *flags: str) -> None:
+        command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", "--num-cpus=2", *flags]
+        command += ["--node-ip-address=127.0.0.1", "--object-store-memory=300000000"]
+        self.process = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        if not any("Ray runtime started" in line for line in self.process.stdout):
+            sys.exit("A Ray node did not start.")
+
+    def collectors(self) -> list[psutil.Process]:
+        found = []
+        for child in self.process.children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                found += [child] * "".join(child.cmdline()).startswith("ray::Actor")
+        return found
+
+    def kill(self) -> None:
+        with suppress(psutil.NoSuchProcess):
+            for process in [*self.process.children(recursive=True), self.process]:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+
+
+def sweep(folder: Path) -> dict:
+    subprocess.run([*HERL, "train", "-m", "--ray", "seed=1,2,3", ADDRESS, f"run_dir={folder}"], check=True)
+    return {"statuses": [read_record(folder / str(job))["status"] for job in range(3)]}
+
+
+def lose_collectors(scratch: Path, head: Node, other: Node) -> dict:
+    calm, troubled = scratch / "calm", scratch / "troubled"
+    subprocess.run([*HERL, "train", *RUN, f"run_dir={calm}"], check=True)
+    process = subprocess.Popen([*HERL, "train", *RUN, f"run_dir={troubled}"])
+
+    def after_evaluation(count: int) -> None:
+        while not (troubled / PROGRESS_FILE).exists() or len(read_progress(troubled)) < count:
+            if process.poll() is not None:
+                sys.exit("The run ended before it had lost anything.")
+            time.sleep(0.1)
+        time.sleep(1)
+
+    after_evaluation(1)
+    (other.collectors() + head.collectors())[-1].kill()
+    after_evaluation(2)
+    lost_with_node = len(other.collectors())
+    other.kill()
+    if process.wait():
+        sys.exit("The run did not survive.")
+    policies = [torch.load(each / "policy.pt", weights_only=True)["weights"] for each in (calm, troubled)]
+    last = read_progress(troubled)[-1]
+    return {
+        "collectors_lost_with_the_node": lost_with_node,
+        "env_steps": last["env_steps"],
+        "success": last["eval_success"],
+        "seconds_calm_and_troubled": [round(read_record(each)["wall_seconds"]) for each in (calm, troubled)],
+        "same_policy": all(torch.equal(policies[1][name], value) for name, value in policies[0].items()),
+    }
+
+
+def seconds(work) -> float:
+    """The median, after one call to warm up."""
+    times = []
+    for _ in range(ROUNDS + 1):
+        begun = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - begun)
+    return statistics.median(times[1:])
+
+
+class Replayer:
+    """A player without physics, so that a round costs only its messages."""
+
+    def __init__(self, haul) -> None:
+        self.haul = haul
+
+    def play(self, order, seed):
+        return self.haul
+
+
+def costs(physics: str) -> dict:
+    with Composer() as composer, ExitStack() as cleanup:
+        config = composer.compose(["env=hand_block", "cores=1", "learning.warmup_steps=0", physics])
+        learner = assemble(config, Stopwatch(time.perf_counter()), cleanup).learner
+        order = Order({name: value.numpy() for name, value in learner.agent.policy.state_dict().items()}, 1)
+        player = make_player(config)
+        haul = player.play(order, 0)
+        steps = player.length * player.envs.num_envs
+        remote = cleanup.enter_context(Collectors(lambda: Replayer(haul), 1, ADDRESS.partition("=")[2]))
+
+        def exchange() -> None:
+            remote.send(order, [0])
+            remote.receive()
+
+        parts = {
+            "playing": lambda: player.play(order, 0),
+            "messages": exchange,
+            "storing": lambda: learner.buffer.add_episodes(haul.episodes),
+            "learning": lambda: learner.learn(0, steps),
+        }
+        return {
+            "steps_in_a_round": steps,
+            "kibibytes_out_and_back": [len(pickle.dumps(each)) // 1024 for each in (order, haul)],
+            "microseconds_a_step": {
+                name: round(1e6 * seconds(work) / steps, 1) for name, work in parts.items()
+            },
+        }
+
+
+def main(scratch: Path, cleanup: ExitStack) -> bool:
+    head = Node("--head", f"--port={PORT}", "--include-dashboard=false", f"--temp-dir={scratch / 'ray'}")
+    cleanup.callback(head.kill)
+    other = Node(f"--address=127.0.0.1:{PORT}")
+    cleanup.callback(other.kill)
+    result = {"sweep": sweep(scratch / "sweep"), "losses": lose_collectors(scratch, head, other)}
+    result["costs"] = {name: costs(physics) for name, physics in COSTED.items()}
+    sys.modules["ray"].shutdown()
+    write_result("two_nodes", result, "ray")
+    print(result)
+    losses = result["losses"]
+    survived = losses["same_policy"] and losses["collectors_lost_with_the_node"] and losses["success"] >= 0.9
+    return bool(survived) and set(result["sweep"]["statuses"]) == {"solved"}
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as path, ExitStack() as stack:
+        sys.exit(0 if main(Path(path), stack) else 1)

@@ -1,0 +1,51 @@
+"""From what an actor chooses to what the environment is told. Both lie in [-1, 1]."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from herl.errors import require
+from herl.structure import Servos
+
+
+class Actions(nn.Module):
+    """Passes choices on as they are, or takes them as moves of joint targets away from the joints.
+
+    With moves, 0 holds still in any posture. So an actor needs no exact copy of its inputs in order to be
+    precise, and `agent.action_penalty` damps chatter instead of pulling towards the middle.
+
+    Args:
+        servos: The fields of a `Servos`, if actions are joint targets.
+        relative: The longest move, where a joint's whole range is 2. None: no moves.
+    """
+
+    scale: Tensor
+    shift: Tensor
+
+    def __init__(self, servos: Mapping[str, Any] | None, relative: float | None = None) -> None:
+        super().__init__()
+        require(relative is None or 0 < relative <= 2, "actions.relative must be above 0 and at most 2.")
+        require(
+            servos or relative is None,
+            "actions.relative needs actions that are joint targets. Give task.structure its servos, "
+            "or set it to null.",
+        )
+        self.arguments, self.relative = {"servos": servos, "relative": relative}, relative
+        if servos and relative:
+            given = Servos(**servos)
+            low, high, self._joints = torch.tensor(given.low), torch.tensor(given.high), list(given.joints)
+            self.register_buffer("scale", 2 / (high - low), persistent=False)
+            self.register_buffer("shift", (high + low) / 2, persistent=False)
+
+    def forward(self, observation: Tensor, choice: Tensor) -> Tensor:
+        """[..., A] the environment's actions."""
+        return (self._still(observation) + self.relative * choice).clamp(-1, 1) if self.relative else choice
+
+    def choice(self, observation: Tensor, action: Tensor) -> Tensor:
+        """[..., A] the choices behind the environment's actions. Those of longer moves lie beyond [-1, 1]."""
+        return (action - self._still(observation)) / self.relative if self.relative else action
+
+    def _still(self, observation: Tensor) -> Tensor:
+        return (observation[..., self._joints] - self.shift) * self.scale

@@ -1,0 +1,86 @@
+"""The environments of a run, and what steps them."""
+
+from contextlib import ExitStack, closing
+from functools import partial
+from typing import Any
+
+import torch
+
+from herl.agents import ActorCritic
+from herl.agents.policy import Policy
+from herl.assembly.agent import make_agent
+from herl.assembly.plan import Plan, make_plan
+from herl.cluster.collectors import Collectors
+from herl.cluster.rounds import RoundCollector, RoundPlayer
+from herl.collection import Collecting, Collector
+from herl.config.resolve import build
+from herl.config.settings import Config
+from herl.envs import make_vector_env
+from herl.errors import require
+from herl.evaluation import Evaluator
+from herl.exploration import Explorer
+from herl.replay import ReplayBuffer
+from herl.seeds import derive
+from herl.strictness import StricterTask, WithStricterReward
+from herl.training_goals import WithTrainingGoals
+from herl.types import VectorEnv
+
+
+def make_collector(plan: Plan, agent: ActorCritic, buffer: ReplayBuffer, cleanup: ExitStack) -> Collecting:
+    config = plan.config
+    explorer = _explorer(plan, agent)
+    if not config["ray"]["collectors"]:
+        return Collector(_training_envs(plan, cleanup), explorer, buffer, config["seed"])
+    collectors = cleanup.enter_context(Collectors(partial(make_player, config), **config["ray"]))
+    steps = config["env"]["num_envs"] * plan.description.spec.max_episode_steps
+    return RoundCollector(collectors, steps, agent, buffer, config["seed"])
+
+
+def make_player(config: Config) -> RoundPlayer:
+    """What a remote collector runs, on one core. It lasts as long as its process."""
+    plan = make_plan(config | {"cores": 1, "device": "cpu", "env": config["env"] | {"workers": 0}})
+    explorer = _explorer(plan, make_agent(plan))
+    return RoundPlayer(_training_envs(plan, ExitStack()), explorer, plan.description.spec.max_episode_steps)
+
+
+def make_evaluator(plan: Plan, agent: ActorCritic, cleanup: ExitStack) -> Evaluator:
+    config, description, workers = plan.config, plan.description, _workers(plan)
+    quick = stock = _envs(plan, cleanup, 4, min(plan.cores, 4) if workers else 0, "gymnasium")
+    if description.supports_direct and config["env"]["backend"] != "gymnasium":
+        quick = _envs(plan, cleanup, min(config["evaluation"]["episodes"], 32), workers, "direct")
+    policy = Policy(agent.deployed, description.spec)
+    return Evaluator(policy, quick, stock, description.task, config["seed"], **config["evaluation"])
+
+
+def _explorer(plan: Plan, agent: ActorCritic) -> Explorer:
+    config, seed = plan.config, derive(plan.config["seed"], "exploration")
+    return Explorer(agent, plan.effector, config["relay"]["tolerance"], seed, **config["exploration"])
+
+
+def _training_envs(plan: Plan, cleanup: ExitStack) -> VectorEnv:
+    settings = plan.config["env"]
+    shortcuts = {
+        "reduced_physics": settings["reduced_physics"],
+        # What the reward of -1 for ever after would add up to.
+        "drop_penalty": plan.gamma / (1 - plan.gamma) if settings["end_on_drop"] else None,
+    }
+    envs = _envs(plan, cleanup, settings["num_envs"], _workers(plan), settings["backend"], **shortcuts)
+    if isinstance(plan.task, StricterTask):
+        envs = WithStricterReward(envs, plan.task)
+    if hook := build(settings["training_goals"]):
+        require(callable(hook) and plan.task, "env.training_goals needs a function, and a task with goals.")
+        assert plan.task
+        envs = WithTrainingGoals(envs, plan.task, hook)
+    return envs
+
+
+def _envs(
+    plan: Plan, cleanup: ExitStack, count: int, workers: int, backend: str, **shortcuts: Any
+) -> VectorEnv:
+    envs = make_vector_env(plan.description, count, backend=backend, workers=workers, **shortcuts)
+    return cleanup.enter_context(closing(envs))
+
+
+def _workers(plan: Plan) -> int:
+    workers: int | None = plan.config["env"]["workers"]
+    return plan.cores - torch.get_num_threads() if workers is None else workers

@@ -1,0 +1,129 @@
+"""The replay buffer of a run, and its demonstrations."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from herl import machine
+from herl.agents import ActorCritic, Recurrent
+from herl.assembly.plan import Plan
+from herl.config.resolve import build
+from herl.config.settings import STAGES
+from herl.demonstrations import fit_to_environment, load_episodes, load_minari
+from herl.errors import require, suggest
+from herl.replay import GoalMixture, Relay, ReplayBuffer, Sequences
+from herl.run_folder import CHECKPOINT_FILE
+from herl.seeds import derive
+from herl.strictness import StricterTask
+from herl.structure import Symmetry
+from herl.types import Episode, State
+
+
+def make_buffer(plan: Plan, agent: ActorCritic) -> ReplayBuffer:
+    config, settings = plan.config, plan.config["replay"]
+    symmetries = _symmetries(plan, agent)
+    stages = {stage: _stage(plan, stage) for stage in STAGES if stage != "agent"}
+    require(
+        plan.task or not (stages["goals"] and stages["goals"].needs_task),
+        f"{plan.description.spec.id} has no goals to relabel. Train it with goals=none, or say where its "
+        "observation holds them with task.achieved_goal_indices, task.desired_goal_indices and "
+        "task.tolerance.",
+    )
+    _require_room(plan, agent)
+    return ReplayBuffer(
+        settings["capacity"],
+        plan.task,
+        gamma=plan.gamma,
+        n_step=settings["n_step"],
+        shaping=settings["shaping"],
+        relay=Relay(plan.effector, **config["relay"]) if plan.effector else None,
+        symmetries=symmetries,
+        transform=build(settings["transform"]),
+        sequence=_sequences(agent),
+        seed=derive(config["seed"], "replay"),
+        **stages,
+    )
+
+
+def add_demonstrations(plan: Plan, agent: ActorCritic, buffer: ReplayBuffer) -> ReplayBuffer | None:
+    """Fill the buffer with them. Returns a second one that holds only them, if the agent clones."""
+    config = plan.config
+    path, dataset = config["demonstrations"]["path"], config["demonstrations"]["minari"]
+    require(not (path and dataset), "Give demonstrations.path or demonstrations.minari, not both.")
+    if not (path or dataset):
+        require(not agent.cloning, "agent.cloning needs episodes to imitate. Set demonstrations.path.")
+        return None
+    spec, columns = plan.description.spec, plan.description.columns
+    shown = ReplayBuffer(
+        config["replay"]["capacity"],
+        plan.task,
+        gamma=plan.gamma,
+        goals=GoalMixture(original=1),
+        sequence=_sequences(agent),
+        seed=derive(config["seed"], "demonstrations"),
+    )
+    # A checkpoint holds both buffers, so resuming does not need the file.
+    if not (config["resume"] and (Path(config["resume"]) / CHECKPOINT_FILE).exists()):
+        episodes = load_episodes(path) if path else load_minari(dataset, spec, columns)
+        episodes = fit_to_environment(episodes, spec, plan.description.task, columns)
+        episodes = [
+            replace(each, action=agent.choice(each.states.observation[:-1], each.action)) for each in episodes
+        ]
+        if isinstance(plan.task, StricterTask):
+            episodes = list(map(plan.task.rescore, episodes))
+        if size := agent.memory_size():
+            episodes = [
+                replace(each, extras={**each.extras, "memory": np.zeros((len(each.reward), size))})
+                for each in episodes
+            ]
+        buffer.add_episodes(episodes)
+        shown.add_episodes(episodes if agent.cloning else [])
+    return shown if agent.cloning else None
+
+
+def _symmetries(plan: Plan, agent: ActorCritic) -> list[Symmetry]:
+    names, known = plan.config["replay"]["symmetries"], plan.description.structure.symmetries
+    for name in names:
+        hint = suggest(name, known) if known else "It has none: set replay.symmetries=[]."
+        require(name in known, f"{plan.description.spec.id} has no symmetry '{name}'. {hint}")
+    if names and agent.memory_size():
+        print("A stored memory has no mirror image, so this agent trains without replay.symmetries.")
+        return []
+    return [known[name] for name in names]
+
+
+def _stage(plan: Plan, name: str) -> Any:
+    settings = plan.config[name]
+    if settings and "task" in plan.description.columns and settings.get("task_key", "") is None:
+        settings = settings | {"task_key": None if settings.get("task_of") else "task"}
+    return build(settings)
+
+
+def _sequences(agent: ActorCritic) -> Sequences | None:
+    return Sequences(agent.sequence_length, agent.burn_in) if isinstance(agent, Recurrent) else None
+
+
+def _require_room(plan: Plan, agent: ActorCritic) -> None:
+    spec, columns, capacity = (
+        plan.description.spec,
+        plan.description.columns,
+        plan.config["replay"]["capacity"],
+    )
+    steps = spec.max_episode_steps
+    require(capacity >= steps, f"replay.capacity must hold an episode, which can have {steps} steps.")
+    sizes = (spec.observation_size, spec.goal_size, spec.goal_size)
+    extras = {name: np.zeros((steps, *shape), dtype) for name, (_, shape, dtype) in columns.items()}
+    example = Episode(
+        State(*(np.zeros((steps + 1, size)) for size in sizes)),
+        np.zeros((steps, spec.action_size)),
+        np.zeros(steps),
+        extras=extras | {"memory": np.zeros((steps, agent.memory_size()))},
+    )
+    needed, free = ReplayBuffer.bytes_needed(capacity, example), machine.free_memory()
+    require(
+        needed < free,
+        f"A buffer of {capacity:,} rows needs {needed / 2**30:.1f} GiB of memory, and {free / 2**30:.1f} GiB "
+        "are free. Lower replay.capacity.",
+    )

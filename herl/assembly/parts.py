@@ -1,0 +1,70 @@
+"""The parts of a run, put together."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from herl.assembly.acting import make_collector, make_evaluator
+from herl.assembly.agent import make_agent
+from herl.assembly.buffers import add_demonstrations, make_buffer
+from herl.assembly.plan import make_plan
+from herl.checkpoints import Checkpoints, Stateful
+from herl.collection import Collecting
+from herl.config.settings import Config
+from herl.evaluation import Evaluator
+from herl.learning import Learner
+from herl.reporting import Reporter
+from herl.reporting.films import Films
+from herl.reporting.goal_map import GoalMap
+from herl.reporting.watchdog import Watchdog
+from herl.run_folder import RunFolder
+from herl.stopwatch import Stopwatch
+from herl.trainer import Trainer
+
+
+@dataclass
+class Parts:
+    """What a run consists of before it has a folder."""
+
+    config: Config
+    collector: Collecting
+    learner: Learner
+    evaluator: Evaluator
+    watchdog: Watchdog
+
+    def trainer(self, folder: RunFolder, cleanup: ExitStack) -> Trainer:
+        config, stopwatch = self.config, self.learner.stopwatch
+        saved: dict[str, Stateful] = {"learner": self.learner, "collector": self.collector, "time": stopwatch}
+        checkpoints = Checkpoints(folder, saved, **config["checkpoints"])
+        checkpoints.restore()
+        films = Films(self.evaluator.policy, folder.path, self.collector.steps, **config["films"])
+        reporter = Reporter(
+            folder.path, self.collector.steps, config["total_steps"], stopwatch, self.watchdog
+        )
+        cleanup.callback(reporter.close)
+        reporter.pictures["films"] = films
+        if config["selector"] and self.evaluator.task:
+            reporter.pictures["the map of goals"] = GoalMap(self.learner, self.evaluator.task)
+        return Trainer(
+            self.collector,
+            self.learner,
+            self.evaluator,
+            checkpoints,
+            reporter,
+            stopwatch,
+            config["total_steps"],
+            config["stop_at_success"],
+        )
+
+
+def assemble(config: Config, stopwatch: Stopwatch, cleanup: ExitStack) -> Parts:
+    plan = make_plan(config)
+    for finding in plan.description.findings:
+        print(finding)
+    agent = make_agent(plan)
+    buffer = make_buffer(plan, agent)
+    shown = add_demonstrations(plan, agent, buffer)
+    learner = Learner(agent, buffer, shown, bool(config["actor_sampler"]), stopwatch, **config["learning"])
+    evaluator = make_evaluator(plan, agent, cleanup)
+    relabelling = config["goals"] is not None and config["goals"].get("original") != 1
+    watchdog = Watchdog(agent.value_range, relabelling)
+    return Parts(config, make_collector(plan, agent, buffer, cleanup), learner, evaluator, watchdog)

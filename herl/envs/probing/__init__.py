@@ -1,0 +1,65 @@
+"""Finding out how an unknown goal environment rewards and ends, by experiment on a spare instance."""
+
+from dataclasses import replace
+
+import gymnasium
+import numpy as np
+
+from herl.envs.description import Description, TaskOverrides
+from herl.envs.hooks import replaces_reward
+from herl.envs.probing.endings import find_ending
+from herl.envs.probing.evidence import STEPS, Evidence
+from herl.envs.probing.observations import holds_achieved_goal, look_for_leaks
+from herl.envs.probing.playing import Row, play_around
+from herl.envs.probing.rewards import compare_with_steps, find_reward
+from herl.errors import require
+from herl.geometry import distance
+
+SUCCESS_KEYS = ("is_success", "success")
+
+
+def probe(description: Description, env: gymnasium.Env, overrides: TaskOverrides) -> Description:
+    """Complete a description. If there are goals, its task keeps `env`, which must not be used again."""
+    if description.spec.goal_size:
+        return _conclude(description, Evidence(description, env, overrides))
+    require(
+        not replaces_reward(overrides), "task.reward and task.tolerance need goals. Set the goal indices."
+    )
+    key = _success_key(play_around(description.spec, env, STEPS // 6), overrides)
+    env.close()
+    findings = ("no achieved_goal and desired_goal, so no hindsight", _success_finding(key))
+    return replace(description, success_key=key, findings=findings)
+
+
+def _conclude(description: Description, evidence: Evidence) -> Description:
+    task = find_reward(evidence)
+    shortfall = task.shortfall(evidence.achieved, evidence.goal, evidence.extras).round(6)
+    is_sparse = len(np.unique(shortfall)) == 2
+    task = compare_with_steps(evidence, task, shortfall, is_sparse)
+    task, ends_on_success = find_ending(evidence, task, shortfall, is_sparse)
+    tolerance = evidence.overrides.tolerance
+    if is_sparse and tolerance is None:
+        rewarded = shortfall == shortfall.min()
+        tolerance = float(distance(task.embed(evidence.achieved), task.embed(evidence.goal))[rewarded].max())
+    look_for_leaks(evidence)
+    holds_goal, success_key = holds_achieved_goal(evidence), _success_key(evidence.rows, evidence.overrides)
+    return replace(
+        description,
+        task=task,
+        ends_on_success=ends_on_success,
+        observation_holds_achieved_goal=holds_goal,
+        success_key=success_key,
+        tolerance=tolerance or None,
+        columns=evidence.columns,
+        findings=(*evidence.findings, _success_finding(success_key)),
+    )
+
+
+def _success_key(rows: list[Row], overrides: TaskOverrides) -> str | None:
+    seen = (key for key in SUCCESS_KEYS if any(key in row.info for row in rows))
+    return overrides.success_key or next(seen, None)
+
+
+def _success_finding(key: str | None) -> str:
+    missing = "warning: no success rate can be shown. Put is_success in info, or set task.success_key"
+    return f"info['{key}'] reports success" if key else missing

@@ -1,0 +1,86 @@
+"""Collecting in rounds. Ray itself is checked by experiments/two_nodes.py."""
+
+import sys
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+
+from herl import storage
+from herl.assembly import acting
+from herl.cli.main import main
+from herl.reporting.progress import read_progress
+from herl.run_folder import CHECKPOINT_FILE
+
+
+class PlayersAtHand:
+    """Stands in for the cluster. If `forgetful`, every player is lost and replaced after every round."""
+
+    def __init__(self, make_player, collectors, address, forgetful=False):
+        self.make_player, self.forgetful = make_player, forgetful
+        self.players = [make_player() for _ in range(collectors)]
+
+    def __len__(self):
+        return len(self.players)
+
+    def send(self, order, seeds):
+        self.round = order, seeds
+
+    def receive(self):
+        order, seeds = self.round
+        if self.forgetful:
+            self.players = [self.make_player() for _ in seeds]
+        return [player.play(order, seed) for player, seed in zip(self.players, seeds, strict=True)]
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        pass
+
+
+def weights(folder):
+    return torch.cat([each.flatten() for each in torch.load(folder / "policy.pt")["weights"].values()])
+
+
+@pytest.mark.parametrize("agent", ["sac", "recurrent"])
+def test_replacing_players_or_resuming_changes_nothing(train, toy, agent, monkeypatch):
+    run = (*toy, f"agent={agent}", "ray.collectors=2", "task.max_episode_steps=20", "total_steps=640")
+    monkeypatch.setattr(acting, "Collectors", PlayersAtHand)
+    whole = train(*run, name="whole")
+    monkeypatch.setattr(acting, "Collectors", partial(PlayersAtHand, forgetful=True))
+    parted = train(*run, "total_steps=320")
+    train(f"resume={parted}", "total_steps=640")
+    assert read_progress(whole)[-1]["updates"] == 48
+    assert torch.equal(weights(whole), weights(parted))
+
+
+def test_every_step_is_stored_once_even_if_episodes_vary_in_length(train, toy, monkeypatch):
+    monkeypatch.setattr(acting, "Collectors", PlayersAtHand)
+    stored = []
+    monkeypatch.setattr(
+        acting.ReplayBuffer, "add_episodes", _noting(acting.ReplayBuffer.add_episodes, stored)
+    )
+    run = train(*toy, "env.id=tests.toy_envs:VaryingLength-v0", "ray.collectors=3")
+    steps = storage.read(run / CHECKPOINT_FILE, "checkpoint", 1)["collector"]["steps"]
+    actions = np.concatenate([episode.action for episode in stored])
+    starts = {episode.states.observation[0].tobytes() for episode in stored}
+    assert len({len(episode.reward) for episode in stored}) > 1
+    assert (len(actions), len(starts)) == (steps, len(stored))
+
+
+def _noting(add_episodes, stored):
+    def add(buffer, episodes):
+        stored.extend(episodes)
+        return add_episodes(buffer, episodes)
+
+    return add
+
+
+@pytest.mark.parametrize("words", [["ray.collectors=2"], ["-m", "--ray"]])
+def test_without_ray_the_install_command_is_given(toy, words, tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    assert main(["train", *toy, *words, f"run_dir={tmp_path / 'run'}"]) == 1
+    assert 'pip install ".[ray]"' in capsys.readouterr().err
+    assert not (tmp_path / "run").exists()
