@@ -47,7 +47,7 @@ def main(scratch: Path) -> bool:
     chance, folder, killed, during_a_save = random.Random(0), scratch / "killed", 0, 0
 
     def saving() -> bool:
-        return any(folder.glob("checkpoint/.*.tmp"))
+        return any(folder.glob("checkpoint/.*.tmp.*"))
 
     for kill in range(KILLS):
         process = start(folder)

@@ -28,7 +28,7 @@ from herl import machine
 from herl.comparison import curves
 from herl.comparison.runs import read_run
 from herl.reporting.progress import read_progress
-from herl.run_folder import RECORD_FILE, read_record
+from herl.run_folder import has_begun, read_record
 
 HERL = (sys.executable, "-m", "herl")
 RESULTS = Path(__file__).parent / "results"
@@ -42,7 +42,7 @@ def measure(folder: Path, overrides: list[str], score_episodes: int = 0) -> dict
         return known["result"]
     if summary.exists():
         sys.exit(f"{folder} was trained with other overrides. Delete it to train it again.")
-    resumed = (folder / RECORD_FILE).exists()
+    resumed = has_begun(folder)
     arguments = [f"resume={folder}"] if resumed else [*overrides, f"run_dir={folder}"]
     begun = perf_counter()
     process = subprocess.Popen([*HERL, "train", *arguments], stdout=subprocess.DEVNULL)

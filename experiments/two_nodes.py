@@ -25,7 +25,7 @@ from study import HERL, write_result
 
 from herl.assembly import assemble
 from herl.assembly.acting import make_player
-from herl.cluster.collectors import Collectors
+from herl.cluster.players import RayPlayers
 from herl.cluster.rounds import Order
 from herl.config.compose import Composer
 from herl.reporting.progress import read_progress
@@ -53,7 +53,7 @@ class Node:
         found = []
         for child in self.process.children(recursive=True):
             with suppress(psutil.NoSuchProcess):
-                found += [child] * "".join(child.cmdline()).startswith("ray::Actor")
+                found += [child] * "".join(child.cmdline()).startswith("ray::RemotePlayer")
         return found
 
     def kill(self) -> None:
@@ -126,7 +126,7 @@ def costs(physics: str) -> dict:
         player = make_player(config)
         haul = player.play(order, 0)
         steps = player.length * player.envs.num_envs
-        remote = cleanup.enter_context(Collectors(lambda: Replayer(haul), 1, ADDRESS.partition("=")[2]))
+        remote = cleanup.enter_context(RayPlayers(lambda: Replayer(haul), 1, ADDRESS.partition("=")[2]))
 
         def exchange() -> None:
             remote.send(order, [0])

@@ -17,10 +17,10 @@ import torch
 from study import write_result
 
 from herl.assembly import assemble
-from herl.checkpoints import StopRequest
 from herl.config.compose import Composer
 from herl.reporting.progress import read_progress
 from herl.run_folder import RunFolder
+from herl.stopping import StopRequest
 from herl.stopwatch import Stopwatch
 
 VARIANTS = {

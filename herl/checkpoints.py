@@ -1,10 +1,8 @@
-"""When a run is saved, and the signals that ask for it."""
+"""When a run is saved."""
 
-import signal
-import threading
 from collections.abc import Mapping
 from time import perf_counter
-from typing import Any, Protocol, Self
+from typing import Protocol
 
 from herl.errors import require
 from herl.run_folder import RunFolder
@@ -28,9 +26,12 @@ class Checkpoints:
     """
 
     def __init__(self, folder: RunFolder, parts: Mapping[str, Stateful], every_seconds: float = 60.0) -> None:
-        require(every_seconds >= 0, "checkpoints.every_seconds must be 0 or more.")
         self.folder, self.parts, self.every_seconds = folder, parts, every_seconds
         self._next: float | None = None
+
+    @staticmethod
+    def check(every_seconds: float) -> None:
+        require(every_seconds >= 0, "checkpoints.every_seconds must be 0 or more.")
 
     def is_due(self, evaluated: bool) -> bool:
         """The first comes with the first evaluation, later ones by the clock."""
@@ -47,32 +48,3 @@ class Checkpoints:
         if state := self.folder.read_checkpoint():
             for name, part in self.parts.items():
                 part.load_state_dict(state[name])
-
-
-class StopRequest:
-    """Inside `with`, Ctrl-C and SIGTERM are noted in `signal`, for the loop to save and stop.
-
-    A second Ctrl-C stops at once.
-    """
-
-    def __init__(self) -> None:
-        self.signal: int | None = None
-        self._previous: dict[int, Any] = {}
-        self._noted = 0.0
-
-    def __enter__(self) -> Self:
-        if threading.current_thread() is threading.main_thread():
-            self._previous = {
-                number: signal.signal(number, self._note) for number in (signal.SIGINT, signal.SIGTERM)
-            }
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        for number, handler in self._previous.items():
-            signal.signal(number, handler)
-
-    def _note(self, number: int, _: object) -> None:
-        # Launchers such as `timeout` send one request twice, to the process and to its group.
-        if self.signal == number == signal.SIGINT and perf_counter() > self._noted + 0.5:
-            raise KeyboardInterrupt
-        self.signal, self._noted = number, perf_counter()

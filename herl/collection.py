@@ -8,7 +8,7 @@ import numpy as np
 from herl.checkpoints import Stateful
 from herl.exploration import Explorer
 from herl.seeds import episode_seeds
-from herl.types import Array, State, StateDict, Step, VectorEnv
+from herl.types import MEMORY, Array, State, StateDict, Step, VectorEnv
 
 Outcome = tuple[float, float, float]
 """An episode's success, its return, and whether its achieved goal moved."""
@@ -22,7 +22,8 @@ class Collecting(Stateful, Protocol):
 
     def begin_step(self) -> None: ...
 
-    def finish_step(self) -> None: ...
+    def finish_step(self) -> bool:
+        """False if the steps have not come yet. Then call it again, or save and stop without them."""
 
     def metrics(self) -> dict[str, float]:
         """Means over the episodes that ended since the last call."""
@@ -64,10 +65,10 @@ class Collector:
         self._action, self._next_memory = self.explorer.act(self.state, self.memory)
         self.envs.send(self.explorer.agent.command(self.state.observation, self._action))
 
-    def finish_step(self) -> None:
+    def finish_step(self) -> bool:
         step = self.envs.receive()
         if self.memory.size:
-            step = replace(step, extras={**step.extras, "memory": self.memory})
+            step = replace(step, extras={**step.extras, MEMORY: self.memory})
         self.buffer.add_vector_step(self.state, self._action, step)
         self.travel += np.abs(step.reached.achieved_goal - self.state.achieved_goal).sum(-1)
         self.state, self.memory = step.start, self._next_memory
@@ -82,6 +83,7 @@ class Collector:
             )
             self.outcomes += zip(step.success[ended], self.returns[ended], moved[ended], strict=True)
             self.returns[ended] = self.travel[ended] = self.memory[ended] = 0
+        return True
 
     def metrics(self) -> dict[str, float]:
         return summarize(self.outcomes)

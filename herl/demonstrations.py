@@ -11,6 +11,7 @@ import numpy as np
 
 from herl import storage
 from herl.errors import InputError, require
+from herl.extras import require_extra
 from herl.spec import EnvSpec
 from herl.types import Episode, GoalTask, State
 
@@ -31,12 +32,9 @@ def load_episodes(path: str | Path) -> list[Episode]:
 
 def load_minari(dataset: str, spec: EnvSpec, info_keys: Collection[str]) -> list[Episode]:
     """The episodes of a dataset that Minari has on this machine."""
-    try:
-        import minari
-    except ImportError:
-        raise InputError(
-            'Minari datasets need an extra. In the checkout, run: pip install ".[minari]"'
-        ) from None
+    require_extra("minari", "A Minari dataset", "minari")
+    import minari
+
     try:
         recorded = minari.load_dataset(dataset)
     except (FileNotFoundError, ValueError) as error:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from herl import geometry
 from herl.agents.policy import Policy
 from herl.errors import require
 from herl.seeds import episode_seeds
@@ -63,8 +64,8 @@ def _play(policy: Policy, envs: VectorEnv, task: GoalTask | None, seeds: Sequenc
         returns[playing] += step.reward[playing]
         ended = playing & (step.terminated | step.truncated)
         if task and ended.any():
-            gap = task.embed(step.reached.achieved_goal) - task.embed(step.reached.desired_goal)
-            distance[ended] = np.linalg.norm(gap, axis=-1)[ended]
+            ends = (task.embed(goals) for goals in step.reached[1:])
+            distance[ended] = geometry.distance(*ends)[ended]
         playing &= ~ended
     return outcome[:, : len(seeds)]
 

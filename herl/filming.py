@@ -18,6 +18,7 @@ from herl.envs import Description
 from herl.envs.making import user_code
 from herl.errors import InputError, require
 from herl.extras import require_extra
+from herl.storage import replacing
 
 PROBE = """
 import mujoco
@@ -43,15 +44,9 @@ def film(policy: Policy, description: Description, seeds: Sequence[int], file: P
         options: dict[str, Any] = {"duration": max(20, 1000 / rate), "loop": 0}
         if file.suffix == ".mp4":
             options = {"fps": rate, "macro_block_size": 2}
-        file.parent.mkdir(parents=True, exist_ok=True)
-        partial = file.with_suffix(f".partial{file.suffix}")
-        try:
-            with imageio.get_writer(partial, mode="I", **options) as writer:
-                for frame in chain([first], frames):
-                    writer.append_data(frame)
-            partial.replace(file)
-        finally:
-            partial.unlink(missing_ok=True)
+        with replacing(file) as partial, imageio.get_writer(partial, mode="I", **options) as writer:
+            for frame in chain([first], frames):
+                writer.append_data(frame)
 
 
 def watch(policy: Policy, description: Description, seeds: Sequence[int]) -> None:

@@ -14,7 +14,7 @@ from herl.types import StateDict
 
 FORMAT_VERSION = 1
 CONFIG_FILE, RECORD_FILE, PROGRESS_FILE = "config.yaml", "run.json", "progress.csv"
-CHECKPOINT_FILE = "checkpoint/state.npz"
+CHECKPOINT_FILE, LOCK_FILE = "checkpoint/state.npz", ".lock"
 
 
 def claim_fresh_path(name: str) -> Path:
@@ -33,11 +33,15 @@ def claim_fresh_path(name: str) -> Path:
 
 
 def require_no_run(path: Path) -> None:
+    """What a start that was killed before it wrote its record left behind does not count."""
     require(
-        not any(
-            (path / name).exists() for name in (CONFIG_FILE, PROGRESS_FILE, CHECKPOINT_FILE, "policy.pt")
-        ),
+        not any((path / name).exists() for name in (RECORD_FILE, CHECKPOINT_FILE, "policy.pt")),
         f"{path} already holds a run. Continue it with resume={path}, or choose another run_dir.",
+    )
+    require(
+        (path / LOCK_FILE).exists()
+        or not any((path / name).exists() for name in (CONFIG_FILE, PROGRESS_FILE)),
+        f"{path} holds a {CONFIG_FILE} or {PROGRESS_FILE} of its own. Choose another run_dir.",
     )
 
 
@@ -56,16 +60,18 @@ def read_record(path: Path) -> dict[str, Any]:
     return dict(record)
 
 
+def has_begun(path: Path) -> bool:
+    return (path / RECORD_FILE).is_file()
+
+
 def has_ended(path: Path) -> bool:
     """Whether the folder holds a run that solved its task or spent its budget."""
-    return (path / RECORD_FILE).is_file() and read_record(path).get("status") in ("solved", "finished")
+    return has_begun(path) and read_record(path).get("status") in ("solved", "finished")
 
 
 def write_text(file: Path, text: str) -> None:
-    """Replace a file in one step, so that a kill leaves the old content or the new."""
-    partial = file.with_suffix(".partial")
-    partial.write_text(text, encoding="utf-8")
-    partial.replace(file)
+    with storage.replacing(file) as partial:
+        partial.write_text(text, encoding="utf-8")
 
 
 class RunFolder:
@@ -73,7 +79,7 @@ class RunFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._lock = FileLock(path / ".lock", blocking=False)
+        self._lock = FileLock(path / LOCK_FILE, blocking=False)
 
     def __enter__(self) -> Self:
         self.path.mkdir(parents=True, exist_ok=True)
@@ -84,7 +90,7 @@ class RunFolder:
                 f"Another process is training in {self.path}. Wait for it, or stop it."
             ) from None
         # A kill during a save leaves a file as large as the checkpoint.
-        for leftover in self.path.glob("checkpoint/.*.tmp"):
+        for leftover in self.path.glob("checkpoint/.*.tmp.*"):
             leftover.unlink()
         return self
 
@@ -96,7 +102,7 @@ class RunFolder:
 
     def record(self, **fields: Any) -> None:
         """Add fields to `run.json`."""
-        record = read_record(self.path) if (self.path / RECORD_FILE).exists() else {}
+        record = read_record(self.path) if has_begun(self.path) else {}
         text = json.dumps(record | {"format_version": FORMAT_VERSION} | fields, indent=2)
         write_text(self.path / RECORD_FILE, text + "\n")
 

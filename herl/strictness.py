@@ -6,16 +6,10 @@ then miss by a hair. Training inside a margin removes those failures.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol, runtime_checkable
+from functools import cached_property
 
-from herl.types import Array, Episode, Extras, GoalTask, State, StateDict, Step, VectorEnv
-
-
-@runtime_checkable
-class Tolerant(Protocol):
-    """A task whose goals are not mere positions, and which therefore tightens its tolerances itself."""
-
-    def tightened(self, strictness: float) -> GoalTask: ...
+from herl.geometry import goal_distance
+from herl.types import Array, CurvedTask, Episode, Extras, GoalTask, State, StateDict, Step, VectorEnv
 
 
 @dataclass(frozen=True)
@@ -29,9 +23,19 @@ class StricterTask:
     def reward_range(self) -> tuple[float, float] | None:
         return self.task.reward_range
 
+    @cached_property
+    def _curved(self) -> GoalTask | None:
+        return self.task.for_training(self.strictness) if isinstance(self.task, CurvedTask) else None
+
+    def distance(self, achieved: Array, goal: Array) -> Array:
+        return goal_distance(self.task, achieved, goal)
+
+    def for_training(self, strictness: float) -> GoalTask:
+        return replace(self, strictness=self.strictness * strictness)
+
     def reward(self, achieved: Array, goal: Array, extras: Extras) -> Array:
-        if isinstance(self.task, Tolerant):
-            return self.task.tightened(self.strictness).reward(achieved, goal, extras)
+        if self._curved:
+            return self._curved.reward(achieved, goal, extras)
         return self.task.reward(goal + self.strictness * (achieved - goal), goal, extras)
 
     def change(self, achieved: Array, goal: Array, extras: Extras) -> Array:

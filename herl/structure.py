@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from herl.types import Array, State
+from herl.types import Array
 
 
 @dataclass(frozen=True)
@@ -45,11 +45,6 @@ class Symmetry:
     observation: Reflection
     goal: Reflection
     action: Reflection
-
-    def state(self, state: State) -> State:
-        return State(
-            self.observation(state.observation), self.goal(state.achieved_goal), self.goal(state.desired_goal)
-        )
 
 
 @dataclass(frozen=True)

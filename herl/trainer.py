@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from herl.agents.policy import POLICY_FILE
-from herl.checkpoints import Checkpoints, StopRequest
+from herl.checkpoints import Checkpoints
 from herl.collection import Collecting
 from herl.evaluation import Evaluator, Score
 from herl.learning import Learner
 from herl.reporting import Reporter
+from herl.stopping import StopRequest
 from herl.stopwatch import Stopwatch
 
 Status = Literal["running", "solved", "finished", "interrupted"]
@@ -37,7 +38,8 @@ class Trainer:
             # The simulators run meanwhile. Updates never see the step under way, so timing changes nothing.
             self.learner.learn(before, collector.stride)
             with self.stopwatch("collecting"):
-                collector.finish_step()
+                while not collector.finish_step() and not stop.signal:
+                    pass
             self.reporter.advance(collector.steps)
 
             last = collector.steps >= self.total_steps

@@ -6,7 +6,7 @@ A task without goals has G = 0. The trainer keeps actions in [-1, 1] and scales 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from numpy.typing import NDArray
 
@@ -14,6 +14,8 @@ Array = NDArray[Any]
 Extras = Mapping[str, Array]
 StateDict = dict[str, Any]
 """Nested dicts and lists of arrays, numbers, strings and None: what can be stored without pickle."""
+MEMORY = "memory"
+"""The extra that holds a recurrent agent's memory."""
 
 
 class State(NamedTuple):
@@ -104,6 +106,17 @@ class GoalTask(Protocol):
 
     def embed(self, goals: Array, rotation_only: bool = False) -> Array:
         """Map goals [..., G] to points [..., E] whose Euclidean distance is the distance between goals."""
+
+
+@runtime_checkable
+class CurvedTask(Protocol):
+    """A task whose goals are not mere positions, and which therefore measures and tightens by itself."""
+
+    def distance(self, achieved: Array, goal: Array) -> Array:
+        """[...] the way to go, which may be longer than the straight line between embedded goals."""
+
+    def for_training(self, strictness: float) -> GoalTask:
+        """The task with tolerances divided by `strictness`, and without quirks that spoil hindsight goals."""
 
 
 class VectorEnv(Protocol):

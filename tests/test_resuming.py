@@ -40,6 +40,7 @@ def at_step(monkeypatch, steps, act):
         finish_step(self)
         if self.steps == steps:
             act()
+        return True
 
     monkeypatch.setattr(Collector, "finish_step", finish_and_act)
 
@@ -171,6 +172,14 @@ def test_a_run_of_format_version_1_still_opens(train, tmp_path):
 
 def test_resuming_removes_a_half_written_checkpoint(train, toy):
     folder = train(*toy, "total_steps=40")
-    (folder / "checkpoint" / ".state.npz.123.tmp").write_bytes(b"PK")
+    (folder / "checkpoint" / ".state.123.tmp.npz").write_bytes(b"PK")
     train(f"resume={folder}", "total_steps=80")
     assert [file.name for file in (folder / "checkpoint").iterdir()] == ["state.npz"]
+
+
+def test_a_start_killed_before_its_record_can_start_again_but_a_strangers_config_is_safe(toy, tmp_path):
+    (tmp_path / "config.yaml").write_text("mine")
+    assert main(["train", *toy, f"run_dir={tmp_path}"]) == 1
+    assert (tmp_path / "config.yaml").read_text() == "mine"
+    (tmp_path / ".lock").touch()
+    assert main(["train", *toy, f"run_dir={tmp_path}"]) == 0

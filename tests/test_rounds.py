@@ -1,5 +1,6 @@
 """Collecting in rounds. Ray itself is checked by experiments/two_nodes.py."""
 
+import signal
 import sys
 from functools import partial
 
@@ -46,10 +47,17 @@ def weights(folder):
 
 @pytest.mark.parametrize("agent", ["sac", "recurrent"])
 def test_replacing_players_or_resuming_changes_nothing(train, toy, agent, monkeypatch):
-    run = (*toy, f"agent={agent}", "ray.collectors=2", "task.max_episode_steps=20", "total_steps=640")
-    monkeypatch.setattr(acting, "Collectors", PlayersAtHand)
+    run = (
+        *toy,
+        f"agent={agent}",
+        "ray.collectors=2",
+        "exploration.correlation=0.5",
+        "task.max_episode_steps=20",
+        "total_steps=640",
+    )
+    monkeypatch.setattr(acting, "RayPlayers", PlayersAtHand)
     whole = train(*run, name="whole")
-    monkeypatch.setattr(acting, "Collectors", partial(PlayersAtHand, forgetful=True))
+    monkeypatch.setattr(acting, "RayPlayers", partial(PlayersAtHand, forgetful=True))
     parted = train(*run, "total_steps=320")
     train(f"resume={parted}", "total_steps=640")
     assert read_progress(whole)[-1]["updates"] == 48
@@ -57,7 +65,7 @@ def test_replacing_players_or_resuming_changes_nothing(train, toy, agent, monkey
 
 
 def test_every_step_is_stored_once_even_if_episodes_vary_in_length(train, toy, monkeypatch):
-    monkeypatch.setattr(acting, "Collectors", PlayersAtHand)
+    monkeypatch.setattr(acting, "RayPlayers", PlayersAtHand)
     stored = []
     monkeypatch.setattr(
         acting.ReplayBuffer, "add_episodes", _noting(acting.ReplayBuffer.add_episodes, stored)
@@ -84,3 +92,11 @@ def test_without_ray_the_install_command_is_given(toy, words, tmp_path, monkeypa
     assert main(["train", *toy, *words, f"run_dir={tmp_path / 'run'}"]) == 1
     assert 'pip install ".[ray]"' in capsys.readouterr().err
     assert not (tmp_path / "run").exists()
+
+
+def test_a_signal_saves_a_run_whose_players_never_answer(train, toy, tmp_path, monkeypatch):
+    monkeypatch.setattr(acting, "RayPlayers", PlayersAtHand)
+    monkeypatch.setattr(PlayersAtHand, "receive", lambda _: signal.raise_signal(signal.SIGTERM))
+    with pytest.raises(SystemExit, match="143"):
+        train(*toy, "ray.collectors=1")
+    assert storage.read(tmp_path / "run" / CHECKPOINT_FILE, "checkpoint", 1)["collector"]["steps"] == 0

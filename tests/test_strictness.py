@@ -2,6 +2,7 @@ import numpy as np
 
 from herl.envs import describe, make_vector_env
 from herl.envs.tasks import PoseTask
+from herl.geometry import goal_distance
 from herl.strictness import StricterTask, WithStricterReward
 
 
@@ -35,3 +36,9 @@ def test_a_pose_is_tightened_in_its_angle_and_its_position():
 def test_a_pen_reaches_its_own_pose_in_training_whatever_the_sign():
     pen, pose = PoseTask(0.05, 0.1, ignore_position=True, ignore_spin=True), -turned([0.5])
     assert (pen.reward(pose, pose, {}), StricterTask(pen, 1.2).reward(pose, pose, {})) == (-1, 0)
+
+
+def test_the_way_to_a_pose_follows_the_arc_and_goes_the_long_way_where_the_sign_demands_it():
+    stricter = StricterTask(PoseTask(0.01, 0.1), 2)
+    way = goal_distance(stricter, turned([1, 3, 5], [0.02, 0, 0]), turned([0] * 3))
+    np.testing.assert_allclose(way, [0.12, 0.3, 0.5])

@@ -115,7 +115,10 @@ def test_one_seed_gives_one_policy_however_it_is_evaluated_or_spread_over_worker
     assert not torch.equal(weights(train(*run, "seed=1", name="other")), reference)
 
 
-@pytest.mark.parametrize("options", [(), ("agent=sac", "sampler=prioritized", "selector=cher", "window=ere")])
+@pytest.mark.parametrize(
+    "options",
+    [("exploration.correlation=0.5",), ("agent=sac", "sampler=prioritized", "selector=cher", "window=ere")],
+)
 def test_a_fetch_run_stopped_in_mid_episode_resumes_bit_for_bit(train, options):
     run = ("env=fetch_push", *BRIEF_ROBOT, *options)
     whole, parted = train(*run, "total_steps=120", name="whole"), train(*run, "total_steps=66")

@@ -3,8 +3,9 @@
 defaults:
   - cher_hand_reach
   - _self_
-  - override /env: hand_block
   - override /selector: cher_paper_rotation
+env:
+  id: HandManipulateBlockRotateXYZ-v1
 total_steps: 10_000_000
 replay:
   gamma: 0.99

@@ -3,8 +3,8 @@
 defaults:
   - cher_hand_reach
   - _self_
-  - override /env: hand_egg
-  - override /selector: cher_paper
+env:
+  id: HandManipulateEggFull-v1
 total_steps: 10_000_000
 replay:
   gamma: 0.99

@@ -2,10 +2,11 @@
 # The settings of Fang et al. 2019, with their 20 workers merged: a cycle is 40 episodes and 40 updates of
 # 20 x 64 rows, and a run is 2,500 cycles. Never run to the end. See docs/recipes.md.
 defaults:
-  - override /env: hand_reach
+  - override /env: custom
   - override /goals: future
   - override /selector: cher_paper
 env:
+  id: HandReach-v3
   num_envs: 40
 total_steps: 5_000_000
 stop_at_success: null
@@ -30,3 +31,4 @@ learning:
   updates_per_step: 0.02
 evaluation:
   every: 100_000
+  episodes: 32

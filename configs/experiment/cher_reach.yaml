@@ -3,8 +3,8 @@
 defaults:
   - cher_hand_reach
   - _self_
-  - override /env: fetch_reach
 env:
+  id: FetchReach-v4
   num_envs: 2
 total_steps: 50_000
 learning:

@@ -5,9 +5,22 @@ from herl.agents.actor_critic import ActorCritic, Rows
 from herl.agents.ddpg import DDPG
 from herl.agents.fast_ddpg import FastDDPG
 from herl.agents.inputs import Inputs
+from herl.agents.policy import Policy
 from herl.agents.recurrent import Recurrent
 from herl.agents.sac import SAC
 from herl.agents.td3 import TD3
 from herl.agents.tqc import TQC
 
-__all__ = ["DDPG", "SAC", "TD3", "TQC", "Actions", "ActorCritic", "FastDDPG", "Inputs", "Recurrent", "Rows"]
+__all__ = [
+    "DDPG",
+    "SAC",
+    "TD3",
+    "TQC",
+    "Actions",
+    "ActorCritic",
+    "FastDDPG",
+    "Inputs",
+    "Policy",
+    "Recurrent",
+    "Rows",
+]

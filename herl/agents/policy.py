@@ -13,6 +13,7 @@ from herl.agents.inputs import Inputs
 from herl.agents.networks import MLP
 from herl.errors import InputError, RunError, require
 from herl.spec import EnvSpec
+from herl.storage import replacing
 from herl.types import Array, State
 
 POLICY_FILE = "policy.pt"
@@ -121,10 +122,8 @@ class Policy:
             "network": self.network.arguments,
             "weights": {name: value.cpu() for name, value in self.network.state_dict().items()},
         }
-        partial = path.with_suffix(".partial")
-        with partial.open("wb") as file:
+        with replacing(path) as partial, partial.open("wb") as file:
             torch.save(content, file)
-        partial.replace(path)
 
 
 def load_policy(path: str | Path) -> Policy:

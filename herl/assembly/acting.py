@@ -10,7 +10,7 @@ from herl.agents import ActorCritic
 from herl.agents.policy import Policy
 from herl.assembly.agent import make_agent
 from herl.assembly.plan import Plan, make_plan
-from herl.cluster.collectors import Collectors
+from herl.cluster.players import RayPlayers
 from herl.cluster.rounds import RoundCollector, RoundPlayer
 from herl.collection import Collecting, Collector
 from herl.config.resolve import build
@@ -31,8 +31,14 @@ def make_collector(plan: Plan, agent: ActorCritic, buffer: ReplayBuffer, cleanup
     explorer = _explorer(plan, agent)
     if not config["ray"]["collectors"]:
         return Collector(_training_envs(plan, cleanup), explorer, buffer, config["seed"])
-    collectors = cleanup.enter_context(Collectors(partial(make_player, config), **config["ray"]))
     steps = config["env"]["num_envs"] * plan.description.spec.max_episode_steps
+    stride = steps * config["ray"]["collectors"]
+    require(
+        config["total_steps"] > stride,
+        f"A round of these collectors has {stride:,} steps, and learning begins after the first. "
+        "Raise total_steps, or lower env.num_envs.",
+    )
+    collectors = cleanup.enter_context(RayPlayers(partial(make_player, config), **config["ray"]))
     return RoundCollector(collectors, steps, agent, buffer, config["seed"])
 
 
@@ -59,6 +65,10 @@ def _explorer(plan: Plan, agent: ActorCritic) -> Explorer:
 
 def _training_envs(plan: Plan, cleanup: ExitStack) -> VectorEnv:
     settings = plan.config["env"]
+    require(
+        not settings["end_on_drop"] or (plan.task and plan.task.reward_range),
+        "env.end_on_drop needs a Shadow Hand task with a sparse reward. Set it to false.",
+    )
     shortcuts = {
         "reduced_physics": settings["reduced_physics"],
         # What the reward of -1 for ever after would add up to.

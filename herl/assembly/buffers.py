@@ -18,15 +18,16 @@ from herl.run_folder import CHECKPOINT_FILE
 from herl.seeds import derive
 from herl.strictness import StricterTask
 from herl.structure import Symmetry
-from herl.types import Episode, State
+from herl.types import MEMORY, Episode, State
 
 
 def make_buffer(plan: Plan, agent: ActorCritic) -> ReplayBuffer:
     config, settings = plan.config, plan.config["replay"]
+    require(config["goals"], "A run needs an option for goals. For plain replay, give goals=none.")
     symmetries = _symmetries(plan, agent)
-    stages = {stage: _stage(plan, stage) for stage in STAGES if stage != "agent"}
+    stages = {stage: make_stage(plan, stage) for stage in STAGES if stage != "agent"}
     require(
-        plan.task or not (stages["goals"] and stages["goals"].needs_task),
+        plan.task or not stages["goals"].needs_task,
         f"{plan.description.spec.id} has no goals to relabel. Train it with goals=none, or say where its "
         "observation holds them with task.achieved_goal_indices, task.desired_goal_indices and "
         "task.tolerance.",
@@ -75,7 +76,7 @@ def add_demonstrations(plan: Plan, agent: ActorCritic, buffer: ReplayBuffer) -> 
             episodes = list(map(plan.task.rescore, episodes))
         if size := agent.memory_size():
             episodes = [
-                replace(each, extras={**each.extras, "memory": np.zeros((len(each.reward), size))})
+                replace(each, extras={**each.extras, MEMORY: np.zeros((len(each.reward), size))})
                 for each in episodes
             ]
         buffer.add_episodes(episodes)
@@ -94,7 +95,7 @@ def _symmetries(plan: Plan, agent: ActorCritic) -> list[Symmetry]:
     return [known[name] for name in names]
 
 
-def _stage(plan: Plan, name: str) -> Any:
+def make_stage(plan: Plan, name: str) -> Any:
     settings = plan.config[name]
     if settings and "task" in plan.description.columns and settings.get("task_key", "") is None:
         settings = settings | {"task_key": None if settings.get("task_of") else "task"}
@@ -119,7 +120,7 @@ def _require_room(plan: Plan, agent: ActorCritic) -> None:
         State(*(np.zeros((steps + 1, size)) for size in sizes)),
         np.zeros((steps, spec.action_size)),
         np.zeros(steps),
-        extras=extras | {"memory": np.zeros((steps, agent.memory_size()))},
+        extras=extras | {MEMORY: np.zeros((steps, agent.memory_size()))},
     )
     needed, free = ReplayBuffer.bytes_needed(capacity, example), machine.free_memory()
     require(

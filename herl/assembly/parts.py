@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from herl.assembly.acting import make_collector, make_evaluator
 from herl.assembly.agent import make_agent
-from herl.assembly.buffers import add_demonstrations, make_buffer
+from herl.assembly.buffers import add_demonstrations, make_buffer, make_stage
 from herl.assembly.plan import make_plan
 from herl.checkpoints import Checkpoints, Stateful
 from herl.collection import Collecting
@@ -57,6 +57,9 @@ class Parts:
 
 
 def assemble(config: Config, stopwatch: Stopwatch, cleanup: ExitStack) -> Parts:
+    # These two are built once there is a folder, but a mistake in them should leave none behind.
+    Checkpoints.check(**config["checkpoints"])
+    Films.check(**config["films"])
     plan = make_plan(config)
     for finding in plan.description.findings:
         print(finding)
@@ -65,6 +68,5 @@ def assemble(config: Config, stopwatch: Stopwatch, cleanup: ExitStack) -> Parts:
     shown = add_demonstrations(plan, agent, buffer)
     learner = Learner(agent, buffer, shown, bool(config["actor_sampler"]), stopwatch, **config["learning"])
     evaluator = make_evaluator(plan, agent, cleanup)
-    relabelling = config["goals"] is not None and config["goals"].get("original") != 1
-    watchdog = Watchdog(agent.value_range, relabelling)
+    watchdog = Watchdog(agent.value_range, relabelling=make_stage(plan, "goals").needs_task)
     return Parts(config, make_collector(plan, agent, buffer, cleanup), learner, evaluator, watchdog)

@@ -9,8 +9,8 @@ from herl.config.resolve import build
 from herl.config.settings import Config
 from herl.envs import Description, TaskOverrides, describe
 from herl.errors import require
-from herl.strictness import StricterTask, Tolerant
-from herl.types import GoalTask
+from herl.strictness import StricterTask
+from herl.types import CurvedTask, GoalTask
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,10 @@ def _training_task(description: Description, strictness: float) -> GoalTask | No
     if strictness == 1:
         return task
     require(
-        isinstance(task, Tolerant)
+        (isinstance(task, CurvedTask) and task.reward_range)
         or (task and not description.ends_on_success and np.array_equal(task.embed(goals), goals)),
-        "env.strictness needs goals that are positions, and episodes that go on after success. Set it to 1.",
+        "env.strictness needs goals that are positions or the Hand's sparse poses, and episodes that "
+        "go on after success. Set it to 1.",
     )
     assert task
     return StricterTask(task, strictness)

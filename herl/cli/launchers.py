@@ -9,7 +9,7 @@ from pathlib import Path
 from herl.cli.main import main
 from herl.cli.parallel import Job
 from herl.cluster.connection import RETRIES
-from herl.errors import require
+from herl.errors import HerlError, require
 from herl.run_folder import has_ended
 
 
@@ -36,7 +36,8 @@ class RayJob:
             return int(self._ray.get(self._result))
         except self._ray.exceptions.RayError as error:
             with self._job.log.open("a") as log:
-                print(getattr(error, "cause", error), file=log)
+                cause = getattr(error, "cause", None)
+                print(cause if isinstance(cause, HerlError) else error, file=log)
             return 1
 
     def terminate(self) -> None:

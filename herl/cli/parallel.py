@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from herl.checkpoints import StopRequest
 from herl.errors import RunError
-from herl.run_folder import RECORD_FILE
+from herl.run_folder import has_begun
+from herl.stopping import StopRequest
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,9 @@ class Job:
 
     def command(self) -> list[str]:
         """The words after `herl` that begin the run, or continue it if it has begun."""
-        begun = (self.folder / RECORD_FILE).exists()
-        words = [f"resume={self.folder}"] if begun else [*self.settings, f"run_dir={self.folder}"]
+        words = [*self.settings, f"run_dir={self.folder}"]
+        if has_begun(self.folder):
+            words = [f"resume={self.folder}", *(each for each in words if each.startswith("ray.address="))]
         return ["train", *words, f"cores={self.cores}"]
 
 

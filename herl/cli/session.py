@@ -8,7 +8,6 @@ from pathlib import Path
 
 from herl import machine
 from herl.assembly import assemble
-from herl.checkpoints import StopRequest
 from herl.config.compose import to_yaml
 from herl.config.naming import as_overrides
 from herl.config.settings import Config
@@ -16,6 +15,7 @@ from herl.errors import RunError, require
 from herl.reporting.console import describe_success
 from herl.reporting.progress import read_progress
 from herl.run_folder import CHECKPOINT_FILE, RunFolder, claim_fresh_path, read_record, require_no_run
+from herl.stopping import StopRequest
 from herl.stopwatch import Stopwatch
 from herl.trainer import Status
 

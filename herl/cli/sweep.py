@@ -22,7 +22,7 @@ from herl.config.settings import Config
 from herl.errors import require
 from herl.extras import require_extra
 from herl.reporting.progress import read_progress
-from herl.run_folder import RECORD_FILE, claim_fresh_path, has_ended, require_no_run
+from herl.run_folder import claim_fresh_path, has_begun, has_ended, require_no_run
 
 PLACE_KEYS = ("run_dir", "resume")
 
@@ -45,6 +45,11 @@ def sweep(
         jobs = BasicSweeper.split_arguments(OverridesParser.create().parse_overrides(spelt), None)[0]
     configs = [composer.compose(job) for job in jobs]
     if on_ray:
+        require(
+            not any(config["ray"]["collectors"] for config in configs),
+            "Jobs on Ray could hold the cores that their collectors wait for. "
+            "Leave out --ray or ray.collectors.",
+        )
         connect(configs[0]["ray"]["address"], max(config["cores"] or 1 for config in configs))
     folder = _claim_folder(configs)
     quoted = shlex.quote(str(folder))
@@ -87,18 +92,19 @@ def _claim_folder(configs: Sequence[Config]) -> Path:
     if not resumed:
         require_no_run(folder)
         require(
-            not any(folder.glob(f"*/{RECORD_FILE}")),
+            not any(map(has_begun, folder.glob("*"))),
             f"{folder} already holds runs. Continue them with resume={folder}, or choose another run_dir.",
         )
         return folder
     require(
-        folder.is_dir() and not (folder / RECORD_FILE).exists(),
+        folder.is_dir() and not has_begun(folder),
         f"{folder} is not a sweep's folder. To resume a single run, leave out -m.",
     )
     unplaced = dict.fromkeys((*PLACE_KEYS, "cores"))
     for index, config in enumerate(configs):
-        if (folder / str(index) / RECORD_FILE).exists():
+        if has_begun(folder / str(index)):
             saved = resolve(to_plain(saved_config(folder / str(index))))
+            saved["ray"]["address"] = config["ray"]["address"]
             require(
                 to_yaml(saved | unplaced) == to_yaml(config | unplaced),
                 f"Job {index} in {folder} began with other settings. Repeat the sweep's own overrides.",
@@ -133,5 +139,5 @@ def _job(given: DictConfig) -> float:
     path = Path(hydra.runtime.output_dir)
     if has_ended(path):
         return read_progress(path)[-1]["eval_success"]
-    resume = str(path) if (path / RECORD_FILE).exists() else None
+    resume = str(path) if has_begun(path) else None
     return train(config | {"run_dir": str(path), "resume": resume}, perf_counter())

@@ -7,7 +7,6 @@ and the run goes on as if nothing had happened.
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-import numpy as np
 import torch
 
 from herl.agents import ActorCritic
@@ -46,7 +45,7 @@ class RoundPlayer:
         agent.policy.load_state_dict({name: torch.tensor(value) for name, value in order.weights.items()})
         agent.updates = order.updates
         agent.generator.manual_seed(derive(seed, "agent"))
-        explorer.random = np.random.default_rng(derive(seed, "exploration"))
+        explorer.restart(derive(seed, "exploration"))
         episodes: list[Episode] = []
         sink = _Sink(episodes.extend)
         collector = Collector(self.envs, explorer, sink, seed)
@@ -63,8 +62,8 @@ class Players(Protocol):
     def send(self, order: Order, seeds: Sequence[int]) -> None:
         """Begin a round, with one seed for each player."""
 
-    def receive(self) -> list[Haul]:
-        """Wait for the round. The hauls come in the order of the seeds."""
+    def receive(self) -> list[Haul] | None:
+        """Wait a while for the round. The hauls come in the order of the seeds; None if some are late."""
 
 
 class RoundCollector:
@@ -82,11 +81,14 @@ class RoundCollector:
         seeds = [derive(self.seed, f"round {self.steps} {index}") for index in range(len(self.players))]
         self.players.send(Order(weights, self.agent.updates), seeds)
 
-    def finish_step(self) -> None:
-        for episodes, outcomes in self.players.receive():
+    def finish_step(self) -> bool:
+        if (hauls := self.players.receive()) is None:
+            return False
+        for episodes, outcomes in hauls:
             self.buffer.add_episodes(episodes)
             self.outcomes += outcomes
         self.steps += self.stride
+        return True
 
     def metrics(self) -> dict[str, float]:
         return summarize(self.outcomes)

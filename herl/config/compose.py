@@ -97,8 +97,12 @@ class Composer:
             return override
         require(key and equals, f"'{override}' is not an override. Write KEY=VALUE, such as env=fetch_push.")
         if known := self.options(key):
+            if value == "null" and key in (*BORROWED_GROUPS, "experiment"):
+                # They are off unless chosen, and Hydra takes no null for a group.
+                return f"~{BORROWED_GROUPS[key]}@{key}" if key in BORROWED_GROUPS else f"~{key}"
             for option in value.split(",") if re.fullmatch(r"[\w,. -]*", value) else ():
-                require(option in (*known, "null"), f"There is no {key}={option}. {suggest(option, known)}")
+                hint = suggest("none" if option == "null" else option, known)
+                require(option in known, f"There is no {key}={option}. {hint}")
             return f"{BORROWED_GROUPS[key]}@{key}={value}" if key in BORROWED_GROUPS else f"{key}={value}"
         if key in PATH_KEYS and value != "null" and not value.startswith(("'", '"')):
             value = "'" + value.replace("'", "\\'") + "'"

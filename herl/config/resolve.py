@@ -44,6 +44,9 @@ def build(value: Any, **supplied: Any) -> Any:
     arguments = {key: build(each) for key, each in value.items() if key not in (TARGET, PARTIAL)}
     if TARGET not in value:
         return arguments
+    for key in arguments.keys() & supplied.keys():
+        hint = f"Set {key}=VALUE for the whole run" if key in options(RunSettings) else "Leave it out"
+        raise InputError(f"herl itself gives {value[TARGET]} its {key}. {hint}.")
     bound = partial(locate(value[TARGET], TARGET), **arguments, **supplied)
     try:
         if not value.get(PARTIAL):

@@ -37,6 +37,8 @@ FIXED = (
     *(f"{stage}._target_" for stage in STAGES),
 )
 """Keys that the checkpoint's content or shape depends on."""
+SWITCHES = ("ray.collectors", "agent.cloning")
+"""It also depends on whether these are 0."""
 
 
 def saved_config(folder: Path) -> DictConfig:
@@ -73,9 +75,14 @@ def resumed_config(composer: Composer, overrides: Sequence[str]) -> Config:
             OmegaConf.update(config, key, value, force_add=True)
     after = resolve(to_plain(config)) | {"run_dir": str(folder), "resume": str(folder)}
     old, new = dict(leaves(before)), dict(leaves(after))
+    for key in SWITCHES:
+        require(
+            bool(old.get(key)) == bool(new.get(key)),
+            f"A resumed run can change {key}, but not from or to 0. Leave it out, or start a new run.",
+        )
     require(
-        bool(old["ray.collectors"]) == bool(new["ray.collectors"]),
-        "A resumed run can change the number of ray.collectors, but not begin or cease to use them.",
+        not old["env.end_on_drop"] or old["replay.gamma"] == new["replay.gamma"],
+        "The stored penalties of env.end_on_drop follow from replay.gamma, so it cannot change on resuming.",
     )
     for key in sorted(old.keys() | new.keys()):
         require(

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from herl.agents import Actions, Inputs
 from herl.checkpoints import Checkpoints
-from herl.cluster.collectors import Collectors
+from herl.cluster.players import RayPlayers
 from herl.envs import TaskOverrides
 from herl.errors import require
 from herl.evaluation import Evaluator
@@ -135,7 +135,7 @@ SECTIONS: dict[str, Callable[..., Any]] = {
     "evaluation": Evaluator,
     "checkpoints": Checkpoints,
     "films": Films,
-    "ray": Collectors,
+    "ray": RayPlayers,
 }
 STAGES = ("agent", "goals", "selector", "sampler", "window", "second_goals", "actor_sampler")
 """Sections whose `_target_` names the class that they build."""

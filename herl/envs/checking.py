@@ -134,7 +134,7 @@ def _rewards(description: Description, task: GoalTask, episodes: Sequence[_Playe
             f"{wrong} steps went on although their goals should end the episode. Set "
             "task.ends_on_success=false, or give the environment a compute_terminated that its step obeys",
         )
-    if description.has_success and task.reward_range and description.tolerance:
+    if description.success_key and task.reward_range and description.tolerance:
         success = np.concatenate([each.success for each in episodes])
         # Some environments report success only in an episode's last step, so silence is no contradiction.
         if wrong := ((success == 1) & (recomputed <= task.reward_range[0])).sum():

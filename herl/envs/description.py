@@ -90,7 +90,3 @@ class Description:
     """Short lines that say what was found. Some begin with "warning: " or "fault: " and give a fix."""
     template: gymnasium.Env | None = field(default=None, repr=False)
     """An unused Fetch or Hand environment, which the back ends copy instead of compiling its model again."""
-
-    @property
-    def has_success(self) -> bool:
-        return self.success_key is not None

@@ -13,7 +13,7 @@ import mujoco
 import numpy as np
 
 from herl.envs.description import Description
-from herl.envs.fetch import FetchRobots
+from herl.envs.fetch import FetchRobots, is_fetch
 from herl.envs.hand import HandRobots, is_dropped
 from herl.envs.making import twin
 from herl.envs.reduced_fetch import reduced_fetch
@@ -37,18 +37,18 @@ class DirectVectorEnv:
         drop_penalty: float | None,
     ) -> None:
         template: Any = description.template
-        is_fetch = hasattr(template, "block_gripper")
+        fetch = is_fetch(template)
         if reduced_physics:
-            template = reduced_fetch(template) if is_fetch else reduced_hand(template)
+            template = reduced_fetch(template) if fetch else reduced_hand(template)
         self.num_envs, self._spec = num_envs, description.spec
         self._task: Any = description.task
         self._envs = [twin(template) for _ in range(num_envs)]
-        self._robots = FetchRobots(self._envs) if is_fetch else HandRobots(self._envs, reduced_physics)
+        self._robots = FetchRobots(self._envs) if fetch else HandRobots(self._envs, reduced_physics)
         self._steps = [partial(mujoco.mj_step, env.model, env.data, env.n_substeps) for env in self._envs]
         self._goals = np.zeros((num_envs, self._spec.goal_size), np.float32)
         self._elapsed, self._drop_penalty = np.zeros(num_envs, int), drop_penalty
         # Fetch's resets are mostly Python, so sharing them would only contend for the GIL.
-        self._share_resets = not is_fetch
+        self._share_resets = not fetch
         self._work = SharedWork(threads)
 
     def reset(self, seeds: Sequence[int]) -> State:

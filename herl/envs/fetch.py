@@ -19,6 +19,10 @@ METRES_PER_ACTION = 0.05
 POINT_DOWN = (1.0, 0.0, 1.0, 0.0)
 
 
+def is_fetch(env: Any) -> bool:
+    return hasattr(env, "block_gripper")
+
+
 def fetch_structure(env: Any) -> TaskStructure:
     """The gripper as effector, and mirrors through the point where it starts."""
     symmetries = {"left_right": _mirror(env, axis=1)}

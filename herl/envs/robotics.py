@@ -21,7 +21,7 @@ def is_stock_robot(env: gymnasium.Env) -> bool:
 def describe_robot(description: Description, env: Any) -> Description:
     """Complete a description from the settings of an unwrapped Fetch or Hand environment."""
     # Imported here so that other environments do not wait for MuJoCo to load.
-    from herl.envs.fetch import fetch_structure
+    from herl.envs.fetch import fetch_structure, is_fetch
     from herl.envs.hand import hand_structure
 
     dense = env.reward_type != "sparse"
@@ -32,7 +32,7 @@ def describe_robot(description: Description, env: Any) -> Description:
     return replace(
         description,
         task=task,
-        structure=fetch_structure(env) if hasattr(env, "block_gripper") else hand_structure(env),
+        structure=fetch_structure(env) if is_fetch(env) else hand_structure(env),
         success_key="is_success",
         tolerance=task.tolerance,
         supports_direct=not hasattr(env, "touch_get_obs") and not getattr(env, "relative_control", False),

@@ -74,7 +74,12 @@ class PoseTask:
             return rotation
         return np.concatenate([goals[..., :3], rotation], axis=-1)
 
-    def tightened(self, strictness: float) -> "PoseTask":
+    def distance(self, achieved: Array, goal: Array) -> Array:
+        """In the units of `embed`, but along the arc, and the long way round where the sign demands it."""
+        offset, angle = self.for_training(1)._errors(achieved, goal)
+        return offset + angle * (self.tolerance / self.angle_tolerance)
+
+    def for_training(self, strictness: float) -> "PoseTask":
         """For a pen the sign goes too: no motion changes it, so it would only spoil some hindsight goals."""
         return replace(
             self,

@@ -9,9 +9,9 @@ from herl.replay.prioritized import PrioritizedSampler
 from herl.replay.relay import Relay
 from herl.replay.samplers import EnergySampler, EpisodeSampler, MovingSampler, Request, Sampler
 from herl.replay.sequences import Sequences
-from herl.replay.store import Rows
+from herl.replay.store import Rows, Store
 from herl.replay.windows import RecentWindow, Window
-from herl.types import Batch, Episode, State, Step
+from herl.types import Batch, Episode, GoalTask, State, Step
 
 __all__ = [
     "Batch",
@@ -23,6 +23,7 @@ __all__ = [
     "FlatObservations",
     "FunctionTask",
     "GoalMixture",
+    "GoalTask",
     "MovingSampler",
     "PrioritizedSampler",
     "RecentWindow",
@@ -35,5 +36,6 @@ __all__ = [
     "Sequences",
     "State",
     "Step",
+    "Store",
     "Window",
 ]

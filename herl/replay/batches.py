@@ -11,8 +11,8 @@ from herl.replay.relay import Relay
 from herl.replay.returns import judge, n_step_returns, progress
 from herl.replay.sequences import Sequences
 from herl.replay.stage import Averages
-from herl.replay.store import MEMORY, Rows, Store
-from herl.types import Array, Batch, GoalTask, State
+from herl.replay.store import Rows, Store
+from herl.types import MEMORY, Array, Batch, GoalTask, State
 
 Transform = Callable[[Batch, State, State], Batch]
 """Rewrites a relabelled batch, given the first and the last state of each row's episode."""
@@ -25,8 +25,8 @@ class BatchBuilder:
     store: Store
     task: GoalTask
     gamma: float
-    n_step: int = 1
-    shaping: float = 0.0
+    n_step: int
+    shaping: float
     relay: Relay | None = None
     second_goals: GoalMixture | None = None
     mirrors: Mirrors | None = None

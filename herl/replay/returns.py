@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from herl.errors import InputError
-from herl.geometry import distance
-from herl.replay.store import MEMORY, Rows
-from herl.types import Array, Episode, Extras, GoalTask, State
+from herl.geometry import goal_distance
+from herl.replay.store import Rows
+from herl.types import MEMORY, Array, Episode, Extras, GoalTask, State
 
 
 class Returns(NamedTuple):
@@ -46,8 +46,9 @@ def n_step_returns(
 
 def progress(task: GoalTask, state: State, next_state: State) -> Array:
     """[...] how much closer the achieved goal came to the goal that `state` pursued."""
-    goal = task.embed(state.desired_goal)
-    before, after = (distance(task.embed(each.achieved_goal), goal) for each in (state, next_state))
+    before, after = (
+        goal_distance(task, each.achieved_goal, state.desired_goal) for each in (state, next_state)
+    )
     return (before - after).astype(np.float32)
 
 

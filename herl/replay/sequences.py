@@ -6,6 +6,8 @@ from herl.errors import require
 from herl.replay.store import Rows
 from herl.types import Array
 
+MAX_SHARE = 0.9
+
 
 class Sequences:
     """Each drawn row becomes `length` rows: first the burn-in, then the trained rows, centred on it.
@@ -14,10 +16,9 @@ class Sequences:
     rows are trained on. Past the episode's end it is padded with the final state.
     """
 
-    def __init__(self, length: int = 16, burn_in: int = 4, max_share: float = 0.9) -> None:
+    def __init__(self, length: int = 16, burn_in: int = 4) -> None:
         require(0 <= burn_in < length, f"Sequences need 0 <= burn_in < length, not {burn_in} and {length}.")
-        require(0 <= max_share <= 1, f"The sequences' max_share must be in [0, 1], not {max_share}.")
-        self.length, self.burn_in, self.max_share = length, burn_in, max_share
+        self.length, self.burn_in = length, burn_in
 
     def around(self, rows: Rows) -> tuple[Rows, Array, Array]:
         """The sequences of R rows as rows [R * L], the ids [R, L] of their states, and which are trained on.
@@ -34,8 +35,8 @@ class Sequences:
         return Rows((real + (ids - state)).ravel(), real.ravel(), *ends), states, trained
 
     def error(self, rows: Rows, errors: Array) -> Array:
-        """[R] max_share * max + (1 - max_share) * mean of the absolute errors [R, L] of the trained rows."""
+        """[R] MAX_SHARE * max + (1 - MAX_SHARE) * mean of the absolute errors [R, L] of the trained rows."""
         trained = self.around(rows)[2]
         errors = errors * trained
         mean = errors.sum(axis=1) / trained.sum(axis=1)
-        return self.max_share * errors.max(axis=1) + (1 - self.max_share) * mean
+        return MAX_SHARE * errors.max(axis=1) + (1 - MAX_SHARE) * mean

@@ -9,10 +9,7 @@ from herl.errors import require
 from herl.replay import fields
 from herl.replay.fields import Columns, Layout
 from herl.replay.ring import Ring
-from herl.types import Array, Episode, State, StateDict
-
-MEMORY = "memory"
-"""The extras column that holds a recurrent agent's memory before it acted."""
+from herl.types import MEMORY, Array, Episode, State, StateDict
 
 
 class Rows(NamedTuple):

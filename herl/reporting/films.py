@@ -24,10 +24,13 @@ class Films:
     def __init__(
         self, policy: Policy, folder: Path, first_step: int, every: int | None = None, episodes: int = 1
     ) -> None:
-        require(every is None or every > 0, "films.every must be at least 1, or null for no films.")
-        require(episodes > 0, "films.episodes must be at least 1.")
         self.policy, self.folder, self.every, self.episodes = policy, folder, every, episodes
         self._previous = first_step
+
+    @staticmethod
+    def check(every: int | None, episodes: int) -> None:
+        require(every is None or every > 0, "films.every must be at least 1, or null for no films.")
+        require(episodes > 0, "films.episodes must be at least 1.")
 
     def __call__(self, board: SummaryWriter, steps: int) -> None:
         previous, self._previous = self._previous, steps

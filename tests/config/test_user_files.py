@@ -62,3 +62,9 @@ def test_an_option_is_labelled_by_its_own_name_and_not_its_parents(option):
     group, name = option.split("=")
     with Composer() as composer:
         assert as_overrides(composer.compose(["env=custom", "env.id=A-v0", option]))[group] == name
+
+
+@pytest.mark.parametrize("group", ["second_goals", "actor_sampler", "experiment"])
+def test_null_leaves_an_optional_group_off(group):
+    with Composer() as composer:
+        assert composer.compose([f"{group}=null"]) == composer.compose([])

@@ -86,7 +86,7 @@ def test_success_is_nan_where_the_environment_does_not_say(register, make):
             return {}
 
     description = describe(register(Silent))
-    assert not description.has_success
+    assert description.success_key is None
     assert np.isnan(run(make(description, 1, workers=0), 1)[..., -1]).all()
 
 

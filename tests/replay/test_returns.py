@@ -76,3 +76,13 @@ def test_the_rewarded_share_is_averaged_between_reports():
     shares = [(buffer.sample(100).reward == 0).mean() for _ in range(3)]
     assert buffer.metrics() == pytest.approx({"replay/rewarded_share": np.mean(shares), "replay/rows": 4})
     assert buffer.metrics() == {"replay/rows": 4}
+
+
+@pytest.mark.parametrize(("n_step", "expected"), [(1, [-1 + 6, -1 - 2]), (2, [-1.5 + 4, -1 - 2])])
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8])
+def test_shaping_pays_for_the_distance_gained_over_the_whole_return(n_step, expected, dtype):
+    achieved = np.array([[1, 0], [4, 0], [3, 0]], dtype)
+    episode = Episode(State(achieved, achieved, np.array([[9, 0]] * 3, dtype)), np.zeros((2, 1)), -np.ones(2))
+    task = FunctionTask(lambda achieved, goal, extras: -np.ones(len(goal)))
+    buffer = ReplayBuffer(10, task, gamma=0.5, n_step=n_step, shaping=2, goals=GoalMixture(original=1))
+    assert buffer.expand(episode, copies=1).reward[0].tolist() == expected

@@ -13,6 +13,10 @@ WON_AT_ONCE = FunctionTask(
 )
 
 
+def mirrored(symmetry, state):
+    return type(state)(symmetry.observation(state.observation), *map(symmetry.goal, state[1:]))
+
+
 def relay_buffer(**options):
     """The effector is at t in state t, and the object lies at 10."""
     observation = np.stack([np.zeros(4), np.arange(4)], axis=1)
@@ -69,7 +73,9 @@ def test_each_symmetry_reflects_all_parts_of_a_random_half_of_the_rows():
     stored = buffer.read(batch.ids)
     images = [(stored.state, stored.next_state, stored.action)]
     for each in SYMMETRIES:
-        images += [(each.state(state), each.state(after), each.action(act)) for state, after, act in images]
+        images += [
+            (mirrored(each, state), mirrored(each, after), each.action(act)) for state, after, act in images
+        ]
     found = numbers(batch.state, batch.next_state, batch.action)
     matches = np.array([(numbers(*image) == found).all(axis=-1) for image in images])
     assert (matches.sum(axis=0) == 1).all()

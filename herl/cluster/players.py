@@ -7,10 +7,10 @@ from herl.cluster.connection import RETRIES, connect
 from herl.cluster.rounds import Haul, Order, RoundPlayer
 from herl.errors import HerlError, RunError, require
 
-SECONDS_TO_WARN = 60
+SECONDS_TO_WAIT = 30
 
 
-class Collectors:
+class RayPlayers:
     """Players on a cluster, one core each. Ray replaces a lost one and repeats the round that it owed.
 
     Args:
@@ -26,7 +26,7 @@ class Collectors:
         import ray
 
         options = {"max_restarts": -1, "max_task_retries": RETRIES, "scheduling_strategy": "SPREAD"}
-        remote = ray.remote(num_cpus=1, **options)(Actor)
+        remote = ray.remote(num_cpus=1, **options)(RemotePlayer)
         self._ray, self._actors = ray, [remote.remote(make_player) for _ in range(collectors)]
         self._pending: list[Any] = []
 
@@ -40,17 +40,18 @@ class Collectors:
             actor.play.remote(shared, seed) for actor, seed in zip(self._actors, seeds, strict=True)
         ]
 
-    def receive(self) -> list[Haul]:
-        if late := self._ray.wait(self._pending, num_returns=len(self), timeout=SECONDS_TO_WARN)[1]:
+    def receive(self) -> list[Haul] | None:
+        if late := self._ray.wait(self._pending, num_returns=len(self), timeout=SECONDS_TO_WAIT)[1]:
             print(
                 f"Waiting for {len(late)} collectors. `ray status` shows whether they lack cores.", flush=True
             )
+            return None
         try:
             return list(self._ray.get(self._pending))
         except self._ray.exceptions.RayError as error:
             if isinstance(cause := getattr(error, "cause", None), HerlError):
                 raise cause from None
-            raise RunError(f"A collector failed, and could not be replaced: {error}") from error
+            raise RunError(f"A collector failed: {error}") from error
 
     def __enter__(self) -> Self:
         return self
@@ -60,7 +61,7 @@ class Collectors:
             self._ray.kill(actor)
 
 
-class Actor:
+class RemotePlayer:
     """Builds its player at the first round, so that a mistake reaches the user as that round's error."""
 
     def __init__(self, make_player: Callable[[], RoundPlayer]) -> None:
