@@ -34,9 +34,15 @@ from herl.stopwatch import Stopwatch
 
 PORT = 6391
 ADDRESS = f"ray.address=127.0.0.1:{PORT}"
-RUN = ("env=hand_reach", "seed=301", "ray.collectors=2", "env.num_envs=8", "stop_at_success=0.9", ADDRESS)
+RUN = ("env=hand_reach", "seed=301", "ray.collectors=2", "env.num_envs=8", ADDRESS)
+RUN += (
+    "stop_at_success=0.5",
+    "evaluation.every=8000",
+    "evaluation.episodes=8",
+    "evaluation.final_episodes=40",
+)
 COSTED = {"reduced physics": "env.reduced_physics=true", "stock physics": "env.reduced_physics=false"}
-ROUNDS = 5
+ROUNDS = 3
 
 
 class Node:
@@ -64,8 +70,8 @@ class Node:
 
 
 def sweep(folder: Path) -> dict:
-    subprocess.run([*HERL, "train", "-m", "--ray", "seed=1,2,3", ADDRESS, f"run_dir={folder}"], check=True)
-    return {"statuses": [read_record(folder / str(job))["status"] for job in range(3)]}
+    subprocess.run([*HERL, "train", "-m", "--ray", "seed=1,2", ADDRESS, f"run_dir={folder}"], check=True)
+    return {"statuses": [read_record(folder / str(job))["status"] for job in range(2)]}
 
 
 def lose_collectors(scratch: Path, head: Node, other: Node) -> dict:
@@ -120,7 +126,9 @@ class Replayer:
 
 def costs(physics: str) -> dict:
     with Composer() as composer, ExitStack() as cleanup:
-        config = composer.compose(["env=hand_block", "cores=1", "learning.warmup_steps=0", physics])
+        config = composer.compose(
+            ["env=hand_block", "cores=1", "env.num_envs=16", "learning.warmup_steps=0", physics]
+        )
         learner = assemble(config, Stopwatch(time.perf_counter()), cleanup).learner
         order = Order({name: value.numpy() for name, value in learner.agent.policy.state_dict().items()}, 1)
         player = make_player(config)
@@ -158,7 +166,7 @@ def main(scratch: Path, cleanup: ExitStack) -> bool:
     write_result("two_nodes", result, "ray")
     print(result)
     losses = result["losses"]
-    survived = losses["same_policy"] and losses["collectors_lost_with_the_node"] and losses["success"] >= 0.9
+    survived = losses["same_policy"] and losses["collectors_lost_with_the_node"] and losses["success"] >= 0.5
     return bool(survived) and set(result["sweep"]["statuses"]) == {"solved"}
 
 

@@ -40,3 +40,12 @@ def test_the_relay_sends_a_distant_effector_to_the_object_less_and_less(updates,
     _, goals, relay = explore(updates, effector_at, relay_share=0.8, relay_updates=100)
     assert relay.mean() == pytest.approx(share, abs=0.03)
     np.testing.assert_array_equal(goals, np.where(relay, 0, 7))
+
+
+def test_noise_grows_from_the_first_environment_to_the_last_and_lasts_from_step_to_step():
+    agent = SimpleNamespace(act=lambda state, memory, relay: (np.zeros((3, COUNT)), memory), updates=1)
+    agent.stochastic = False
+    explorer = Explorer(agent, [], 0.1, seed=0, noise=0.02, random_share=0, spread=4, correlation=0.6)
+    *_, before, after = (explorer.act(None, np.zeros((3, 0)))[0] for _ in range(10))
+    assert after.std(axis=1) == pytest.approx([0.02, 0.04, 0.08], rel=0.05)
+    assert np.corrcoef(before[0], after[0])[0, 1] == pytest.approx(0.6, abs=0.04)
