@@ -7,8 +7,10 @@ whole node killed. Last it measures what a round costs. It needs `pip install ".
 """
 
 import os
+import secrets
 
-os.environ |= {"OPENBLAS_NUM_THREADS": "1", "RAY_USAGE_STATS_ENABLED": "0"}
+os.environ |= {"OPENBLAS_NUM_THREADS": "1", "RAY_USAGE_STATS_ENABLED": "0", "PYTHONUNBUFFERED": "1"}
+os.environ |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
 
 import pickle
 import statistics
@@ -52,8 +54,9 @@ class Node:
         command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", "--num-cpus=2", *flags]
         command += ["--node-ip-address=127.0.0.1", "--object-store-memory=300000000"]
         self.process = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-        if not any("Ray runtime started" in line for line in self.process.stdout):
-            sys.exit("A Ray node did not start.")
+        said = ""
+        while "Ray runtime started" not in said:
+            said += self.process.stdout.readline() or sys.exit(f"{said}A Ray node did not start.")
 
     def collectors(self) -> list[psutil.Process]:
         found = []

@@ -19,13 +19,13 @@ def connect(address: str, cores: int) -> None:
         on_termination = signal.getsignal(signal.SIGTERM)
         try:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        except (ray.exceptions.AuthenticationError, RuntimeError) as error:
+            raise InputError(f"Cannot join the Ray cluster at '{address}': {error}") from error
         except (ConnectionError, ValueError) as error:
             raise InputError(
                 f"No Ray cluster answers at '{address}'. Start one with `ray start --head`, "
                 "or give its HOST:PORT as ray.address."
             ) from error
-        except RuntimeError as error:
-            raise InputError(f"Cannot join the Ray cluster at '{address}': {error}") from error
         # Ray's own handler would exit without saving.
         signal.signal(signal.SIGTERM, on_termination)
     offered = int(ray.cluster_resources().get("CPU", 0))
