@@ -102,7 +102,6 @@ def lose_collectors(scratch: Path, head: Node, other: Node) -> dict:
         "collectors_lost_with_the_node": lost_with_node,
         "env_steps": last["env_steps"],
         "success": last["eval_success"],
-        "seconds_calm_and_troubled": [round(read_record(each)["wall_seconds"]) for each in (calm, troubled)],
         "same_policy": all(torch.equal(policies[1][name], value) for name, value in policies[0].items()),
     }
 

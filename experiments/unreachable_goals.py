@@ -3,7 +3,8 @@
     python experiments/unreachable_goals.py
 
 Two rooms share a wall without a door. Each episode has its goal in the room where it starts. A goal in the
-other room is never reached, so its true value is the least possible return.
+other room is never reached, so its true value is the least possible return. In wide rooms a good policy
+hardly ever touches the wall, and in corridors it often does.
 """
 
 import tempfile
@@ -29,21 +30,18 @@ VARIANTS = {
     "future, second goals from task": ["goals=future", "second_goals=task"],
 }
 COMMON = [
-    *("env=custom", "env.id=TwoRooms-v0", "cores=1", "agent.hidden=[64,64]"),
-    *(
-        "total_steps=20000",
-        "evaluation.every=20000",
-        "learning.updates_per_step=0.25",
-        "agent.tau=0.2",
-        "stop_at_success=null",
-    ),
+    *("env=custom", "env.id=TwoRooms-v0", "cores=1", "agent.hidden=[64,64]", "agent.tau=0.2"),
+    *("total_steps=6000", "evaluation.every=6000", "stop_at_success=null"),
 ]
+FAR_WALLS = {"rooms": 1.0, "corridors": 0.2}
 SEEDS = (1, 2, 3)
 
 
-def room_points(side, random):
+def room_points(side, far_wall, random):
     """[N, 2] points in the rooms `side` [N], which are -1 or 1."""
-    return np.column_stack([side * random.uniform(0.1, 1, len(side)), random.uniform(-1, 1, len(side))])
+    return np.column_stack(
+        [side * random.uniform(0.1, far_wall, len(side)), random.uniform(-1, 1, len(side))]
+    )
 
 
 class TwoRooms(gymnasium.Env):
@@ -55,15 +53,18 @@ class TwoRooms(gymnasium.Env):
         }
     )
 
+    def __init__(self, far_wall):
+        self.far_wall = far_wall
+
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.side = self.np_random.choice([-1, 1])
-        self.position, self.goal = room_points(np.full(2, self.side), self.np_random)
+        self.position, self.goal = room_points(np.full(2, self.side), self.far_wall, self.np_random)
         return self.observe(), {}
 
     def step(self, action):
         x, y = self.position + 0.15 * action
-        self.position = np.array([self.side * np.clip(self.side * x, 0.1, 1), np.clip(y, -1, 1)])
+        self.position = np.array([self.side * np.clip(self.side * x, 0.1, self.far_wall), np.clip(y, -1, 1)])
         reward = self.compute_reward(self.position, self.goal, {})
         return self.observe(), reward, False, False, {"is_success": reward == 0}
 
@@ -74,25 +75,41 @@ class TwoRooms(gymnasium.Env):
         return (np.linalg.norm(achieved - goal, axis=-1) < 0.1) - 1.0
 
 
-def overrating(overrides: list[str]) -> dict:
+def overrating(overrides: list[str], far_wall: float) -> dict:
     with Composer() as composer, tempfile.TemporaryDirectory() as path, ExitStack() as cleanup:
-        parts = assemble(composer.compose(overrides), Stopwatch(perf_counter()), cleanup)
+        parts = assemble(
+            composer.compose([*overrides, f"env.kwargs.far_wall={far_wall}"]),
+            Stopwatch(perf_counter()),
+            cleanup,
+        )
         parts.trainer(cleanup.enter_context(RunFolder(Path(path))), cleanup).run(StopRequest())
         success = read_progress(Path(path))[-1]["eval_success"]
     agent, random = parts.learner.agent, np.random.default_rng(0)
     side = random.choice([-1, 1], 2000)
-    position, goal = (torch.tensor(room_points(each, random)).float() for each in (side, -side))
+    position, goal = (torch.tensor(room_points(each, far_wall, random)).float() for each in (side, -side))
     with torch.no_grad():
         inputs = agent.inputs(position, position, goal)
         value = agent.value(agent.critic, inputs, agent.actor(inputs).tanh()).mean().item()
     truth = agent.value_range[0]
-    return {"value": round(value, 1), "true_value": round(truth, 1), "success": success}
+    rows = parts.learner.buffer.export()
+    wall = np.isclose(np.abs([rows.state.achieved_goal[:, 0], rows.next_state.achieved_goal[:, 0]]), 0.1).all(
+        0
+    )
+    return {
+        "rows_at_the_wall": round(float(wall.mean()), 3),
+        "value": round(value, 1),
+        "true_value": round(truth, 1),
+        "success": success,
+    }
 
 
 if __name__ == "__main__":
     gymnasium.register("TwoRooms-v0", TwoRooms, max_episode_steps=20)
     runs = {
-        name: {seed: overrating([*COMMON, *overrides, f"seed={seed}"]) for seed in SEEDS}
+        f"{layout}, {name}": {
+            seed: overrating([*COMMON, *overrides, f"seed={seed}"], far_wall) for seed in SEEDS
+        }
+        for layout, far_wall in FAR_WALLS.items()
         for name, overrides in VARIANTS.items()
     }
     write_result("unreachable_goals", {"runs": runs})

@@ -6,7 +6,7 @@ import signal
 from herl.errors import InputError, require
 from herl.extras import require_extra
 
-RETRIES = 10
+RETRIES = 20
 """How often work is begun again after its process died. Without a limit, a crashing simulator would loop."""
 
 

@@ -25,7 +25,8 @@ class RayPlayers:
         connect(address, collectors)
         import ray
 
-        options = {"max_restarts": -1, "max_task_retries": RETRIES, "scheduling_strategy": "SPREAD"}
+        # Ray spends task retries while it has yet to notice that a node is gone, so restarts set the limit.
+        options = {"max_restarts": RETRIES, "max_task_retries": -1, "scheduling_strategy": "SPREAD"}
         remote = ray.remote(num_cpus=1, **options)(RemotePlayer)
         self._ray, self._actors = ray, [remote.remote(make_player) for _ in range(collectors)]
         self._pending: list[Any] = []
