@@ -53,6 +53,13 @@ def short_errors() -> Iterator[None]:
         raise InputError(f"Cannot read the config: {message}{cause}") from error
 
 
+def _tidy(content: bytes) -> bytes:
+    """Hydra overlooks `# @package` behind a byte-order mark, a comment or `---`, so it is put first."""
+    text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+    header = re.search(r"^# *@package .*\n?", text, re.MULTILINE)
+    return (header[0] + text[: header.start()] + text[header.end() :] if header else text).encode()
+
+
 class Composer:
     """Hydra over herl's configs and, inside `with`, over a folder of the user's own."""
 
@@ -74,16 +81,14 @@ class Composer:
         self._cleanup.close()
 
     def _readable(self, folder: Path) -> Path:
-        """The folder, or a copy without byte-order marks, behind which Hydra overlooks `# @package`."""
-        marks = {b"\xef\xbb": "utf-8-sig", b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
+        """The folder, or a tidied copy of it."""
         files = {file: file.read_bytes() for file in folder.glob("*/*.yaml")}
-        if not any(content[:2] in marks for content in files.values()):
+        if all(_tidy(content) == content for content in files.values()):
             return folder
         copy = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()))
         for file, content in files.items():
             (copy / file.parent.name).mkdir(exist_ok=True)
-            text = content.decode(marks.get(content[:2], "utf-8"), errors="replace")
-            (copy / file.relative_to(folder)).write_bytes(text.encode())
+            (copy / file.relative_to(folder)).write_bytes(_tidy(content))
         return copy
 
     def options(self, key: str) -> list[str]:

@@ -68,3 +68,12 @@ def test_an_option_is_labelled_by_its_own_name_and_not_its_parents(option):
 def test_null_leaves_an_optional_group_off(group):
     with Composer() as composer:
         assert composer.compose([f"{group}=null"]) == composer.compose([])
+
+
+@pytest.mark.parametrize("first_line", ["---", "# Größe des Netzes"])
+def test_the_package_line_need_not_come_first(first_line, tmp_path):
+    (tmp_path / "env").mkdir()
+    text = f"{first_line}\n# @package _global_\nenv:\n  id: A-v0\ntotal_steps: 7\n"
+    (tmp_path / "env" / "mine.yaml").write_text(text, encoding="utf-8")
+    with Composer(tmp_path) as composer:
+        assert composer.compose(["env=mine"])["total_steps"] == 7
