@@ -79,7 +79,7 @@ def _require_launcher(overrides: Sequence[str], at_once: int, on_ray: bool) -> N
         require(key != "hydra/sweeper", "herl sweeps grids. To search, see examples/tune_with_optuna.py.")
         if key == "hydra/launcher":
             require(at_once == 1 and not on_ray, "Give only one of --jobs, --ray and hydra/launcher.")
-            require(not value.startswith("ray"), "Use --ray instead: Hydra's plugin needs an old Ray.")
+            require(not value.startswith("ray"), "Use --ray instead of Hydra's plugin.")
             require(value != "joblib", "Use --jobs N instead of joblib: it shares out the cores.")
             if value.startswith("submitit"):
                 require_extra("slurm", "This launcher", "hydra_plugins.hydra_submitit_launcher")
