@@ -89,9 +89,8 @@ class RunFolder:
             raise InputError(
                 f"Another process is training in {self.path}. Wait for it, or stop it."
             ) from None
-        # A kill during a save leaves a file as large as the checkpoint.
-        for leftover in self.path.glob("checkpoint/.*.tmp.*"):
-            leftover.unlink()
+        for name in (CONFIG_FILE, RECORD_FILE, PROGRESS_FILE, CHECKPOINT_FILE, "policy.pt"):
+            storage.remove_leftovers(self.path / name)
         return self
 
     def __exit__(self, *_: object) -> None:

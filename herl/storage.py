@@ -31,6 +31,12 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def remove_leftovers(path: Path) -> None:
+    """Delete what a kill inside `replacing(path)` left behind."""
+    for leftover in path.parent.glob(f".{path.stem}.*.tmp{path.suffix}"):
+        leftover.unlink()
+
+
 def write(path: str | os.PathLike[str], kind: str, version: int, state: StateDict) -> None:
     """Write `state` so that a crash at any moment leaves either the old file or the new one."""
     path = Path(path)

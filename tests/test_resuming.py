@@ -183,3 +183,10 @@ def test_a_start_killed_before_its_record_can_start_again_but_a_strangers_config
     assert (tmp_path / "config.yaml").read_text() == "mine"
     (tmp_path / ".lock").touch()
     assert main(["train", *toy, f"run_dir={tmp_path}"]) == 0
+
+
+def test_a_half_written_policy_is_removed_too_and_other_files_stay(tmp_path):
+    for name in (".policy.123.tmp.pt", ".film.123.tmp.gif"):
+        (tmp_path / name).touch()
+    with RunFolder(tmp_path):
+        assert [file.name for file in tmp_path.glob(".*.tmp.*")] == [".film.123.tmp.gif"]

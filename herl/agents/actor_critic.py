@@ -225,6 +225,8 @@ class ActorCritic(ABC):
 
     def command(self, observation: Array, choice: Array) -> Array:
         """[..., A] what the environment is told for these choices. The agent learns in terms of choices."""
+        if not self.actions.relative:
+            return choice
         return self.actions(self._tensor(observation), self._tensor(choice)).cpu().numpy()
 
     def choice(self, observation: Array, action: Array) -> Array:

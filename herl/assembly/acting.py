@@ -28,6 +28,7 @@ from herl.types import VectorEnv
 
 def make_collector(plan: Plan, agent: ActorCritic, buffer: ReplayBuffer, cleanup: ExitStack) -> Collecting:
     config = plan.config
+    # Remote collectors build their own, but a mistake in its settings should show before they start.
     explorer = _explorer(plan, agent)
     if not config["ray"]["collectors"]:
         return Collector(_training_envs(plan, cleanup), explorer, buffer, config["seed"])

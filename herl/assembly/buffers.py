@@ -21,17 +21,22 @@ from herl.structure import Symmetry
 from herl.types import MEMORY, Episode, State
 
 
-def make_buffer(plan: Plan, agent: ActorCritic) -> ReplayBuffer:
-    config, settings = plan.config, plan.config["replay"]
-    require(config["goals"], "A run needs an option for goals. For plain replay, give goals=none.")
-    symmetries = _symmetries(plan, agent)
-    stages = {stage: make_stage(plan, stage) for stage in STAGES if stage != "agent"}
+def make_stages(plan: Plan) -> dict[str, Any]:
+    """The buffer's stages by the names of its arguments. One that is off is None."""
+    require(plan.config["goals"], "A run needs an option for goals. For plain replay, give goals=none.")
+    stages = {stage: _stage(plan, stage) for stage in STAGES if stage != "agent"}
     require(
         plan.task or not stages["goals"].needs_task,
         f"{plan.description.spec.id} has no goals to relabel. Train it with goals=none, or say where its "
         "observation holds them with task.achieved_goal_indices, task.desired_goal_indices and "
         "task.tolerance.",
     )
+    return stages
+
+
+def make_buffer(plan: Plan, agent: ActorCritic, stages: dict[str, Any]) -> ReplayBuffer:
+    config, settings = plan.config, plan.config["replay"]
+    symmetries = _symmetries(plan, agent)
     _require_room(plan, agent)
     return ReplayBuffer(
         settings["capacity"],
@@ -95,7 +100,7 @@ def _symmetries(plan: Plan, agent: ActorCritic) -> list[Symmetry]:
     return [known[name] for name in names]
 
 
-def make_stage(plan: Plan, name: str) -> Any:
+def _stage(plan: Plan, name: str) -> Any:
     settings = plan.config[name]
     if settings and "task" in plan.description.columns and settings.get("task_key", "") is None:
         settings = settings | {"task_key": None if settings.get("task_of") else "task"}

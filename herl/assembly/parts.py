@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from herl.assembly.acting import make_collector, make_evaluator
 from herl.assembly.agent import make_agent
-from herl.assembly.buffers import add_demonstrations, make_buffer, make_stage
+from herl.assembly.buffers import add_demonstrations, make_buffer, make_stages
 from herl.assembly.plan import make_plan
 from herl.checkpoints import Checkpoints, Stateful
 from herl.collection import Collecting
@@ -64,9 +64,10 @@ def assemble(config: Config, stopwatch: Stopwatch, cleanup: ExitStack) -> Parts:
     for finding in plan.description.findings:
         print(finding)
     agent = make_agent(plan)
-    buffer = make_buffer(plan, agent)
+    stages = make_stages(plan)
+    buffer = make_buffer(plan, agent, stages)
     shown = add_demonstrations(plan, agent, buffer)
     learner = Learner(agent, buffer, shown, bool(config["actor_sampler"]), stopwatch, **config["learning"])
     evaluator = make_evaluator(plan, agent, cleanup)
-    watchdog = Watchdog(agent.value_range, relabelling=make_stage(plan, "goals").needs_task)
+    watchdog = Watchdog(agent.value_range, relabelling=stages["goals"].needs_task)
     return Parts(config, make_collector(plan, agent, buffer, cleanup), learner, evaluator, watchdog)
