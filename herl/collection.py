@@ -46,11 +46,11 @@ def summarize(outcomes: list[Outcome]) -> dict[str, float]:
 
 
 class Collector:
-    """Collects with environments of its own, one step of each at a time."""
+    """Collects with environments of its own, one step of each at a time, which counts as `repeat` steps."""
 
-    def __init__(self, envs: VectorEnv, explorer: Explorer, buffer: Sink, seed: int) -> None:
+    def __init__(self, envs: VectorEnv, explorer: Explorer, buffer: Sink, seed: int, repeat: int = 1) -> None:
         self.envs, self.explorer, self.buffer, self.seed = envs, explorer, buffer, seed
-        self.steps, self.stride = 0, envs.num_envs
+        self.steps, self.stride = 0, envs.num_envs * repeat
         self.outcomes: list[Outcome] = []
         self._begin_episodes()
 

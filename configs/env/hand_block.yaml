@@ -5,9 +5,11 @@ env:
   num_envs: 64
   reduced_physics: true
   end_on_drop: true
+  action_repeat: 4
 total_steps: 8_000_000
 agent:
-  action_penalty: 0.3
+  hidden: [192, 192, 192]
+  action_penalty: 0.7
   tau: 0.15
 inputs:
   goal: relative
@@ -16,15 +18,16 @@ inputs:
   drop_details: true
   min_deviation: 0.01
 replay:
-  gamma: 0.95
-  n_step: 2
-  shaping: 50
+  gamma: 0.9
+  shaping: 40
 exploration:
-  noise: 0.3
+  noise: 0.12
+  spread: 4
+  detour_rate: 0.2
   random_share: 0
 learning:
-  batch_size: 512
-  updates_per_step: 0.04
+  batch_size: 384
+  updates_per_step: 0.025
 evaluation:
   every: 256_000
   episodes: 32

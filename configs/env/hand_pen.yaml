@@ -6,11 +6,22 @@ defaults:
 env:
   id: HandManipulatePenRotate-v1
   strictness: 1.2
+  action_repeat: 1
 agent:
+  hidden: [128, 128, 128]
   action_penalty: 0.5
 actions:
   relative: 0.4
 replay:
+  gamma: 0.95
+  n_step: 2
   shaping: 0
+exploration:
+  noise: 0.3
+  spread: 1
+  detour_rate: 0
+learning:
+  batch_size: 512
+  updates_per_step: 0.04
 evaluation:
   every: 128_000

@@ -30,8 +30,13 @@ def make_collector(plan: Plan, agent: ActorCritic, buffer: ReplayBuffer, cleanup
     config = plan.config
     # Remote collectors build their own, but a mistake in its settings should show before they start.
     explorer = _explorer(plan, agent)
+    repeat = config["env"]["action_repeat"]
+    require(
+        repeat == 1 or not (agent.memory_size() or any(config["demonstrations"].values())),
+        "A memory and demonstrations go step by step, so they need env.action_repeat=1.",
+    )
     if not config["ray"]["collectors"]:
-        return Collector(_training_envs(plan, cleanup), explorer, buffer, config["seed"])
+        return Collector(_training_envs(plan, cleanup), explorer, buffer, config["seed"], repeat)
     steps = config["env"]["num_envs"] * plan.description.spec.max_episode_steps
     stride = steps * config["ray"]["collectors"]
     require(
@@ -47,7 +52,8 @@ def make_player(config: Config) -> RoundPlayer:
     """What a remote collector runs, on one core. It lasts as long as its process."""
     plan = make_plan(config | {"cores": 1, "device": "cpu", "env": config["env"] | {"workers": 0}})
     explorer = _explorer(plan, make_agent(plan))
-    return RoundPlayer(_training_envs(plan, ExitStack()), explorer, plan.description.spec.max_episode_steps)
+    length = plan.description.spec.max_episode_steps // config["env"]["action_repeat"]
+    return RoundPlayer(_training_envs(plan, ExitStack()), explorer, length)
 
 
 def make_evaluator(plan: Plan, agent: ActorCritic, cleanup: ExitStack) -> Evaluator:
@@ -72,6 +78,7 @@ def _training_envs(plan: Plan, cleanup: ExitStack) -> VectorEnv:
     )
     shortcuts = {
         "reduced_physics": settings["reduced_physics"],
+        "action_repeat": settings["action_repeat"],
         # What the reward of -1 for ever after would add up to.
         "drop_penalty": plan.gamma / (1 - plan.gamma) if settings["end_on_drop"] else None,
     }

@@ -22,6 +22,7 @@ FIXED = (
         "env.backend",
         "env.reduced_physics",
         "env.end_on_drop",
+        "env.action_repeat",
         "env.strictness",
         "env.training_goals",
     ),

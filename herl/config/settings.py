@@ -62,6 +62,7 @@ class EnvSettings:
         workers: Threads (direct) or processes (gymnasium) that step them; 0 for none. None: by the cores.
         reduced_physics: Train on a faster, slightly inexact model (Fetch and Hand). Evaluation never uses it.
         end_on_drop: End a training episode, with the worst return, when the Shadow Hand drops its object.
+        action_repeat: In training, hold each action of the Shadow Hand for so many steps, which make one row.
         strictness: Reward training as if distances to the goal were so many times as long.
         training_goals: A function (first states, random generator) -> goals for training episodes.
     """
@@ -73,12 +74,14 @@ class EnvSettings:
     workers: int | None = None
     reduced_physics: bool = False
     end_on_drop: bool = False
+    action_repeat: int = 1
     strictness: float = 1.0
     training_goals: Any = None
 
     def __post_init__(self) -> None:
         require(self.id, "env=custom needs the environment's id, such as env.id=my_package.envs:MyTask-v0.")
         require(1 <= self.strictness <= 10, "env.strictness must be between 1 and 10.")
+        require(self.action_repeat > 0, "env.action_repeat must be at least 1.")
         require(self.num_envs > 0, "env.num_envs must be at least 1.")
         require(self.workers is None or self.workers >= 0, "env.workers must be 0 or more.")
 

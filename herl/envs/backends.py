@@ -16,6 +16,7 @@ def make_vector_env(
     workers: int = 1,
     reduced_physics: bool = False,
     drop_penalty: float | None = None,
+    action_repeat: int = 1,
 ) -> VectorEnv:
     """Make `num_envs` copies of an environment that step together.
 
@@ -26,6 +27,7 @@ def make_vector_env(
             `receive`. Results do not depend on it.
         reduced_physics: Use faster, approximate physics. Only the direct back end has any.
         drop_penalty: End an episode, at this cost, when the Shadow Hand drops its object. Direct only, too.
+        action_repeat: One step stands for so many of the Shadow Hand's, and has the last one's reward.
     """
     require(backend in BACKENDS, f"There is no back end '{backend}'. {suggest(backend, BACKENDS)}")
     require(num_envs >= 1, f"num_envs must be at least 1, not {num_envs}.")
@@ -40,9 +42,20 @@ def make_vector_env(
         drop_penalty is None or (direct and description.structure.body),
         "Only the direct back end sees the Shadow Hand drop its object. Set env.end_on_drop=false.",
     )
+    require(
+        action_repeat == 1 or (direct and description.structure.servos),
+        "Only the direct back end can hold the Shadow Hand's joint targets. Set env.action_repeat=1.",
+    )
+    limit = description.spec.max_episode_steps
+    require(
+        action_repeat >= 1 and limit % action_repeat == 0,
+        f"env.action_repeat must divide the time limit of {limit} steps, and {action_repeat} does not.",
+    )
     if not direct:
         return GymnasiumVectorEnv(description, num_envs, min(workers, num_envs))
     # Imported here so that other environments do not wait for MuJoCo to load.
     from herl.envs.direct import DirectVectorEnv
 
-    return DirectVectorEnv(description, num_envs, min(workers, num_envs), reduced_physics, drop_penalty)
+    return DirectVectorEnv(
+        description, num_envs, min(workers, num_envs), reduced_physics, drop_penalty, action_repeat
+    )

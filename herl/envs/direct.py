@@ -35,6 +35,7 @@ class DirectVectorEnv:
         threads: int,
         reduced_physics: bool,
         drop_penalty: float | None,
+        action_repeat: int,
     ) -> None:
         template: Any = description.template
         fetch = is_fetch(template)
@@ -44,7 +45,8 @@ class DirectVectorEnv:
         self._task: Any = description.task
         self._envs = [twin(template) for _ in range(num_envs)]
         self._robots = FetchRobots(self._envs) if fetch else HandRobots(self._envs, reduced_physics)
-        self._steps = [partial(mujoco.mj_step, env.model, env.data, env.n_substeps) for env in self._envs]
+        self._repeat, substeps = action_repeat, action_repeat * template.n_substeps
+        self._steps = [partial(mujoco.mj_step, env.model, env.data, substeps) for env in self._envs]
         self._goals = np.zeros((num_envs, self._spec.goal_size), np.float32)
         self._elapsed, self._drop_penalty = np.zeros(num_envs, int), drop_penalty
         # Fetch's resets are mostly Python, so sharing them would only contend for the GIL.
@@ -67,7 +69,7 @@ class DirectVectorEnv:
 
     def receive(self) -> Step:
         self._work.finish()
-        self._elapsed += 1
+        self._elapsed += self._repeat
         reached = self._observe()
         reward = self._task.reward(reached.achieved_goal, reached.desired_goal, {})
         success = self._task.success(reached.achieved_goal, reached.desired_goal).astype(np.float32)
