@@ -49,3 +49,21 @@ def test_noise_grows_from_the_first_environment_to_the_last_and_lasts_from_step_
     *_, before, after = (explorer.act(None, np.zeros((3, 0)))[0] for _ in range(10))
     assert after.std(axis=1) == pytest.approx([0.02, 0.04, 0.08], rel=0.05)
     assert np.corrcoef(before[0], after[0])[0, 1] == pytest.approx(0.6, abs=0.04)
+
+
+def test_every_second_environment_turns_to_the_goal_of_another_and_keeps_it():
+    asked = []
+
+    def act(state, memory, relay):
+        asked.append(state.desired_goal[:, 0])
+        return np.zeros((COUNT, 1)), memory
+
+    explorer = Explorer(SimpleNamespace(act=act, updates=1, stochastic=True), [], 0.1, 0, detour_rate=0.25)
+    own = np.arange(float(COUNT))
+    state = State(*(own[:, None].copy() for _ in range(3)))
+    for _ in range(2):
+        explorer.act(state, np.zeros((COUNT, 0)))
+    assert [np.mean(goals[1::2] != own[1::2]) for goals in asked] == pytest.approx([0.25, 0.4375], abs=0.03)
+    assert np.array_equal(asked[1][::2], own[::2])
+    assert np.isin(asked[1], own).all()
+    assert np.array_equal(state.desired_goal[:, 0], own)

@@ -52,6 +52,7 @@ def test_replacing_players_or_resuming_changes_nothing(train, toy, agent, monkey
         f"agent={agent}",
         "ray.collectors=2",
         "exploration.correlation=0.5",
+        "exploration.detour_rate=0.2",
         "task.max_episode_steps=20",
         "total_steps=640",
     )
@@ -100,3 +101,15 @@ def test_a_signal_saves_a_run_whose_players_never_answer(train, toy, tmp_path, m
     with pytest.raises(SystemExit, match="143"):
         train(*toy, "ray.collectors=1")
     assert storage.read(tmp_path / "run" / CHECKPOINT_FILE, "checkpoint", 1)["collector"]["steps"] == 0
+
+
+def test_a_round_of_held_actions_counts_every_step_and_holds_whole_episodes(train, toy, monkeypatch):
+    monkeypatch.setattr(acting, "RayPlayers", PlayersAtHand)
+    stored = []
+    monkeypatch.setattr(
+        acting.ReplayBuffer, "add_episodes", _noting(acting.ReplayBuffer.add_episodes, stored)
+    )
+    hand = ("env.id=HandReach-v3", "env.num_envs=2", "env.action_repeat=4", "task.max_episode_steps=10")
+    run = train(*toy, *hand, "ray.collectors=1", "total_steps=48")
+    assert [len(episode.action) for episode in stored] == [3] * 4
+    assert read_progress(run)[-1]["env_steps"] == 48

@@ -55,8 +55,9 @@ def test_hindsight_solves_a_task_that_plain_replay_does_not(train):
 
 @pytest.mark.parametrize("preset", ROBOT_PRESETS)
 def test_each_preset_collects_updates_and_evaluates_with_the_selector(train, preset):
-    last = read_progress(train(f"env={preset}", "selector=cher", "total_steps=60", *BRIEF_ROBOT))[-1]
-    assert last["env_steps"] == 60
+    brief = (*BRIEF_ROBOT, "learning.updates_per_step=0.1", "total_steps=72")
+    last = read_progress(train(f"env={preset}", "selector=cher", *brief))[-1]
+    assert last["env_steps"] == 72
     assert last["updates"] > 0
     assert last["critic_loss"] > 0
     assert last["eval_distance"] > 0
@@ -117,7 +118,10 @@ def test_one_seed_gives_one_policy_however_it_is_evaluated_or_spread_over_worker
 
 @pytest.mark.parametrize(
     "options",
-    [("exploration.correlation=0.5",), ("agent=sac", "sampler=prioritized", "selector=cher", "window=ere")],
+    [
+        ("exploration.correlation=0.5", "exploration.detour_rate=0.2"),
+        ("agent=sac", "sampler=prioritized", "selector=cher", "window=ere"),
+    ],
 )
 def test_a_fetch_run_stopped_in_mid_episode_resumes_bit_for_bit(train, options):
     run = ("env=fetch_push", *BRIEF_ROBOT, *options)
@@ -125,6 +129,15 @@ def test_a_fetch_run_stopped_in_mid_episode_resumes_bit_for_bit(train, options):
     train(f"resume={parted}", "total_steps=120")
     assert torch.equal(weights(parted), weights(whole))
     assert [row["env_steps"] for row in read_progress(parted)] == [30, 60, 66, 90, 120]
+
+
+def test_held_actions_count_as_the_steps_that_they_last_and_resume_bit_for_bit(train):
+    run = ("env=hand_block", *BRIEF_ROBOT, "env.action_repeat=5", "learning.updates_per_step=0.1")
+    whole, parted = train(*run, "total_steps=80", name="whole"), train(*run, "total_steps=50")
+    train(f"resume={parted}", "total_steps=80")
+    assert torch.equal(weights(parted), weights(whole))
+    # Two hands make a row each in 10 steps. Learning begins once their episodes have ended, after 20.
+    assert [(row["env_steps"], row["updates"]) for row in read_progress(whole)] == [(30, 1), (60, 4), (80, 6)]
 
 
 def test_a_plain_box_environment_trains_without_goals_and_reports_no_success(train, toy, capsys):

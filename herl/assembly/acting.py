@@ -1,5 +1,6 @@
 """The environments of a run, and what steps them."""
 
+import math
 from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any
@@ -37,7 +38,7 @@ def make_collector(plan: Plan, agent: ActorCritic, buffer: ReplayBuffer, cleanup
     )
     if not config["ray"]["collectors"]:
         return Collector(_training_envs(plan, cleanup), explorer, buffer, config["seed"], repeat)
-    steps = config["env"]["num_envs"] * plan.description.spec.max_episode_steps
+    steps = config["env"]["num_envs"] * _actions_per_episode(plan) * repeat
     stride = steps * config["ray"]["collectors"]
     require(
         config["total_steps"] > stride,
@@ -52,8 +53,7 @@ def make_player(config: Config) -> RoundPlayer:
     """What a remote collector runs, on one core. It lasts as long as its process."""
     plan = make_plan(config | {"cores": 1, "device": "cpu", "env": config["env"] | {"workers": 0}})
     explorer = _explorer(plan, make_agent(plan))
-    length = plan.description.spec.max_episode_steps // config["env"]["action_repeat"]
-    return RoundPlayer(_training_envs(plan, ExitStack()), explorer, length)
+    return RoundPlayer(_training_envs(plan, ExitStack()), explorer, _actions_per_episode(plan))
 
 
 def make_evaluator(plan: Plan, agent: ActorCritic, cleanup: ExitStack) -> Evaluator:
@@ -63,6 +63,11 @@ def make_evaluator(plan: Plan, agent: ActorCritic, cleanup: ExitStack) -> Evalua
         quick = _envs(plan, cleanup, min(config["evaluation"]["episodes"], 32), workers, "direct")
     policy = Policy(agent.deployed, description.spec)
     return Evaluator(policy, quick, stock, description.task, config["seed"], **config["evaluation"])
+
+
+def _actions_per_episode(plan: Plan) -> int:
+    repeat: int = plan.config["env"]["action_repeat"]
+    return math.ceil(plan.description.spec.max_episode_steps / repeat)
 
 
 def _explorer(plan: Plan, agent: ActorCritic) -> Explorer:

@@ -31,6 +31,7 @@ def make_vector_env(
     """
     require(backend in BACKENDS, f"There is no back end '{backend}'. {suggest(backend, BACKENDS)}")
     require(num_envs >= 1, f"num_envs must be at least 1, not {num_envs}.")
+    require(action_repeat >= 1, f"action_repeat must be at least 1, not {action_repeat}.")
     require(workers >= 0, f"workers must be at least 0, not {workers}.")
     require(
         description.supports_direct or backend != "direct",
@@ -45,11 +46,6 @@ def make_vector_env(
     require(
         action_repeat == 1 or (direct and description.structure.servos),
         "Only the direct back end can hold the Shadow Hand's joint targets. Set env.action_repeat=1.",
-    )
-    limit = description.spec.max_episode_steps
-    require(
-        action_repeat >= 1 and limit % action_repeat == 0,
-        f"env.action_repeat must divide the time limit of {limit} steps, and {action_repeat} does not.",
     )
     if not direct:
         return GymnasiumVectorEnv(description, num_envs, min(workers, num_envs))

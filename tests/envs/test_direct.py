@@ -208,3 +208,20 @@ def test_a_drop_ends_its_own_episode_alone_and_costs_the_penalty(described, make
     assert drop.reached.achieved_goal[0, 2] < 0.1 < drop.start.achieved_goal[0, 2]
     np.testing.assert_array_equal(drop.reached.observation[1], drop.start.observation[1])
     assert np.argwhere([step.truncated for step in steps]).tolist() == [[99, 1]]
+
+
+@pytest.mark.parametrize("id", HAND[:2])
+def test_a_held_action_ends_where_its_repetitions_do(id, make):
+    description = describe(id, {}, TaskOverrides(max_episode_steps=12))
+    held, plain = make(description, 2, action_repeat=4), make(description, 2)
+    for envs in held, plain:
+        envs.reset([0, 1])
+    for number, actions in enumerate(np.random.default_rng(0).uniform(-0.5, 0.5, (3, 2, 20)), 1):
+        held.send(actions)
+        long = held.receive()
+        for _ in range(4):
+            plain.send(actions)
+            short = plain.receive()
+        np.testing.assert_array_equal(long.reached.observation, short.reached.observation)
+        assert long.reward.tolist() == short.reward.tolist()
+        assert long.truncated.tolist() == [number == 3] * 2
