@@ -1,22 +1,32 @@
 # @package _global_
-# The puck needs hard strikes and slides far, so actions cost less and the discount is longer than Push's.
+# Uses knowledge of the task: the relay and the mirror. See docs/recipes.md.
 defaults:
   - fetch_push
   - _self_
+  - override /sampler: impacts
+  - override /selector: cher_close
 env:
   id: FetchSlide-v4
   strictness: 1.2
 total_steps: 2_000_000
+stop_at_success: 0.75
 agent:
   hidden: [128, 128, 128]
-  learning_rate: 0.002
+  learning_rate: 0.0015
+  # The puck needs hard strikes and slides far, so actions cost less and the discount is longer than Push's.
   action_penalty: 0.05
+  averaging: 0.003
 inputs:
   drop_details: false
 replay:
   gamma: 0.97
   n_step: 2
   symmetries: [left_right]
+exploration:
+  # A strike magnifies noise so much that only the quietest environments show which strikes are reliable.
+  noise: 0.03
+  spread: 12
+  random_share: 0.03
 evaluation:
   every: 48_000
-  episodes: 32
+  episodes: 48

@@ -7,7 +7,7 @@ from herl.replay.goals import GoalMixture
 from herl.replay.hooks import FlatObservations, FunctionTask
 from herl.replay.prioritized import PrioritizedSampler
 from herl.replay.relay import Relay
-from herl.replay.samplers import EnergySampler, EpisodeSampler, MovingSampler, Request, Sampler
+from herl.replay.samplers import EnergySampler, EpisodeSampler, ImpactSampler, MovingSampler, Request, Sampler
 from herl.replay.sequences import Sequences
 from herl.replay.store import Rows, Store
 from herl.replay.windows import RecentWindow, Window
@@ -24,6 +24,7 @@ __all__ = [
     "FunctionTask",
     "GoalMixture",
     "GoalTask",
+    "ImpactSampler",
     "MovingSampler",
     "PrioritizedSampler",
     "RecentWindow",

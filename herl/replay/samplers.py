@@ -121,9 +121,24 @@ class MovingSampler(_WeightedSampler):
 
     def _weights(self, episode: Episode) -> list[Array]:
         points = np.asarray(self.task.embed(episode.states.achieved_goal), np.float64)
+        return [self._favoured(points), _travel(points, self.max_travel)]
+
+    def _favoured(self, points: Array) -> Array:
+        """[T] whether each row is, given the achieved goals as points [T + 1, E]."""
         later = points.take(np.arange(len(points) - 1) + self.horizon, axis=0, mode="clip")
-        moves = np.linalg.norm(later - points[:-1], axis=1) > self.threshold
-        return [moves, _travel(points, self.max_travel)]
+        return np.linalg.norm(later - points[:-1], axis=1) > self.threshold
+
+
+class ImpactSampler(MovingSampler):
+    """Favours the moments when the achieved goal is set in motion, and not those in which it coasts on.
+
+    An impact is a step that carries it over `threshold` further than the step before. The `share` goes to
+    the `horizon` rows that end with an impact, and to the row after.
+    """
+
+    def _favoured(self, points: Array) -> Array:
+        impacts = np.diff(np.linalg.norm(np.diff(points, axis=0), axis=1), prepend=0) > self.threshold
+        return np.convolve(impacts, np.ones(self.horizon + 1))[self.horizon - 1 : -1] > 0
 
 
 class EpisodeSampler(_WeightedSampler):

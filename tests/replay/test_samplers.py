@@ -5,6 +5,7 @@ from herl.errors import InputError
 from herl.replay import (
     EnergySampler,
     EpisodeSampler,
+    ImpactSampler,
     MovingSampler,
     PrioritizedSampler,
     RecentWindow,
@@ -14,7 +15,7 @@ from herl.replay import (
 from herl.replay.tree import PriorityTree
 from tests.replay.worlds import assert_frequencies, assert_same, filled, line_task, walk
 
-SAMPLERS = [Sampler, PrioritizedSampler, EnergySampler, MovingSampler, EpisodeSampler]
+SAMPLERS = [Sampler, PrioritizedSampler, EnergySampler, MovingSampler, ImpactSampler, EpisodeSampler]
 
 
 def drawn(buffer, **options):
@@ -54,13 +55,19 @@ def test_moving_mixes_moving_rows_travelled_episodes_and_the_rest():
     assert_frequencies(drawn(buffer), 0.5 * moving + 0.3 * travelled + 0.2 / 7)
 
 
+def test_impacts_favours_the_rows_around_a_strike_and_not_those_that_coast():
+    sampler = ImpactSampler(share=0.5, threshold=0.5, horizon=2, travel_share=0)
+    buffer = wrapped([[0, 0, 0, 4, 7, 9, 10], [0, 9]], sampler)
+    assert_frequencies(drawn(buffer), 0.5 * np.array([0, 1, 1, 1, 0, 0, 1]) / 4 + 0.5 / 7)
+
+
 def test_no_place_in_a_batch_favours_moving_rows():
     buffer = wrapped([[0] * 20, [0, 9]], MovingSampler(travel_share=0))
     first_places = [buffer.sample(8).ids[0] == buffer.ids[-1] for _ in range(300)]
     assert_frequencies(first_places, [0.475, 0.525])
 
 
-@pytest.mark.parametrize("sampler", [EnergySampler, MovingSampler])
+@pytest.mark.parametrize("sampler", [EnergySampler, MovingSampler, ImpactSampler])
 def test_rows_are_uniform_while_nothing_has_moved(sampler):
     assert_frequencies(drawn(wrapped([[1, 1, 1, 1], [2, 2]], sampler())), [1] * 4)
 
