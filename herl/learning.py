@@ -27,7 +27,7 @@ class Learner:
         demonstrations: Rows for the cloning loss.
         batch_size: Rows in one update.
         updates_per_step: Updates for each environment step, however many environments there are.
-        warmup_steps: Environment steps of random play before the first update.
+        warmup_steps: Environment steps before the first update. A new agent plays them at random.
     """
 
     def __init__(

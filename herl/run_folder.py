@@ -69,6 +69,10 @@ def has_ended(path: Path) -> bool:
     return has_begun(path) and read_record(path).get("status") in ("solved", "finished")
 
 
+def has_checkpoint(path: str | None) -> bool:
+    return path is not None and (Path(path) / CHECKPOINT_FILE).exists()
+
+
 def write_text(file: Path, text: str) -> None:
     with storage.replacing(file) as partial:
         partial.write_text(text, encoding="utf-8")

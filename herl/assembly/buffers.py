@@ -1,7 +1,6 @@
 """The replay buffer of a run, and its demonstrations."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from herl.config.settings import STAGES
 from herl.demonstrations import fit_to_environment, load_episodes, load_minari
 from herl.errors import require, suggest
 from herl.replay import GoalMixture, Relay, ReplayBuffer, Sequences
-from herl.run_folder import CHECKPOINT_FILE
+from herl.run_folder import has_checkpoint
 from herl.seeds import derive
 from herl.strictness import StricterTask
 from herl.structure import Symmetry
@@ -71,7 +70,7 @@ def add_demonstrations(plan: Plan, agent: ActorCritic, buffer: ReplayBuffer) -> 
         seed=derive(config["seed"], "demonstrations"),
     )
     # A checkpoint holds both buffers, so resuming does not need the file.
-    if not (config["resume"] and (Path(config["resume"]) / CHECKPOINT_FILE).exists()):
+    if not has_checkpoint(config["resume"]):
         episodes = load_episodes(path) if path else load_minari(dataset, spec, columns)
         episodes = fit_to_environment(episodes, spec, plan.description.task, columns)
         episodes = [

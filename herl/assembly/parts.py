@@ -7,6 +7,7 @@ from herl.assembly.acting import make_collector, make_evaluator
 from herl.assembly.agent import make_agent
 from herl.assembly.buffers import add_demonstrations, make_buffer, make_stages
 from herl.assembly.plan import make_plan
+from herl.assembly.warm_start import warm_start
 from herl.checkpoints import Checkpoints, Stateful
 from herl.collection import Collecting
 from herl.config.settings import Config
@@ -64,6 +65,7 @@ def assemble(config: Config, stopwatch: Stopwatch, cleanup: ExitStack) -> Parts:
     for finding in plan.description.findings:
         print(finding)
     agent = make_agent(plan)
+    warm_start(config, agent)
     stages = make_stages(plan)
     buffer = make_buffer(plan, agent, stages)
     shown = add_demonstrations(plan, agent, buffer)

@@ -21,7 +21,7 @@ from herl.config.settings import Config
 from herl.errors import InputError, require, suggest
 
 BORROWED_GROUPS = {"second_goals": "goals", "actor_sampler": "sampler"}
-PATH_KEYS = ("run_dir", "resume", "demonstrations.path", "hydra.sweep.dir")
+PATH_KEYS = ("run_dir", "resume", "start_from", "demonstrations.path", "hydra.sweep.dir")
 
 
 def config_folder() -> Path:

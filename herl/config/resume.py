@@ -14,7 +14,7 @@ from herl.errors import require
 from herl.run_folder import CONFIG_FILE, read_record
 
 FIXED = (
-    *("seed", "task", "inputs", "actions", "demonstrations"),
+    *("seed", "start_from", "task", "inputs", "actions", "demonstrations"),
     *(
         "env.id",
         "env.kwargs",

@@ -28,6 +28,7 @@ class RunSettings:
         stop_at_success: Stop once the stock environment confirms this rate. None: use the whole budget.
         run_dir: The output folder. None: a fresh one under `runs/`.
         resume: A run folder to continue.
+        start_from: A run folder whose agent this run begins with. Its buffer and step count begin afresh.
         device: Where the networks learn. `auto` takes a GPU only for networks large enough to gain from it.
         cores: How many cores to keep busy. None: all that are available.
     """
@@ -37,6 +38,7 @@ class RunSettings:
     stop_at_success: float | None = 0.95
     run_dir: str | None = None
     resume: str | None = None
+    start_from: str | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
     cores: int | None = None
 

@@ -56,6 +56,7 @@ MISTAKES = [
     ("env.id=CartPole-v1", "iscrete"),
     ("env.id=Pendulum-v1", "goals=none"),
     ("env.backend=direct", "Fetch and Hand"),
+    ("start_from=absent", "not a run folder"),
     ("resume=absent", "not a run folder"),
     pytest.param(
         "device=cuda", "finds no GPU", marks=pytest.mark.skipif(torch.cuda.is_available(), reason="GPU")
