@@ -21,7 +21,7 @@ KILLS = 30
 RUN = (
     *("env=fetch_reach", "env.reduced_physics=true", "cores=1", "stop_at_success=null", "total_steps=12000"),
     *("learning.updates_per_step=0.25", "evaluation.every=200", "evaluation.episodes=1"),
-    *("evaluation.final_episodes=4", "checkpoints.every_seconds=0"),
+    *("evaluation.final_episodes=4", "checkpoints.every_seconds=0", "selector=cher"),
 )
 
 

@@ -126,11 +126,16 @@ class Replayer:
         return self.haul
 
 
+COSTED = (
+    *("env=hand_block", "cores=1", "env.num_envs=16", "env.action_repeat=1", "agent.hidden=[128,128,128]"),
+    *("replay.n_step=2", "learning.batch_size=512", "learning.updates_per_step=0.04"),
+    "learning.warmup_steps=0",
+)
+
+
 def costs(physics: str) -> dict:
     with Composer() as composer, ExitStack() as cleanup:
-        config = composer.compose(
-            ["env=hand_block", "cores=1", "env.num_envs=16", "learning.warmup_steps=0", physics]
-        )
+        config = composer.compose([*COSTED, physics])
         learner = assemble(config, Stopwatch(time.perf_counter()), cleanup).learner
         order = Order({name: value.numpy() for name, value in learner.agent.policy.state_dict().items()}, 1)
         player = make_player(config)

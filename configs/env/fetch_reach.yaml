@@ -1,6 +1,4 @@
 # @package _global_
-defaults:
-  - override /selector: cher
 env:
   id: FetchReach-v4
 total_steps: 20_000

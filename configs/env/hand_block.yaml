@@ -1,12 +1,13 @@
 # @package _global_
 # Uses knowledge of the task: the object's shape, and the distance to the goal. See docs/recipes.md.
+# It learns to turn the object. experiment=hand_finish then teaches it to stop at the goal.
 env:
   id: HandManipulateBlockRotateXYZ-v1
   num_envs: 64
   reduced_physics: true
   end_on_drop: true
   action_repeat: 4
-total_steps: 8_000_000
+total_steps: 4_000_000
 agent:
   hidden: [192, 192, 192]
   action_penalty: 0.7

@@ -7,6 +7,7 @@ env:
   id: HandManipulatePenRotate-v1
   strictness: 1.2
   action_repeat: 1
+total_steps: 8_000_000
 agent:
   hidden: [128, 128, 128]
   action_penalty: 0.5

@@ -2,12 +2,12 @@
 seeds: [301]
 jobs: 2
 variants:
-  Reach, ddpg, cher: agent=ddpg
+  Reach, ddpg, cher: agent=ddpg selector=cher
   Reach, ddpg: agent=ddpg selector=none
-  Reach, sac, cher: agent=sac
+  Reach, sac, cher: agent=sac selector=cher
   Reach, sac: agent=sac selector=none
-  Reach, td3: agent=td3
-  Reach, tqc: agent=tqc
+  Reach, td3: agent=td3 selector=cher
+  Reach, tqc: agent=tqc selector=cher
   Point, ddpg, cher, prioritized, ere, 3-step: >-
     env=custom env.id=tests.toy_envs:PointReach-v0 selector=cher sampler=prioritized window=ere replay.n_step=3
   Point, sac, mixed, cher, episodes: >-
