@@ -43,6 +43,11 @@ RUN += (
     "evaluation.episodes=8",
     "evaluation.final_episodes=40",
 )
+BLOCK = (
+    *("env=hand_block", "cores=1", "env.num_envs=16", "env.action_repeat=1", "agent.hidden=[128,128,128]"),
+    *("replay.n_step=2", "learning.batch_size=512", "learning.updates_per_step=0.04"),
+    "learning.warmup_steps=0",
+)
 COSTED = {"reduced physics": "env.reduced_physics=true", "stock physics": "env.reduced_physics=false"}
 ROUNDS = 3
 
@@ -126,16 +131,9 @@ class Replayer:
         return self.haul
 
 
-COSTED = (
-    *("env=hand_block", "cores=1", "env.num_envs=16", "env.action_repeat=1", "agent.hidden=[128,128,128]"),
-    *("replay.n_step=2", "learning.batch_size=512", "learning.updates_per_step=0.04"),
-    "learning.warmup_steps=0",
-)
-
-
 def costs(physics: str) -> dict:
     with Composer() as composer, ExitStack() as cleanup:
-        config = composer.compose([*COSTED, physics])
+        config = composer.compose([*BLOCK, physics])
         learner = assemble(config, Stopwatch(time.perf_counter()), cleanup).learner
         order = Order({name: value.numpy() for name, value in learner.agent.policy.state_dict().items()}, 1)
         player = make_player(config)
