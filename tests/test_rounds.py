@@ -13,6 +13,7 @@ from herl.assembly import acting
 from herl.cli.main import main
 from herl.reporting.progress import read_progress
 from herl.run_folder import CHECKPOINT_FILE
+from tests.saved import weights
 
 
 class PlayersAtHand:
@@ -39,10 +40,6 @@ class PlayersAtHand:
 
     def __exit__(self, *_):
         pass
-
-
-def weights(folder):
-    return torch.cat([each.flatten() for each in torch.load(folder / "policy.pt")["weights"].values()])
 
 
 @pytest.mark.parametrize("agent", ["sac", "recurrent"])

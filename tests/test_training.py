@@ -9,6 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from herl.config.compose import config_folder
 from herl.reporting.progress import read_progress
+from tests.saved import weights
 
 ROBOT_PRESETS = sorted(
     file.stem for file in (config_folder() / "env").glob("*.yaml") if file.stem != "custom"
@@ -28,11 +29,6 @@ BRIEF_ROBOT = (
         "evaluation.every=30",
     ),
 )
-
-
-def weights(folder):
-    stored = torch.load(folder / "policy.pt", weights_only=True)["weights"]
-    return torch.cat([value.flatten().double() for value in stored.values()])
 
 
 def test_hindsight_solves_a_task_that_plain_replay_does_not(train):

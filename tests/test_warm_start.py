@@ -5,10 +5,7 @@ import torch
 
 from herl.cli.main import main
 from herl.reporting.progress import read_progress
-
-
-def weights(folder):
-    return torch.cat([each.flatten() for each in torch.load(folder / "policy.pt")["weights"].values()])
+from tests.saved import weights
 
 
 def test_a_run_begins_with_the_agent_of_another_and_its_own_steps(train, toy):
