@@ -15,7 +15,7 @@ from pathlib import Path
 import torch
 from study import HERL, write_result
 
-from herl.reporting.progress import read_progress
+from herl.runs.progress import read_progress
 
 KILLS = 30
 RUN = (

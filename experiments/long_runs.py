@@ -16,8 +16,8 @@ from pathlib import Path
 
 from study import HERL, SCORING_SEED, score, write_result
 
-from herl.reporting.progress import read_progress
-from herl.run_folder import CHECKPOINT_FILE
+from herl.runs.folder import CHECKPOINT_FILE
+from herl.runs.progress import read_progress
 
 BUDGETS = {"push": 134_400, "pick_and_place": 216_000}
 RARE_EVALUATION = (

@@ -20,9 +20,10 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3 import HerReplayBuffer
 
-from herl import machine, replay
+from herl import replay
+from herl.core import machine
+from herl.core.types import Array, Episode, State
 from herl.structure import Reflection, Symmetry
-from herl.types import Array, Episode, State
 
 BATCH, BLOCK, LENGTH, SMALL = 256, 8, 50, 10_000
 SIZES = {"observation": 25, "achieved_goal": 3, "desired_goal": 3}

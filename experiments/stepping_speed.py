@@ -16,7 +16,7 @@ from unittest.mock import patch
 import mujoco
 import numpy as np
 
-from herl import machine
+from herl.core import machine
 from herl.envs import describe, make_vector_env
 
 TASKS = (

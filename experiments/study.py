@@ -24,11 +24,11 @@ from time import perf_counter
 import yaml
 from tables import ratio_table, table
 
-from herl import machine
-from herl.comparison import curves
-from herl.comparison.runs import read_run
-from herl.reporting.progress import read_progress
-from herl.run_folder import has_begun, read_record
+from herl.core import machine
+from herl.runs import curves
+from herl.runs.folder import has_begun, read_record
+from herl.runs.grouping import read_run
+from herl.runs.progress import read_progress
 
 HERL = (sys.executable, "-m", "herl")
 RESULTS = Path(__file__).parent / "results"

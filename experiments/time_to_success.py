@@ -16,8 +16,8 @@ from time import perf_counter
 
 from study import measure, run_study, write_result
 
-from herl import machine
-from herl.reporting.progress import read_progress
+from herl.core import machine
+from herl.runs.progress import read_progress
 
 HERE = Path(__file__).parent
 ZOO_STEPS = {"FetchPush-v4": 197_000, "FetchPickAndPlace-v4": 231_000}

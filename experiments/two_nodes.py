@@ -25,14 +25,14 @@ import psutil
 import torch
 from study import HERL, write_result
 
-from herl.assembly import assemble
-from herl.assembly.acting import make_player
-from herl.cluster.players import RayPlayers
-from herl.cluster.rounds import Order
+from herl.api.build import assemble
+from herl.api.build_envs import make_player
 from herl.config.compose import Composer
-from herl.reporting.progress import read_progress
-from herl.run_folder import PROGRESS_FILE, read_record
-from herl.stopwatch import Stopwatch
+from herl.runs.folder import PROGRESS_FILE, read_record
+from herl.runs.progress import read_progress
+from herl.training.clock import Stopwatch
+from herl.training.ray.collector import Order
+from herl.training.ray.workers import RayPlayers
 
 PORT = 6391
 ADDRESS = f"ray.address=127.0.0.1:{PORT}"

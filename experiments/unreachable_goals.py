@@ -17,12 +17,12 @@ import numpy as np
 import torch
 from study import write_result
 
-from herl.assembly import assemble
+from herl.api.build import assemble
 from herl.config.compose import Composer
-from herl.reporting.progress import read_progress
-from herl.run_folder import RunFolder
-from herl.stopping import StopRequest
-from herl.stopwatch import Stopwatch
+from herl.runs.folder import RunFolder
+from herl.runs.progress import read_progress
+from herl.training.clock import Stopwatch
+from herl.training.signals import StopRequest
 
 VARIANTS = {
     "future": ["goals=future"],

@@ -13,9 +13,9 @@ from time import perf_counter
 
 from study import write_result
 
-from herl.assembly import assemble
+from herl.api.build import assemble
 from herl.config.compose import Composer
-from herl.stopwatch import Stopwatch
+from herl.training.clock import Stopwatch
 
 CASES = {
     "preset": [],

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from herl import storage
+from herl.core import serialization
+from herl.core.optional import require_extra
+from herl.core.spec import EnvSpec
+from herl.core.types import Episode, GoalTask, State
 from herl.errors import InputError, require
-from herl.extras import require_extra
-from herl.spec import EnvSpec
-from herl.types import Episode, GoalTask, State
 
 FILE_KIND, FORMAT_VERSION = "demonstrations", 1
 LEAST_AGREEING_REWARDS = 0.9
@@ -22,11 +22,11 @@ LEAST_AGREEING_REWARDS = 0.9
 
 def save_episodes(path: str | Path, episodes: Iterable[Episode]) -> None:
     stored = [vars(episode) | {"states": list(episode.states)} for episode in episodes]
-    storage.write(path, FILE_KIND, FORMAT_VERSION, {"episodes": stored})
+    serialization.write(path, FILE_KIND, FORMAT_VERSION, {"episodes": stored})
 
 
 def load_episodes(path: str | Path) -> list[Episode]:
-    stored = storage.read(Path(path).expanduser(), FILE_KIND, FORMAT_VERSION)["episodes"]
+    stored = serialization.read(Path(path).expanduser(), FILE_KIND, FORMAT_VERSION)["episodes"]
     return [Episode(**fields | {"states": State(*fields["states"])}) for fields in stored]
 
 

@@ -5,7 +5,7 @@ Quaternions are (w, x, y, z). Euler angles (a, b, c) stand for Rx(a) Ry(b) Rz(c)
 
 import numpy as np
 
-from herl.types import Array, CurvedTask, GoalTask
+from herl.core.types import Array, CurvedTask, GoalTask
 
 
 def distance(first: Array, second: Array) -> Array:

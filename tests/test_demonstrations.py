@@ -7,10 +7,10 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from herl.cli.main import main
+from herl.core.types import Episode
 from herl.demonstrations import fit_to_environment, load_episodes, load_minari
 from herl.envs import describe
 from herl.errors import InputError
-from herl.types import Episode
 
 ID = "tests.toy_envs:OddUnits-v0"
 

@@ -1,10 +1,10 @@
 """Learning algorithms. They know no buffer, environment, logger or config."""
 
-from herl.agents.actions import Actions
 from herl.agents.actor_critic import ActorCritic, Rows
 from herl.agents.ddpg import DDPG
 from herl.agents.fast_ddpg import FastDDPG
-from herl.agents.inputs import Inputs
+from herl.agents.nn.actions import Actions
+from herl.agents.nn.features import Inputs
 from herl.agents.policy import Policy
 from herl.agents.recurrent import Recurrent
 from herl.agents.sac import SAC

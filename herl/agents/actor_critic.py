@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from herl.agents.actions import Actions
-from herl.agents.inputs import Inputs
-from herl.agents.networks import MLP
-from herl.agents.optimizer import Adam
+from herl.agents.nn.actions import Actions
+from herl.agents.nn.adam import Adam
+from herl.agents.nn.features import Inputs
+from herl.agents.nn.mlp import MLP
 from herl.agents.policy import PolicyNetwork
+from herl.core.types import Array, Batch, State, StateDict
 from herl.errors import require
-from herl.types import Array, Batch, State, StateDict
 
 
 class Rows(NamedTuple):

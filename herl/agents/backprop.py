@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from herl.agents.networks import MLP
+from herl.agents.nn.mlp import MLP
 
 EPSILON = 1e-5
 

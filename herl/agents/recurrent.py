@@ -7,8 +7,8 @@ import torch
 
 from herl.agents.actor_critic import Rows
 from herl.agents.ddpg import DDPG
+from herl.core.types import Batch
 from herl.errors import require
-from herl.types import Batch
 
 
 @dataclass(kw_only=True, eq=False)

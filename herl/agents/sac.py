@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from herl.agents.actor_critic import ActorCritic, Rows
-from herl.agents.optimizer import Adam
+from herl.agents.nn.adam import Adam
 from herl.errors import require
 
 LOG_DEVIATION_RANGE = (-5.0, 2.0)

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import huber_loss
 
 from herl.agents.actor_critic import Rows
-from herl.agents.networks import MLP
+from herl.agents.nn.mlp import MLP
 from herl.agents.sac import SAC
 from herl.errors import require
 

@@ -37,20 +37,20 @@ def run(arguments: argparse.Namespace) -> int:
     env_kwargs = _env_kwargs(arguments.overrides)
     import torch
 
-    from herl import filming
-    from herl.cli.loading import open_run
-    from herl.scoring import describe_score, score_on_stock
-    from herl.seeds import episode_seeds
+    from herl.api.load import open_run
+    from herl.core.seeds import episode_seeds
+    from herl.evaluation import video
+    from herl.evaluation.summary import describe_score, score_on_stock
 
     torch.set_num_threads(1)
     seeds = episode_seeds(arguments.seed, "scoring", arguments.episodes)
     with _output_to_stderr():
         policy, description = open_run(arguments.path, env_kwargs)
         if arguments.video:
-            filming.film(policy, description, seeds[: arguments.video_episodes], arguments.video.expanduser())
+            video.film(policy, description, seeds[: arguments.video_episodes], arguments.video.expanduser())
             print(f"Filmed {arguments.video}.")
         if arguments.watch:
-            filming.watch(policy, description, seeds)
+            video.watch(policy, description, seeds)
         summary = score_on_stock(policy, description, seeds, arguments.workers) | {"seed": arguments.seed}
     print(json.dumps(summary) if arguments.json else describe_score(summary))
     return 0

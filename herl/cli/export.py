@@ -25,7 +25,7 @@ def run(arguments: argparse.Namespace) -> int:
         file.suffix == ".onnx", f"The output's name must end in .onnx, as in -o {file.stem or 'policy'}.onnx."
     )
     from herl.agents.policy import load_policy
-    from herl.export import export
+    from herl.agents.policy.onnx import export
 
     print(export(load_policy(path), file))
     print(f"Wrote {file}.")

@@ -30,11 +30,11 @@ def run(arguments: argparse.Namespace) -> int:
     require(0 <= arguments.threshold <= 1, "--threshold must be a success rate between 0 and 1.")
     import numpy as np
 
-    from herl.comparison import curves, table
-    from herl.comparison.runs import find_runs, group_runs, read_run
     from herl.config.compose import to_plain
     from herl.config.naming import as_overrides
     from herl.config.resume import saved_config
+    from herl.runs import curves, table
+    from herl.runs.grouping import find_runs, group_runs, read_run
 
     runs = []
     for folder in find_runs(arguments.paths):

@@ -21,11 +21,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from herl.cli.loading import open_run
+    from herl.api.load import open_run
+    from herl.core.seeds import episode_seeds
     from herl.demonstrations import save_episodes
     from herl.envs import make_vector_env
-    from herl.recording import record
-    from herl.seeds import episode_seeds
+    from herl.evaluation.rollout import record
 
     require(
         arguments.episodes > 0 and arguments.seed >= 0, "--episodes must be at least 1, and --seed 0 or more."

@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from herl.cli.session import train
+    from herl.api.train import train
     from herl.config.compose import Composer, key_of, to_yaml
     from herl.config.resume import resumed_config
 

@@ -11,7 +11,7 @@ from herl.config.naming import leaves
 from herl.config.resolve import resolve
 from herl.config.settings import STAGES, Config
 from herl.errors import require
-from herl.run_folder import CONFIG_FILE, read_record
+from herl.runs.folder import CONFIG_FILE, read_record
 
 FIXED = (
     *("seed", "start_from", "task", "inputs", "actions", "demonstrations"),

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from herl.agents import Actions, Inputs
-from herl.checkpoints import Checkpoints
-from herl.cluster.players import RayPlayers
 from herl.envs import TaskOverrides
 from herl.errors import require
-from herl.evaluation import Evaluator
-from herl.exploration import Explorer
-from herl.learning import Learner
+from herl.evaluation.evaluator import Evaluator
 from herl.replay import Relay
-from herl.reporting.films import Films
+from herl.training.checkpoints import Checkpoints
+from herl.training.exploration import Explorer
+from herl.training.learner import Learner
+from herl.training.logging.video import Films
+from herl.training.ray.workers import RayPlayers
 
 Config = dict[str, Any]
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from herl.envs.backends import make_vector_env
-from herl.envs.describing import describe
+from herl.core.types import Array, GoalTask, State, VectorEnv
 from herl.envs.description import Description, TaskOverrides
+from herl.envs.discovery import describe
+from herl.envs.vector import make_vector_env
 from herl.errors import HerlError
 from herl.geometry import distance
-from herl.types import Array, GoalTask, State, VectorEnv
 
 EPISODES = 20
 SHORT, LONG = 50, 1000

@@ -6,11 +6,11 @@ from typing import Any
 
 import gymnasium
 
-from herl.envs.making import Blueprint
+from herl.core.spec import EnvSpec
+from herl.core.types import GoalTask
+from herl.envs.registry import Blueprint
 from herl.errors import require
-from herl.spec import EnvSpec
 from herl.structure import TaskStructure
-from herl.types import GoalTask
 
 
 @dataclass

@@ -6,10 +6,10 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from herl.core.spec import Entry, EnvSpec
 from herl.envs.description import TaskOverrides
-from herl.envs.making import user_code
+from herl.envs.registry import user_code
 from herl.errors import InputError, require
-from herl.spec import Entry, EnvSpec
 
 GOAL_KEYS = ("achieved_goal", "desired_goal")
 

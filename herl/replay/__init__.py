@@ -1,17 +1,18 @@
 """Hindsight replay as stages that combine freely. It needs only NumPy. See docs/replay.md."""
 
-from herl.replay.assembler import EpisodeAssembler
+from herl.core.types import Batch, Episode, GoalTask, State, Step
 from herl.replay.buffer import ReplayBuffer
-from herl.replay.curriculum import CurriculumSelector, Selector
+from herl.replay.flat_observations import FlatObservations, FunctionTask
 from herl.replay.goals import GoalMixture
-from herl.replay.hooks import FlatObservations, FunctionTask
-from herl.replay.prioritized import PrioritizedSampler
-from herl.replay.relay import Relay
-from herl.replay.samplers import EnergySampler, EpisodeSampler, ImpactSampler, MovingSampler, Request, Sampler
+from herl.replay.goals.cher import CurriculumSelector, Selector
+from herl.replay.goals.relay import Relay
+from herl.replay.samplers import Request, Sampler
+from herl.replay.samplers.prioritized import PrioritizedSampler
+from herl.replay.samplers.weighted import EnergySampler, EpisodeSampler, ImpactSampler, MovingSampler
+from herl.replay.samplers.windows import RecentWindow, Window
 from herl.replay.sequences import Sequences
 from herl.replay.store import Rows, Store
-from herl.replay.windows import RecentWindow, Window
-from herl.types import Batch, Episode, GoalTask, State, Step
+from herl.replay.store.episodes import EpisodeAssembler
 
 __all__ = [
     "Batch",

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from herl.core.types import Array, Batch, Episode, Extras, GoalTask, State, Step
 from herl.errors import require
-from herl.replay import fields
-from herl.replay.assembler import EpisodeAssembler
-from herl.replay.hooks import FunctionTask
+from herl.replay.flat_observations import FunctionTask
 from herl.replay.returns import goal_free_outcome
 from herl.replay.stage import Stage
 from herl.replay.store import Store
-from herl.types import Array, Batch, Episode, Extras, GoalTask, State, Step
+from herl.replay.store import columns as fields
+from herl.replay.store.episodes import EpisodeAssembler
 
 
 class Archive:

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from herl.core.types import MEMORY, Array, Batch, GoalTask, State
 from herl.replay.goals import GoalMixture
-from herl.replay.mirrors import Mirrors
-from herl.replay.relay import Relay
+from herl.replay.goals.relay import Relay
 from herl.replay.returns import judge, n_step_returns, progress
 from herl.replay.sequences import Sequences
 from herl.replay.stage import Averages
 from herl.replay.store import Rows, Store
-from herl.types import MEMORY, Array, Batch, GoalTask, State
+from herl.replay.symmetry import Mirrors
 
 Transform = Callable[[Batch, State, State], Batch]
 """Rewrites a relabelled batch, given the first and the last state of each row's episode."""

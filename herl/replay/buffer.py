@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from herl import storage
+from herl.core import serialization
+from herl.core.types import Array, Batch, Episode, GoalTask, StateDict
 from herl.errors import InputError, require, suggest
-from herl.replay import fields
 from herl.replay.archive import Archive
 from herl.replay.batches import BatchBuilder, Transform
-from herl.replay.curriculum import Selector
 from herl.replay.goals import GoalMixture
-from herl.replay.mirrors import Mirrors
-from herl.replay.relay import Relay
+from herl.replay.goals.cher import Selector
+from herl.replay.goals.relay import Relay
 from herl.replay.samplers import Request, Sampler
+from herl.replay.samplers.windows import Window
 from herl.replay.sequences import Sequences
 from herl.replay.stage import Averages, Stage
-from herl.replay.windows import Window
+from herl.replay.store import columns as fields
+from herl.replay.symmetry import Mirrors
 from herl.structure import Symmetry
-from herl.types import Array, Batch, Episode, GoalTask, StateDict
 
 _FILE_KIND, _FILE_VERSION = "replay buffer", 1
 
@@ -307,10 +307,10 @@ class ReplayBuffer(Archive):
         return stages | {"capacity": self.capacity, "task": "given" if self._has_task else "absent"}
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        storage.write(path, _FILE_KIND, _FILE_VERSION, self.state_dict())
+        serialization.write(path, _FILE_KIND, _FILE_VERSION, self.state_dict())
 
     def load(self, path: str | os.PathLike[str]) -> None:
-        self.load_state_dict(storage.read(path, _FILE_KIND, _FILE_VERSION))
+        self.load_state_dict(serialization.read(path, _FILE_KIND, _FILE_VERSION))
 
 
 def _require_count(name: str, value: object) -> None:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from herl.core.types import MEMORY, Array, Episode, Extras, GoalTask, State
 from herl.errors import InputError
 from herl.geometry import goal_distance
 from herl.replay.store import Rows
-from herl.types import MEMORY, Array, Episode, Extras, GoalTask, State
 
 
 class Returns(NamedTuple):

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from herl.core.types import Array
 from herl.errors import require
 from herl.replay.store import Rows
-from herl.types import Array
 
 MAX_SHARE = 0.9
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from herl.core.types import Array, Episode, GoalTask, StateDict
 from herl.replay.store import Store
-from herl.types import Array, Episode, GoalTask, StateDict
 
 
 class Averages:

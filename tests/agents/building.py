@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from herl.agents import Inputs, Rows
-from herl.types import Batch, State
+from herl.core.types import Batch, State
 
 
 def make_agent(kind, **settings):

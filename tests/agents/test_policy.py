@@ -9,8 +9,8 @@ import torch
 import herl
 from herl.agents import SAC, TD3, TQC, FastDDPG, Recurrent
 from herl.agents.policy import Policy
+from herl.core.spec import Entry, EnvSpec
 from herl.errors import InputError
-from herl.spec import Entry, EnvSpec
 from tests.agents.building import make_agent, make_constant, random_block
 
 ENTRIES = [

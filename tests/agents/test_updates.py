@@ -7,11 +7,11 @@ import pytest
 import torch
 from torch import nn
 
-from herl import storage
 from herl.agents import DDPG, SAC, TD3, TQC, FastDDPG, Recurrent
-from herl.agents.networks import MLP
-from herl.agents.optimizer import Adam
-from herl.types import State
+from herl.agents.nn.adam import Adam
+from herl.agents.nn.mlp import MLP
+from herl.core import serialization
+from herl.core.types import State
 from tests.agents.building import make_agent, random_block
 
 
@@ -95,8 +95,8 @@ def test_a_restored_agent_goes_on_bit_for_bit(kind, tmp_path):
     agent, restored = make_agent(kind), make_agent(kind, seed=5)
     agent.observe(block)
     agent.update(block)
-    storage.write(tmp_path / "agent", "agent", 1, agent.state_dict())
-    restored.load_state_dict(storage.read(tmp_path / "agent", "agent", 1))
+    serialization.write(tmp_path / "agent", "agent", 1, agent.state_dict())
+    restored.load_state_dict(serialization.read(tmp_path / "agent", "agent", 1))
     assert torch.equal(agent.update(block)[1], restored.update(block)[1])
     assert torch.equal(weights(agent.policy), weights(restored.policy))
 

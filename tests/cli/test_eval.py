@@ -12,7 +12,7 @@ from PIL import Image
 
 import herl
 from herl.cli.main import main
-from herl.seeds import episode_seeds
+from herl.core.seeds import episode_seeds
 from tests.toy_envs import Plane
 
 

@@ -8,11 +8,11 @@ import pytest
 import torch
 import yaml
 
-from herl import machine
 from herl.cli import sweep
 from herl.cli.main import main
-from herl.reporting.progress import read_progress
-from herl.trainer import Trainer
+from herl.core import machine
+from herl.runs.progress import read_progress
+from herl.training.trainer import Trainer
 
 
 def same_policy(*runs):

@@ -3,7 +3,7 @@ import pytest
 from herl.config.compose import Composer
 from herl.config.naming import as_overrides
 from herl.errors import InputError
-from herl.reporting.progress import read_progress
+from herl.runs.progress import read_progress
 
 MINE = """\
 # @package _global_

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from herl.envs import TaskOverrides, describe
-from herl.envs.threads import SharedWork
+from herl.envs.mujoco.thread_pool import SharedWork
 from herl.errors import InputError, RunError
 
 FETCH = ["FetchReach-v4", "FetchPush-v4", "FetchPickAndPlace-v4", "FetchSlide-v4"]

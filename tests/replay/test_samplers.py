@@ -12,7 +12,7 @@ from herl.replay import (
     ReplayBuffer,
     Sampler,
 )
-from herl.replay.tree import PriorityTree
+from herl.replay.samplers.sum_tree import PriorityTree
 from tests.replay.worlds import assert_frequencies, assert_same, filled, line_task, walk
 
 SAMPLERS = [Sampler, PrioritizedSampler, EnergySampler, MovingSampler, ImpactSampler, EpisodeSampler]

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 
 from herl.envs.description import Description, TaskOverrides
-from herl.envs.hooks import replaces_reward
+from herl.envs.goal_wrappers import replaces_reward
 from herl.envs.probing.endings import find_ending
 from herl.envs.probing.evidence import STEPS, Evidence
 from herl.envs.probing.observations import holds_achieved_goal, look_for_leaks

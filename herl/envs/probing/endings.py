@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from herl.core.types import Array
+from herl.envs.probed_task import GoalFunction, ProbedTask
 from herl.envs.probing.evidence import Evidence
-from herl.envs.scoring import GoalFunction, ProbedTask
 from herl.errors import HerlError, require
-from herl.types import Array
 
 
 def find_ending(

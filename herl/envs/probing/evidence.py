@@ -6,12 +6,12 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from herl.core.types import Array
 from herl.envs.description import Description, TaskOverrides
-from herl.envs.hosting import begin_episode, stack
+from herl.envs.gym.host import begin_episode, stack
+from herl.envs.probed_task import GoalFunction, column_name
 from herl.envs.probing.playing import play_around, play_near_goals
-from herl.envs.scoring import GoalFunction, column_name
 from herl.errors import HerlError, require, suggest
-from herl.types import Array
 
 STEPS = 600
 PAIRS = 600

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from herl.envs.hosting import begin_episode, take_step
-from herl.spec import EnvSpec
-from herl.types import Array, State
+from herl.core.spec import EnvSpec
+from herl.core.types import Array, State
+from herl.envs.gym.host import begin_episode, take_step
 
 
 class Row(NamedTuple):

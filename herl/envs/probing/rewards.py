@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from herl.envs.hooks import replaces_reward
-from herl.envs.hosting import begin_episode
+from herl.core.types import Array
+from herl.envs.goal_wrappers import replaces_reward
+from herl.envs.gym.host import begin_episode
+from herl.envs.probed_task import GOAL_MOVE, ProbedTask
 from herl.envs.probing.evidence import Evidence
-from herl.envs.scoring import GOAL_MOVE, ProbedTask
 from herl.errors import InputError, require
-from herl.types import Array
 
 OWN_REWARD = "or give herl a reward with task.tolerance or task.reward"
 

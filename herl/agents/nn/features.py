@@ -1,0 +1,124 @@
+"""From a state and its goal to the standardized numbers that the networks see."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from herl.agents.nn.poses import PoseInputs
+from herl.errors import require
+from herl.structure import Body
+
+
+class Inputs(nn.Module):
+    """Joins observation and goal, then standardizes each number by its running mean and deviation.
+
+    Args:
+        effector: Where the observation holds the effector. If given, relay goals get slots of their own.
+        details: Entries of the observation that the task can be solved without.
+        body: The fields of a `Body`, if goals are its poses.
+        goal: Give the goal as it is, as its offset from the achieved goal, or both.
+        achieved_goal: Whether to give the achieved goal too. None: unless the observation holds it.
+        direction_scale: Also give offset / (length + this) for the offsets from the achieved goal to the
+            goal and from the effector to the achieved goal. It keeps short offsets easy to tell apart.
+        drop_details: Leave out the entries that the task's description calls details.
+        rotations: Give a body's goal as the turn that is left to make, and its orientation in a form that is
+            the same for all orientations that are alike to the touch.
+        clip: Standardized numbers are kept within this bound.
+        min_deviation: Numbers that vary less than this are not magnified further.
+    """
+
+    count: Tensor
+    mean: Tensor
+    variance: Tensor
+    scale: Tensor
+    shift: Tensor
+
+    def __init__(
+        self,
+        observation_size: int,
+        goal_size: int,
+        effector: Sequence[int],
+        details: Sequence[int],
+        body: Mapping[str, Any] | None,
+        goal: Literal["absolute", "relative", "both"] = "both",
+        achieved_goal: bool | None = None,
+        direction_scale: float | None = None,
+        drop_details: bool = False,
+        rotations: bool = False,
+        clip: float = 5.0,
+        min_deviation: float = 1e-6,
+    ) -> None:
+        super().__init__()
+        require(clip > 0 and min_deviation > 0, "inputs.clip and inputs.min_deviation must be above 0.")
+        require(direction_scale is None or direction_scale > 0, "inputs.direction_scale must be above 0.")
+        require(
+            body or not rotations,
+            "inputs.rotations needs goals that are poses. Give task.structure a body, or set it to false.",
+        )
+        self.observation_size, self.goal_size = observation_size, goal_size
+        self.effector, self.details, self.drop_details = list(effector), list(details), drop_details
+        self.goal, self.achieved_goal, self.direction_scale = goal, bool(achieved_goal), direction_scale
+        self.clip, self.min_deviation = clip, min_deviation
+        self.body, self.rotations = body, rotations
+        self.poses = PoseInputs(Body(**body)) if body and rotations else None
+        dropped = [*details] * drop_details
+        dropped += [*self.poses.body.orientation, *self.poses.body.spin] if self.poses else []
+        self.kept = [index for index in range(observation_size) if index not in dropped]
+        """The entries of the observation that are the first inputs."""
+        self.state_size = sum(map(len, self._state(torch.zeros(observation_size), torch.zeros(goal_size))))
+        """The first so many inputs do not depend on the goal."""
+        self.size = len(self.join(torch.zeros(observation_size), *torch.zeros(2, goal_size)))
+        self.register_buffer("count", torch.zeros((), dtype=torch.float64))
+        self.register_buffer("mean", torch.zeros(self.size, dtype=torch.float64))
+        self.register_buffer("variance", torch.zeros(self.size, dtype=torch.float64))
+        self.register_buffer("scale", torch.ones(self.size))
+        self.register_buffer("shift", torch.zeros(self.size))
+
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor needs to build these inputs again."""
+        return {name: getattr(self, name) for name in inspect.signature(Inputs).parameters}
+
+    def join(
+        self, observation: Tensor, achieved: Tensor, goal: Tensor, relay: Tensor | None = None
+    ) -> Tensor:
+        """Raw inputs [..., size]. Where `relay` [...] is 1, the goal is a point for the effector."""
+        parts = self._state(observation, achieved)
+        offsets = self.poses.offsets(achieved, goal) if self.poses else [goal - achieved]
+        goals = {"absolute": [goal], "relative": [*offsets], "both": [goal, *offsets]}[self.goal]
+        for offset in offsets:
+            goals += self._direction(offset)
+        if self.effector:
+            effector = observation[..., self.effector]
+            flag = torch.zeros_like(goal[..., :1]) if relay is None else relay[..., None]
+            goals = [torch.cat(goals, dim=-1) * (1 - flag), (goal - effector) * flag, flag]
+            parts += self._direction(achieved - effector)
+        return torch.cat(parts + goals, dim=-1)
+
+    def _state(self, observation: Tensor, achieved: Tensor) -> list[Tensor]:
+        parts = [observation[..., self.kept] if len(self.kept) < self.observation_size else observation]
+        parts += [achieved] if self.achieved_goal else []
+        return parts + (self.poses.attitude(observation, achieved) if self.poses else [])
+
+    def _direction(self, offset: Tensor) -> list[Tensor]:
+        if self.direction_scale is None:
+            return []
+        return [offset / (torch.linalg.vector_norm(offset, dim=-1, keepdim=True) + self.direction_scale)]
+
+    def forward(
+        self, observation: Tensor, achieved: Tensor, goal: Tensor, relay: Tensor | None = None
+    ) -> Tensor:
+        raw = self.join(observation, achieved, goal, relay)
+        return ((raw - self.shift) * self.scale).clamp(-self.clip, self.clip)
+
+    def observe(self, raw: Tensor) -> None:
+        """Merge joined inputs [..., size] into the running statistics (Chan et al. 1979)."""
+        raw = raw.reshape(-1, self.size).double()
+        self.count += len(raw)
+        share, gap = len(raw) / self.count, raw.mean(0) - self.mean
+        self.variance += share * (raw.var(0, correction=0) - self.variance + (1 - share) * gap**2)
+        self.mean += share * gap
+        self.shift.copy_(self.mean)
+        self.scale.copy_(self.variance.sqrt().clamp(min=self.min_deviation).reciprocal())

@@ -1,0 +1,165 @@
+"""A policy as an ONNX file that needs nothing of herl."""
+
+import json
+import logging
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from herl.agents.nn.features import Inputs
+from herl.agents.policy import Policy
+from herl.core.optional import require_extra
+from herl.core.spec import PARTS, Entry, EnvSpec
+from herl.core.types import Array
+from herl.errors import RunError, require
+
+OPSET = 18
+TOLERANCE = 1e-3
+"""The greatest difference from torch that the check accepts, in actions scaled to [-1, 1]."""
+
+
+def input_name(entry: Entry) -> str:
+    return ".".join(map(str, entry.path)) or "observation"
+
+
+def named_entries(spec: EnvSpec) -> dict[str, Entry]:
+    return {input_name(entry): entry for part in PARTS for entry in getattr(spec, part)}
+
+
+class Deployed(nn.Module):
+    """What `Policy.__call__` does, in torch alone: named entries and any memory in, action and memory out."""
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self.network, self.spec = policy.network, policy.spec
+        self.input_names = [*named_entries(self.spec), *["memory"] * bool(self.network.memory_size)]
+        self.output_names = ["action", *["next_memory"] * bool(self.network.memory_size)]
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        spec, given = self.spec, dict(zip(self.input_names, inputs, strict=True))
+        parts = [[_read(entry, given[input_name(entry)]) for entry in getattr(spec, part)] for part in PARTS]
+        batch = inputs[0].shape[0]
+        if spec.fixed_goal:
+            parts[2] = [torch.tensor(spec.fixed_goal).expand(batch, -1)]
+        state = [torch.cat(part, dim=1) if part else torch.zeros(batch, 0) for part in parts]
+        action, memory = self.network(*state, inputs[-1])
+        low, high = torch.tensor(spec.action_low), torch.tensor(spec.action_high)
+        action = ((high + low) / 2 + action * ((high - low) / 2)).clamp(low, high)
+        return (action.reshape(batch, *spec.action_shape), memory)[: len(self.output_names)]
+
+
+def _read(entry: Entry, values: Tensor) -> Tensor:
+    values = values.reshape(values.shape[0], -1)
+    if entry.categories:
+        owners = [index for index, count in enumerate(entry.categories) for _ in range(count)]
+        ranges = zip(entry.first, entry.categories, strict=True)
+        levels = [first + level for first, count in ranges for level in range(count)]
+        values = (values[:, owners] == torch.tensor(levels)).float()
+    return values if entry.indices is None else values[:, list(entry.indices)]
+
+
+def export(policy: Policy, file: Path) -> str:
+    """Write the file only if onnxruntime acts as the policy does. Returns a description of it."""
+    require_extra("export", "Exporting", "onnx", "onnxscript", "onnxruntime")
+    import onnxruntime
+
+    deployed = Deployed(policy).eval()
+    names = deployed.input_names + deployed.output_names
+    require(
+        len(set(names)) == len(names), f"The observation's keys clash with other names: {names}. Rename them."
+    )
+    content = _convert(deployed, _random_inputs(policy, 2, np.random.default_rng(0)))
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    difference = _difference(policy, session)
+    if not difference <= TOLERANCE:
+        raise RunError(
+            f"The exported actions differ from torch's by {difference:.2g}, so nothing was written. "
+            "Unless the run diverged, upgrade onnxscript and onnxruntime, or deploy with herl.load_policy."
+        )
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(content)
+    ports = {"input": session.get_inputs(), "output": session.get_outputs()}
+    lines = [f"{side:<7}{each.name:<16}{each.type} {each.shape}" for side in ports for each in ports[side]]
+    return "\n".join(
+        [*lines, f"In onnxruntime, its actions differ from torch's by at most {difference:.1g}."]
+    )
+
+
+def _convert(deployed: Deployed, example: dict[str, Array]) -> bytes:
+    # The exporter warns of its own internals, about which a user can do nothing.
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            deployed,
+            tuple(map(torch.from_numpy, example.values())),
+            input_names=deployed.input_names,
+            output_names=deployed.output_names,
+            dynamic_shapes=(tuple({0: "batch"} for _ in example),),
+            opset_version=OPSET,
+            verbose=False,
+        )
+    assert program
+    for node in program.model.graph:
+        # These hold stack traces, with the paths of this machine.
+        node.metadata_props.clear()
+    program.model.metadata_props["herl_spec"] = json.dumps(deployed.spec.to_dict())
+    return bytes(program.model_proto.SerializeToString())
+
+
+def _random_inputs(policy: Policy, batch: int, random: np.random.Generator) -> dict[str, Array]:
+    """Observations like those of training, as any others would only be clipped, and an empty memory."""
+    spec, network, inputs = policy.spec, policy.network, {}
+    statistics = _observation_statistics(network.inputs)
+    starts = np.cumsum([0, *(entry.size for entry in spec.observation_entries)])
+    seen = dict(zip(spec.observation_entries, starts, strict=False))
+    for name, entry in named_entries(spec).items():
+        shape = (batch, *entry.shape)
+        if entry.categories:
+            levels = random.integers(entry.categories, size=(batch, len(entry.categories))) + entry.first
+            inputs[name] = levels.reshape(shape)
+        else:
+            known = entry in seen and entry.indices is None
+            mean, deviation = statistics[:, seen[entry] : seen[entry] + entry.size] if known else (0, 0.1)
+            values = random.normal(mean, deviation, (batch, int(np.prod(entry.shape))))
+            inputs[name] = values.reshape(shape).astype(np.float32)
+    if network.memory_size:
+        inputs["memory"] = np.zeros((batch, network.memory_size), np.float32)
+    return inputs
+
+
+def _observation_statistics(inputs: Inputs) -> Array:
+    """[2, O] the mean and the deviation of each number that the policy reads, and zeros for the others."""
+    statistics, kept = np.zeros((2, inputs.observation_size)), inputs.kept
+    statistics[:, kept] = torch.stack([inputs.mean, inputs.variance.sqrt()])[:, : len(kept)].numpy()
+    return statistics
+
+
+def _difference(policy: Policy, session: Any) -> float:
+    """The greatest one over short episodes at several batch sizes, each side keeping its own memory."""
+    random, differences = np.random.default_rng(1), []
+    for batch in (1, 3, 64):
+        policy.reset()
+        remembered: dict[str, Array] = {}
+        for _ in range(5):
+            inputs = _random_inputs(policy, batch, random) | remembered
+            action, *memory = session.run(None, inputs)
+            remembered = dict(zip(["memory"], memory, strict=False))
+            expected = policy(_observation(policy.spec, inputs))
+            differences.append(np.abs(policy.spec.unscale(action) - policy.spec.unscale(expected)).max())
+    policy.reset()
+    return float(np.max(differences))
+
+
+def _observation(spec: EnvSpec, inputs: dict[str, Array]) -> Any:
+    """Named inputs, nested as the environment gives them."""
+    root: dict[Any, Any] = {}
+    for name, entry in named_entries(spec).items():
+        branch, (*keys, last) = root, ("root", *entry.path)
+        for key in keys:
+            branch = branch.setdefault(key, {})
+        branch[last] = inputs[name]
+    return root["root"]

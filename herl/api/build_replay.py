@@ -1,0 +1,134 @@
+"""The replay buffer of a run, and its demonstrations."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from herl.agents import ActorCritic, Recurrent
+from herl.api.plan import Plan
+from herl.config.resolve import build
+from herl.config.settings import STAGES
+from herl.core import machine
+from herl.core.seeds import derive
+from herl.core.types import MEMORY, Episode, State
+from herl.demonstrations import fit_to_environment, load_episodes, load_minari
+from herl.errors import require, suggest
+from herl.replay import GoalMixture, Relay, ReplayBuffer, Sequences
+from herl.runs.folder import has_checkpoint
+from herl.structure import Symmetry
+from herl.training.strictness import StricterTask
+
+
+def make_stages(plan: Plan) -> dict[str, Any]:
+    """The buffer's stages by the names of its arguments. One that is off is None."""
+    require(plan.config["goals"], "A run needs an option for goals. For plain replay, give goals=none.")
+    stages = {stage: _stage(plan, stage) for stage in STAGES if stage != "agent"}
+    require(
+        plan.task or not stages["goals"].needs_task,
+        f"{plan.description.spec.id} has no goals to relabel. Train it with goals=none, or say where its "
+        "observation holds them with task.achieved_goal_indices, task.desired_goal_indices and "
+        "task.tolerance.",
+    )
+    return stages
+
+
+def make_buffer(plan: Plan, agent: ActorCritic, stages: dict[str, Any]) -> ReplayBuffer:
+    config, settings = plan.config, plan.config["replay"]
+    symmetries = _symmetries(plan, agent)
+    _require_room(plan, agent)
+    return ReplayBuffer(
+        settings["capacity"],
+        plan.task,
+        gamma=plan.gamma,
+        n_step=settings["n_step"],
+        shaping=settings["shaping"],
+        relay=Relay(plan.effector, **config["relay"]) if plan.effector else None,
+        symmetries=symmetries,
+        transform=build(settings["transform"]),
+        sequence=_sequences(agent),
+        seed=derive(config["seed"], "replay"),
+        **stages,
+    )
+
+
+def add_demonstrations(plan: Plan, agent: ActorCritic, buffer: ReplayBuffer) -> ReplayBuffer | None:
+    """Fill the buffer with them. Returns a second one that holds only them, if the agent clones."""
+    config = plan.config
+    path, dataset = config["demonstrations"]["path"], config["demonstrations"]["minari"]
+    require(not (path and dataset), "Give demonstrations.path or demonstrations.minari, not both.")
+    if not (path or dataset):
+        require(not agent.cloning, "agent.cloning needs episodes to imitate. Set demonstrations.path.")
+        return None
+    spec, columns = plan.description.spec, plan.description.columns
+    shown = ReplayBuffer(
+        config["replay"]["capacity"],
+        plan.task,
+        gamma=plan.gamma,
+        goals=GoalMixture(original=1),
+        sequence=_sequences(agent),
+        seed=derive(config["seed"], "demonstrations"),
+    )
+    # A checkpoint holds both buffers, so resuming does not need the file.
+    if not has_checkpoint(config["resume"]):
+        episodes = load_episodes(path) if path else load_minari(dataset, spec, columns)
+        episodes = fit_to_environment(episodes, spec, plan.description.task, columns)
+        episodes = [
+            replace(each, action=agent.choice(each.states.observation[:-1], each.action)) for each in episodes
+        ]
+        if isinstance(plan.task, StricterTask):
+            episodes = list(map(plan.task.rescore, episodes))
+        if size := agent.memory_size():
+            episodes = [
+                replace(each, extras={**each.extras, MEMORY: np.zeros((len(each.reward), size))})
+                for each in episodes
+            ]
+        buffer.add_episodes(episodes)
+        shown.add_episodes(episodes if agent.cloning else [])
+    return shown if agent.cloning else None
+
+
+def _symmetries(plan: Plan, agent: ActorCritic) -> list[Symmetry]:
+    names, known = plan.config["replay"]["symmetries"], plan.description.structure.symmetries
+    for name in names:
+        hint = suggest(name, known) if known else "It has none: set replay.symmetries=[]."
+        require(name in known, f"{plan.description.spec.id} has no symmetry '{name}'. {hint}")
+    if names and agent.memory_size():
+        print("A stored memory has no mirror image, so this agent trains without replay.symmetries.")
+        return []
+    return [known[name] for name in names]
+
+
+def _stage(plan: Plan, name: str) -> Any:
+    settings = plan.config[name]
+    if settings and "task" in plan.description.columns and settings.get("task_key", "") is None:
+        settings = settings | {"task_key": None if settings.get("task_of") else "task"}
+    return build(settings)
+
+
+def _sequences(agent: ActorCritic) -> Sequences | None:
+    return Sequences(agent.sequence_length, agent.burn_in) if isinstance(agent, Recurrent) else None
+
+
+def _require_room(plan: Plan, agent: ActorCritic) -> None:
+    spec, columns, capacity = (
+        plan.description.spec,
+        plan.description.columns,
+        plan.config["replay"]["capacity"],
+    )
+    steps = spec.max_episode_steps
+    require(capacity >= steps, f"replay.capacity must hold an episode, which can have {steps} steps.")
+    sizes = (spec.observation_size, spec.goal_size, spec.goal_size)
+    extras = {name: np.zeros((steps, *shape), dtype) for name, (_, shape, dtype) in columns.items()}
+    example = Episode(
+        State(*(np.zeros((steps + 1, size)) for size in sizes)),
+        np.zeros((steps, spec.action_size)),
+        np.zeros(steps),
+        extras=extras | {MEMORY: np.zeros((steps, agent.memory_size()))},
+    )
+    needed, free = ReplayBuffer.bytes_needed(capacity, example), machine.free_memory()
+    require(
+        needed < free,
+        f"A buffer of {capacity:,} rows needs {needed / 2**30:.1f} GiB of memory, and {free / 2**30:.1f} GiB "
+        "are free. Lower replay.capacity.",
+    )

@@ -1,0 +1,144 @@
+"""How an environment's observations and actions map to flat arrays, in plain values that a policy carries."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from herl.core.types import Array, State
+from herl.errors import InputError, RunError, require
+
+PARTS = ("observation_entries", "achieved_entries", "desired_entries")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One array inside an observation."""
+
+    path: tuple[str | int, ...]
+    """The keys that lead to it: none if it is the whole observation."""
+    shape: tuple[int, ...]
+    categories: tuple[int, ...] = ()
+    """For a discrete entry, how many values each of its numbers can take. Each becomes a one-hot vector."""
+    first: tuple[int, ...] = ()
+    """For a discrete entry, the least value of each number."""
+    indices: tuple[int, ...] | None = None
+    """Which of its numbers to keep, if not all."""
+
+    @property
+    def name(self) -> str:
+        return "observation" + "".join(f"[{key!r}]" for key in self.path)
+
+    @property
+    def size(self) -> int:
+        if self.indices is not None:
+            return len(self.indices)
+        return sum(self.categories) or math.prod(self.shape)
+
+    def read(self, observation: Any) -> Array:
+        """[..., size] numbers from a single observation or a batch."""
+        try:
+            for key in self.path:
+                observation = observation[key]
+        except (LookupError, TypeError):
+            raise InputError(f"{self.name} is missing. Pass the observation with all of its keys.") from None
+        try:
+            values = np.asarray(observation, np.float64)
+        except (TypeError, ValueError):
+            raise InputError(f"{self.name} must be an array of numbers with shape {self.shape}.") from None
+        leading = values.ndim - len(self.shape)
+        if leading < 0 or values.shape[leading:] != self.shape:
+            raise InputError(
+                f"{self.name} has shape {values.shape}. Expected {self.shape}, or a batch of that."
+            )
+        values = values.reshape(*values.shape[:leading], math.prod(self.shape))
+        if self.categories:
+            levels = np.concatenate([np.arange(count) for count in self.categories])
+            values = np.repeat(values - self.first, self.categories, axis=-1) == levels
+            require(
+                (values.sum(-1) == len(self.categories)).all(),
+                f"{self.name} lies outside its discrete space.",
+            )
+        return values if self.indices is None else values[..., list(self.indices)]
+
+
+@dataclass(frozen=True)
+class EnvSpec:
+    """The sizes, bounds and layout of an environment."""
+
+    id: str
+    max_episode_steps: int
+    observation_entries: tuple[Entry, ...]
+    achieved_entries: tuple[Entry, ...]
+    desired_entries: tuple[Entry, ...]
+    action_low: tuple[float, ...]
+    """[A]"""
+    action_high: tuple[float, ...]
+    """[A]"""
+    action_shape: tuple[int, ...]
+    action_dtype: str = "float32"
+    fixed_goal: tuple[float, ...] = ()
+    """The desired goal of a task whose observation holds none."""
+
+    @property
+    def observation_size(self) -> int:
+        return sum(entry.size for entry in self.observation_entries)
+
+    @property
+    def goal_size(self) -> int:
+        return sum(entry.size for entry in self.achieved_entries)
+
+    @property
+    def action_size(self) -> int:
+        return len(self.action_low)
+
+    def flatten(self, observation: Any, dtype: DTypeLike = np.float32) -> State:
+        """Copy the environment's own observation, or a batch, into arrays [..., O], [..., G] and [..., G]."""
+        parts = [[entry.read(observation) for entry in getattr(self, part)] for part in PARTS]
+        batches = {values.shape[:-1] for part in parts for values in part}
+        if len(batches) > 1:
+            raise InputError(f"The observation's entries have different batch shapes: {sorted(batches)}.")
+        batch = batches.pop()
+        if self.fixed_goal:
+            parts[2] = [np.broadcast_to(self.fixed_goal, (*batch, len(self.fixed_goal)))]
+        return State(*(np.concatenate(part or [np.empty((*batch, 0))], -1, dtype=dtype) for part in parts))
+
+    def scale(self, actions: Array) -> Array:
+        """Map actions [..., A] in [-1, 1] to the environment's bounds, shape and dtype."""
+        low, high = np.array(self.action_low), np.array(self.action_high)
+        scaled = np.clip((high + low) / 2 + actions * ((high - low) / 2), low, high)
+        return scaled.astype(self.action_dtype).reshape(scaled.shape[:-1] + self.action_shape)
+
+    def unscale(self, actions: Array) -> Array:
+        """Map the environment's own actions to [..., A] in [-1, 1]."""
+        low, high = np.array(self.action_low), np.array(self.action_high)
+        batch = np.shape(actions)[: np.ndim(actions) - len(self.action_shape)]
+        centred = np.reshape(actions, (*batch, self.action_size)) - (high + low) / 2
+        return (centred / np.where(high > low, (high - low) / 2, 1)).astype(np.float32)
+
+    def check_actions(self, actions: Array, count: int) -> None:
+        """Refuse anything but finite actions [count, A], before a simulator is spoilt by them."""
+        if np.shape(actions) != (count, self.action_size):
+            raise InputError(f"Expected actions of shape {count, self.action_size}, not {np.shape(actions)}.")
+        if not np.isfinite(actions).all():
+            raise RunError("The policy gave NaN actions, so learning has diverged. Lower the learning rate.")
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain Python values, fit for JSON."""
+        return _with_sequences(asdict(self), list)
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> "EnvSpec":
+        values = _with_sequences(values, tuple)
+        return cls(**values | {part: tuple(Entry(**entry) for entry in values[part]) for part in PARTS})
+
+
+def _with_sequences(value: Any, kind: type) -> Any:
+    """A copy of nested values in which every list or tuple is of the given kind."""
+    if isinstance(value, dict):
+        return {key: _with_sequences(item, kind) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return kind(_with_sequences(item, kind) for item in value)
+    return value

@@ -1,0 +1,1 @@
+"""The back end that steps any Gymnasium environment, in this process or in workers."""

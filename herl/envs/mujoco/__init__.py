@@ -1,0 +1,1 @@
+"""The direct back end, which steps MuJoCo itself."""

@@ -1,0 +1,1 @@
+"""Playing a policy's episodes, to score, record or film them."""

@@ -1,0 +1,65 @@
+"""A finished policy's score on the stock environment, with its uncertainty."""
+
+import math
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Any
+
+from herl.agents.policy import Policy
+from herl.core.types import Array
+from herl.envs import Description, make_vector_env
+from herl.evaluation.evaluator import score
+
+NORMAL_QUANTILE = 1.959964
+"""95% of a normal distribution lies within so many deviations of its mean."""
+
+
+def wilson_interval(rate: float, count: int) -> tuple[float, float]:
+    """The 95% interval of a rate over so many trials (Wilson 1927). It keeps a width at 0 and at 1."""
+    prior = NORMAL_QUANTILE**2 / count
+    centre = (rate + prior / 2) / (1 + prior)
+    radius = math.sqrt(prior * rate * (1 - rate) + prior**2 / 4) / (1 + prior)
+    return max(0.0, min(rate, centre - radius)), min(1.0, max(rate, centre + radius))
+
+
+def score_on_stock(
+    policy: Policy, description: Description, seeds: Sequence[int], workers: int = 0
+) -> dict[str, Any]:
+    """Plain values, fit for JSON. Whatever the environment does not report is None."""
+    count = min(len(seeds), max(4, workers))
+    with closing(make_vector_env(description, count, backend="gymnasium", workers=workers)) as envs:
+        result = score(policy, envs, description.task, seeds)
+    summary: dict[str, Any] = {"env_id": description.spec.id, "episodes": result.episodes}
+    for name, outcomes in {"success": result.success, "ever_success": result.ever_success}.items():
+        rate = summary[f"{name}_rate"] = _mean(outcomes)
+        summary[f"{name}_interval"] = None if rate is None else wilson_interval(rate, result.episodes)
+    return summary | {
+        "mean_return": _mean(result.returns),
+        "return_deviation": float(result.returns.std()),
+        "mean_final_distance": _mean(result.distance),
+    }
+
+
+def describe_score(summary: dict[str, Any]) -> str:
+    """What `score_on_stock` gave, for a person to read."""
+
+    def rate(name: str) -> str:
+        if summary[f"{name}_rate"] is None:
+            return "unavailable: the environment does not report it"
+        low, high = summary[f"{name}_interval"]
+        return f"{summary[f'{name}_rate']:.3f}  (95% interval {low:.3f} to {high:.3f})"
+
+    lines = [
+        f"{summary['episodes']} episode{'s' * (summary['episodes'] > 1)} of the stock {summary['env_id']}",
+        f"success at the last step  {rate('success')}",
+        f"success at any step       {rate('ever_success')}",
+        f"return                    {summary['mean_return']:.2f} +- {summary['return_deviation']:.2f}",
+    ]
+    if summary["mean_final_distance"] is not None:
+        lines.append(f"final distance to goal    {summary['mean_final_distance']:.4f}")
+    return "\n".join(lines)
+
+
+def _mean(values: Array) -> float | None:
+    mean = float(values.mean())
+    return None if math.isnan(mean) else mean

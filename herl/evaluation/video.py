@@ -1,0 +1,103 @@
+"""Showing a policy's episodes, in a file or in a window."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import imageio.v2 as imageio
+import numpy as np
+
+from herl.agents.policy import Policy
+from herl.core.optional import require_extra
+from herl.core.serialization import replacing
+from herl.envs import Description
+from herl.envs.registry import user_code
+from herl.errors import InputError, require
+
+PROBE = """
+import mujoco
+context = mujoco.GLContext(8, 8)
+context.make_current()
+mujoco.MjrContext(mujoco.MjModel.from_xml_string("<mujoco/>"), 100)
+"""
+
+
+def require_format(file: Path) -> None:
+    require(file.suffix in (".mp4", ".gif"), f"Cannot film into {file}. End its name in .mp4 or .gif.")
+    if file.suffix == ".mp4":
+        require_extra("video", "An MP4, unlike a GIF,", "imageio_ffmpeg")
+
+
+def film(policy: Policy, description: Description, seeds: Sequence[int], file: Path) -> None:
+    """Write the episodes of these seeds. An older file stays until the new one is whole."""
+    require_format(file)
+    with closing(_make(description, "rgb_array")) as env:
+        frames = map(np.asarray, _frames(policy, env, seeds))
+        first, rate = next(frames), env.metadata.get("render_fps") or 25
+        require(first.ndim == 3, f"The render method of {description.spec.id} must return an RGB image.")
+        options: dict[str, Any] = {"duration": max(20, 1000 / rate), "loop": 0}
+        if file.suffix == ".mp4":
+            options = {"fps": rate, "macro_block_size": 2}
+        with replacing(file) as partial, imageio.get_writer(partial, mode="I", **options) as writer:
+            for frame in chain([first], frames):
+                writer.append_data(frame)
+
+
+def watch(policy: Policy, description: Description, seeds: Sequence[int]) -> None:
+    """Play the episodes in the environment's own window."""
+    require(_has_display(), "--watch needs a display, and there is none. Film instead, with --video out.gif.")
+    with closing(_make(description, "human")) as env:
+        for _ in _frames(policy, env, seeds):
+            pass
+
+
+def _frames(policy: Policy, env: gymnasium.Env, seeds: Sequence[int]) -> Iterator[Any]:
+    # With a window, Gymnasium's environments draw themselves in `reset` and `step`.
+    render = env.render if env.render_mode != "human" else lambda: None
+    with user_code(f"Rendering {policy.spec.id}"):
+        for seed in seeds:
+            observation, _ = env.reset(seed=seed)
+            policy.reset()
+            terminated = truncated = False
+            yield render()
+            while not (terminated or truncated):
+                observation, _, terminated, truncated, _ = env.step(policy(observation))
+                yield render()
+
+
+def _make(description: Description, mode: str) -> gymnasium.Env:
+    """An instance of its own, because rendering changes a MuJoCo simulation."""
+    with closing(description.blueprint.make()) as plain:
+        require(
+            mode in plain.metadata.get("render_modes", ()),
+            f"{description.spec.id} cannot draw itself: its metadata['render_modes'] lacks '{mode}'. "
+            "Add it there, with a render_mode argument and a render method.",
+        )
+        if type(getattr(plain.unwrapped, "model", None)).__module__.startswith("mujoco"):
+            os.environ["MUJOCO_GL"] = _working_opengl(window=mode == "human")
+    return description.blueprint.make(render_mode=mode)
+
+
+def _has_display() -> bool:
+    return sys.platform != "linux" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+
+
+def _working_opengl(window: bool) -> str:
+    """Each kind is tried in a process of its own, because one that fails may abort."""
+    chosen = os.environ.get("MUJOCO_GL")
+    kinds = ["glfw"] if window else [chosen] if chosen else [*["glfw"] * _has_display(), "egl", "osmesa"]
+    for kind in kinds:
+        environment = os.environ | {"MUJOCO_GL": kind}
+        if not subprocess.run([sys.executable, "-c", PROBE], env=environment, capture_output=True).returncode:
+            return kind
+    remedy = "Unset MUJOCO_GL, or install" if chosen else "Install"
+    raise InputError(
+        f"MuJoCo cannot draw with {' or '.join(kinds)}. {remedy} an OpenGL library. On Debian or Ubuntu: "
+        f"sudo apt-get install {'libgl1 libgl1-mesa-dri' if window else 'libosmesa6'}"
+    )

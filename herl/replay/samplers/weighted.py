@@ -1,0 +1,183 @@
+"""Samplers whose weights are fixed when an episode is stored."""
+
+import numpy as np
+
+from herl.core.types import Array, Episode, StateDict
+from herl.errors import require
+from herl.replay.samplers import Request, Sampler
+from herl.replay.stage import below, sorted_fractions
+
+
+class _WeightedSampler(Sampler):
+    """Draws a share of the rows by each of some fixed weightings, and the rest uniformly."""
+
+    _shares: tuple[float, ...]
+
+    def _weights(self, episode: Episode) -> list[Array]:
+        """One array [T] per share."""
+        raise NotImplementedError
+
+    def clear(self) -> None:
+        self._masses = [CumulativeMass() for _ in self._shares]
+
+    def added(self, ids: Array, episode: Episode) -> None:
+        for mass, weights in zip(self._masses, self._weights(episode), strict=True):
+            mass.append(ids, weights, self.store.start)
+
+    def draw(self, request: Request) -> tuple[Array, Array | None]:
+        random = request.random
+        *counts, rest = random.multinomial(request.size, [*self._shares, 0]).tolist()
+        parts = [
+            mass.draw(request.starts, sorted_fractions(len(request.starts), count, random))
+            for mass, count in zip(self._masses, counts, strict=True)
+        ]
+        parts.append(super().draw(request._replace(size=rest))[0])
+        return np.concatenate(parts, axis=1).take(random.permutation(request.size), axis=1), None
+
+    def state_dict(self) -> StateDict:
+        return {"masses": [mass.state_dict() for mass in self._masses]}
+
+    def load_state_dict(self, state: StateDict) -> None:
+        for mass, saved in zip(self._masses, state["masses"], strict=True):
+            mass.load_state_dict(saved)
+
+
+class EnergySampler(_WeightedSampler):
+    """Episodes in proportion to how far their achieved goal travelled (after Zhao and Tresp 2018).
+
+    Travel counts up to `max_travel`. A `uniform` share of the rows ignores it.
+    """
+
+    needs_task = True
+
+    def __init__(self, max_travel: float | None = None, uniform: float = 0.1) -> None:
+        require(max_travel is None or max_travel > 0, f"max_travel must be positive, not {max_travel}.")
+        require(0 <= uniform <= 1, f"The sampler's uniform share must be in [0, 1], not {uniform}.")
+        self.max_travel, self._shares = max_travel, (1 - uniform,)
+
+    def _weights(self, episode: Episode) -> list[Array]:
+        return [_travel(self.task.embed(episode.states.achieved_goal), self.max_travel)]
+
+
+class MovingSampler(_WeightedSampler):
+    """Favours the moments when something happens to the achieved goal.
+
+    A `share` of the rows are ones after which it moves over `threshold` within `horizon` steps.
+    Of the rest, `travel_share` come from episodes weighted by its travel, up to `max_travel`.
+    """
+
+    needs_task = True
+
+    def __init__(
+        self,
+        share: float = 0.5,
+        threshold: float = 0.005,
+        horizon: int = 5,
+        travel_share: float = 0.7,
+        max_travel: float | None = 0.3,
+    ) -> None:
+        require(0 <= share <= 1 and 0 <= travel_share <= 1, "share and travel_share must be in [0, 1].")
+        require(threshold >= 0 and horizon >= 1, "The sampler needs threshold >= 0 and horizon >= 1.")
+        require(max_travel is None or max_travel > 0, f"max_travel must be positive, not {max_travel}.")
+        self.threshold, self.horizon, self.max_travel = threshold, horizon, max_travel
+        self._shares = (share, (1 - share) * travel_share)
+
+    def _weights(self, episode: Episode) -> list[Array]:
+        points = np.asarray(self.task.embed(episode.states.achieved_goal), np.float64)
+        return [self._favoured(points), _travel(points, self.max_travel)]
+
+    def _favoured(self, points: Array) -> Array:
+        """[T] whether each row is, given the achieved goals as points [T + 1, E]."""
+        later = points.take(np.arange(len(points) - 1) + self.horizon, axis=0, mode="clip")
+        return np.linalg.norm(later - points[:-1], axis=1) > self.threshold
+
+
+class ImpactSampler(MovingSampler):
+    """Favours the moments when the achieved goal is set in motion, and not those in which it coasts on.
+
+    An impact is a step that carries it over `threshold` further than the step before. The `share` goes to
+    the `horizon` rows that end with an impact, and to the row after.
+    """
+
+    def _favoured(self, points: Array) -> Array:
+        impacts = np.diff(np.linalg.norm(np.diff(points, axis=0), axis=1), prepend=0) > self.threshold
+        return np.convolve(impacts, np.ones(self.horizon + 1))[self.horizon - 1 : -1] > 0
+
+
+class EpisodeSampler(_WeightedSampler):
+    """Equally likely episodes, with `rows` random rows of each.
+
+    With `rows=None` whole episodes follow one another in time order, and the last is cut to fit.
+    """
+
+    _shares = (1.0,)
+
+    def __init__(self, rows: int | None = 4) -> None:
+        require(rows is None or rows >= 1, f"The sampler's rows must be at least 1, or null, not {rows}.")
+        self.rows = rows
+
+    def _weights(self, episode: Episode) -> list[Array]:
+        return [np.full(len(episode.reward), 1 / len(episode.reward))]
+
+    def draw(self, request: Request) -> tuple[Array, Array | None]:
+        starts, size, random = request.starts, request.size, request.random
+        episodes = -(-size // (self.rows or 1))
+        rows = self.store.rows(self._masses[0].draw(starts, random.random((len(starts), episodes))))
+        first = np.maximum(rows.ids - (rows.state - rows.first), starts[:, None])
+        lengths = rows.ids + (rows.final - rows.state) - first
+        if self.rows is None:
+            ends = lengths.cumsum(axis=1)
+            taken = np.diff(np.minimum(ends, size), axis=1, prepend=0)
+            offsets = (first - (ends - lengths)).ravel().repeat(taken.ravel())
+            return offsets.reshape(-1, size) + np.arange(size), None
+        ids = first[:, None] + below(lengths[:, None], (len(starts), self.rows, episodes), random)
+        return ids.reshape(len(starts), -1)[:, :size], None
+
+
+def _travel(points: Array, limit: float | None) -> Array:
+    """The length of the path through points [T + 1, E], spread evenly over its T rows."""
+    steps = np.linalg.norm(np.diff(np.asarray(points, np.float64), axis=0), axis=1)
+    return np.full(len(steps), min(steps.sum(), limit or np.inf) / len(steps))
+
+
+class CumulativeMass:
+    """The running sum of row weights as a piecewise linear function of the row id.
+
+    A window is an interval of mass, and a draw is the inverse function at a random point of it.
+    Only the corners are kept, so an episode whose rows weigh the same takes one entry.
+    """
+
+    def __init__(self) -> None:
+        self._corners = np.zeros((2, 0))  # ids, and the mass below each
+        self._count = 0
+
+    def append(self, ids: Array, weights: Array, oldest: int) -> None:
+        """Add the next rows [T] with their weights [T]. Ids below `oldest` may be forgotten."""
+        if not self._count:
+            self._corners, self._count = np.array([[ids[0]], [0.0]]), 1
+        ends = np.append(weights[1:] != weights[:-1], True)
+        mass = self._corners[1, self._count - 1] + weights.cumsum(dtype=np.float64)
+        new = np.stack([ids[ends] + 1, mass[ends]])
+        if self._count + new.shape[1] > self._corners.shape[1]:
+            dead = max(int(self._corners[0, : self._count].searchsorted(oldest)) - 1, 0)
+            self._count -= dead
+            live = self._corners[:, dead : dead + self._count]
+            self._corners = np.pad(live, [(0, 0), (0, self._count + new.shape[1])])
+        self._corners[:, self._count : self._count + new.shape[1]] = new
+        self._count += new.shape[1]
+
+    def draw(self, starts: Array, fractions: Array) -> Array:
+        """Ids at `fractions` [K, n] of the mass from `starts` [K] on, or of the rows if that mass is zero."""
+        ids, mass = self._corners[:, : self._count]
+        low, starts = np.interp(starts, ids, mass)[:, None], starts[:, None]
+        drawn = np.interp(low + fractions * (mass[-1] - low), mass, ids)
+        if np.count_nonzero(weightless := low >= mass[-1]):
+            drawn = np.where(weightless, starts + fractions * (ids[-1] - starts), drawn)
+        return np.minimum(np.maximum(drawn, starts), ids[-1] - 1).astype(np.int64)
+
+    def state_dict(self) -> StateDict:
+        return {"corners": self._corners[:, : self._count].copy()}
+
+    def load_state_dict(self, state: StateDict) -> None:
+        self._corners = np.array(state["corners"], order="C")
+        self._count = self._corners.shape[1]

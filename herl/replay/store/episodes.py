@@ -1,0 +1,109 @@
+"""Turns the interleaved steps of N environments into whole episodes."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from herl.core.types import Array, Episode, State, StateDict, Step
+from herl.errors import InputError
+from herl.replay.store import columns as fields
+from herl.replay.store.columns import Columns, Layout
+
+
+class EpisodeAssembler:
+    """Hands the episodes that end in a step to `deliver`: a buffer's `add_episodes`, or a queue's `put`.
+
+    If `deliver` raises, the step counts as not taken.
+    """
+
+    def __init__(self, deliver: Callable[[list[Episode]], object], max_length: int | None = None) -> None:
+        self._deliver, self._max_length = deliver, max_length
+        self._lengths = np.zeros(0, np.int64)
+        self._states: Columns = {}
+        self._rows: Columns = {}
+        self.layout: Layout = {}
+
+    def __len__(self) -> int:
+        """The rows of the episodes still open."""
+        return int(self._lengths.sum())
+
+    def add(self, state: State, action: Array, step: Step, layout: Layout | None = None) -> None:
+        """Take one step [N, ...] from `state`. It must fit `layout`, by default that of the first step."""
+        before, after = fields.state_columns(state), fields.state_columns(step.reached)
+        rows = fields.row_columns(action, step.reward, step.extras)
+        terminated = fields.as_array("terminated", step.terminated)
+        truncated = fields.as_array("truncated", step.truncated)
+        count = rows["reward"].size
+        layout = layout or self.layout or fields.describe(before | rows)
+        fields.check(layout, before, rows, count, count)
+        fields.check(layout, after, rows, count, count)
+        if not terminated.shape == truncated.shape == (count,):
+            raise InputError(f"'terminated' and 'truncated' must have shape ({count},), like 'reward'.")
+        if count != len(self._lengths) or layout != self.layout:
+            if len(self):
+                raise InputError(
+                    f"Episodes of {len(self._lengths)} environments are open, but this step has {count}. "
+                    "Close the open episodes first."
+                )
+            self._lengths = np.zeros(count, np.int64)
+            self._states, self._rows = (_allocate(part, layout) for part in (before, rows))
+        self._make_room()
+
+        envs, lengths = np.arange(count), self._lengths + 1
+        for name, column in self._states.items():
+            column[self._lengths, envs] = before[name]
+            column[lengths, envs] = after[name]
+        for name, column in self._rows.items():
+            column[self._lengths, envs] = rows[name]
+        ended = np.logical_or(terminated, truncated).nonzero()[0].tolist()
+        if ended:
+            self._deliver([self._episode(env, lengths[env], bool(terminated[env])) for env in ended])
+            lengths[ended] = 0
+        self._lengths, self.layout = lengths, layout
+
+    def close(self) -> None:
+        """Deliver the open episodes as if time had run out."""
+        if len(self):
+            lengths = self._lengths.tolist()
+            self._deliver([self._episode(env, size, False) for env, size in enumerate(lengths) if size])
+            self._lengths[:] = 0
+
+    def _make_room(self) -> None:
+        longest = int(self._lengths.max(initial=0)) + 1
+        if self._max_length is not None and longest > self._max_length:
+            raise InputError(
+                f"An episode is longer than the buffer ({self._max_length} rows). "
+                "Raise the capacity, or give the environment a time limit."
+            )
+        if longest >= len(self._rows["reward"]):
+            for columns in self._states, self._rows:
+                columns |= {name: np.concatenate([old, np.zeros_like(old)]) for name, old in columns.items()}
+
+    def _episode(self, env: int, length: int, terminated: bool) -> Episode:
+        states = {name: column[: length + 1, env].copy() for name, column in self._states.items()}
+        rows = {name: column[:length, env].copy() for name, column in self._rows.items()}
+        extras = fields.group(rows, "extras.")
+        return Episode(fields.to_state(states), rows["action"], rows["reward"], terminated, extras)
+
+    def state_dict(self) -> StateDict:
+        used = self._lengths.max(initial=0) + 1
+        states, rows = (
+            {name: column[:used].copy() for name, column in part.items()}
+            for part in (self._states, self._rows)
+        )
+        layout = fields.layout_to_lists(self.layout)
+        return {"lengths": self._lengths.copy(), "states": states, "rows": rows, "layout": layout}
+
+    def load_state_dict(self, state: StateDict) -> None:
+        self._lengths, self.layout = state["lengths"].copy(), fields.layout_from_lists(state["layout"])
+        self._states, self._rows = (
+            {name: column.copy() for name, column in state[part].items()} for part in ("states", "rows")
+        )
+
+
+def _allocate(example: Columns, layout: Layout) -> Columns:
+    """Columns [time, N, ...]. They keep float64 until the episode's rewards have been explained."""
+    return {
+        name: np.zeros((1, *value.shape), np.promote_types(value.dtype, layout[name][1]))
+        for name, value in example.items()
+    }

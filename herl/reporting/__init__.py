@@ -1,5 +1,0 @@
-"""Showing a run: in the terminal, in `progress.csv` and in TensorBoard."""
-
-from herl.reporting.reporter import Reporter
-
-__all__ = ["Reporter"]

@@ -1,0 +1,119 @@
+"""The files of one run."""
+
+import json
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import FileLock, Timeout
+
+from herl.core import serialization
+from herl.core.types import StateDict
+from herl.errors import InputError, require
+
+FORMAT_VERSION = 1
+CONFIG_FILE, RECORD_FILE, PROGRESS_FILE = "config.yaml", "run.json", "progress.csv"
+CHECKPOINT_FILE, LOCK_FILE = "checkpoint/state.npz", ".lock"
+
+
+def claim_fresh_path(name: str) -> Path:
+    """Make a new folder under `runs/`, also when several processes ask in the same second."""
+    stem = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{name}"
+    for attempt in count(1):
+        path = Path("runs") / (stem if attempt == 1 else f"{stem}_{attempt}")
+        try:
+            path.mkdir(parents=True)
+        except FileExistsError:
+            if not path.exists():
+                raise
+        else:
+            break
+    return path
+
+
+def require_no_run(path: Path) -> None:
+    """What a start that was killed before it wrote its record left behind does not count."""
+    require(
+        not any((path / name).exists() for name in (RECORD_FILE, CHECKPOINT_FILE, "policy.pt")),
+        f"{path} already holds a run. Continue it with resume={path}, or choose another run_dir.",
+    )
+    require(
+        (path / LOCK_FILE).exists()
+        or not any((path / name).exists() for name in (CONFIG_FILE, PROGRESS_FILE)),
+        f"{path} holds a {CONFIG_FILE} or {PROGRESS_FILE} of its own. Choose another run_dir.",
+    )
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    """The content of a run's `run.json`."""
+    file = path / RECORD_FILE
+    require(
+        file.is_file(), f"{path} is not a run folder: it has no {RECORD_FILE}. Runs are usually under runs/."
+    )
+    try:
+        record = json.loads(file.read_bytes())
+        version = int(record["format_version"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{file} is damaged. Restore it from a copy of the run.") from error
+    require(version <= FORMAT_VERSION, f"{path} was written by a newer herl. Upgrade herl to open it.")
+    return dict(record)
+
+
+def has_begun(path: Path) -> bool:
+    return (path / RECORD_FILE).is_file()
+
+
+def has_ended(path: Path) -> bool:
+    """Whether the folder holds a run that solved its task or spent its budget."""
+    return has_begun(path) and read_record(path).get("status") in ("solved", "finished")
+
+
+def has_checkpoint(path: str | None) -> bool:
+    return path is not None and (Path(path) / CHECKPOINT_FILE).exists()
+
+
+def write_text(file: Path, text: str) -> None:
+    with serialization.replacing(file) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+class RunFolder:
+    """A run's folder, which this process alone may write while it is inside `with`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock = FileLock(path / LOCK_FILE, blocking=False)
+
+    def __enter__(self) -> Self:
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            self._lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"Another process is training in {self.path}. Wait for it, or stop it."
+            ) from None
+        for name in (CONFIG_FILE, RECORD_FILE, PROGRESS_FILE, CHECKPOINT_FILE, "policy.pt"):
+            serialization.remove_leftovers(self.path / name)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+    def write_config(self, text: str) -> None:
+        write_text(self.path / CONFIG_FILE, text)
+
+    def record(self, **fields: Any) -> None:
+        """Add fields to `run.json`."""
+        record = read_record(self.path) if has_begun(self.path) else {}
+        text = json.dumps(record | {"format_version": FORMAT_VERSION} | fields, indent=2)
+        write_text(self.path / RECORD_FILE, text + "\n")
+
+    def write_checkpoint(self, state: StateDict) -> None:
+        (self.path / CHECKPOINT_FILE).parent.mkdir(exist_ok=True)
+        serialization.write(self.path / CHECKPOINT_FILE, "checkpoint", FORMAT_VERSION, state)
+
+    def read_checkpoint(self) -> StateDict | None:
+        """None if the run has not written one yet."""
+        file = self.path / CHECKPOINT_FILE
+        return serialization.read(file, "checkpoint", FORMAT_VERSION) if file.exists() else None

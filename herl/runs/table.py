@@ -1,0 +1,58 @@
+"""Each group's final success, and how long it took to reach a threshold."""
+
+import csv
+import io
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from herl.runs.grouping import Run
+
+Row = dict[str, str]
+
+
+def summarize(groups: Mapping[tuple[str, str], Sequence[Run]], threshold: float) -> list[Row]:
+    """A run that never reached the threshold counts as infinitely slow. An unavailable value is empty."""
+    rows = []
+    for (environment, label), runs in groups.items():
+        final = np.array([run.progress["eval_success"][-1] for run in runs])
+        steps, seconds = (
+            np.array(
+                [
+                    run.progress[x][run.progress["eval_success"] >= threshold].min(initial=np.inf)
+                    for run in runs
+                ]
+            )
+            for x in ("env_steps", "wall_seconds")
+        )
+        rows.append(
+            {
+                "environment": environment,
+                "settings": label,
+                "runs": str(len(runs)),
+                "final success": _number(final.mean(), 2),
+                "worst": _number(final.min(), 2),
+                "best": _number(final.max(), 2),
+                f"reached {threshold:g}": str(np.isfinite(steps).sum()),
+                "median steps": _number(np.median(steps), 0),
+                "median seconds": _number(np.median(seconds), 1),
+            }
+        )
+    return rows
+
+
+def _number(value: float, digits: int) -> str:
+    return f"{value:.{digits}f}" if np.isfinite(value) else ""
+
+
+def to_csv(rows: Sequence[Row]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([list(rows[0]), *(row.values() for row in rows)])
+    return text.getvalue()
+
+
+def to_markdown(rows: Sequence[Row]) -> str:
+    lines = [list(rows[0]), *([cell or "-" for cell in row.values()] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "".join(f"| {' | '.join(map(str.ljust, line, widths))} |\n" for line in lines)

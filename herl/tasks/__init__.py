@@ -1,0 +1,1 @@
+"""What decides a learning target: rewards, terminations and distances between goals."""

@@ -1,0 +1,101 @@
+"""Rewards that herl computes itself, for whole batches: those of the Fetch and Hand tasks."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from herl import geometry
+from herl.core.types import Array, Extras
+
+
+@dataclass(frozen=True)
+class PositionTask:
+    """Come within `tolerance` of a point. The reward is -1 until then, or minus the distance if `dense`."""
+
+    tolerance: float
+    dense: bool = False
+
+    @property
+    def reward_range(self) -> tuple[float, float] | None:
+        return None if self.dense else (-1.0, 0.0)
+
+    def success(self, achieved: Array, goal: Array) -> Array:
+        return geometry.distance(achieved, goal) <= self.tolerance
+
+    def reward(self, achieved: Array, goal: Array, extras: Extras) -> Array:
+        if self.dense:
+            return -geometry.distance(achieved, goal)
+        return self.success(achieved, goal) - np.float32(1)
+
+    def terminated(self, achieved: Array, goal: Array, extras: Extras) -> Array:
+        return np.zeros(achieved.shape[:-1], bool)
+
+    def embed(self, goals: Array, rotation_only: bool = False) -> Array:
+        return goals
+
+
+@dataclass(frozen=True)
+class PoseTask:
+    """Bring an object to a pose: three numbers of position and a quaternion."""
+
+    tolerance: float
+    """In metres."""
+    angle_tolerance: float
+    """In radians."""
+    ignore_position: bool = False
+    ignore_spin: bool = False
+    """Whether turning the object about its own z axis makes no difference, as with a pen."""
+    dense: bool = False
+    signed: bool = True
+    """Whether q is a full turn from -q, as in the stock environment."""
+
+    @property
+    def reward_range(self) -> tuple[float, float] | None:
+        return None if self.dense else (-1.0, 0.0)
+
+    def success(self, achieved: Array, goal: Array) -> Array:
+        offset, angle = self._errors(achieved, goal)
+        return (offset < self.tolerance) & (angle < self.angle_tolerance)
+
+    def reward(self, achieved: Array, goal: Array, extras: Extras) -> Array:
+        if self.dense:
+            offset, angle = self._errors(achieved, goal)
+            return -(10 * offset + angle)
+        return self.success(achieved, goal) - np.float32(1)
+
+    def terminated(self, achieved: Array, goal: Array, extras: Extras) -> Array:
+        return np.zeros(achieved.shape[:-1], bool)
+
+    def embed(self, goals: Array, rotation_only: bool = False) -> Array:
+        """Metres, with a turn by the angle's tolerance as long as a shift by the position's."""
+        rotation = geometry.embed_rotation(goals[..., 3:], self.ignore_spin)
+        rotation = rotation * (self.tolerance / self.angle_tolerance)
+        if rotation_only or self.ignore_position:
+            return rotation
+        return np.concatenate([goals[..., :3], rotation], axis=-1)
+
+    def distance(self, achieved: Array, goal: Array) -> Array:
+        """In the units of `embed`, but along the arc, and the long way round where the sign demands it."""
+        offset, angle = self.for_training(1)._errors(achieved, goal)
+        return offset + angle * (self.tolerance / self.angle_tolerance)
+
+    def for_training(self, strictness: float) -> "PoseTask":
+        """For a pen the sign goes too: no motion changes it, so it would only spoil some hindsight goals."""
+        return replace(
+            self,
+            tolerance=self.tolerance / strictness,
+            angle_tolerance=self.angle_tolerance / strictness,
+            signed=not self.ignore_spin,
+        )
+
+    def _errors(self, achieved: Array, goal: Array) -> tuple[Array, Array]:
+        """The distance and the angle as the stock environment scores them."""
+        offset = geometry.distance(achieved[..., :3], goal[..., :3]) * (not self.ignore_position)
+        have, want = achieved[..., 3:], goal[..., 3:]
+        if self.ignore_spin:
+            angles = geometry.euler_angles(geometry.rotation_matrix(have))
+            angles[..., 2] = geometry.euler_angles(geometry.rotation_matrix(want))[..., 2]
+            have = geometry.euler_quaternion(angles)
+        # A jittered goal's quaternion is not of length 1.
+        cosine = np.einsum("...i,...i->...", have, want) / geometry.distance(want, 0 * want)
+        return offset, 2 * np.arccos(np.clip(cosine if self.signed else np.abs(cosine), -1, 1))

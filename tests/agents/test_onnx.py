@@ -1,0 +1,71 @@
+import sys
+
+import gymnasium
+import numpy as np
+import onnxruntime
+import pytest
+
+import herl
+from herl.agents.policy import onnx as export
+from herl.cli.main import main
+
+PLAIN_BOX = ("task.achieved_goal_indices=[0,1]", "task.fixed_goal=[0.5,0.2]", "task.tolerance=0.1")
+
+
+def named(observation, prefix=()):
+    if not isinstance(observation, dict | tuple):
+        values = np.array([observation])
+        return {
+            ".".join(prefix) or "observation": values.astype(np.float32 if values.dtype == float else int)
+        }
+    items = observation.items() if isinstance(observation, dict) else enumerate(observation)
+    return {name: each for key, item in items for name, each in named(item, (*prefix, str(key))).items()}
+
+
+@pytest.mark.parametrize(
+    ("env", "overrides"),
+    [("OddUnits", ["agent=sac"]), ("Nested", ["agent=recurrent"]), ("PlainBox", ["agent=tqc", *PLAIN_BOX])],
+)
+def test_onnxruntime_alone_plays_an_episode_as_the_policy_does(train, toy, env, overrides):
+    run = train(*toy, f"env.id=tests.toy_envs:{env}-v0", "total_steps=200", *overrides)
+    assert main(["export", str(run)]) == 0
+    session, policy = onnxruntime.InferenceSession(run / "policy.onnx"), herl.load_policy(run)
+    assert {port.shape[0] for port in session.get_inputs() + session.get_outputs()} == {"batch"}
+    memory = {port.name: np.zeros((1, port.shape[1]), np.float32) for port in session.get_inputs()[-1:]}
+    memory = memory if env == "Nested" else {}
+    env = gymnasium.make(f"{env}-v0", disable_env_checker=True)
+    observation, _ = env.reset(seed=0)
+    width = env.action_space.high - env.action_space.low
+    for _ in range(10):
+        action, *rest = session.run(None, named(observation) | memory)
+        memory = dict(zip(["memory"], rest, strict=False))
+        assert np.abs((action[0] - policy(observation)) / width).max() < 1e-4
+        observation, *_ = env.step(action[0])
+    assert herl.__path__[0].encode() not in (run / "policy.onnx").read_bytes()
+
+
+@pytest.mark.parametrize("preset", ["fetch_push", "hand_block", "hand_pen"])
+def test_a_presets_goal_preprocessing_and_relative_actions_are_exported(train, toy, preset):
+    settings = [each for each in toy if not each.startswith(("env=", "env.id", "total_steps"))]
+    run = train(*settings, f"env={preset}", "task.max_episode_steps=5", "total_steps=120")
+    assert main(["export", str(run)]) == 0
+    observation, _ = gymnasium.make(herl.load_policy(run).spec.id).reset(seed=0)
+    (action,) = onnxruntime.InferenceSession(run / "policy.onnx").run(None, named(observation))
+    assert action[0] == pytest.approx(herl.load_policy(run)(observation), abs=1e-3)
+
+
+def test_an_export_that_acts_differently_is_not_written(train, toy, monkeypatch, capsys):
+    run = train(*toy)
+    monkeypatch.setattr(export, "_read", lambda entry, values: -values)
+    assert main(["export", str(run)]) == 1
+    assert "differ from torch's" in capsys.readouterr().err
+    assert not (run / "policy.onnx").exists()
+
+
+def test_a_mistake_names_its_fix_and_keeps_the_policy(train, toy, monkeypatch, capsys):
+    run = train(*toy)
+    assert main(["export", str(run), "-o", str(run / "policy.pt")]) == 1
+    assert "must end in .onnx" in capsys.readouterr().err
+    monkeypatch.setitem(sys.modules, "onnxscript", None)
+    assert main(["export", str(run)]) == 1
+    assert 'pip install ".[export]"' in capsys.readouterr().err

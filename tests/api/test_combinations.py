@@ -1,0 +1,78 @@
+"""Any option of one group trains with any option of another."""
+
+import itertools
+import math
+
+import pytest
+
+from herl.config.compose import Composer, config_folder
+from herl.runs.progress import read_progress
+
+GROUPS = {
+    group: sorted(file.stem for file in (config_folder() / group).glob("*.yaml"))
+    for group in ("agent", "goals", "selector", "sampler", "window")
+} | {"replay.n_step": ["1", "3"]}
+EVERY_RUN = [
+    tuple(f"{group}={option}" for group, option in zip(GROUPS, options, strict=True))
+    for options in itertools.product(*GROUPS.values())
+]
+
+
+def runs_covering_every_pair():
+    pairs = {run: set(itertools.combinations(run, 2)) for run in EVERY_RUN}
+    missing = set().union(*pairs.values())
+    while missing:
+        run = max(EVERY_RUN, key=lambda run: len(pairs[run] & missing))
+        missing -= pairs[run]
+        yield run
+
+
+FURTHER = [
+    ("second_goals=task", "actor_sampler=prioritized", f"agent={agent}", "selector=cher")
+    for agent in GROUPS["agent"]
+]
+
+
+@pytest.mark.parametrize("options", [*runs_covering_every_pair(), *FURTHER], ids=" ".join)
+def test_every_pair_of_options_trains(train, toy, options):
+    last = read_progress(train(*toy, "total_steps=200", *options))[-1]
+    assert last["updates"] == 10
+    assert 0 < last["critic_loss"] < math.inf
+
+
+@pytest.mark.parametrize("preset", sorted(file.stem for file in (config_folder() / "env").glob("*.yaml")))
+def test_a_typed_option_wins_over_each_preset(preset):
+    with Composer() as composer:
+        typed = ("agent=sac", "goals=final", "selector=none", "sampler=prioritized", "window=all")
+        plain = composer.compose(["env=custom", "env.id=A-v0", *typed])
+        config = composer.compose(
+            [*typed, "agent.hidden=[7]", "replay.n_step=5", f"env={preset}", "env.id=A-v0"]
+        )
+    for group in ("goals", "selector", "sampler", "window"):
+        assert config[group] == plain[group]
+    assert config["agent"]["_target_"] == "herl.agents.SAC"
+    assert (config["agent"]["hidden"], config["replay"]["n_step"]) == ((7,), 5)
+
+
+@pytest.mark.parametrize(
+    ("experiment", "task", "rotation_only"),
+    [
+        ("cher_reach", "FetchReach", False),
+        ("cher_hand_reach", "HandReach", False),
+        ("cher_egg", "EggFull", False),
+        ("cher_block", "BlockRotateXYZ", True),
+        ("cher_pen", "PenRotate", True),
+    ],
+)
+def test_the_papers_experiments_have_their_task_and_a_baseline_one_override_away(
+    experiment, task, rotation_only
+):
+    with Composer() as composer:
+        config, baseline = (
+            composer.compose([f"experiment={experiment}", *more]) for more in ([], ["selector=none"])
+        )
+    assert task in config["env"]["id"]
+    assert (config["selector"]["group_size"], config["selector"]["rotation_only"]) == (64, rotation_only)
+    shortcuts = (config["env"]["reduced_physics"], config["replay"]["shaping"], config["actions"]["relative"])
+    assert (*shortcuts, config["replay"]["n_step"]) == (False, 0, None, 1)
+    assert baseline == config | {"selector": None}

@@ -1,0 +1,33 @@
+import shutil
+
+import pytest
+import torch
+
+from herl.cli.main import main
+from herl.runs.progress import read_progress
+from tests.saved import weights
+
+
+def test_a_run_begins_with_the_agent_of_another_and_its_own_steps(train, toy):
+    first = train(*toy, name="first")
+    files = {file: file.read_bytes() for file in first.rglob("*") if file.is_file()}
+    second = train(*toy, f"start_from={first}", "seed=5", "learning.warmup_steps=9999", "total_steps=200")
+    assert torch.equal(weights(second), weights(first))
+    assert [(row["env_steps"], row["updates"]) for row in read_progress(second)] == [(200, 30)]
+    assert files == {file: file.read_bytes() for file in first.rglob("*") if file.is_file()}
+
+
+def test_it_resumes_without_the_other_run(train, toy):
+    first = train(*toy, name="first")
+    second = train(*toy, f"start_from={first}")
+    shutil.rmtree(first)
+    train(f"resume={second}", "total_steps=600")
+    assert read_progress(second)[-1]["updates"] == 80
+
+
+@pytest.mark.parametrize("change", ["agent.hidden=[8]", "agent=sac", "inputs.goal=relative"])
+def test_other_networks_are_refused_before_there_is_a_folder(train, toy, change, tmp_path, capsys):
+    first = train(*toy)
+    assert main(["train", *toy, f"start_from={first}", change, f"run_dir={tmp_path / 'second'}"]) == 1
+    assert "another shape" in capsys.readouterr().err
+    assert not (tmp_path / "second").exists()

@@ -1,0 +1,65 @@
+"""Files that earlier releases wrote still open, and their runs continue. Never regenerate `tests/stored`.
+
+Each run's `expected.json` holds an observation, the action of its policy, and what the release that made the
+run reached when it resumed it.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import herl
+from herl.cli.main import main
+from herl.demonstrations import load_episodes
+from herl.envs import describe
+from herl.replay import PrioritizedSampler, ReplayBuffer
+from herl.runs.progress import read_progress
+
+STORED = Path(__file__).parents[1] / "stored"
+RUNS = sorted(str(file.parent.relative_to(STORED)) for file in STORED.glob("*/*/run.json"))
+
+
+@pytest.fixture(params=RUNS)
+def stored(request, tmp_path):
+    folder = shutil.copytree(STORED / request.param, tmp_path / "run")
+    return folder, json.loads((folder / "expected.json").read_text())
+
+
+def test_a_stored_policy_acts_as_it_did(stored):
+    folder, expected = stored
+    action = herl.load_policy(folder)(expected["observation"])
+    assert action.tolist() == pytest.approx(expected["action"], abs=1e-5)
+
+
+def test_a_stored_run_continues_as_its_release_would(stored, train):
+    folder, expected = stored
+    resumed, before = expected["resumed"], read_progress(folder)
+    train(f"resume={folder}", f"total_steps={resumed['env_steps']}")
+    *kept, last = read_progress(folder)
+    assert [row["env_steps"] for row in kept] == [row["env_steps"] for row in before]
+    assert (last["env_steps"], last["updates"]) == (resumed["env_steps"], resumed["updates"])
+    action = herl.load_policy(folder)(expected["observation"])
+    learned = np.abs(np.subtract(resumed["action"], expected["action"])).max()
+    assert action.tolist() == pytest.approx(resumed["action"], abs=0.02 * learned)
+
+
+def test_a_stored_run_can_be_scored(stored, capsys):
+    assert main(["eval", str(stored[0]), "--episodes=1", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["mean_final_distance"] > 0
+
+
+def test_stored_episodes_open():
+    episodes = load_episodes(STORED / "format_1" / "puck_episodes.npz")
+    assert [episode.states.observation.shape for episode in episodes] == [(41, 6)] * 2
+
+
+def test_a_stored_buffer_draws_the_batch_that_it_would_have():
+    task = describe("examples.puck:Puck-v0").task
+    buffer = ReplayBuffer(100, task, sampler=PrioritizedSampler(), n_step=2)
+    buffer.load(STORED / "format_1" / "puck_buffer.npz")
+    batch = buffer.sample(6)
+    assert batch.ids.tolist() == [46, 77, 61, 22, 39, 65]
+    assert batch.reward.tolist() == pytest.approx([0, -1.98, 0, 0, -1, 0])

@@ -1,0 +1,54 @@
+import subprocess
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
+
+from herl.runs.progress import read_progress
+from herl.training.logging.goal_map import GoalMap
+
+
+def events(run):
+    return EventAccumulator(str(run)).Reload()
+
+
+def test_tensorboard_gets_the_settings_and_a_map_of_goals_for_each_evaluation(train, toy):
+    board = events(train(*toy, "selector=cher", "replay.n_step=2"))
+    (content,) = board.PluginTagToContent("hparams").values()
+    settings = parse_session_start_info_plugin_data(content).hparams
+    assert (settings["selector"].string_value, settings["replay.n_step"].number_value) == ("cher", 2)
+    assert [image.step for image in board.Images("curriculum/chosen_goals")] == [200, 400]
+
+
+def test_the_map_puts_goals_where_they_are_and_keeps_its_view():
+    goal_map = GoalMap(None, None)
+    wanted, chosen = np.tile([-1.0, 7, -1], (5, 1)), np.tile([1.0, 7, 1], (5, 1))
+    first = goal_map.draw(wanted, chosen)
+    middle = len(first) // 2
+    lower_left, upper_right = (
+        first[middle:, :middle].min(axis=(0, 1)),
+        first[:middle, middle:].min(axis=(0, 1)),
+    )
+    assert (lower_left.argmax(), upper_right.argmax()) == (2, 0)
+    assert (goal_map.draw(wanted, wanted)[:middle] == 1).all()
+
+
+def test_a_film_reaches_tensorboard_when_it_is_due(train, toy, monkeypatch):
+    def film(command, **_):
+        file = Path(next(word for word in command if word.startswith("--video=")).partition("=")[2])
+        file.parent.mkdir()
+        Image.new("RGB", (4, 4)).save(file)
+        return subprocess.CompletedProcess(command, 0)
+
+    monkeypatch.setattr("herl.training.logging.video.subprocess", type("Module", (), {"run": film}))
+    run = train(*toy, "films.every=300")
+    (image,) = events(run).Images("eval/film")
+    assert (image.step, image.encoded_image_string) == (400, (run / "films/400.gif").read_bytes())
+
+
+def test_a_film_that_fails_warns_once_and_the_run_goes_on(train, toy, capsys):
+    run = train(*toy, "films.every=200")
+    assert capsys.readouterr().err.count("cannot draw itself") == 1
+    assert read_progress(run)[-1]["env_steps"] == 400

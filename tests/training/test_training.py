@@ -1,0 +1,143 @@
+"""Whole runs: they learn, repeat exactly, and leave the promised folder."""
+
+import json
+
+import pytest
+import torch
+import yaml
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from herl.config.compose import config_folder
+from herl.runs.progress import read_progress
+from tests.saved import weights
+
+ROBOT_PRESETS = sorted(
+    file.stem for file in (config_folder() / "env").glob("*.yaml") if file.stem != "custom"
+)
+BRIEF_ROBOT = (
+    *(
+        "cores=1",
+        "env.num_envs=2",
+        "agent.hidden=[16,16]",
+        "learning.batch_size=32",
+        "learning.warmup_steps=0",
+    ),
+    *(
+        "evaluation.episodes=1",
+        "evaluation.final_episodes=1",
+        "task.max_episode_steps=10",
+        "evaluation.every=30",
+    ),
+)
+
+
+def test_hindsight_solves_a_task_that_plain_replay_does_not(train):
+    task = (
+        "env=custom",
+        "env.id=tests.toy_envs:PointReach-v0",
+        "cores=1",
+        "total_steps=4000",
+        "agent.hidden=[32,32]",
+    )
+    with_hindsight, without = (
+        read_progress(train(*task, "learning.batch_size=128", f"goals={goals}", name=goals))[-1][
+            "eval_success"
+        ]
+        for goals in ("future", "none")
+    )
+    assert with_hindsight >= 0.9
+    assert without <= 0.2
+
+
+@pytest.mark.parametrize("preset", ROBOT_PRESETS)
+def test_each_preset_collects_updates_and_evaluates_with_the_selector(train, preset):
+    brief = (*BRIEF_ROBOT, "learning.updates_per_step=0.1", "total_steps=72")
+    last = read_progress(train(f"env={preset}", "selector=cher", *brief))[-1]
+    assert last["env_steps"] == 72
+    assert last["updates"] > 0
+    assert last["critic_loss"] > 0
+    assert last["eval_distance"] > 0
+
+
+def test_a_run_folder_holds_what_is_promised(train, toy, capsys):
+    folder = train(*toy, "agent=sac", "selector=cher")
+    record, config = (
+        json.loads((folder / "run.json").read_text()),
+        yaml.safe_load((folder / "config.yaml").read_text()),
+    )
+    assert (record["env_id"], record["status"], record["format_version"]) == (
+        config["env"]["id"],
+        "finished",
+        1,
+    )
+    assert record["versions"].keys() >= {"torch", "mujoco", "gymnasium"}
+    assert config["agent"]["tau"] == 0.05
+    assert [row["env_steps"] for row in read_progress(folder)] == [200, 400]
+    board = EventAccumulator(str(folder)).Reload()
+    assert [event.step for event in board.Scalars("eval/success_rate")] == [200, 400]
+    assert set(board.Tags()["scalars"]) >= {
+        *(
+            "train/success_rate",
+            "train/return",
+            "eval/return",
+            "eval/final_distance",
+            "loss/actor",
+            "loss/critic",
+        ),
+        *(
+            "value/q",
+            "policy/entropy",
+            "replay/rewarded_share",
+            "time/learning_seconds",
+            "time/collecting_seconds",
+        ),
+        *("curriculum/weight", "curriculum/proximity", "curriculum/diversity"),
+    }
+    assert "config/text_summary" in board.Tags()["tensors"]
+    assert f"herl eval {folder}" in capsys.readouterr().out
+
+
+def test_updates_follow_the_steps_whatever_the_number_of_environments(train, toy):
+    overrides = (*toy, "learning.warmup_steps=200", "learning.updates_per_step=0.25")
+    updates = [
+        read_progress(train(*overrides, f"env.num_envs={n}", name=str(n)))[-1]["updates"] for n in (1, 5, 10)
+    ]
+    assert updates == [50, 50, 50]
+
+
+def test_one_seed_gives_one_policy_however_it_is_evaluated_or_spread_over_workers(train, toy):
+    run = (*toy, "agent=sac", "selector=cher", "sampler=prioritized")
+    reference = weights(train(*run))
+    assert torch.equal(weights(train(*run, "evaluation.every=40", "env.workers=1", name="same")), reference)
+    assert not torch.equal(weights(train(*run, "seed=1", name="other")), reference)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ("exploration.correlation=0.5", "exploration.detour_rate=0.2"),
+        ("agent=sac", "sampler=prioritized", "selector=cher", "window=ere"),
+    ],
+)
+def test_a_fetch_run_stopped_in_mid_episode_resumes_bit_for_bit(train, options):
+    run = ("env=fetch_push", *BRIEF_ROBOT, *options)
+    whole, parted = train(*run, "total_steps=120", name="whole"), train(*run, "total_steps=66")
+    train(f"resume={parted}", "total_steps=120")
+    assert torch.equal(weights(parted), weights(whole))
+    assert [row["env_steps"] for row in read_progress(parted)] == [30, 60, 66, 90, 120]
+
+
+def test_held_actions_count_as_the_steps_that_they_last_and_resume_bit_for_bit(train):
+    run = ("env=hand_block", *BRIEF_ROBOT, "env.action_repeat=5", "learning.updates_per_step=0.1")
+    whole, parted = train(*run, "total_steps=80", name="whole"), train(*run, "total_steps=50")
+    train(f"resume={parted}", "total_steps=80")
+    assert torch.equal(weights(parted), weights(whole))
+    # Two hands make a row each in 10 steps. Learning begins once their episodes have ended, after 20.
+    assert [(row["env_steps"], row["updates"]) for row in read_progress(whole)] == [(30, 1), (60, 4), (80, 6)]
+
+
+def test_a_plain_box_environment_trains_without_goals_and_reports_no_success(train, toy, capsys):
+    last = read_progress(train(*toy, "env.id=Pendulum-v1", "env.num_envs=1", "goals=none"))[-1]
+    assert last["updates"] > 0
+    assert last["eval_success"] != last["eval_success"]
+    assert "Success unavailable" in capsys.readouterr().out

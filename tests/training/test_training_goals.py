@@ -1,0 +1,30 @@
+import numpy as np
+
+from herl.envs import describe, make_vector_env
+from herl.runs.progress import read_progress
+from herl.training.exploration.training_goals import WithTrainingGoals
+
+
+def stay(state, random):
+    return state.achieved_goal
+
+
+def test_training_goals_are_pursued_and_rewarded_in_every_episode():
+    description = describe("tests.toy_envs:PointReach-v0")
+    envs = WithTrainingGoals(make_vector_env(description, 2, workers=0), description.task, stay)
+    first = envs.reset([0, 1])
+    for _ in range(20):
+        envs.send(np.array([[0.0] * 3, [1.0] * 3]))
+        step = envs.receive()
+        assert step.reward.tolist() == [0, -1]
+        np.testing.assert_array_equal(step.reached.desired_goal, first.achieved_goal)
+    assert step.truncated.all()
+    assert not np.allclose(step.start.desired_goal, first.desired_goal)
+    np.testing.assert_array_equal(step.start.desired_goal, step.start.achieved_goal)
+
+
+def test_evaluation_keeps_the_tasks_own_goals(train, toy):
+    run = (*toy, "learning.warmup_steps=1000")
+    hook = "env.training_goals={_target_:tests.training.test_training_goals.stay,_partial_:true}"
+    own, hooked = (read_progress(train(*run, *more, name=str(len(more))))[-1] for more in ((), (hook,)))
+    assert hooked["eval_distance"] == own["eval_distance"]

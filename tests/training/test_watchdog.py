@@ -1,0 +1,33 @@
+import pytest
+
+from herl.training.logging.watchdog import Watchdog
+
+HEALTHY = {
+    "train/goal_moved_share": 0.3,
+    "replay/rewarded_share": 0.4,
+    "value/q": -5,
+    "eval/success_rate": 0.1,
+}
+
+
+@pytest.mark.parametrize(
+    ("sign", "words"),
+    [
+        ({"train/goal_moved_share": 0}, "has not moved"),
+        ({"replay/rewarded_share": 0.995}, "actions make no difference"),
+        ({"replay/rewarded_share": 0.0}, "no relabelled row is rewarded"),
+        ({"value/q": 7}, "outside the possible returns"),
+    ],
+)
+def test_each_sign_of_a_dead_run_is_named_once_after_a_while(sign, words):
+    watchdog = Watchdog((-20, 0), relabelling=True)
+    assert watchdog.inspect(10, HEALTHY | sign) == []
+    (warning,) = watchdog.inspect(5000, HEALTHY | sign)
+    assert words in warning
+    assert watchdog.inspect(6000, HEALTHY | sign) == []
+
+
+def test_a_healthy_or_solved_run_gets_no_warning():
+    watchdog = Watchdog((-20, 0), relabelling=True)
+    assert watchdog.inspect(5000, HEALTHY) == []
+    assert watchdog.inspect(6000, HEALTHY | {"replay/rewarded_share": 0.99, "eval/success_rate": 1}) == []
