@@ -6,9 +6,12 @@ A task without goals has G = 0. The trainer keeps actions in [-1, 1] and scales 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
 
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from herl.core.spec import EnvSpec
 
 Array = NDArray[Any]
 Extras = Mapping[str, Array]
@@ -47,6 +50,8 @@ class Step:
     """[N] 1.0 or 0.0, or NaN where the environment does not say."""
     extras: Extras = field(default_factory=dict)
     """[N, ...] each: further columns to store, such as the `info` fields that the reward needs."""
+    info: Mapping[str, Array] = field(default_factory=dict)
+    """[N] floats each: the scalar fields of `info`, NaN where one is missing. They are logged, not stored."""
 
 
 @dataclass(frozen=True)
@@ -126,7 +131,14 @@ class VectorEnv(Protocol):
     """
 
     @property
+    def spec(self) -> "EnvSpec": ...
+
+    @property
     def num_envs(self) -> int: ...
+
+    @property
+    def steps_per_action(self) -> int:
+        """The number of environment steps for which each action is repeated."""
 
     def reset(self, seeds: Sequence[int]) -> State:
         """Start an episode in each environment, as the stock `reset(seed=...)` would."""

@@ -1,9 +1,19 @@
 """Environments: `describe` finds out what one is like, and `make_vector_env` steps many copies of it."""
 
 from herl.core.types import VectorEnv
-from herl.envs.checking import Verdict, check
-from herl.envs.description import Description, TaskOverrides
+from herl.envs.checking import check
+from herl.envs.description import Description, TaskOverrides, Verdict
 from herl.envs.discovery import describe
 from herl.envs.vector import make_vector_env
+from herl.envs.wrappers import VectorEnvWrapper
 
-__all__ = ["Description", "TaskOverrides", "VectorEnv", "Verdict", "check", "describe", "make_vector_env"]
+__all__ = [
+    "Description",
+    "TaskOverrides",
+    "VectorEnv",
+    "VectorEnvWrapper",
+    "Verdict",
+    "check",
+    "describe",
+    "make_vector_env",
+]

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from herl.core.types import Array, GoalTask, State, VectorEnv
-from herl.envs.description import Description, TaskOverrides
+from herl.envs.description import Description, TaskOverrides, Verdict
 from herl.envs.discovery import describe
 from herl.envs.vector import make_vector_env
 from herl.errors import HerlError
@@ -24,13 +24,6 @@ NO_GOALS = (
 )
 
 
-class Verdict(NamedTuple):
-    level: str
-    """"ok", "warning" (training may be slow or hard to judge) or "fault" (it would learn wrong things)."""
-    text: str
-    """What was found and, unless it is ok, the fix."""
-
-
 def check(
     id: str, kwargs: dict[str, Any] | None = None, overrides: TaskOverrides | None = None
 ) -> list[Verdict]:
@@ -41,9 +34,7 @@ def check(
         spec = description.spec
         sizes = f"observation {spec.observation_size}, goal {spec.goal_size}, action {spec.action_size}"
         verdicts.append(Verdict("ok", f"sizes: {sizes}"))
-        for finding in description.findings:
-            level, _, text = finding.partition(": ")
-            verdicts.append(Verdict(level, text) if level in ("warning", "fault") else Verdict("ok", finding))
+        verdicts += description.verdicts
         with closing(make_vector_env(description, 1, backend="gymnasium", workers=0)) as env:
             # These seeds are not the ones that probing drew its conclusions from.
             episodes = [

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
 
@@ -11,6 +11,18 @@ from herl.core.types import GoalTask
 from herl.envs.registry import Blueprint
 from herl.errors import require
 from herl.structure import TaskStructure
+
+
+class Verdict(NamedTuple):
+    """One finding about an environment."""
+
+    level: str
+    """"ok", "warning" (training may be slow or hard to judge) or "fault" (it would learn wrong things)."""
+    text: str
+    """What was found and, unless it is ok, the fix."""
+
+    def __str__(self) -> str:
+        return self.text if self.level == "ok" else f"{self.level}: {self.text}"
 
 
 @dataclass
@@ -86,7 +98,12 @@ class Description:
     columns: Mapping[str, tuple[str, tuple[int, ...], str]] = field(default_factory=dict)
     """The extras to store: each column's key in `info`, its shape and its dtype."""
     supports_direct: bool = False
-    findings: tuple[str, ...] = ()
-    """Short lines that say what was found. Some begin with "warning: " or "fault: " and give a fix."""
+    verdicts: tuple[Verdict, ...] = ()
+    """What was found out about the environment."""
     template: gymnasium.Env | None = field(default=None, repr=False)
     """An unused Fetch or Hand environment, which the back ends copy instead of compiling its model again."""
+
+    @property
+    def findings(self) -> tuple[str, ...]:
+        """The verdicts as lines to print. A warning or a fault begins with "warning: " or "fault: "."""
+        return tuple(map(str, self.verdicts))

@@ -58,6 +58,7 @@ class WithStricterReward:
 
     def __init__(self, envs: VectorEnv, stricter: StricterTask) -> None:
         self.envs, self.stricter, self.num_envs = envs, stricter, envs.num_envs
+        self.spec, self.steps_per_action = envs.spec, envs.steps_per_action
 
     def reset(self, seeds: Sequence[int]) -> State:
         state = self.envs.reset(seeds)

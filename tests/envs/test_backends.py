@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from herl.envs import TaskOverrides, describe
+from herl.envs import TaskOverrides, VectorEnvWrapper, describe
 from herl.errors import InputError, RunError, UserCodeError
 from tests.toy_envs import Plane
 
@@ -64,6 +64,33 @@ def test_a_worker_runs_a_local_class_that_prints_and_sees_no_torch(register, mak
             return {"is_success": "torch" not in sys.modules}
 
     assert run(make(describe(register(Chatty)), 1, workers=1), 2)[..., -1].all()
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_scalar_info_fields_are_reported_and_are_nan_where_they_are_missing(workers, register, make):
+    class Telling(Plane):
+        def report(self, action):
+            only_some = {"fuel": np.float32(2.5)} if action[0] > 0 else {}
+            return {
+                "is_success": False,
+                "steps": np.array(self.steps),
+                "name": "a",
+                "pose": action,
+            } | only_some
+
+    envs = make(describe(register(Telling)), 2, workers=workers)
+    envs.reset([0, 1])
+    envs.send(np.array([[-1.0, 0], [1, 0]]))
+    np.testing.assert_equal(
+        envs.receive().info, {"is_success": [0, 0], "steps": [1, 1], "fuel": [np.nan, 2.5]}
+    )
+
+
+def test_a_wrapper_that_overrides_nothing_changes_nothing(described, make):
+    plain, inner = (make(described("tests.toy_envs:Plane-v0"), 2, workers=0) for _ in range(2))
+    wrapped = VectorEnvWrapper(inner)
+    assert (wrapped.spec, wrapped.num_envs, wrapped.steps_per_action) == (plain.spec, 2, 1)
+    np.testing.assert_array_equal(run(wrapped, 25), run(plain, 25))
 
 
 def test_a_task_named_at_reset_is_stored_as_a_number(make):

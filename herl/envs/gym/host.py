@@ -1,6 +1,7 @@
 """Stepping several Gymnasium environments one after another, in the caller or in a worker."""
 
 import zlib
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,8 @@ from herl.envs.description import Description
 from herl.envs.probed_task import GOAL_MOVE
 from herl.envs.registry import twin, user_code
 from herl.errors import InputError, RunError
+
+SCALARS = (int, float, np.integer, np.floating, np.bool_)
 
 
 def read_state(spec: EnvSpec, observation: Any) -> State:
@@ -51,6 +54,10 @@ def begin_episode(spec: EnvSpec, env: gymnasium.Env, seed: int | None = None) ->
     return read_state(spec, outcome[0]), outcome[1]
 
 
+def _is_scalar(value: Array) -> bool:
+    return value.ndim == 0 and value.dtype.kind in "biuf"
+
+
 def stack(states: Sequence[State]) -> State:
     return State(*map(np.array, zip(*states, strict=True)))
 
@@ -83,12 +90,16 @@ class Host:
         extras = {
             name: np.zeros((len(actions), *shape), dtype) for name, (_, shape, dtype) in columns.items()
         }
+        logged: dict[str, Array] = defaultdict(lambda: np.full(len(actions), np.nan))
         for index, action in enumerate(self._spec.scale(actions)):
             reached, reward, terminated, truncated, info = take_step(self._spec, self._envs[index], action)
             key = self._description.success_key
             success = float(np.all(info.get(key, False))) if key else np.nan
             for name, (key, _, _) in columns.items():
                 extras[name][index] = self._task(index, info, key) if name == "task" else info.get(key, 0)
+            for key, value in info.items():
+                if isinstance(value, SCALARS) or (isinstance(value, np.ndarray) and _is_scalar(value)):
+                    logged[str(key)][index] = value
             start = self._begin(index) if terminated or truncated else reached
             rows.append((reached, start, reward, terminated, truncated, success))
         reached_states, starts, *outcomes = zip(*rows, strict=True)
@@ -97,7 +108,7 @@ class Host:
             extras[GOAL_MOVE] = np.stack([self._goals, reached.desired_goal], axis=1)
         self._goals[:] = start.desired_goal
         rewards, terminations, truncations, successes = map(np.array, outcomes)
-        return Step(reached, start, rewards, terminations, truncations, successes, extras)
+        return Step(reached, start, rewards, terminations, truncations, successes, extras, dict(logged))
 
     def close(self) -> None:
         while self._envs:

@@ -16,7 +16,8 @@ class GymnasiumVectorEnv:
     """Stock environments, shared out among worker processes or hosted by the caller."""
 
     def __init__(self, description: Description, num_envs: int, workers: int) -> None:
-        self.num_envs, self._spec = num_envs, description.spec
+        self.num_envs, self.spec = num_envs, description.spec
+        self.steps_per_action = 1
         self._shares = np.array_split(np.arange(num_envs), max(workers, 1))
         self._hosts: Sequence[Worker | InProcess] = (
             [Worker(description, len(share)) for share in self._shares]
@@ -33,12 +34,18 @@ class GymnasiumVectorEnv:
         return _join(self._replies())
 
     def send(self, actions: Array) -> None:
-        self._spec.check_actions(actions, self.num_envs)
+        self.spec.check_actions(actions, self.num_envs)
         self._request("step", np.asarray(actions))
 
     def receive(self) -> Step:
-        steps = [vars(step) for step in self._replies()]
-        return Step(**_join(steps))
+        steps: list[Step] = self._replies()
+        if len(steps) == 1:
+            return steps[0]
+        info = {
+            key: np.concatenate([step.info.get(key, np.full(len(step.reward), np.nan)) for step in steps])
+            for key in dict.fromkeys(key for step in steps for key in step.info)
+        }
+        return Step(**_join([vars(step) | {"info": {}} for step in steps]) | {"info": info})
 
     def state_dict(self) -> None:
         return None

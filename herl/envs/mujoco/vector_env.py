@@ -41,13 +41,13 @@ class DirectVectorEnv:
         fetch = is_fetch(template)
         if reduced_physics:
             template = reduced_fetch(template) if fetch else reduced_hand(template)
-        self.num_envs, self._spec = num_envs, description.spec
+        self.num_envs, self.spec = num_envs, description.spec
         self._task: Any = description.task
         self._envs = [twin(template) for _ in range(num_envs)]
         self._robots = FetchRobots(self._envs) if fetch else HandRobots(self._envs, reduced_physics)
-        self._repeat, substeps = action_repeat, action_repeat * template.n_substeps
+        self.steps_per_action, substeps = action_repeat, action_repeat * template.n_substeps
         self._steps = [partial(mujoco.mj_step, env.model, env.data, substeps) for env in self._envs]
-        self._goals = np.zeros((num_envs, self._spec.goal_size), np.float32)
+        self._goals = np.zeros((num_envs, self.spec.goal_size), np.float32)
         self._elapsed, self._drop_penalty = np.zeros(num_envs, int), drop_penalty
         # Fetch's resets are mostly Python, so sharing them would only contend for the GIL.
         self._share_resets = not fetch
@@ -63,13 +63,13 @@ class DirectVectorEnv:
         return self._begin_episodes(np.arange(self.num_envs))
 
     def send(self, actions: Array) -> None:
-        self._spec.check_actions(actions, self.num_envs)
+        self.spec.check_actions(actions, self.num_envs)
         self._robots.control(np.clip(actions, -1, 1).astype(np.float32))
         self._work.start(self._steps)
 
     def receive(self) -> Step:
         self._work.finish()
-        self._elapsed += self._repeat
+        self._elapsed += self.steps_per_action
         reached = self._observe()
         reward = self._task.reward(reached.achieved_goal, reached.desired_goal, {})
         success = self._task.success(reached.achieved_goal, reached.desired_goal).astype(np.float32)
@@ -77,10 +77,10 @@ class DirectVectorEnv:
         if self._drop_penalty is not None:
             dropped = is_dropped(reached.achieved_goal)
             reward = reward - np.float32(self._drop_penalty) * dropped
-        over = (self._elapsed >= self._spec.max_episode_steps) & ~dropped
+        over = (self._elapsed >= self.spec.max_episode_steps) & ~dropped
         (ended,) = (dropped | over).nonzero()
         start = self._begin_episodes(ended) if len(ended) else State(*(part.copy() for part in reached))
-        return Step(reached, start, reward, dropped, over, success)
+        return Step(reached, start, reward, dropped, over, success, info={"is_success": success.copy()})
 
     def state_dict(self) -> StateDict:
         self._work.finish()
@@ -131,6 +131,6 @@ class DirectVectorEnv:
         observation, achieved = self._robots.observe()
         if not np.isfinite(observation).all():
             raise RunError(
-                f"The simulation of {self._spec.id} diverged: its observation holds NaN or infinity."
+                f"The simulation of {self.spec.id} diverged: its observation holds NaN or infinity."
             )
         return State(observation.astype(np.float32), achieved.astype(np.float32), self._goals.copy())

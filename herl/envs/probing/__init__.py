@@ -5,7 +5,7 @@ from dataclasses import replace
 import gymnasium
 import numpy as np
 
-from herl.envs.description import Description, TaskOverrides
+from herl.envs.description import Description, TaskOverrides, Verdict
 from herl.envs.goal_wrappers import replaces_reward
 from herl.envs.probing.endings import find_ending
 from herl.envs.probing.evidence import STEPS, Evidence
@@ -27,8 +27,8 @@ def probe(description: Description, env: gymnasium.Env, overrides: TaskOverrides
     )
     key = _success_key(play_around(description.spec, env, STEPS // 6), overrides)
     env.close()
-    findings = ("no achieved_goal and desired_goal, so no hindsight", _success_finding(key))
-    return replace(description, success_key=key, findings=findings)
+    verdicts = (Verdict("ok", "no achieved_goal and desired_goal, so no hindsight"), _success_finding(key))
+    return replace(description, success_key=key, verdicts=verdicts)
 
 
 def _conclude(description: Description, evidence: Evidence) -> Description:
@@ -51,7 +51,7 @@ def _conclude(description: Description, evidence: Evidence) -> Description:
         success_key=success_key,
         tolerance=tolerance or None,
         columns=evidence.columns,
-        findings=(*evidence.findings, _success_finding(success_key)),
+        verdicts=(*evidence.verdicts, _success_finding(success_key)),
     )
 
 
@@ -60,6 +60,6 @@ def _success_key(rows: list[Row], overrides: TaskOverrides) -> str | None:
     return overrides.success_key or next(seen, None)
 
 
-def _success_finding(key: str | None) -> str:
-    missing = "warning: no success rate can be shown. Put is_success in info, or set task.success_key"
-    return f"info['{key}'] reports success" if key else missing
+def _success_finding(key: str | None) -> Verdict:
+    missing = "no success rate can be shown. Put is_success in info, or set task.success_key"
+    return Verdict("ok", f"info['{key}'] reports success") if key else Verdict("warning", missing)

@@ -45,18 +45,14 @@ def find_ending(
         or not is_sparse
         or function
     ):
-        evidence.findings.append(
-            "success ends an episode" if on_success else "success does not end an episode"
-        )
+        evidence.note("success ends an episode" if on_success else "success does not end an episode")
     else:
-        evidence.findings.append(
-            "warning: no success was seen. If it ends an episode, set task.ends_on_success=true"
-        )
+        evidence.note("no success was seen. If it ends an episode, set task.ends_on_success=true", "warning")
     explained = task.terminated(
         evidence.achieved[:count], evidence.goal[:count], evidence.extras_of(slice(count))
     )
     if (ended & ~explained).any():
-        evidence.findings.append("some episodes end for another reason, which stays terminal under any goal")
+        evidence.note("some episodes end for another reason, which stays terminal under any goal")
     return task, on_success
 
 

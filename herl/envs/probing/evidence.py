@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 
 from herl.core.types import Array
-from herl.envs.description import Description, TaskOverrides
+from herl.envs.description import Description, TaskOverrides, Verdict
 from herl.envs.gym.host import begin_episode, stack
 from herl.envs.probed_task import GoalFunction, column_name
 from herl.envs.probing.playing import play_around, play_near_goals
@@ -22,7 +22,7 @@ class Evidence:
 
     def __init__(self, description: Description, env: gymnasium.Env, overrides: TaskOverrides) -> None:
         self.spec, self.env, self.overrides = description.spec, env, overrides
-        self.findings: list[str] = []
+        self.verdicts: list[Verdict] = []
         self.columns = dict(description.columns)
         self.extras: dict[str, Array] = {}
         space = env.observation_space
@@ -48,6 +48,9 @@ class Evidence:
         near = achieved[rows] + share * (others - achieved[rows])
         infos = [self.rows[row].info for row in [*range(len(achieved)), *rows]]
         return np.concatenate([achieved, achieved[rows]]), np.concatenate([desired, near]), infos
+
+    def note(self, text: str, level: str = "ok") -> None:
+        self.verdicts.append(Verdict(level, text))
 
     def find(self, name: str, space: gymnasium.Space | None) -> GoalFunction | None:
         if not self.env.has_wrapper_attr(name):
@@ -87,7 +90,7 @@ class Evidence:
         )
         column = np.array([info.get(key, np.zeros_like(seen[0])) for info in self.infos])
         if column_name(key) not in self.columns:
-            self.findings.append(f"info['{key}'] is stored, because relabelling needs it")
+            self.note(f"info['{key}'] is stored, because relabelling needs it")
         self.extras[column_name(key)] = column
         self.columns[column_name(key)] = (key, column.shape[1:], str(column.dtype))
 

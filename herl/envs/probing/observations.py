@@ -14,9 +14,10 @@ def look_for_leaks(evidence: Evidence) -> None:
     scaled = [(part - part.mean(0)) / np.maximum(part.std(0), 1e-12) for part in (observation, suspects)]
     correlation = np.abs(scaled[0].T @ scaled[1]) / len(observation)
     if leaks := np.flatnonzero((correlation > 0.99999).any(axis=1)).tolist():
-        evidence.findings.append(
-            f"fault: the observation repeats the desired goal, or the way to it, at indices {leaks}. "
-            "Relabelling cannot change those numbers, so remove them"
+        evidence.note(
+            f"the observation repeats the desired goal, or the way to it, at indices {leaks}. "
+            "Relabelling cannot change those numbers, so remove them",
+            "fault",
         )
 
 
@@ -30,7 +31,5 @@ def holds_achieved_goal(evidence: Evidence) -> bool:
         is_overfitted = 2 * evidence.spec.observation_size > len(achieved)
         holds = not is_overfitted and bool((error.std(0) <= 1e-3 * achieved.std(0) + 1e-9).all())
     if not holds:
-        evidence.findings.append(
-            "the observation lacks the achieved goal, so the policy needs it as an input"
-        )
+        evidence.note("the observation lacks the achieved goal, so the policy needs it as an input")
     return holds

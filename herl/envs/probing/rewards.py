@@ -41,7 +41,7 @@ def find_reward(evidence: Evidence) -> ProbedTask:
         f"teach. Compute it from its two goals, not from self or info, {OWN_REWARD}.",
     )
     evidence.adapt(function, values, evidence.overrides.batched_reward)
-    evidence.findings.append(
+    evidence.note(
         "compute_reward takes batches"
         if function.batched
         else "compute_reward is called row by row, which is slower: it fails or errs on a batch"
@@ -59,7 +59,7 @@ def compare_with_steps(evidence: Evidence, task: ProbedTask, shortfall: Array, i
     scores_new_goal = False
     if not np.allclose(evidence.before.desired_goal, evidence.reached.desired_goal):
         scores_new_goal = bool(np.std(stored - values[:count]) < np.std(stored - old))
-        evidence.findings.append("the goal moves during an episode")
+        evidence.note("the goal moves during an episode")
     if scores_new_goal:
         evidence.columns[GOAL_MOVE] = (GOAL_MOVE, (2, evidence.spec.goal_size), "float64")
     else:
@@ -71,11 +71,11 @@ def compare_with_steps(evidence: Evidence, task: ProbedTask, shortfall: Array, i
     levels = np.unique(values)
     low, high = f"{levels[0] + 0:.3g}", f"{levels[-1] + 0:.3g}"
     seen = f"{low} or {high}" if len(levels) == 2 else f"seen from {low} to {high}"
-    evidence.findings.append(f"{'sparse' if is_sparse else 'dense'} reward: {seen}")
+    evidence.note(f"{'sparse' if is_sparse else 'dense'} reward: {seen}")
     bounds = (float(levels[0]), float(levels[-1])) if len(levels) == 2 else None
     if np.abs(omitted).max() > margin:
         bounds = None
-        evidence.findings.append(
+        evidence.note(
             f"step adds {omitted.min() + 0:.3g} to {omitted.max() + 0:.3g} to compute_reward; "
             "relabelling keeps that part, which must not depend on the goal"
         )

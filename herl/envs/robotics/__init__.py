@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium
 
-from herl.envs.description import Description
+from herl.envs.description import Description, Verdict
 from herl.tasks.geometric import PoseTask, PositionTask
 
 FAMILIES = ("gymnasium_robotics.envs.fetch.", "gymnasium_robotics.envs.shadow_dexterous_hand.")
@@ -36,6 +36,8 @@ def describe_robot(description: Description, env: Any) -> Description:
         success_key="is_success",
         tolerance=task.tolerance,
         supports_direct=not hasattr(env, "touch_get_obs") and not getattr(env, "relative_control", False),
-        findings=(f"a stock gymnasium-robotics task with a {'dense' if dense else 'sparse'} reward",),
+        verdicts=(
+            Verdict("ok", f"a stock gymnasium-robotics task with a {'dense' if dense else 'sparse'} reward"),
+        ),
         template=env,
     )

@@ -19,6 +19,7 @@ class WithTrainingGoals:
 
     def __init__(self, envs: VectorEnv, task: GoalTask, hook: GoalHook) -> None:
         self.envs, self.task, self.hook, self.num_envs = envs, task, hook, envs.num_envs
+        self.spec, self.steps_per_action = envs.spec, envs.steps_per_action
 
     def reset(self, seeds: Sequence[int]) -> State:
         state, self.random = self.envs.reset(seeds), np.random.default_rng(seeds).spawn(1)[0]
