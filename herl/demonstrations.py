@@ -15,18 +15,18 @@ from herl.core.spec import EnvSpec
 from herl.core.types import Episode, GoalTask, State
 from herl.errors import InputError, require
 
-FILE_KIND, FORMAT_VERSION = "demonstrations", 1
+FORMAT = serialization.Format("demonstrations")
 LEAST_AGREEING_REWARDS = 0.9
-"""Rounding can flip a sparse reward at its threshold, so not every row needs to agree."""
+"""Rounding can flip a sparse reward at its threshold, so not every transition needs to agree."""
 
 
 def save_episodes(path: str | Path, episodes: Iterable[Episode]) -> None:
     stored = [vars(episode) | {"states": list(episode.states)} for episode in episodes]
-    serialization.write(path, FILE_KIND, FORMAT_VERSION, {"episodes": stored})
+    serialization.write(path, FORMAT, {"episodes": stored})
 
 
 def load_episodes(path: str | Path) -> list[Episode]:
-    stored = serialization.read(Path(path).expanduser(), FILE_KIND, FORMAT_VERSION)["episodes"]
+    stored = serialization.read(Path(path).expanduser(), FORMAT)["episodes"]
     return [Episode(**fields | {"states": State(*fields["states"])}) for fields in stored]
 
 

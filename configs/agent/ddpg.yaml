@@ -1,2 +1,2 @@
 # A deterministic actor and one critic.
-_target_: herl.agents.FastDDPG
+_target_: herl.agents.DDPG

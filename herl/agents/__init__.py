@@ -2,7 +2,7 @@
 
 from herl.agents.actor_critic import ActorCritic, Rows
 from herl.agents.ddpg import DDPG
-from herl.agents.fast_ddpg import FastDDPG
+from herl.agents.interface import Agent, Traits
 from herl.agents.nn.actions import Actions
 from herl.agents.nn.features import Inputs
 from herl.agents.policy import Policy
@@ -11,6 +11,9 @@ from herl.agents.sac import SAC
 from herl.agents.td3 import TD3
 from herl.agents.tqc import TQC
 
+FastDDPG = DDPG
+"""An older name, which stored configs still use."""
+
 __all__ = [
     "DDPG",
     "SAC",
@@ -18,9 +21,11 @@ __all__ = [
     "TQC",
     "Actions",
     "ActorCritic",
+    "Agent",
     "FastDDPG",
     "Inputs",
     "Policy",
     "Recurrent",
     "Rows",
+    "Traits",
 ]

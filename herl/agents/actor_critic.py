@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from herl.agents.interface import Traits
 from herl.agents.nn.actions import Actions
 from herl.agents.nn.adam import Adam
 from herl.agents.nn.features import Inputs
@@ -21,7 +22,7 @@ from herl.errors import require
 
 
 class Rows(NamedTuple):
-    """One batch as the networks see it."""
+    """One batch of transitions as the networks see it: normalized features of the state and its goal."""
 
     inputs: Tensor
     """[B, I]"""
@@ -39,19 +40,19 @@ class Rows(NamedTuple):
 
 @dataclass(kw_only=True, eq=False)
 class ActorCritic(ABC):
-    """An off-policy learner. An algorithm supplies `target`, `actor_loss` and, if it likes, `critic_loss`.
+    """An `Agent` with an actor and critics. An algorithm defines at least `target` and `actor_loss`.
 
     Attributes:
         value_range: The least and the greatest possible return, if known.
         hidden: Widths of the hidden layers of actor and critic.
         critics: How many critics are trained side by side.
-        tau: The share of the critic that is mixed into the target critic at each actor update.
+        tau: The rate of the target critic's Polyak update, which follows each actor update.
         policy_delay: Critic updates for each actor update.
-        averaging: The share of the actor that is mixed into the deployed policy at each actor update.
-            A running average sheds the jitter of single updates. 1 deploys the actor itself.
+        averaging: The deployed policy is an exponential moving average of the actor with this rate, which
+            smooths out the noise of single updates. 1 deploys the actor itself.
         action_penalty: Weight of the mean squared action, which keeps tanh out of saturation.
         clip_targets: Keep bootstrapped values inside `value_range`.
-        cloning: Weight of the loss that imitates demonstrations, where the critic prefers their action.
+        cloning: Weight of the behaviour cloning loss on demonstrations, which has a Q-filter.
     """
 
     inputs: Inputs
@@ -73,7 +74,7 @@ class ActorCritic(ABC):
     cloning: float = 0.0
 
     stochastic: ClassVar[bool] = False
-    """Whether the policy explores by itself. Its actor then gives a mean and a deviation."""
+    """Whether the policy explores by itself. Its actor then gives a mean and a log standard deviation."""
 
     def __post_init__(self) -> None:
         require(self.hidden and min(self.hidden) > 0, "agent.hidden needs widths above 0, such as [128,128].")
@@ -114,11 +115,23 @@ class ActorCritic(ABC):
         self.metrics: dict[str, Tensor] = {}
         """Values from the latest update, left unreduced on the device until somebody logs them."""
 
+    @property
+    def traits(self) -> Traits:
+        return Traits(
+            hidden_size=self.memory_size(),
+            transitions_per_draw=self.rows_per_draw(),
+            stochastic=self.stochastic,
+            imitates=self.cloning > 0,
+            actor_batches=True,
+            second_goals=True,
+            subgoals=True,
+        )
+
     def memory_size(self) -> int:
+        """The size of the hidden state."""
         return 0
 
     def rows_per_draw(self) -> int:
-        """How many of a batch's rows each draw from the buffer stands for."""
         return 1
 
     def critic_outputs(self) -> int:
@@ -145,8 +158,8 @@ class ActorCritic(ABC):
         """Squared distance to demonstrated actions that the critic rates higher (Nair et al. 2018)."""
         action = self.actor(rows.inputs)[:, : self.action_size].tanh()
         with torch.no_grad():
-            shown, own = (self.value(self.critic, rows.inputs, a).mean(0) for a in (rows.action, action))
-        return (rows.weight * (shown > own) * (action - rows.action).square().sum(-1)).mean()
+            theirs, own = (self.value(self.critic, rows.inputs, a).mean(0) for a in (rows.action, action))
+        return (rows.weight * (theirs > own) * (action - rows.action).square().sum(-1)).mean()
 
     def value(self, critic: MLP, inputs: Tensor, action: Tensor) -> Tensor:
         """[critics, B]"""
@@ -156,8 +169,11 @@ class ActorCritic(ABC):
         """[B]"""
         return self.action_penalty * (action * action).mean(-1)
 
-    def bounded(self, value: Tensor) -> Tensor:
-        return value.clamp(*self.value_range) if self.clip_targets and self.value_range else value
+    def bounded(self, value: Tensor, margin: Tensor | float = 0.0) -> Tensor:
+        """The value clipped to the possible returns, widened on both sides by `margin`."""
+        if not (self.clip_targets and self.value_range):
+            return value
+        return value.clamp(self.value_range[0] - margin, self.value_range[1] + margin)  # type: ignore[arg-type]
 
     def noise(self, like: Tensor) -> Tensor:
         return torch.randn(like.shape, generator=self.generator, device=self.device)
@@ -172,15 +188,15 @@ class ActorCritic(ABC):
         errors = []
         others = (block.second, actor_block, demonstrations)
         streams = (self.batches(other) if other else repeat(None) for other in others)
-        for rows, second, for_actor, shown in zip(self.batches(block), *streams, strict=False):
+        for rows, second, for_actor, demonstrated in zip(self.batches(block), *streams, strict=False):
             errors.append(self.update_critic(rows, second))
             self.updates += 1
             if self.updates % self.policy_delay == 0:
-                self.update_actor(for_actor or rows, shown)
-                self._follow()
+                self.update_actor(for_actor or rows, demonstrated)
+                self._polyak_update()
         return self.metrics, torch.stack(errors).abs().mean(1).reshape(block.reward.shape)
 
-    def _follow(self) -> None:
+    def _polyak_update(self) -> None:
         torch._foreach_lerp_(*self._target_pairs, self.tau)
         # Early on the average spans the latest tenth of the updates, so it does not lag a quick learner.
         early = min(1, 10 * self.policy_delay / self.updates)
@@ -196,6 +212,7 @@ class ActorCritic(ABC):
         return error.detach()
 
     def update_actor(self, rows: Rows, shown: Rows | None) -> None:
+        """One step of the actor. `shown` holds demonstrated transitions for the cloning loss."""
         loss = self.metrics["loss/actor"] = self.actor_loss(rows._replace(inputs=rows.inputs.detach()))
         if shown:
             self.metrics["loss/cloning"] = self.cloning_loss(shown._replace(inputs=shown.inputs.detach()))
@@ -203,44 +220,45 @@ class ActorCritic(ABC):
         self.actor_optimizer.minimize(loss)
 
     def batches(self, block: Batch) -> Iterator[Rows]:
-        """Move a whole block to the device and standardize it at once, then hand out its batches."""
+        """Move a whole block to the device and normalize it at once, then hand out its batches."""
         columns = (
-            self.inputs(*self._tensors(block.state, block.relay)),
+            self.inputs(*self._tensors(block.state, block.subgoal)),
             *map(self._tensor, (block.action, block.reward, block.discount, block.weight)),
-            self.inputs(*self._tensors(block.next_state, block.relay)),
+            self.inputs(*self._tensors(block.next_state, block.subgoal)),
         )
         return map(Rows._make, zip(*(column.unbind() for column in columns), strict=True))
 
     def observe(self, batch: Batch) -> None:
-        """Let the input statistics follow these rows."""
-        self.inputs.observe(self.inputs.join(*self._tensors(batch.state, batch.relay)))
+        """Refresh the normalizer from these transitions."""
+        self.inputs.observe(self.inputs.join(*self._tensors(batch.state, batch.subgoal)))
 
     @torch.no_grad()
     def act(self, state: State, memory: Array, relay: Array | None = None) -> tuple[Array, Array]:
-        """The actions [N, A] to explore with, and the next memory [N, memory_size]."""
+        """Actions [N, A] to explore with, and the next hidden state. `relay` [N] marks subgoals."""
         inputs, next_memory = self.policy.remember(
             self.inputs(*self._tensors(state, relay)), self._tensor(memory)
         )
         return self.explore(inputs).cpu().numpy(), next_memory.cpu().numpy()
 
     def command(self, observation: Array, choice: Array) -> Array:
-        """[..., A] what the environment is told for these choices. The agent learns in terms of choices."""
-        if not self.actions.relative:
-            return choice
-        return self.actions(self._tensor(observation), self._tensor(choice)).cpu().numpy()
+        """[..., A] the environment's actions for these policy actions."""
+        return self.actions.to_env(observation, choice)
 
     def choice(self, observation: Array, action: Array) -> Array:
         """The inverse of `command`."""
-        return self.actions.choice(self._tensor(observation), self._tensor(action)).cpu().numpy()
+        return self.actions.from_env(observation, action)
 
     def explore(self, inputs: Tensor) -> Tensor:
         return self.actor(inputs).tanh()
 
+    def reseed(self, seed: int) -> None:
+        self.generator.manual_seed(seed)
+
     def _tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(np.asarray(array, np.float32)).to(self.device, non_blocking=True)
 
-    def _tensors(self, state: State, relay: Array | None) -> list[Tensor]:
-        return [self._tensor(array) for array in (*state, relay) if array is not None]
+    def _tensors(self, state: State, subgoal: Array | None) -> list[Tensor]:
+        return [self._tensor(array) for array in (*state, subgoal) if array is not None]
 
     def _modules(self) -> nn.ModuleDict:
         names = ("policy", "deployed", "critic", "target_critic", "actor_optimizer", "critic_optimizer")

@@ -1,24 +1,29 @@
-"""A recurrent actor-critic, trained on sequences with stored memory and burn-in (Kapturowski et al. 2019)."""
+"""A recurrent actor-critic, trained on sequences with a stored hidden state and burn-in (R2D2).
+
+See Kapturowski et al. 2019.
+"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
+from torch import Tensor
 
 from herl.agents.actor_critic import Rows
 from herl.agents.ddpg import DDPG
-from herl.core.types import Batch
+from herl.agents.interface import Traits
+from herl.core.types import HIDDEN, Batch
 from herl.errors import require
 
 
 @dataclass(kw_only=True, eq=False)
 class Recurrent(DDPG):
-    """DDPG whose actor and critic also read a GRU's memory of the episode. The critic's loss trains the GRU.
+    """DDPG whose actor and critic also read the hidden state of a GRU. The critic's loss trains the GRU.
 
     Attributes:
-        memory: Size of the memory.
+        memory: Size of the hidden state.
         sequence_length: Steps in a sampled sequence, burn-in included.
-        burn_in: Steps that only refresh the stored memory and give no loss.
+        burn_in: Steps that only refresh the stored hidden state. They give no loss and get no gradient.
     """
 
     memory: int = 32
@@ -29,27 +34,47 @@ class Recurrent(DDPG):
         require(self.memory > 0, "agent.memory must be at least 1.")
         super().__post_init__()
 
+    @property
+    def traits(self) -> Traits:
+        return replace(super().traits, sequence=(self.sequence_length, self.burn_in))
+
     def memory_size(self) -> int:
         return self.memory
 
     def rows_per_draw(self) -> int:
-        # A sequence is centred on the drawn row, and near an episode's end half of it is padding.
+        # A sequence is centred on the drawn transition, and near an episode's end half of it is padding.
         return max(1, self.sequence_length // 2)
 
     def batches(self, block: Batch) -> Iterator[Rows]:
-        """Unroll each batch of sequences [B, L] with the current weights, and flatten it into B * L rows."""
-        stored, steps = self._tensor(block.extras["memory"]), self._tensor(block.extras["steps"]).long()
-        for rows, first, ahead in zip(super().batches(block), stored, steps, strict=True):
-            memory = self.policy.unroll(rows.inputs, first)
-            # An m-step row's next state follows the sequence's row m - 1 further on, if there is one.
-            length = memory.shape[1]
-            before_next = torch.arange(length, device=self.device) + ahead - 1
-            index = before_next.clamp(max=length - 1)[..., None].expand_as(memory)
+        """Unroll each batch of sequences [B, L] with the current weights, and flatten it to [B * L]."""
+        columns = (self._tensor(block.extras[HIDDEN]), *self._before_next(block))
+        for rows, stored, before_next, weight in zip(super().batches(block), *columns, strict=True):
+            hidden = self._unroll(rows, stored)
+            previous = hidden.gather(1, before_next[..., None].expand_as(hidden))
             with torch.no_grad():
-                next_inputs, _ = self.policy.remember(
-                    rows.next_inputs.flatten(0, 1), memory.gather(1, index).flatten(0, 1)
-                )
-            rows = rows._replace(
-                inputs=torch.cat([rows.inputs, memory], dim=-1), weight=rows.weight * (before_next < length)
-            )
+                next_inputs, _ = self.policy.remember(rows.next_inputs.flatten(0, 1), previous.flatten(0, 1))
+            rows = rows._replace(inputs=torch.cat([rows.inputs, hidden], dim=-1), weight=weight)
             yield Rows._make(column.flatten(0, 1) for column in rows)._replace(next_inputs=next_inputs)
+
+    def update(
+        self, block: Batch, actor_block: Batch | None = None, demonstrations: Batch | None = None
+    ) -> tuple[dict[str, Tensor], Tensor]:
+        """A step without a loss reports its sequence's mean error, so that it leaves the priority alone."""
+        metrics, errors = super().update(block, actor_block, demonstrations)
+        trained = self._before_next(block)[1] > 0
+        mean = (errors * trained).sum(-1, keepdim=True) / trained.sum(-1, keepdim=True).clamp(min=1)
+        return metrics, torch.where(trained, errors, mean)
+
+    def _before_next(self, block: Batch) -> tuple[Tensor, Tensor]:
+        """[K, B, L] the step that precedes each n-step next state, and weights that are 0 without one."""
+        length = block.reward.shape[-1]
+        index = torch.arange(length, device=self.device) + self._tensor(block.extras["steps"]).long() - 1
+        return index.clamp(max=length - 1), self._tensor(block.weight) * (index < length)
+
+    def _unroll(self, rows: Rows, stored: Tensor) -> Tensor:
+        """[B, L, memory]. A sequence that begins with its episode has no burn-in, and is not cut."""
+        if not self.burn_in:
+            return self.policy.unroll(rows.inputs, stored)
+        early = self.policy.unroll(rows.inputs[:, : self.burn_in], stored)
+        early = torch.where(rows.weight[:, :1, None] > 0, early, early.detach())
+        return torch.cat([early, self.policy.unroll(rows.inputs[:, self.burn_in :], early[:, -1])], dim=1)

@@ -12,16 +12,16 @@ from herl.agents.actor_critic import ActorCritic, Rows
 from herl.agents.nn.adam import Adam
 from herl.errors import require
 
-LOG_DEVIATION_RANGE = (-5.0, 2.0)
+LOG_STD_RANGE = (-5.0, 2.0)
 
 
-def squashed_gaussian(mean: Tensor, log_deviation: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-    """The action tanh(u), u = mean + deviation * noise, [B, A], and its log-probability [B].
+def squashed_gaussian(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    """The action tanh(u), u = mean + std * noise, [B, A], and its log-probability [B].
 
     log(1 - tanh(u)^2) is written as 2 (log 2 - u - softplus(-2u)), which stays finite for any u.
     """
-    unbounded = mean + log_deviation.exp() * noise
-    gaussian = -0.5 * noise * noise - log_deviation - 0.5 * math.log(2 * math.pi)
+    unbounded = mean + log_std.exp() * noise
+    gaussian = -0.5 * noise * noise - log_std - 0.5 * math.log(2 * math.pi)
     squash = 2 * (math.log(2) - unbounded - softplus(-2 * unbounded))
     return unbounded.tanh(), (gaussian - squash).sum(-1)
 
@@ -33,7 +33,7 @@ class SAC(ActorCritic):
     Attributes:
         temperature: The weight of entropy, or its first value if it is learned.
         learn_temperature: Adjust the weight until the policy has the target entropy.
-        target_entropy: None means -1 for each action number.
+        target_entropy: None means minus the number of action dimensions.
     """
 
     critics: int = 2
@@ -51,8 +51,8 @@ class SAC(ActorCritic):
 
     def sample(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Actions [B, A] and their log-probabilities [B]."""
-        mean, log_deviation = self.actor(inputs).chunk(2, dim=-1)
-        return squashed_gaussian(mean, log_deviation.clamp(*LOG_DEVIATION_RANGE), self.noise(mean))
+        mean, log_std = self.actor(inputs).chunk(2, dim=-1)
+        return squashed_gaussian(mean, log_std.clamp(*LOG_STD_RANGE), self.noise(mean))
 
     def explore(self, inputs: Tensor) -> Tensor:
         return self.sample(inputs)[0]
@@ -60,8 +60,17 @@ class SAC(ActorCritic):
     def target(self, rows: Rows) -> Tensor:
         """r + discount * (min over critics of Q'(s', a') - temperature * log pi(a' | s'))"""
         action, log_probability = self.sample(rows.next_inputs)
-        value = self.bounded(self.value(self.target_critic, rows.next_inputs, action).amin(0))
+        value = self.value(self.target_critic, rows.next_inputs, action).amin(0)
+        value = self.bounded(value, self.entropy_margin(rows))
         return rows.reward + rows.discount * (value - self.log_temperature.exp() * log_probability)
+
+    def entropy_margin(self, rows: Rows) -> Tensor:
+        """How far entropy to come can carry a soft value beyond the returns: alpha H gamma / (1 - gamma).
+
+        H bounds the entropy's size. It is at most log 2 for each dimension, and is steered to its target.
+        """
+        gamma, entropy = rows.discount.amax(), max(self.action_size, abs(self.target_entropy or 0))
+        return self.log_temperature.exp() * entropy * gamma / (1 - gamma)
 
     def actor_value(self, inputs: Tensor, action: Tensor) -> Tensor:
         """[B] what the actor climbs."""

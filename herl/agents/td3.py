@@ -10,10 +10,10 @@ from herl.errors import require
 
 @dataclass(kw_only=True, eq=False)
 class TD3(DDPG):
-    """DDPG with the lesser of two critics as its target, read at a jittered action.
+    """DDPG with the lesser of two critics as its target, and target policy smoothing.
 
     Attributes:
-        smoothing: Deviation of the jitter.
+        smoothing: The std of the noise on the target's action.
         smoothing_clip: Its bound.
     """
 
@@ -29,5 +29,5 @@ class TD3(DDPG):
 
     def next_action(self, inputs: Tensor) -> Tensor:
         action = super().next_action(inputs)
-        jitter = (self.smoothing * self.noise(action)).clamp(-self.smoothing_clip, self.smoothing_clip)
-        return (action + jitter).clamp(-1, 1)
+        noise = (self.smoothing * self.noise(action)).clamp(-self.smoothing_clip, self.smoothing_clip)
+        return (action + noise).clamp(-1, 1)

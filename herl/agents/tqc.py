@@ -52,8 +52,11 @@ class TQC(SAC):
         """[B, critics * (quantiles - dropped)] SAC's target for each quantile that is kept."""
         action, log_probability = self.sample(rows.next_inputs)
         pooled = self.target_critic(torch.cat([rows.next_inputs, action], dim=-1)).transpose(0, 1).flatten(1)
-        kept = self.bounded(pooled.sort(-1).values[:, : self.critics * (self.quantiles - self.dropped)])
-        soft = kept - self.log_temperature.exp() * log_probability[:, None]
+        kept = pooled.sort(-1).values[:, : self.critics * (self.quantiles - self.dropped)]
+        soft = (
+            self.bounded(kept, self.entropy_margin(rows))
+            - self.log_temperature.exp() * log_probability[:, None]
+        )
         return rows.reward[:, None] + rows.discount[:, None] * soft
 
     def critic_loss(self, rows: Rows) -> tuple[Tensor, Tensor]:

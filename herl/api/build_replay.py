@@ -11,7 +11,7 @@ from herl.config.resolve import build
 from herl.config.settings import STAGES
 from herl.core import machine
 from herl.core.seeds import derive
-from herl.core.types import MEMORY, Episode, State
+from herl.core.types import HIDDEN, Episode, State
 from herl.demonstrations import fit_to_environment, load_episodes, load_minari
 from herl.errors import require, suggest
 from herl.replay import GoalMixture, Relay, ReplayBuffer, Sequences
@@ -80,7 +80,7 @@ def add_demonstrations(plan: Plan, agent: ActorCritic, buffer: ReplayBuffer) -> 
             episodes = list(map(plan.task.rescore, episodes))
         if size := agent.memory_size():
             episodes = [
-                replace(each, extras={**each.extras, MEMORY: np.zeros((len(each.reward), size))})
+                replace(each, extras={**each.extras, HIDDEN: np.zeros((len(each.reward), size))})
                 for each in episodes
             ]
         buffer.add_episodes(episodes)
@@ -124,7 +124,7 @@ def _require_room(plan: Plan, agent: ActorCritic) -> None:
         State(*(np.zeros((steps + 1, size)) for size in sizes)),
         np.zeros((steps, spec.action_size)),
         np.zeros(steps),
-        extras=extras | {MEMORY: np.zeros((steps, agent.memory_size()))},
+        extras=extras | {HIDDEN: np.zeros((steps, agent.memory_size()))},
     )
     needed, free = ReplayBuffer.bytes_needed(capacity, example), machine.free_memory()
     require(

@@ -6,8 +6,9 @@ A file is a zip archive, so each member has a checksum: `contents.json` and one 
 import json
 import os
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,33 @@ from herl.core.types import Array, StateDict
 from herl.errors import InputError, require
 
 _CONTENTS = "contents.json"
+
+
+@dataclass(frozen=True)
+class Format:
+    """A kind of stored file. Migration i turns the content of version i + 1 into that of the next, in place.
+
+    So appending a migration raises the version, and every older file keeps opening.
+    """
+
+    kind: str
+    migrations: Sequence[Callable[..., None]] = ()
+
+    @property
+    def version(self) -> int:
+        return len(self.migrations) + 1
+
+    def check(self, version: int, path: Path) -> None:
+        require(
+            version <= self.version,
+            f"{path} was written by a newer herl (format {version}; this one reads up to {self.version}). "
+            "Upgrade herl.",
+        )
+
+    def migrate(self, content: Any, version: int, *context: Any) -> None:
+        """Bring content of an earlier version up to date. The migrations are also given `context`."""
+        for migration in self.migrations[version - 1 :]:
+            migration(content, *context)
 
 
 @contextmanager
@@ -37,11 +65,13 @@ def remove_leftovers(path: Path) -> None:
         leftover.unlink()
 
 
-def write(path: str | os.PathLike[str], kind: str, version: int, state: StateDict) -> None:
+def write(path: str | os.PathLike[str], format: Format, state: StateDict) -> None:
     """Write `state` so that a crash at any moment leaves either the old file or the new one."""
     path = Path(path)
     arrays: list[Array] = []
-    contents = json.dumps({"herl": kind, "version": version, "state": _encode(state, arrays, "state")})
+    contents = json.dumps(
+        {"herl": format.kind, "version": format.version, "state": _encode(state, arrays, "state")}
+    )
     with replacing(path) as temporary, temporary.open("wb") as file:
         with zipfile.ZipFile(file, "w") as archive:
             archive.writestr(zipfile.ZipInfo(_CONTENTS), contents)
@@ -52,9 +82,9 @@ def write(path: str | os.PathLike[str], kind: str, version: int, state: StateDic
         os.fsync(file.fileno())
 
 
-def read(path: str | os.PathLike[str], kind: str, version: int) -> StateDict:
-    """Read what `write` wrote with the same `kind` and `version`."""
-    path = Path(path)
+def read(path: str | os.PathLike[str], format: Format, *context: Any) -> StateDict:
+    """Read what `write` wrote in this or an earlier version of the format. Migrations get `context`."""
+    path, kind = Path(path), format.kind
     require(path.is_file(), f"There is no {kind} file at {path}. Check the path.")
     foreign = f"{path} is not a herl {kind} file. Check the path."
     try:
@@ -65,11 +95,8 @@ def read(path: str | os.PathLike[str], kind: str, version: int) -> StateDict:
             contents = json.loads(archive.read(_CONTENTS))
             require(isinstance(contents, dict) and "herl" in contents, foreign)
             require(contents["herl"] == kind, f"{foreign} This one holds: {contents['herl']}.")
-            found = contents["version"]
-            formats = f"(format {found}; this one reads {version})"
-            require(found <= version, f"{path} was written by a newer herl {formats}. Upgrade herl.")
-            require(found == version, f"{path} was written by an older herl {formats}. Read it with that.")
-            return _decode(contents["state"], archive)
+            format.check(contents["version"], path)
+            state = _decode(contents["state"], archive)
     except InputError:
         raise
     except PermissionError as error:
@@ -78,6 +105,8 @@ def read(path: str | os.PathLike[str], kind: str, version: int) -> StateDict:
         raise InputError(
             f"{path} is cut off or damaged ({error}). Copy it again, or use an earlier {kind} file."
         ) from error
+    format.migrate(state, contents["version"], *context)
+    return state
 
 
 def _encode(value: Any, arrays: list[Array], where: str) -> Any:

@@ -17,8 +17,8 @@ Array = NDArray[Any]
 Extras = Mapping[str, Array]
 StateDict = dict[str, Any]
 """Nested dicts and lists of arrays, numbers, strings and None: what can be stored without pickle."""
-MEMORY = "memory"
-"""The extra that holds a recurrent agent's memory."""
+HIDDEN = "memory"
+"""The extras column that stores a recurrent agent's hidden state."""
 
 
 class State(NamedTuple):
@@ -90,10 +90,15 @@ class Batch:
     """Importance weight. In a sequence it is 0 on padding and burn-in."""
     next_state: State
     relay: Array | None = None
-    """bool: the row's goal is a point for the effector to reach instead of a goal of the task."""
+    """The older name of `subgoal`."""
     second: "Batch | None" = None
     """The same rows under an independently drawn goal, for the critic alone."""
     extras: Extras = field(default_factory=dict)
+
+    @property
+    def subgoal(self) -> Array | None:
+        """bool: the transition's goal belongs to a subtask and not to the task. None without a subtask."""
+        return self.relay
 
 
 class GoalTask(Protocol):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from herl.core.types import MEMORY, Array, Batch, GoalTask, State
+from herl.core.types import HIDDEN, Array, Batch, GoalTask, State
 from herl.replay.goals import GoalMixture
 from herl.replay.goals.relay import Relay
 from herl.replay.returns import judge, n_step_returns, progress
@@ -102,8 +102,8 @@ class BatchBuilder:
         extras = store.extras(ids, memory=not self.sequence)
         if self.sequence:
             extras["steps"] = (reached - rows.state).reshape(shape)
-            if f"extras.{MEMORY}" in store.layout:
-                extras[MEMORY] = store.column(f"extras.{MEMORY}", ids[..., 0])
+            if f"extras.{HIDDEN}" in store.layout:
+                extras[HIDDEN] = store.column(f"extras.{HIDDEN}", ids[..., 0])
         batch = Batch(
             ids=drawn,
             state=store.state(shown.reshape(shape), goals_at(rows.state).reshape(goal_shape)),

@@ -23,7 +23,7 @@ from herl.replay.store import columns as fields
 from herl.replay.symmetry import Mirrors
 from herl.structure import Symmetry
 
-_FILE_KIND, _FILE_VERSION = "replay buffer", 1
+FORMAT = serialization.Format("replay buffer")
 
 
 class ReplayBuffer(Archive):
@@ -307,10 +307,10 @@ class ReplayBuffer(Archive):
         return stages | {"capacity": self.capacity, "task": "given" if self._has_task else "absent"}
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        serialization.write(path, _FILE_KIND, _FILE_VERSION, self.state_dict())
+        serialization.write(path, FORMAT, self.state_dict())
 
     def load(self, path: str | os.PathLike[str]) -> None:
-        self.load_state_dict(serialization.read(path, _FILE_KIND, _FILE_VERSION))
+        self.load_state_dict(serialization.read(path, FORMAT))
 
 
 def _require_count(name: str, value: object) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from herl.core.types import MEMORY, Array, Episode, Extras, GoalTask, State
+from herl.core.types import HIDDEN, Array, Episode, Extras, GoalTask, State
 from herl.errors import InputError
 from herl.geometry import goal_distance
 from herl.replay.store import Rows
@@ -67,7 +67,7 @@ def judge(task: GoalTask, achieved: Array, goal: Array, extras: Extras) -> tuple
 def goal_free_outcome(task: GoalTask, episode: Episode) -> tuple[Array, bool]:
     """What no goal explains: a bonus [T] on each reward, such as an action cost, and whether it crashed."""
     achieved, goal = episode.states.achieved_goal[1:], episode.states.desired_goal[:-1]
-    extras = {key: value for key, value in episode.extras.items() if key != MEMORY}
+    extras = {key: value for key, value in episode.extras.items() if key != HIDDEN}
     reward, ended = judge(task, achieved, goal, extras)
     if not np.isfinite(reward).all():
         raise InputError("The task's reward is NaN or infinite for this episode's own goals. Check it.")

@@ -13,6 +13,7 @@ from herl.core.types import StateDict
 from herl.errors import InputError, require
 
 FORMAT_VERSION = 1
+CHECKPOINT = serialization.Format("checkpoint")
 CONFIG_FILE, RECORD_FILE, PROGRESS_FILE = "config.yaml", "run.json", "progress.csv"
 CHECKPOINT_FILE, LOCK_FILE = "checkpoint/state.npz", ".lock"
 
@@ -111,9 +112,9 @@ class RunFolder:
 
     def write_checkpoint(self, state: StateDict) -> None:
         (self.path / CHECKPOINT_FILE).parent.mkdir(exist_ok=True)
-        serialization.write(self.path / CHECKPOINT_FILE, "checkpoint", FORMAT_VERSION, state)
+        serialization.write(self.path / CHECKPOINT_FILE, CHECKPOINT, state)
 
     def read_checkpoint(self) -> StateDict | None:
         """None if the run has not written one yet."""
         file = self.path / CHECKPOINT_FILE
-        return serialization.read(file, "checkpoint", FORMAT_VERSION) if file.exists() else None
+        return serialization.read(file, CHECKPOINT) if file.exists() else None

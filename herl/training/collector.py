@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from herl.core.seeds import episode_seeds
-from herl.core.types import MEMORY, Array, State, StateDict, Step, VectorEnv
+from herl.core.types import HIDDEN, Array, State, StateDict, Step, VectorEnv
 from herl.training.checkpoints import Stateful
 from herl.training.exploration import Explorer
 
@@ -68,7 +68,7 @@ class Collector:
     def finish_step(self) -> bool:
         step = self.envs.receive()
         if self.memory.size:
-            step = replace(step, extras={**step.extras, MEMORY: self.memory})
+            step = replace(step, extras={**step.extras, HIDDEN: self.memory})
         self.buffer.add_vector_step(self.state, self._action, step)
         self.travel += np.abs(step.reached.achieved_goal - self.state.achieved_goal).sum(-1)
         self.state, self.memory = step.start, self._next_memory

@@ -65,7 +65,11 @@ class Learner:
                 release_freed_memory()
 
     def _learn_block(self, count: int) -> None:
-        agent, buffer, size = self.agent, self.buffer, max(1, self.batch_size // self.agent.rows_per_draw())
+        agent, buffer, size = (
+            self.agent,
+            self.buffer,
+            max(1, self.batch_size // self.agent.traits.transitions_per_draw),
+        )
         with self.stopwatch("sampling"):
             if agent.updates >= self._next_statistics:
                 agent.observe(buffer.sample_unselected(STATISTICS_ROWS))

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import herl
-from herl.agents import SAC, TD3, TQC, FastDDPG, Recurrent
+from herl.agents import DDPG, SAC, TD3, TQC, Recurrent
 from herl.agents.policy import Policy
 from herl.core.spec import Entry, EnvSpec
 from herl.errors import InputError
@@ -24,7 +24,7 @@ def one(index):
     return {key: values[index] for key, values in OBSERVATIONS.items()}
 
 
-@pytest.mark.parametrize("kind", [FastDDPG, TD3, SAC, TQC, Recurrent])
+@pytest.mark.parametrize("kind", [DDPG, TD3, SAC, TQC, Recurrent])
 def test_a_reloaded_policy_gives_the_same_actions(kind, tmp_path):
     agent = make_agent(kind)
     agent.observe(random_block())
@@ -45,7 +45,7 @@ def test_actions_come_in_the_environments_own_bounds():
 
 
 def test_the_deployed_policy_is_a_running_average_of_the_actor():
-    agent = make_agent(FastDDPG, averaging=0.25)
+    agent = make_agent(DDPG, averaging=0.25)
     agent.updates = 1000
     before = agent.deployed.actor.weight_0.clone()
     agent.update(random_block((2, 8)))

@@ -86,6 +86,22 @@ def test_sac_adds_the_entropy_bonus_to_the_lesser_critic():
     assert agent.target(ROWS).tolist() == pytest.approx([-1 + 0.9 * soft, 0.81 * soft, -1])
 
 
+@pytest.mark.parametrize("kind", [SAC, TQC])
+@pytest.mark.parametrize(("next_value", "kept"), [(3.0, 3.0), (50.0, 9.0), (-12.0, -12.0), (-50.0, -19.0)])
+def test_a_soft_value_may_leave_the_returns_by_the_entropy_to_come(kind, next_value, kept):
+    # The returns lie in [-10, 0], and the margin is 0.5 * 2 * 0.9 / (1 - 0.9).
+    agent = without_noise(make_agent(kind, temperature=0.5))
+    make_constant(agent.target_critic, [next_value] * 2 * agent.critic_outputs())
+    expected = -1 + 0.9 * (kept - 0.5 * STANDARD_LOG_DENSITY)
+    assert agent.target(ROWS)[0].mean().item() == pytest.approx(expected, rel=1e-5)
+
+
+def test_sac_actor_climbs_the_lesser_critic_and_pays_for_its_certainty():
+    agent = without_noise(make_agent(SAC, temperature=0.5))
+    make_constant(agent.critic, [-2.0, -4.0])
+    assert agent.actor_loss(ROWS).item() == pytest.approx(4 + 0.5 * STANDARD_LOG_DENSITY)
+
+
 @pytest.mark.parametrize(
     ("settings", "direction"),
     [({"target_entropy": 3.0}, 1), ({"target_entropy": -3.0}, -1), ({"learn_temperature": False}, 0)],

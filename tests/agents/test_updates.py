@@ -1,6 +1,8 @@
 """Whole updates, and the tuned paths against their plain twins."""
 
 from copy import deepcopy
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,6 +16,12 @@ from herl.core import serialization
 from herl.core.types import State
 from tests.agents.building import make_agent, random_block
 
+AGENT_FILE = serialization.Format("agent")
+
+
+class PlainDDPG(DDPG):
+    """Any subclass learns through autograd."""
+
 
 def weights(*networks):
     return torch.cat([each.detach().flatten() for network in networks for each in network.parameters()])
@@ -26,7 +34,7 @@ def sequences(steps=1, seed=0):
 
 @pytest.mark.parametrize("layer_norm", [True, False])
 def test_hand_written_gradients_match_autograd(layer_norm):
-    agents = [make_agent(kind, layer_norm=layer_norm, hidden=(16, 12, 8)) for kind in (DDPG, FastDDPG)]
+    agents = [make_agent(kind, layer_norm=layer_norm, hidden=(16, 12, 8)) for kind in (PlainDDPG, DDPG)]
     before = weights(agents[0].actor, agents[0].critic, agents[0].target_critic)
     (metrics, errors), (fast_metrics, fast_errors) = (
         agent.update(random_block((10, 16))) for agent in agents
@@ -41,6 +49,25 @@ def test_hand_written_gradients_match_autograd(layer_norm):
     assert fast_metrics.keys() == metrics.keys()
     for name, value in metrics.items():
         assert fast_metrics[name].mean().item() == pytest.approx(value.mean().item(), abs=1e-4)
+
+
+@pytest.mark.parametrize("base", [DDPG, FastDDPG, TD3, SAC, TQC])
+@pytest.mark.parametrize("loss", ["target", "actor_loss"])
+@pytest.mark.parametrize("on_instance", [False, True])
+def test_an_overridden_loss_is_never_ignored(base, loss, on_instance):
+    def negated(self, rows):
+        return -getattr(base, loss)(self, rows)
+
+    plain, changed = (
+        make_agent(base),
+        make_agent(base if on_instance else type("Own", (base,), {loss: negated})),
+    )
+    if on_instance:
+        setattr(changed, loss, partial(negated, changed))
+    for agent in plain, changed:
+        agent.update(random_block())
+    difference = weights(changed.actor, changed.critic) - weights(plain.actor, plain.critic)
+    assert difference.abs().max() > 1e-3
 
 
 def test_fused_adam_matches_torch():
@@ -77,7 +104,7 @@ def test_actor_and_target_move_only_at_every_second_update():
     torch.testing.assert_close(weights(agent.target_critic), 0.75 * target + 0.25 * weights(agent.critic))
 
 
-@pytest.mark.parametrize("kind", [DDPG, FastDDPG])
+@pytest.mark.parametrize("kind", [PlainDDPG, DDPG])
 def test_second_goals_teach_the_critic_and_actor_rows_the_actor(kind):
     plain, with_second, with_actor_rows = (make_agent(kind) for _ in range(3))
     other = random_block((2, 8), seed=1)
@@ -89,14 +116,14 @@ def test_second_goals_teach_the_critic_and_actor_rows_the_actor(kind):
     assert not torch.allclose(weights(with_actor_rows.actor), weights(plain.actor))
 
 
-@pytest.mark.parametrize("kind", [FastDDPG, TD3, SAC, TQC, Recurrent])
+@pytest.mark.parametrize("kind", [DDPG, TD3, SAC, TQC, Recurrent])
 def test_a_restored_agent_goes_on_bit_for_bit(kind, tmp_path):
     block = sequences() if kind is Recurrent else random_block()
     agent, restored = make_agent(kind), make_agent(kind, seed=5)
     agent.observe(block)
     agent.update(block)
-    serialization.write(tmp_path / "agent", "agent", 1, agent.state_dict())
-    restored.load_state_dict(serialization.read(tmp_path / "agent", "agent", 1))
+    serialization.write(tmp_path / "agent", AGENT_FILE, agent.state_dict())
+    restored.load_state_dict(serialization.read(tmp_path / "agent", AGENT_FILE))
     assert torch.equal(agent.update(block)[1], restored.update(block)[1])
     assert torch.equal(weights(agent.policy), weights(restored.policy))
 
@@ -113,3 +140,21 @@ def test_training_sees_the_memory_that_acting_would_have(steps):
     _, after = agent.act(State(*(part[0, :, 1] for part in block.next_state)), memories[steps])
     np.testing.assert_allclose(rows.next_inputs.view(3, 5, -1)[:, 1, 6:], after, atol=1e-5)
     assert (rows.weight.view(3, 5)[0] > 0).tolist() == [True] * 4 + [steps == 1]
+
+
+@pytest.mark.parametrize(("first_weight", "reaches_burn_in"), [(0.0, False), (1.0, True)])
+def test_no_gradient_reaches_the_burn_in_unless_the_episode_begins_there(first_weight, reaches_burn_in):
+    agent, block = make_agent(Recurrent, burn_in=2), sequences()
+    block.weight[..., :2] = first_weight
+    stored = torch.ones(2, 3, 32, requires_grad=True)
+    agent._tensor = lambda array: array if array is stored else torch.tensor(array, dtype=torch.float32)
+    rows = next(agent.batches(replace(block, extras=block.extras | {"memory": stored})))
+    (gradient,) = torch.autograd.grad(rows.inputs.view(3, 5, -1)[:, 2:].sum(), stored)
+    assert gradient.any() == reaches_burn_in
+
+
+def test_a_step_that_looks_past_its_sequence_has_no_say_in_the_priority():
+    block = sequences(steps=2)
+    block.reward[..., -1] = 1000
+    _, errors = make_agent(Recurrent).update(block)
+    torch.testing.assert_close(errors[..., -1], errors[..., :-1].mean(-1))

@@ -13,13 +13,13 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from herl.cli.main import main
 from herl.core import serialization
 from herl.replay import ReplayBuffer
-from herl.runs.folder import CHECKPOINT_FILE, RunFolder, read_record
+from herl.runs.folder import CHECKPOINT, CHECKPOINT_FILE, RunFolder, read_record
 from herl.runs.progress import read_progress
 from herl.training.collector import Collector
 
 
 def saved(folder):
-    return serialization.read(folder / CHECKPOINT_FILE, "checkpoint", 1)
+    return serialization.read(folder / CHECKPOINT_FILE, CHECKPOINT)
 
 
 def steps_reported(folder):

@@ -11,7 +11,7 @@ import torch
 from herl.api import build_envs as acting
 from herl.cli.main import main
 from herl.core import serialization
-from herl.runs.folder import CHECKPOINT_FILE
+from herl.runs.folder import CHECKPOINT, CHECKPOINT_FILE
 from herl.runs.progress import read_progress
 from tests.saved import weights
 
@@ -69,7 +69,7 @@ def test_every_step_is_stored_once_even_if_episodes_vary_in_length(train, toy, m
         acting.ReplayBuffer, "add_episodes", _noting(acting.ReplayBuffer.add_episodes, stored)
     )
     run = train(*toy, "env.id=tests.toy_envs:VaryingLength-v0", "ray.collectors=3")
-    steps = serialization.read(run / CHECKPOINT_FILE, "checkpoint", 1)["collector"]["steps"]
+    steps = serialization.read(run / CHECKPOINT_FILE, CHECKPOINT)["collector"]["steps"]
     actions = np.concatenate([episode.action for episode in stored])
     starts = {episode.states.observation[0].tobytes() for episode in stored}
     assert len({len(episode.reward) for episode in stored}) > 1
@@ -97,7 +97,7 @@ def test_a_signal_saves_a_run_whose_players_never_answer(train, toy, tmp_path, m
     monkeypatch.setattr(PlayersAtHand, "receive", lambda _: signal.raise_signal(signal.SIGTERM))
     with pytest.raises(SystemExit, match="143"):
         train(*toy, "ray.collectors=1")
-    assert serialization.read(tmp_path / "run" / CHECKPOINT_FILE, "checkpoint", 1)["collector"]["steps"] == 0
+    assert serialization.read(tmp_path / "run" / CHECKPOINT_FILE, CHECKPOINT)["collector"]["steps"] == 0
 
 
 def test_a_round_of_held_actions_counts_every_step_and_holds_whole_episodes(train, toy, monkeypatch):

@@ -1,24 +1,26 @@
-"""From what an actor chooses to what the environment is told. Both lie in [-1, 1]."""
+"""From the policy's actions to the environment's. Both lie in [-1, 1]."""
 
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from herl.core.types import Array
 from herl.errors import require
 from herl.structure import Servos
 
 
 class Actions(nn.Module):
-    """Passes choices on as they are, or takes them as moves of joint targets away from the joints.
+    """Passes actions on unchanged, or makes them relative: target = joint position + relative * action.
 
-    With moves, 0 holds still in any posture. So an actor needs no exact copy of its inputs in order to be
-    precise, and `agent.action_penalty` damps chatter instead of pulling towards the middle.
+    A relative action of 0 holds still in any posture. So the actor need not reproduce its inputs in order to
+    be precise, and `agent.action_penalty` damps chatter instead of pulling towards the middle of the range.
 
     Args:
         servos: The fields of a `Servos`, if actions are joint targets.
-        relative: The longest move, where a joint's whole range is 2. None: no moves.
+        relative: The longest move, where a joint's whole range is 2. None keeps actions absolute.
     """
 
     scale: Tensor
@@ -44,8 +46,19 @@ class Actions(nn.Module):
         return (self._still(observation) + self.relative * choice).clamp(-1, 1) if self.relative else choice
 
     def choice(self, observation: Tensor, action: Tensor) -> Tensor:
-        """[..., A] the choices behind the environment's actions. Those of longer moves lie beyond [-1, 1]."""
+        """[..., A] the inverse of `forward`. Moves longer than `relative` give values beyond [-1, 1]."""
         return (action - self._still(observation)) / self.relative if self.relative else action
+
+    def to_env(self, observation: Array, action: Array) -> Array:
+        """`forward` on arrays."""
+        return self(*self._tensors(observation, action)).cpu().numpy() if self.relative else action
+
+    def from_env(self, observation: Array, action: Array) -> Array:
+        """`choice` on arrays."""
+        return self.choice(*self._tensors(observation, action)).cpu().numpy() if self.relative else action
+
+    def _tensors(self, *arrays: Array) -> list[Tensor]:
+        return [torch.from_numpy(np.asarray(array, np.float32)).to(self.scale.device) for array in arrays]
 
     def _still(self, observation: Tensor) -> Tensor:
         return (observation[..., self._joints] - self.shift) * self.scale

@@ -1,4 +1,4 @@
-"""From a state and its goal to the standardized numbers that the networks see."""
+"""The features that the networks see, and their normalizer."""
 
 import inspect
 from collections.abc import Mapping, Sequence
@@ -13,10 +13,10 @@ from herl.structure import Body
 
 
 class Inputs(nn.Module):
-    """Joins observation and goal, then standardizes each number by its running mean and deviation.
+    """Builds features from an observation and a goal, and normalizes each by its running mean and std.
 
     Args:
-        effector: Where the observation holds the effector. If given, relay goals get slots of their own.
+        effector: Where the observation holds the effector. If given, subgoals get features of their own.
         details: Entries of the observation that the task can be solved without.
         body: The fields of a `Body`, if goals are its poses.
         goal: Give the goal as it is, as its offset from the achieved goal, or both.
@@ -24,10 +24,11 @@ class Inputs(nn.Module):
         direction_scale: Also give offset / (length + this) for the offsets from the achieved goal to the
             goal and from the effector to the achieved goal. It keeps short offsets easy to tell apart.
         drop_details: Leave out the entries that the task's description calls details.
-        rotations: Give a body's goal as the turn that is left to make, and its orientation in a form that is
-            the same for all orientations that are alike to the touch.
-        clip: Standardized numbers are kept within this bound.
-        min_deviation: Numbers that vary less than this are not magnified further.
+        rotations: Give a body's goal as the remaining rotation, and its orientation as features that are
+            invariant to the symmetries of its shape.
+        clip: Normalized features are clipped to this bound.
+        min_deviation: A lower bound on the normalizer's std.
+        effector_direction: Whether `direction_scale` includes the offset from the effector.
     """
 
     count: Tensor
@@ -50,6 +51,7 @@ class Inputs(nn.Module):
         rotations: bool = False,
         clip: float = 5.0,
         min_deviation: float = 1e-6,
+        effector_direction: bool = True,
     ) -> None:
         super().__init__()
         require(clip > 0 and min_deviation > 0, "inputs.clip and inputs.min_deviation must be above 0.")
@@ -61,7 +63,7 @@ class Inputs(nn.Module):
         self.observation_size, self.goal_size = observation_size, goal_size
         self.effector, self.details, self.drop_details = list(effector), list(details), drop_details
         self.goal, self.achieved_goal, self.direction_scale = goal, bool(achieved_goal), direction_scale
-        self.clip, self.min_deviation = clip, min_deviation
+        self.clip, self.min_deviation, self.effector_direction = clip, min_deviation, effector_direction
         self.body, self.rotations = body, rotations
         self.poses = PoseInputs(Body(**body)) if body and rotations else None
         dropped = [*details] * drop_details
@@ -69,7 +71,7 @@ class Inputs(nn.Module):
         self.kept = [index for index in range(observation_size) if index not in dropped]
         """The entries of the observation that are the first inputs."""
         self.state_size = sum(map(len, self._state(torch.zeros(observation_size), torch.zeros(goal_size))))
-        """The first so many inputs do not depend on the goal."""
+        """The number of leading features that do not depend on the goal."""
         self.size = len(self.join(torch.zeros(observation_size), *torch.zeros(2, goal_size)))
         self.register_buffer("count", torch.zeros((), dtype=torch.float64))
         self.register_buffer("mean", torch.zeros(self.size, dtype=torch.float64))
@@ -84,7 +86,7 @@ class Inputs(nn.Module):
     def join(
         self, observation: Tensor, achieved: Tensor, goal: Tensor, relay: Tensor | None = None
     ) -> Tensor:
-        """Raw inputs [..., size]. Where `relay` [...] is 1, the goal is a point for the effector."""
+        """Features [..., size] before normalization. Where `relay` [...] is 1, the goal is the effector's."""
         parts = self._state(observation, achieved)
         offsets = self.poses.offsets(achieved, goal) if self.poses else [goal - achieved]
         goals = {"absolute": [goal], "relative": [*offsets], "both": [goal, *offsets]}[self.goal]
@@ -94,7 +96,7 @@ class Inputs(nn.Module):
             effector = observation[..., self.effector]
             flag = torch.zeros_like(goal[..., :1]) if relay is None else relay[..., None]
             goals = [torch.cat(goals, dim=-1) * (1 - flag), (goal - effector) * flag, flag]
-            parts += self._direction(achieved - effector)
+            parts += self._direction(achieved - effector) if self.effector_direction else []
         return torch.cat(parts + goals, dim=-1)
 
     def _state(self, observation: Tensor, achieved: Tensor) -> list[Tensor]:
@@ -114,7 +116,7 @@ class Inputs(nn.Module):
         return ((raw - self.shift) * self.scale).clamp(-self.clip, self.clip)
 
     def observe(self, raw: Tensor) -> None:
-        """Merge joined inputs [..., size] into the running statistics (Chan et al. 1979)."""
+        """Merge raw features [..., size] into the normalizer's mean and variance (Chan et al. 1979)."""
         raw = raw.reshape(-1, self.size).double()
         self.count += len(raw)
         share, gap = len(raw) / self.count, raw.mean(0) - self.mean

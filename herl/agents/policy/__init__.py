@@ -11,19 +11,26 @@ from torch import Tensor, nn
 from herl.agents.nn.actions import Actions
 from herl.agents.nn.features import Inputs
 from herl.agents.nn.mlp import MLP
-from herl.core.serialization import replacing
+from herl.core.serialization import Format, replacing
 from herl.core.spec import EnvSpec
 from herl.core.types import Array, State
 from herl.errors import InputError, RunError, require
 
 POLICY_FILE = "policy.pt"
-FORMAT_VERSION = 1
+
+
+def _name_every_part(content: dict[str, Any]) -> None:
+    content["inputs"] = {"body": None, "effector_direction": True} | content["inputs"]
+    content.setdefault("actions", {"servos": None})
+
+
+FORMAT = Format("policy", [_name_every_part])
 
 
 class PolicyNetwork(nn.Module):
-    """All that turns a state into an action: inputs, memory if there is any, and the actor.
+    """An actor with its features, its normalizer and, if it is recurrent, its GRU.
 
-    The memory reads only the inputs that do not depend on the goal, so relabelling leaves it valid.
+    The GRU reads only the features that do not depend on the goal, so relabelling leaves its state valid.
     """
 
     def __init__(
@@ -56,12 +63,12 @@ class PolicyNetwork(nn.Module):
         return list(self.memory.parameters()) if self.memory else []
 
     def unroll(self, inputs: Tensor, memory: Tensor) -> Tensor:
-        """[B, L, memory_size] the memory after each of the inputs [B, L, I], from memory [B, memory_size]."""
+        """The hidden states [B, L, H] after each of the inputs [B, L, I], from the hidden state [B, H]."""
         assert self.memory
         return self.memory(inputs[..., : self.inputs.state_size], memory[None].contiguous())[0]
 
     def remember(self, inputs: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        """Take one step: the inputs [B, I] with the new memory appended, and that memory."""
+        """Take one step: the inputs [B, I] with the new hidden state appended, and that state."""
         if not self.memory:
             return inputs, memory
         memory = self.unroll(inputs[:, None], memory)[:, 0]
@@ -70,21 +77,27 @@ class PolicyNetwork(nn.Module):
     def forward(
         self, observation: Tensor, achieved_goal: Tensor, desired_goal: Tensor, memory: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The deterministic actions [B, A] in [-1, 1], and the next memory."""
+        """The deterministic actions [B, A] in [-1, 1], and the next hidden state."""
         inputs, memory = self.remember(self.inputs(observation, achieved_goal, desired_goal), memory)
         return self.actions(observation, self.actor(inputs)[:, : self.action_size].tanh()), memory
 
 
 class Policy:
-    """A trained policy: the environment's own observation in, an action within its own bounds out."""
+    """A trained policy: the environment's own observation in, an action within its own bounds out.
 
-    def __init__(self, network: PolicyNetwork, spec: EnvSpec) -> None:
+    Args:
+        network: A `PolicyNetwork`, or the `deployed` network of an agent from outside herl.
+        hidden_size: The size of the latter's hidden state.
+    """
+
+    def __init__(self, network: nn.Module, spec: EnvSpec, hidden_size: int = 0) -> None:
         self.network, self.spec = network, spec
-        self._memory: Tensor | None = None
+        self.hidden_size = network.memory_size if isinstance(network, PolicyNetwork) else hidden_size
+        self._hidden: Tensor | None = None
 
     def reset(self) -> None:
-        """Call at the start of an episode. Clears the memory, if the policy has any."""
-        self._memory = None
+        """Call at the start of an episode. Clears the hidden state, if the policy has one."""
+        self._hidden = None
 
     def __call__(self, observation: Any) -> Array:
         """Act on one observation, or on a batch of them with one leading axis."""
@@ -93,41 +106,48 @@ class Policy:
     @torch.no_grad()
     def act(self, state: State) -> Array:
         """Actions [..., A] in [-1, 1] for flat states [..., O]."""
-        leading, device = state.observation.shape[:-1], self.network.inputs.scale.device
+        leading, device = state.observation.shape[:-1], next(self.network.parameters(), torch.empty(0)).device
         count = int(np.prod(leading))
         parts = [
             torch.tensor(np.array(part, np.float32), device=device).reshape(count, part.shape[-1])
             for part in state
         ]
-        if self._memory is None or not self.network.memory_size:
-            self._memory = torch.zeros(count, self.network.memory_size, device=device)
+        if self._hidden is None or not self.hidden_size:
+            self._hidden = torch.zeros(count, self.hidden_size, device=device)
         require(
-            len(self._memory) == count,
-            f"This policy remembers {len(self._memory)} episodes but got {count} observations. "
+            len(self._hidden) == count,
+            f"This policy remembers {len(self._hidden)} episodes but got {count} observations. "
             "Call reset() before changing the batch size.",
         )
-        action, self._memory = self.network(*parts, self._memory)
+        action, self._hidden = self.network(*parts, self._hidden)
         return action.cpu().numpy().reshape(*leading, -1)
 
-    def save(self, path: Path) -> None:
-        """Write a self-contained file. An older one stays until the new one is whole."""
-        if not all(each.isfinite().all() for each in self.network.parameters()):
+    def save(self, path: str | Path) -> None:
+        """Write the policy's file, which holds no code. An older one stays until the new one is whole."""
+        network = self.network
+        if not all(each.isfinite().all() for each in network.parameters()):
             raise RunError("The actor has diverged to NaN. Lower agent.learning_rate.")
-        content = {
+        content: dict[str, Any] = {
             "format": "herl policy",
-            "format_version": FORMAT_VERSION,
+            "format_version": FORMAT.version,
             "spec": self.spec.to_dict(),
-            "inputs": self.network.inputs.arguments(),
-            "actions": self.network.actions.arguments,
-            "network": self.network.arguments,
-            "weights": {name: value.cpu() for name, value in self.network.state_dict().items()},
+            "weights": {name: value.cpu() for name, value in network.state_dict().items()},
         }
-        with replacing(path) as partial, partial.open("wb") as file:
+        if type(network) is PolicyNetwork:
+            content["inputs"], content["actions"] = network.inputs.arguments(), network.actions.arguments
+            content["network"] = network.arguments
+        else:
+            content["own_network"] = {"name": type(network).__name__, "hidden_size": self.hidden_size}
+        with replacing(Path(path).expanduser()) as partial, partial.open("wb") as file:
             torch.save(content, file)
 
 
-def load_policy(path: str | Path) -> Policy:
-    """Load the policy of a run folder, or a `policy.pt` itself."""
+class NetworkNeededError(InputError):
+    """The file holds the weights of a network that was written outside herl."""
+
+
+def load_policy(path: str | Path, network: nn.Module | None = None) -> Policy:
+    """Load the policy of a run folder, or a policy's file. `network` takes the weights of a user's own."""
     path = Path(path).expanduser()
     file = path / POLICY_FILE if path.is_dir() else path
     require(
@@ -139,18 +159,22 @@ def load_policy(path: str | Path) -> Policy:
     except Exception as error:
         raise InputError(damaged) from error
     require(isinstance(content, dict) and content.get("format") == "herl policy", damaged)
-    require(
-        content["format_version"] <= FORMAT_VERSION,
-        f"{file} has format version {content['format_version']}, from a newer herl. Upgrade herl to load it.",
-    )
+    FORMAT.check(content["format_version"], file)
+    own = content.get("own_network", {})
+    if own and network is None:
+        raise NetworkNeededError(
+            f"{file} holds the weights of a {own['name']}, which is not one of herl's networks. "
+            "Build one, and pass it as herl.load_policy(path, network)."
+        )
+    misfit = damaged if network is None else f"The weights in {file} do not fit this network. Build it alike."
     try:
-        # Building a network draws its first weights, which must not shift the caller's random numbers.
-        with torch.random.fork_rng(devices=[]):
-            inputs = Inputs(**{"body": None} | content["inputs"])
-            network = PolicyNetwork(
-                inputs, Actions(**content.get("actions", {"servos": None})), **content["network"]
-            )
+        FORMAT.migrate(content, content["format_version"])
+        if network is None:
+            # Building a network draws its first weights, which must not shift the caller's random numbers.
+            with torch.random.fork_rng(devices=[]):
+                parts = Inputs(**content["inputs"]), Actions(**content["actions"])
+                network = PolicyNetwork(*parts, **content["network"])
         network.load_state_dict(content["weights"])
-        return Policy(network, EnvSpec.from_dict(content["spec"]))
+        return Policy(network, EnvSpec.from_dict(content["spec"]), own.get("hidden_size", 0))
     except (KeyError, TypeError, RuntimeError) as error:
-        raise InputError(damaged) from error
+        raise InputError(misfit) from error

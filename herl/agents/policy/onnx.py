@@ -31,13 +31,13 @@ def named_entries(spec: EnvSpec) -> dict[str, Entry]:
 
 
 class Deployed(nn.Module):
-    """What `Policy.__call__` does, in torch alone: named entries and any memory in, action and memory out."""
+    """What `Policy.__call__` does, in torch alone: from named entries to an action."""
 
     def __init__(self, policy: Policy) -> None:
         super().__init__()
         self.network, self.spec = policy.network, policy.spec
-        self.input_names = [*named_entries(self.spec), *["memory"] * bool(self.network.memory_size)]
-        self.output_names = ["action", *["next_memory"] * bool(self.network.memory_size)]
+        self.input_names = [*named_entries(self.spec), *["memory"] * bool(policy.hidden_size)]
+        self.output_names = ["action", *["next_memory"] * bool(policy.hidden_size)]
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         spec, given = self.spec, dict(zip(self.input_names, inputs, strict=True))
@@ -46,7 +46,7 @@ class Deployed(nn.Module):
         if spec.fixed_goal:
             parts[2] = [torch.tensor(spec.fixed_goal).expand(batch, -1)]
         state = [torch.cat(part, dim=1) if part else torch.zeros(batch, 0) for part in parts]
-        action, memory = self.network(*state, inputs[-1])
+        action, memory = self.network(*state, given.get("memory", inputs[0].new_zeros(batch, 0)))
         low, high = torch.tensor(spec.action_low), torch.tensor(spec.action_high)
         action = ((high + low) / 2 + action * ((high - low) / 2)).clamp(low, high)
         return (action.reshape(batch, *spec.action_shape), memory)[: len(self.output_names)]
@@ -111,9 +111,8 @@ def _convert(deployed: Deployed, example: dict[str, Array]) -> bytes:
 
 
 def _random_inputs(policy: Policy, batch: int, random: np.random.Generator) -> dict[str, Array]:
-    """Observations like those of training, as any others would only be clipped, and an empty memory."""
-    spec, network, inputs = policy.spec, policy.network, {}
-    statistics = _observation_statistics(network.inputs)
+    """Observations like those of training, as any others would only be clipped, and a zero hidden state."""
+    spec, inputs, statistics = policy.spec, {}, _observation_statistics(policy)
     starts = np.cumsum([0, *(entry.size for entry in spec.observation_entries)])
     seen = dict(zip(spec.observation_entries, starts, strict=False))
     for name, entry in named_entries(spec).items():
@@ -126,20 +125,22 @@ def _random_inputs(policy: Policy, batch: int, random: np.random.Generator) -> d
             mean, deviation = statistics[:, seen[entry] : seen[entry] + entry.size] if known else (0, 0.1)
             values = random.normal(mean, deviation, (batch, int(np.prod(entry.shape))))
             inputs[name] = values.reshape(shape).astype(np.float32)
-    if network.memory_size:
-        inputs["memory"] = np.zeros((batch, network.memory_size), np.float32)
+    if policy.hidden_size:
+        inputs["memory"] = np.zeros((batch, policy.hidden_size), np.float32)
     return inputs
 
 
-def _observation_statistics(inputs: Inputs) -> Array:
-    """[2, O] the mean and the deviation of each number that the policy reads, and zeros for the others."""
-    statistics, kept = np.zeros((2, inputs.observation_size)), inputs.kept
-    statistics[:, kept] = torch.stack([inputs.mean, inputs.variance.sqrt()])[:, : len(kept)].numpy()
+def _observation_statistics(policy: Policy) -> Array:
+    """[2, O] the mean and std of the observation, as far as the policy's normalizer knows them."""
+    statistics = np.tile([[0.0], [0.1]], policy.spec.observation_size)
+    for inputs in (each for each in policy.network.modules() if isinstance(each, Inputs)):
+        known = torch.stack([inputs.mean, inputs.variance.sqrt()])
+        statistics[:, inputs.kept] = known[:, : len(inputs.kept)].numpy()
     return statistics
 
 
 def _difference(policy: Policy, session: Any) -> float:
-    """The greatest one over short episodes at several batch sizes, each side keeping its own memory."""
+    """The greatest one over short episodes at several batch sizes, each side keeping its own hidden state."""
     random, differences = np.random.default_rng(1), []
     for batch in (1, 3, 64):
         policy.reset()

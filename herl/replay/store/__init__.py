@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from herl.core.types import MEMORY, Array, Episode, State, StateDict
+from herl.core.types import HIDDEN, Array, Episode, State, StateDict
 from herl.errors import require
 from herl.replay.store import columns as fields
 from herl.replay.store.columns import Columns, Layout
@@ -106,7 +106,7 @@ class Store:
         return self.row_ring.take(name, ids)
 
     def extras(self, ids: Array, memory: bool = True) -> Columns:
-        return {key: self.column(f"extras.{key}", ids) for key in self._extras if memory or key != MEMORY}
+        return {key: self.column(f"extras.{key}", ids) for key in self._extras if memory or key != HIDDEN}
 
     def achieved(self, states: Array) -> Array:
         return self.state_ring.take("achieved_goal", states)

@@ -1,11 +1,54 @@
-"""An MLP's gradients worked out by hand. In small networks, autograd's bookkeeping is costly."""
+"""DDPG's update with gradients worked out by hand. In small networks, autograd's bookkeeping is costly."""
+
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
+from herl.agents.actor_critic import Rows
 from herl.agents.nn.mlp import MLP
 
+if TYPE_CHECKING:
+    from herl.agents.ddpg import DDPG
+
 EPSILON = 1e-5
+
+
+class FusedDDPG:
+    """The two steps of a `DDPG` with one critic. The tests hold them to autograd's."""
+
+    def __init__(self, agent: "DDPG") -> None:
+        self.agent = agent
+        self._actor, self._critic, self._target = map(
+            Backprop, (agent.actor, agent.critic, agent.target_critic)
+        )
+
+    @torch.inference_mode()
+    def update_critic(self, rows: Rows) -> Tensor:
+        agent = self.agent
+        next_action = self._actor.forward(rows.next_inputs).tanh_()
+        next_value = self._target.forward(torch.cat([rows.next_inputs, next_action], dim=1)).view(-1)
+        target = torch.addcmul(rows.reward, rows.discount, agent.bounded(next_value))
+        value = self._critic.forward(torch.cat([rows.inputs, rows.action], dim=1)).view(1, -1)
+        error = value - target
+        gradient = (error * rows.weight).mul_(2 / len(target))
+        agent.critic_optimizer.step(self._critic.parameter_gradients(gradient.view(-1, 1)))
+        agent.metrics |= {"value/q": value, "value/target": target, "loss/critic": gradient @ error.T / 2}
+        return error
+
+    @torch.inference_mode()
+    def update_actor(self, rows: Rows) -> None:
+        agent = self.agent
+        action = self._actor.forward(rows.inputs).tanh_()
+        value = self._critic.forward(torch.cat([rows.inputs, action], dim=1))
+        weight = rows.weight.view(-1, 1)
+        gradient = self._critic.input_gradient(weight * (-1 / len(weight)), agent.action_size)
+        gradient.addcmul_(weight, action, value=2 * agent.action_penalty / action.numel())
+        squared = action * action
+        agent.actor_optimizer.step(
+            self._actor.parameter_gradients(gradient.addcmul_(gradient, squared, value=-1))
+        )
+        agent.metrics["loss/actor"] = squared.mul_(agent.action_penalty).sub_(value).mul_(weight)
 
 
 class Backprop:
