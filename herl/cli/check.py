@@ -11,7 +11,9 @@ import textwrap
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("id", help="a Gymnasium id, with a module: prefix if that module registers it")
+    parser.add_argument(
+        "id", help="a Gymnasium id, module:id if that module registers it, or module:ClassName"
+    )
     parser.add_argument("overrides", nargs="*", help="env.kwargs.* and task.* settings, as for herl train")
 
 

@@ -52,6 +52,8 @@ class Step:
     """[N, ...] each: further columns to store, such as the `info` fields that the reward needs."""
     info: Mapping[str, Array] = field(default_factory=dict)
     """[N] floats each: the scalar fields of `info`, NaN where one is missing. They are logged, not stored."""
+    discarded: Array | None = None
+    """[N] bool: the simulation diverged, so this is no transition. Its episode is truncated before it."""
 
 
 @dataclass(frozen=True)

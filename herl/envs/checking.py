@@ -10,6 +10,7 @@ import numpy as np
 from herl.core.types import Array, GoalTask, State, VectorEnv
 from herl.envs.description import Description, TaskOverrides, Verdict
 from herl.envs.discovery import describe
+from herl.envs.registry import EnvLike
 from herl.envs.vector import make_vector_env
 from herl.errors import HerlError
 from herl.geometry import distance
@@ -25,7 +26,7 @@ NO_GOALS = (
 
 
 def check(
-    id: str, kwargs: dict[str, Any] | None = None, overrides: TaskOverrides | None = None
+    id: EnvLike, kwargs: dict[str, Any] | None = None, overrides: TaskOverrides | None = None
 ) -> list[Verdict]:
     """Test an environment. Whatever would stop `describe` or a run becomes a fault in the list."""
     verdicts = []

@@ -1,6 +1,6 @@
 """What is known of an environment, and what a user may say about it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -8,9 +8,13 @@ import gymnasium
 
 from herl.core.spec import EnvSpec
 from herl.core.types import GoalTask
+from herl.envs.mujoco.robot import Robot
 from herl.envs.registry import Blueprint
 from herl.errors import require
 from herl.structure import TaskStructure
+
+GOAL_MOVE = "goal_move"
+"""The extras column [N, 2, G] of the goal before and after a step, if steps are scored against the latter."""
 
 
 class Verdict(NamedTuple):
@@ -71,6 +75,8 @@ class TaskOverrides:
         for name in ("max_episode_steps", "tolerance"):
             value = getattr(self, name)
             require(value is None or value > 0, f"task.{name} must be positive, not {value}.")
+        limit = self.max_episode_steps
+        require(limit is None or limit == int(limit), f"task.max_episode_steps must be whole, not {limit}.")
         for name in ("goal_embedding", "state_to_goal", "reward"):
             require(
                 getattr(self, name) is None or callable(getattr(self, name)),
@@ -86,7 +92,7 @@ class Description:
 
     spec: EnvSpec
     blueprint: Blueprint
-    """`blueprint.make()` builds one more instance."""
+    """`blueprint.make()` builds another instance, or returns the live one."""
     task: GoalTask | None = None
     """None if there are no goals."""
     structure: TaskStructure = field(default_factory=TaskStructure)
@@ -97,11 +103,21 @@ class Description:
     """The distance between embedded goals that counts as success, if it is known."""
     columns: Mapping[str, tuple[str, tuple[int, ...], str]] = field(default_factory=dict)
     """The extras to store: each column's key in `info`, its shape and its dtype."""
-    supports_direct: bool = False
+    make_robot: Callable[[int, bool], Robot] | None = field(default=None, repr=False)
+    """Builds the direct back end's robot from the number of environments and `reduced_physics`."""
     verdicts: tuple[Verdict, ...] = ()
     """What was found out about the environment."""
     template: gymnasium.Env | None = field(default=None, repr=False)
-    """An unused Fetch or Hand environment, which the back ends copy instead of compiling its model again."""
+    """An unused Fetch or Hand environment, which the back ends clone instead of compiling its model again."""
+
+    @property
+    def supports_direct(self) -> bool:
+        return self.make_robot is not None
+
+    @property
+    def single_instance(self) -> bool:
+        """Whether the user gave a live instance, which is then the only one that herl uses."""
+        return isinstance(self.blueprint.source, gymnasium.Env)
 
     @property
     def findings(self) -> tuple[str, ...]:

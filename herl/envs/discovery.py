@@ -1,14 +1,20 @@
-"""From an id to a description."""
+"""Building one instance of an environment, and describing it."""
 
 import operator
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import gymnasium
+from gymnasium.envs.registration import EnvSpec as Registration
+
+from herl.core.spec import EnvSpec
 from herl.envs.description import Description, TaskOverrides
 from herl.envs.goal_wrappers import apply_hooks
+from herl.envs.gym.wrappers import time_limits
 from herl.envs.probing import probe
-from herl.envs.registry import Blueprint, find
+from herl.envs.probing.playing import find_time_limit
+from herl.envs.registry import Blueprint, EnvLike, find, name_of, registered_time_limit, registration_of
 from herl.envs.robotics import describe_robot, is_stock_robot
 from herl.envs.spaces import read_spec
 from herl.errors import require
@@ -19,38 +25,53 @@ HARMLESS = frozenset({"max_episode_steps", "effector", "structure", "observation
 
 
 def describe(
-    id: str, kwargs: dict[str, Any] | None = None, overrides: TaskOverrides | None = None
+    id: EnvLike, kwargs: dict[str, Any] | None = None, overrides: TaskOverrides | None = None
 ) -> Description:
     """Build one instance of an environment and find out what training on it needs to know.
 
     Args:
-        id: A Gymnasium id, with a `module:` prefix if that module must be imported to register it.
-        kwargs: Arguments for the environment.
+        id: A Gymnasium id, with a `module:` prefix if that module registers it; "module:Name" of a class or
+            factory; a class or factory itself; or a live instance, which is then the only one used.
+        kwargs: Arguments for the environment. Among them, `max_episode_steps` sets the time limit.
         overrides: Facts to use instead of finding them out, and hooks that give goals to a plain environment.
     """
-    overrides = overrides or TaskOverrides()
+    kwargs, overrides = dict(kwargs or {}), overrides or TaskOverrides()
+    if kwargs.get("max_episode_steps") is not None:
+        overrides = replace(overrides, max_episode_steps=kwargs["max_episode_steps"])
     overrides.check()
-    blueprint = Blueprint(id, find(id), dict(kwargs or {}), overrides.max_episode_steps)
-    env = blueprint.make()
+    source = find(id) if isinstance(id, str) else id
+    blueprint = Blueprint(name_of(id), source, kwargs, overrides.max_episode_steps)
+    env = blueprint.build()
     try:
-        spec = read_spec(id, env, overrides)
-        hooks = partial(apply_hooks, spec=spec, overrides=overrides)
-        columns = {"task": (overrides.task_key, (), "int64")} if overrides.task_key else {}
-        description = Description(spec, replace(blueprint, wrapper=hooks), columns=columns)
-        if (
-            is_stock_robot(env)
-            and {key for key, value in vars(overrides).items() if value is not None} <= HARMLESS
-        ):
-            holds_goal = overrides.observation_holds_achieved_goal is not False
-            description = replace(
-                describe_robot(description, env.unwrapped), observation_holds_achieved_goal=holds_goal
-            )
-        else:
-            description = probe(description, hooks(env), overrides)
+        description = _describe_instance(blueprint, env, overrides)
         return replace(description, structure=_structure(description, overrides))
     except BaseException:
         env.close()
         raise
+
+
+def _describe_instance(blueprint: Blueprint, env: gymnasium.Env, overrides: TaskOverrides) -> Description:
+    spec = read_spec(blueprint.id, env, overrides)
+    hooks = partial(apply_hooks, spec=spec, overrides=overrides)
+    limit = overrides.max_episode_steps or _time_limit(blueprint, spec, hooks(env))
+    blueprint = replace(blueprint, max_episode_steps=limit, wrapper=hooks)
+    if not isinstance(blueprint.source, Registration):
+        blueprint = replace(blueprint, registration=registration_of(env))
+    columns = {"task": (overrides.task_key, (), "int64")} if overrides.task_key else {}
+    description = Description(replace(spec, max_episode_steps=limit), blueprint, columns=columns)
+    given = {key for key, value in vars(overrides).items() if value is not None}
+    if not (is_stock_robot(env) and given <= HARMLESS):
+        return probe(description, blueprint.wrap(env), overrides)
+    holds_goal = overrides.observation_holds_achieved_goal is not False
+    return replace(describe_robot(description, env.unwrapped), observation_holds_achieved_goal=holds_goal)
+
+
+def _time_limit(blueprint: Blueprint, spec: EnvSpec, env: gymnasium.Env) -> int:
+    """The limit of a `TimeLimit` wrapper, else that of the class's registration, else the instance's own."""
+    limit = min((wrapper._max_episode_steps for wrapper in time_limits(env)), default=None)
+    if limit is None and not isinstance(blueprint.source, Registration):
+        limit = registered_time_limit(env, blueprint.kwargs)
+    return limit or find_time_limit(spec, env)
 
 
 def _structure(description: Description, overrides: TaskOverrides) -> TaskStructure:

@@ -1,45 +1,107 @@
-"""Finding an environment by its id and building instances of it."""
+"""Finding an environment by its id, class or factory, and building instances of it."""
 
 import copy
 import importlib
+import inspect
 import io
 import os
+import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import partial
 from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
 import gymnasium
-import numpy as np
 from gymnasium.envs.registration import EnvSpec as Registration
 
+from herl.envs.gym.wrappers import Borrowed, TimeLimit
 from herl.errors import HerlError, InputError, UserCodeError, require
+
+EnvLike = str | Callable[..., gymnasium.Env] | gymnasium.Env
+"""A Gymnasium id, "module:ClassName", a class or other factory, or a live instance."""
 
 
 @contextmanager
 def user_code(doing: str) -> Iterator[None]:
-    """Report an exception as the fault of the user's code, with their traceback."""
+    """Report an exception or a call of `sys.exit` as a failure of the user's code, with their traceback."""
     try:
         yield
     except HerlError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         plumbing = tuple(f"{Path(file).parent}{os.sep}" for file in (__file__, gymnasium.__file__))
+        plumbing += (contextmanager.__code__.co_filename,)
         theirs = list(dropwhile(lambda frame: frame.filename.startswith(plumbing), frames))
         lines = traceback.format_list(theirs or frames[-2:]) + traceback.format_exception_only(error)
-        raise UserCodeError(f"{doing} failed:\n{''.join(lines).rstrip()}") from error
+        cause = f", because it called sys.exit({error.code!r})" if isinstance(error, SystemExit) else ""
+        raise UserCodeError(f"{doing} failed{cause}:\n{''.join(lines).rstrip()}") from error
 
 
-def find(id: str) -> Registration:
-    """Gymnasium's record of an id, which may have a `module:` prefix."""
+def name_of(env: EnvLike) -> str:
+    """The `spec.id` of an environment: its Gymnasium id, or else "module:QualifiedName".
+
+    A name with angle brackets, as for a lambda, a local class or a partial, cannot be imported again.
+    """
+    if isinstance(env, str):
+        return env
+    if isinstance(env, partial):
+        # Without the mark, a saved run would silently be rebuilt with the default arguments.
+        return name_of(env.func) + (".<partial>" if env.args or env.keywords else "")
+    if isinstance(env, gymnasium.Env):
+        registration, env = registration_of(env), type(env.unwrapped)
+        if registration:
+            is_built_in = env.__module__.startswith(("gymnasium.", "gymnasium_robotics."))
+            return registration.id if is_built_in else f"{env.__module__}:{registration.id}"
+    require(callable(env), f"env must be a Gymnasium id, a class, a factory or a gymnasium.Env, not {env!r}.")
+    if not hasattr(env, "__qualname__"):
+        return f"{type(env).__module__}:{type(env).__qualname__}.<instance>"
+    return f"{env.__module__}:{env.__qualname__}"
+
+
+def registration_of(env: gymnasium.Env) -> Registration | None:
+    """The registration from which `gymnasium.make` built an instance."""
+    return gymnasium.registry.get(env.unwrapped.spec.id) if env.unwrapped.spec else None
+
+
+def registered_time_limit(env: gymnasium.Env, kwargs: dict[str, Any]) -> int | None:
+    """The time limit with which the class of `env` is registered, preferably with the same arguments."""
+    matches = [
+        registration
+        for registration in gymnasium.registry.values()
+        if registration.max_episode_steps and _loaded_entry_point(registration) is type(env.unwrapped)
+    ]
+    return min(matches, key=lambda match: match.kwargs != kwargs).max_episode_steps if matches else None
+
+
+def _loaded_entry_point(registration: Registration) -> Any:
+    if not isinstance(registration.entry_point, str):
+        return registration.entry_point
+    module, _, name = registration.entry_point.partition(":")
+    return getattr(sys.modules.get(module), name, None)
+
+
+def find(id: str) -> Registration | Callable[..., gymnasium.Env] | gymnasium.Env:
+    """What an id names: a registration or, in the module of its `module:` prefix, a class or factory."""
     module, _, name = id.rpartition(":")
+    from_python = (
+        f"'{id}' was defined in a script, a notebook or a function, so herl cannot import it. "
+        "Pass it from Python: herl.evaluate(policy, env=...) or herl.train(env=..., resume=...)."
+    )
+    require("<" not in id, from_python)
     if module:
         _import(module)
+        found: Any = sys.modules[module]
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        if name not in gymnasium.registry and (callable(found) or isinstance(found, gymnasium.Env)):
+            return found
+    require(module != "__main__" or name in gymnasium.registry, from_python)
     if name not in gymnasium.registry:
         _import("gymnasium_robotics")
     require(
@@ -55,16 +117,18 @@ def find(id: str) -> Registration:
         return gymnasium.registry[name]
     if versions:
         raise InputError(f"'{name}' is not a current environment id. Use '{versions[-1].id}'.")
-    current = [key for key, other in gymnasium.registry.items() if _is_current(other)]
-    nearest = "".join(f" Did you mean '{word}'?" for word in get_close_matches(name, current, n=1))
+    known = [key for key, other in gymnasium.registry.items() if _is_current(other)]
+    known += dir(sys.modules[module]) if module else []
+    nearest = "".join(f" Did you mean '{word}'?" for word in get_close_matches(name, known, n=1))
+    require(not module, f"'{name}' is neither a registered id nor a class or factory in {module}.{nearest}")
     raise InputError(
         f"No environment is registered as '{name}'.{nearest} "
-        f"For an environment from another package, name the module that registers it: my_module:{name}"
+        f"For an environment of your own, name the module that registers or defines it: my_module:{name}"
     )
 
 
 def _is_current(registration: Registration) -> bool:
-    """The first kind needs the retired mujoco-py. The second moves its goal before it rewards reaching it."""
+    """False for ids that need the retired mujoco-py, and for AntMaze v3, which moves its goal too early."""
     return not any(mark in str(registration.entry_point) for mark in ("MujocoPy", "ant_maze_v3"))
 
 
@@ -96,39 +160,60 @@ class Blueprint:
     """How to build an environment, in this process or another."""
 
     id: str
-    registration: Registration
+    source: Registration | Callable[..., gymnasium.Env] | gymnasium.Env
     kwargs: dict[str, Any]
     max_episode_steps: int | None = None
     wrapper: Callable[[gymnasium.Env], gymnasium.Env] | None = None
+    registration: Registration | None = None
+    """The one that a factory passes to `gymnasium.make`. A worker process may not have it yet."""
 
     def make(self, **kwargs: Any) -> gymnasium.Env:
-        """A new instance. Further arguments, such as `render_mode`, go to the environment."""
-        if module := self.id.rpartition(":")[0]:
-            _import(module)
-        if str(self.registration.entry_point).startswith("gymnasium_robotics"):
+        """A new instance, or the live one. Further arguments, such as `render_mode`, are passed on."""
+        return self.wrap(self.build(**kwargs))
+
+    def wrap(self, env: gymnasium.Env) -> gymnasium.Env:
+        """Add herl's time limit and goal wrappers to the result of `build`."""
+        env = TimeLimit(env, self.max_episode_steps) if self.max_episode_steps else env
+        return self.wrapper(env) if self.wrapper else env
+
+    def build(self, **kwargs: Any) -> gymnasium.Env:
+        """An instance as its author made it."""
+        source, arguments = self.source, copy.deepcopy(self.kwargs) | kwargs
+        if isinstance(source, gymnasium.Env):
+            arguments.pop("max_episode_steps", None)
+            require(
+                not arguments,
+                f"{self.id} is a live instance, so it cannot be given {', '.join(arguments)}. "
+                "Pass its class instead, or give the arguments when you build it.",
+            )
+            return Borrowed(source)
+        if isinstance(source, Registration) and ":" in self.id:
+            _import(self.id.rpartition(":")[0])
+        registration = source if isinstance(source, Registration) else self.registration
+        if registration and str(registration.entry_point).startswith("gymnasium_robotics"):
             _import("gymnasium_robotics")
-        arguments = copy.deepcopy(self.kwargs) | kwargs
+        if self.registration:
+            gymnasium.registry.setdefault(self.registration.id, self.registration)
+        limit = arguments.pop("max_episode_steps", None)
         with user_code(f"Building {self.id}"), _packages_needed(self.id):
+            if isinstance(source, Registration):
+                source = partial(gymnasium.make, source, self.max_episode_steps, disable_env_checker=True)
+            elif limit and "max_episode_steps" in inspect.signature(source).parameters:
+                arguments["max_episode_steps"] = limit
             try:
-                env = gymnasium.make(
-                    self.registration, self.max_episode_steps, disable_env_checker=True, **arguments
-                )
+                env = source(**arguments)
             except TypeError as error:
-                if not any(f"unexpected keyword argument '{key}'" in str(error) for key in arguments):
-                    raise
-                cause = str(error).split(" was raised from")[0]
-                raise InputError(f"{self.id} does not take these env.kwargs: {cause}.") from None
-            return self.wrapper(env) if self.wrapper else env
+                self._explain_arguments(str(error).split(" was raised from")[0], arguments)
+                raise
+        require(
+            isinstance(env, gymnasium.Env),
+            f"{self.id} gave a {type(env).__name__}, but an environment must be a gymnasium.Env.",
+        )
+        return env
 
-
-def twin(template: gymnasium.Env, model: Any = None) -> Any:
-    """A Fetch or Hand environment with its own simulator state that shares the template's compiled model."""
-    import mujoco
-
-    # copy.copy would call the constructor, which compiles the model again.
-    env: Any = object.__new__(type(template))
-    vars(env).update(vars(template))
-    env.model = model or env.model
-    env.data = mujoco.MjData(env.model)
-    env.np_random = np.random.default_rng()
-    return env
+    def _explain_arguments(self, error: str, arguments: dict[str, Any]) -> None:
+        """Raise if a constructor's `TypeError` is one that `env.kwargs` can mend."""
+        require(
+            not any(f"unexpected keyword argument '{key}'" in error for key in arguments),
+            f"{self.id} does not take these env.kwargs: {error}.",
+        )

@@ -15,7 +15,10 @@ GOAL_KEYS = ("achieved_goal", "desired_goal")
 
 
 def read_spec(id: str, env: gymnasium.Env, overrides: TaskOverrides) -> EnvSpec:
-    """The spec of an environment as its author wrote it, with the goal parts that the overrides name."""
+    """The spec of an environment as its author wrote it, with the goal parts that the overrides name.
+
+    Its time limit is 0 unless the overrides give one.
+    """
     actions = env.action_space
     if not isinstance(actions, spaces.Box) or not np.issubdtype(actions.dtype, np.floating):
         raise InputError(
@@ -39,14 +42,9 @@ def read_spec(id: str, env: gymnasium.Env, overrides: TaskOverrides) -> EnvSpec:
         f"{id} has {sizes[0]} numbers in achieved_goal and {sizes[1]} in desired_goal. "
         "Hindsight puts one in the place of the other, so give both the same space.",
     )
-    limit = env.spec.max_episode_steps if env.spec else None
-    if limit is None:
-        raise InputError(
-            f"{id} has no time limit. Register it with max_episode_steps, or set task.max_episode_steps."
-        )
     return EnvSpec(
         id,
-        int(limit),
+        overrides.max_episode_steps or 0,
         tuple(observation),
         tuple(achieved),
         tuple(desired),

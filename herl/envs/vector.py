@@ -3,9 +3,11 @@
 from herl.core.types import VectorEnv
 from herl.envs.description import Description
 from herl.envs.gym.vector_env import GymnasiumVectorEnv
+from herl.envs.wrappers import TerminationPenalty
 from herl.errors import require, suggest
 
 BACKENDS = ("auto", "direct", "gymnasium")
+NO_DROPS = "Only the direct back end sees the Shadow Hand drop its object. Set env.end_on_drop=false."
 
 
 def make_vector_env(
@@ -15,43 +17,45 @@ def make_vector_env(
     backend: str = "auto",
     workers: int = 1,
     reduced_physics: bool = False,
+    end_on_drop: bool = False,
     drop_penalty: float | None = None,
     action_repeat: int = 1,
 ) -> VectorEnv:
     """Make `num_envs` copies of an environment that step together.
 
     Args:
-        backend: "direct" steps MuJoCo itself, "gymnasium" steps the stock environment, and "auto" is direct
-            where the task allows it.
-        workers: Background threads for "direct", processes for "gymnasium". With 0, the caller steps inside
-            `receive`. Results do not depend on it.
+        backend: "direct" steps MuJoCo itself, "gymnasium" calls the environment's own `step`, and "auto" is
+            direct where the task allows it.
+        workers: Background threads for "direct", processes for "gymnasium". With 0, or for a live instance,
+            the caller steps inside `receive`. Results do not depend on it.
         reduced_physics: Use faster, approximate physics. Only the direct back end has any.
-        drop_penalty: End an episode, at this cost, when the Shadow Hand drops its object. Direct only, too.
-        action_repeat: One step stands for so many of the Shadow Hand's, and has the last one's reward.
+        end_on_drop: Terminate an episode when the robot drops its object. The reward does not change.
+        drop_penalty: The same as `end_on_drop`, and subtract this from the reward of that step.
+        action_repeat: Repeat each action for this many steps. The transition has the last step's reward or,
+            if there are no goals, the sum of the rewards.
     """
+    id, end_on_drop = description.spec.id, end_on_drop or drop_penalty is not None
     require(backend in BACKENDS, f"There is no back end '{backend}'. {suggest(backend, BACKENDS)}")
     require(num_envs >= 1, f"num_envs must be at least 1, not {num_envs}.")
     require(action_repeat >= 1, f"action_repeat must be at least 1, not {action_repeat}.")
     require(workers >= 0, f"workers must be at least 0, not {workers}.")
     require(
+        num_envs == 1 or not description.single_instance,
+        f"There is only one instance of {id}, not {num_envs}. Set env.num_envs=1, or pass its class.",
+    )
+    require(
         description.supports_direct or backend != "direct",
-        f"The direct back end steps only the stock Fetch and Hand tasks, not {description.spec.id}. "
+        f"The direct back end steps only the stock Fetch and Hand tasks that herl builds itself, not {id}. "
         "Use the back end 'auto' or 'gymnasium'.",
     )
-    direct = description.supports_direct and backend != "gymnasium"
-    require(
-        drop_penalty is None or (direct and description.structure.body),
-        "Only the direct back end sees the Shadow Hand drop its object. Set env.end_on_drop=false.",
-    )
-    require(
-        action_repeat == 1 or (direct and description.structure.servos),
-        "Only the direct back end can hold the Shadow Hand's joint targets. Set env.action_repeat=1.",
-    )
-    if not direct:
-        return GymnasiumVectorEnv(description, num_envs, min(workers, num_envs))
+    workers = 0 if description.single_instance else min(workers, num_envs)
+    if description.make_robot is None or backend == "gymnasium":
+        require(not end_on_drop, NO_DROPS)
+        return GymnasiumVectorEnv(description, num_envs, workers, action_repeat)
     # Imported here so that other environments do not wait for MuJoCo to load.
     from herl.envs.mujoco.vector_env import DirectVectorEnv
 
-    return DirectVectorEnv(
-        description, num_envs, min(workers, num_envs), reduced_physics, drop_penalty, action_repeat
-    )
+    robot = description.make_robot(num_envs, reduced_physics)
+    require(robot.has_dropped or not end_on_drop, NO_DROPS)
+    envs = DirectVectorEnv(robot, description.spec, description.task, workers, action_repeat, end_on_drop)
+    return envs if drop_penalty is None else TerminationPenalty(envs, drop_penalty)

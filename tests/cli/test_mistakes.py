@@ -28,7 +28,6 @@ MISTAKES = [
     ("inputs.rotations=true", "goals that are poses"),
     ("actions.relative=0.3", "joint targets"),
     ("env.end_on_drop=true", "Shadow Hand"),
-    ("env.action_repeat=2", "Set env.action_repeat=1"),
     ("env.action_repeat=2 agent=recurrent", "step by step"),
     ("env.action_repeat=0", "at least 1"),
     ("exploration.detour_rate=2", "between 0 and 1"),

@@ -93,6 +93,29 @@ def test_a_wrapper_that_overrides_nothing_changes_nothing(described, make):
     np.testing.assert_array_equal(run(wrapped, 25), run(plain, 25))
 
 
+@pytest.mark.parametrize(("name", "workers"), [("Dense", 1), ("EndsOnSuccess", 0), ("PlainBox", 0)])
+def test_a_repeated_action_stops_at_the_end_of_an_episode(name, workers, described, make):
+    description = described(f"tests.toy_envs:{name}-v0")
+    envs, plain = make(description, 1, workers=workers, action_repeat=3), description.blueprint.make()
+    envs.reset([0])
+    plain.reset(seed=0)
+    lengths = set()
+    for _ in range(16):
+        action = np.clip(3 * (plain.unwrapped.goal - plain.unwrapped.position), -1, 1).astype(np.float32)
+        outcomes = [plain.step(action)]
+        while len(outcomes) < 3 and not any(outcomes[-1][2:4]):
+            outcomes.append(plain.step(action))
+        envs.send(action[None])
+        step, rewards = envs.receive(), [outcome[1] for outcome in outcomes]
+        assert step.reward[0] == pytest.approx(rewards[-1] if description.task else sum(rewards))
+        assert (step.terminated[0], step.truncated[0]) == outcomes[-1][2:4]
+        np.testing.assert_array_equal(step.reached.observation[0, :2], plain.unwrapped.position)
+        lengths.add(len(outcomes))
+        if any(outcomes[-1][2:4]):
+            plain.reset()
+    assert envs.steps_per_action == max(lengths) > min(lengths)
+
+
 def test_a_task_named_at_reset_is_stored_as_a_number(make):
     envs = make(
         describe("tests.toy_envs:Layouts-v0", overrides=TaskOverrides(task_key="layout")), 4, workers=0

@@ -225,3 +225,41 @@ def test_a_held_action_ends_where_its_repetitions_do(id, make):
         np.testing.assert_array_equal(long.reached.observation, short.reached.observation)
         assert long.reward.tolist() == short.reward.tolist()
         assert long.truncated.tolist() == [number == 3] * 2
+
+
+@pytest.mark.parametrize("id", ["FetchPush-v4", "FetchPickAndPlace-v4"])
+def test_a_repeated_fetch_action_matches_the_gymnasium_back_end_up_to_the_time_limit(id, make):
+    description, results = describe(id, {"max_episode_steps": 8}), []
+    for backend in ("direct", "gymnasium"):
+        envs = make(description, 2, backend=backend, workers=0, action_repeat=3)
+        results.append(run(envs, description.spec, envs.reset([0, 1]), 7)[0])
+    np.testing.assert_allclose(*results, atol=2e-5)
+    assert results[0][:, 0, -1].tolist() == [0, 0, 1, 0, 0, 1, 0]
+
+
+def test_end_on_drop_terminates_and_leaves_the_reward_alone(described, make):
+    envs = make(described(HAND[1]), 1, reduced_physics=True, end_on_drop=True)
+    envs.reset([0])
+    for _ in range(99):
+        envs.send(-np.ones((1, 20)))
+        if (step := envs.receive()).terminated[0]:
+            break
+    assert (step.terminated[0], step.truncated[0], step.reward[0]) == (True, False, -1)
+    with pytest.raises(InputError, match="end_on_drop=false"):
+        make(described("FetchPush-v4"), 1, end_on_drop=True)
+
+
+@pytest.mark.parametrize(
+    ("id", "kwargs", "direct"),
+    [
+        ("FetchReach-v4", {"render_mode": "rgb_array"}, True),
+        ("HandManipulateEgg_BooleanTouchSensors-v1", {}, False),
+    ],
+)
+def test_the_direct_back_end_takes_a_render_mode_but_no_touch_sensors(id, kwargs, direct):
+    assert describe(id, kwargs).supports_direct == direct
+
+
+def test_a_hand_goal_that_gymnasium_robotics_cannot_draw_is_refused():
+    with pytest.raises(InputError, match="target_rotation to one of"):
+        describe(HAND[1], {"target_rotation": "fixed"})

@@ -79,8 +79,8 @@ def test_relabelled_rewards_and_endings_match_a_row_by_row_reference(id, describ
     ("name", "reward_range", "ends_on_success", "finding"),
     [
         ("Wrapped", (-1, 0), False, "takes batches"),
-        ("SingleGoal", (-1, 0), False, "row by row"),
-        ("WrongBatch", (-1, 0), False, "row by row"),
+        ("SingleGoal", (-1, 0), False, "one goal at a time"),
+        ("WrongBatch", (-1, 0), False, "one goal at a time"),
         ("NeedsInfo", (-1, 0), False, "info['tolerance'] is stored"),
         ("ZeroOne", (0, 1), False, "info['success'] reports success"),
         ("Dense", None, False, "dense reward"),

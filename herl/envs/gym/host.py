@@ -1,4 +1,4 @@
-"""Stepping several Gymnasium environments one after another, in the caller or in a worker."""
+"""Stepping several Gymnasium environments one after another, in the caller's process or in a worker."""
 
 import zlib
 from collections import defaultdict
@@ -10,9 +10,10 @@ import numpy as np
 
 from herl.core.spec import EnvSpec
 from herl.core.types import Array, State, Step
-from herl.envs.description import Description
-from herl.envs.probed_task import GOAL_MOVE
-from herl.envs.registry import twin, user_code
+from herl.envs.description import GOAL_MOVE, Description
+from herl.envs.gym.wrappers import ActionRepeat, TimeLimit
+from herl.envs.mujoco.divergence import find_divergence_counters
+from herl.envs.registry import user_code
 from herl.errors import InputError, RunError
 
 SCALARS = (int, float, np.integer, np.floating, np.bool_)
@@ -31,19 +32,14 @@ def read_state(spec: EnvSpec, observation: Any) -> State:
 
 
 def take_step(spec: EnvSpec, env: gymnasium.Env, action: Array) -> tuple[State, float, bool, bool, dict]:
-    """Step one environment with one of its own actions, and check what comes back."""
+    """Step one environment with an action in its own bounds, and check what it returns."""
     with user_code(f"A step of {spec.id}"):
         outcome: Any = env.step(action)
         observation, reward, terminated, truncated, info = outcome
     if np.size(reward) != 1 or not np.isfinite(reward).all():
         raise RunError(f"{spec.id} returned the reward {reward}. It must be one finite number.")
-    return (
-        read_state(spec, observation),
-        np.asarray(reward, float).item(),
-        bool(terminated),
-        bool(truncated),
-        info,
-    )
+    reward = np.asarray(reward, float).item()
+    return read_state(spec, observation), reward, bool(terminated), bool(truncated), info
 
 
 def begin_episode(spec: EnvSpec, env: gymnasium.Env, seed: int | None = None) -> tuple[State, dict]:
@@ -54,61 +50,60 @@ def begin_episode(spec: EnvSpec, env: gymnasium.Env, seed: int | None = None) ->
     return read_state(spec, outcome[0]), outcome[1]
 
 
-def _is_scalar(value: Array) -> bool:
-    return value.ndim == 0 and value.dtype.kind in "biuf"
-
-
 def stack(states: Sequence[State]) -> State:
     return State(*map(np.array, zip(*states, strict=True)))
 
 
 class Host:
-    """Some instances of one environment, each of which is reset in the step that ends its episode."""
+    """A synchronous vector of `count` instances, each of which is reset in the step that ends its episode."""
 
-    def __init__(self, description: Description, count: int, copy_template: bool) -> None:
+    def __init__(self, description: Description, count: int, action_repeat: int, use_clones: bool) -> None:
         self._description, self._spec = description, description.spec
-        self._twins = copy_template
-        if copy_template:
+        self._envs: list[gymnasium.Env]
+        if use_clones:
+            # Imported here so that other environments do not wait for MuJoCo to load.
+            from herl.envs.robotics.clones import GymnasiumClone
+
             template = description.template or description.blueprint.make().unwrapped
-            limit = self._spec.max_episode_steps
-            self._envs: list[Any] = [
-                gymnasium.wrappers.TimeLimit(twin(template), limit) for _ in range(count)
+            self._envs = [
+                TimeLimit(GymnasiumClone(template), self._spec.max_episode_steps) for _ in range(count)
             ]
         else:
             self._envs = [description.blueprint.make() for _ in range(count)]
-        self._reset_infos: list[dict] = [{} for _ in range(count)]
-        self._goals = np.zeros((count, self._spec.goal_size))
+        if action_repeat > 1:
+            self._envs = [ActionRepeat(env, action_repeat, not self._spec.goal_size) for env in self._envs]
+        self._reset_infos: dict[int, dict] = {}
+        self._states: dict[int, State] = {}
+        self._divergence_counters: dict[int, list[Array]] = {}
 
     def reset(self, seeds: Sequence[int]) -> State:
-        state = stack([self._begin(index, int(seed)) for index, seed in enumerate(seeds)])
-        self._goals[:] = state.desired_goal
-        return state
+        return stack([self._begin(index, int(seed)) for index, seed in enumerate(seeds)])
 
     def step(self, actions: Array) -> Step:
         """Take actions [count, A] in [-1, 1]."""
-        rows, columns = [], self._description.columns
-        extras = {
-            name: np.zeros((len(actions), *shape), dtype) for name, (_, shape, dtype) in columns.items()
-        }
-        logged: dict[str, Array] = defaultdict(lambda: np.full(len(actions), np.nan))
+        count, columns, success_key = len(actions), self._description.columns, self._description.success_key
+        extras = {name: np.zeros((count, *shape), dtype) for name, (_, shape, dtype) in columns.items()}
+        logged: dict[str, Array] = defaultdict(lambda: np.full(count, np.nan))
+        outcomes = []
         for index, action in enumerate(self._spec.scale(actions)):
+            before = self._states[index]
             reached, reward, terminated, truncated, info = take_step(self._spec, self._envs[index], action)
-            key = self._description.success_key
-            success = float(np.all(info.get(key, False))) if key else np.nan
+            if diverged := any(counter.any() for counter in self._divergence_counters[index]):
+                reached, terminated, truncated = before, False, True
+            success = float(np.all(info.get(success_key, False)) and not diverged) if success_key else np.nan
             for name, (key, _, _) in columns.items():
                 extras[name][index] = self._task(index, info, key) if name == "task" else info.get(key, 0)
+            if GOAL_MOVE in columns:
+                extras[GOAL_MOVE][index] = before.desired_goal, reached.desired_goal
             for key, value in info.items():
-                if isinstance(value, SCALARS) or (isinstance(value, np.ndarray) and _is_scalar(value)):
+                if isinstance(value[()] if isinstance(value, np.ndarray) else value, SCALARS):
                     logged[str(key)][index] = value
-            start = self._begin(index) if terminated or truncated else reached
-            rows.append((reached, start, reward, terminated, truncated, success))
-        reached_states, starts, *outcomes = zip(*rows, strict=True)
-        reached, start = stack(reached_states), stack(starts)
-        if GOAL_MOVE in columns:
-            extras[GOAL_MOVE] = np.stack([self._goals, reached.desired_goal], axis=1)
-        self._goals[:] = start.desired_goal
-        rewards, terminations, truncations, successes = map(np.array, outcomes)
-        return Step(reached, start, rewards, terminations, truncations, successes, extras, dict(logged))
+            self._states[index] = self._begin(index) if terminated or truncated else reached
+            outcomes.append((reached, self._states[index], reward, terminated, truncated, success, diverged))
+        ends, starts, *numbers = zip(*outcomes, strict=True)
+        rewards, terminations, truncations, successes, divergences = map(np.array, numbers)
+        states = stack(ends), stack(starts)
+        return Step(*states, rewards, terminations, truncations, successes, extras, dict(logged), divergences)
 
     def close(self) -> None:
         while self._envs:
@@ -116,15 +111,13 @@ class Host:
                 self._envs.pop().close()
 
     def _begin(self, index: int, seed: int | None = None) -> State:
-        env = self._envs[index]
-        if self._twins and seed is not None:
-            # The Hand's own reset leaves traces of the last episode, which a seed must not depend on.
-            env.unwrapped._mujoco.mj_resetData(env.unwrapped.model, env.unwrapped.data)
-        state, self._reset_infos[index] = begin_episode(self._spec, env, seed)
-        return state
+        self._states[index], self._reset_infos[index] = begin_episode(self._spec, self._envs[index], seed)
+        # A reset may have built a new simulation.
+        self._divergence_counters[index] = find_divergence_counters(self._envs[index])
+        return self._states[index]
 
     def _task(self, index: int, info: dict, key: str) -> int:
-        """The task's number. A name is hashed, so that all processes agree on it."""
+        """The number of the episode's task. A name is hashed, so that all processes agree on it."""
         task = info.get(key, self._reset_infos[index].get(key))
         if task is None:
             raise InputError(f"task.task_key is '{key}', but {self._spec.id} has no such field in its info.")

@@ -9,20 +9,22 @@ from herl.core.types import Array, State, StateDict, Step
 from herl.envs.description import Description
 from herl.envs.gym.host import Host
 from herl.envs.gym.worker import Worker
+from herl.envs.mujoco.divergence import DivergenceWarning
 from herl.errors import InputError, require
 
 
 class GymnasiumVectorEnv:
-    """Stock environments, shared out among worker processes or hosted by the caller."""
+    """Gymnasium environments, divided among worker processes or stepped in the caller's."""
 
-    def __init__(self, description: Description, num_envs: int, workers: int) -> None:
+    def __init__(self, description: Description, num_envs: int, workers: int, action_repeat: int) -> None:
         self.num_envs, self.spec = num_envs, description.spec
-        self.steps_per_action = 1
+        self.steps_per_action = action_repeat
+        self._divergences = DivergenceWarning(self.spec.id)
         self._shares = np.array_split(np.arange(num_envs), max(workers, 1))
         self._hosts: Sequence[Worker | InProcess] = (
-            [Worker(description, len(share)) for share in self._shares]
+            [Worker(description, len(share), action_repeat) for share in self._shares]
             if workers
-            else [InProcess(Host(description, num_envs, description.template is not None))]
+            else [InProcess(Host(description, num_envs, action_repeat, description.template is not None))]
         )
         self._pending = False
 
@@ -38,14 +40,10 @@ class GymnasiumVectorEnv:
         self._request("step", np.asarray(actions))
 
     def receive(self) -> Step:
-        steps: list[Step] = self._replies()
-        if len(steps) == 1:
-            return steps[0]
-        info = {
-            key: np.concatenate([step.info.get(key, np.full(len(step.reward), np.nan)) for step in steps])
-            for key in dict.fromkeys(key for step in steps for key in step.info)
-        }
-        return Step(**_join([vars(step) | {"info": {}} for step in steps]) | {"info": info})
+        steps = self._replies()
+        step = steps[0] if len(steps) == 1 else _join_steps(steps)
+        self._divergences.count(np.asarray(step.discarded))
+        return step
 
     def state_dict(self) -> None:
         return None
@@ -60,10 +58,10 @@ class GymnasiumVectorEnv:
         for host in self._hosts:
             host.close()
 
-    def _request(self, method: str, rows: Array) -> None:
+    def _request(self, method: str, arguments: Array) -> None:
         self._pending = True
         for host, share in zip(self._hosts, self._shares, strict=True):
-            host.request(method, rows[share])
+            host.request(method, arguments[share])
 
     def _replies(self) -> list[Any]:
         require(self._pending, "Call send before receive.")
@@ -72,7 +70,7 @@ class GymnasiumVectorEnv:
 
 
 class InProcess:
-    """A host with the manners of a `Worker`: it does the work when asked for the reply."""
+    """The in-process version of `Worker`. It does the work when it is asked for the reply."""
 
     def __init__(self, host: Host) -> None:
         self._host = host
@@ -87,6 +85,14 @@ class InProcess:
         self._host.close()
 
     hang_up = close
+
+
+def _join_steps(steps: Sequence[Step]) -> Step:
+    info = {
+        key: np.concatenate([step.info.get(key, np.full(len(step.reward), np.nan)) for step in steps])
+        for key in dict.fromkeys(key for step in steps for key in step.info)
+    }
+    return Step(**_join([vars(step) | {"info": {}} for step in steps]) | {"info": info})
 
 
 def _join(parts: Sequence[Any]) -> Any:

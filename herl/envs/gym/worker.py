@@ -1,4 +1,4 @@
-"""Hosts in processes of their own.
+"""Worker processes, each of which runs one `Host`.
 
 A worker is a fresh interpreter. Unlike a child of `multiprocessing`, it does not import the user's main
 module, and with it torch. Requests and replies are pickles on its standard input and output.
@@ -29,11 +29,11 @@ SECONDS_TO_CLOSE = 3
 class Worker:
     """The parent's end of a process that runs a `Host`."""
 
-    def __init__(self, description: Description, count: int) -> None:
+    def __init__(self, description: Description, count: int, action_repeat: int) -> None:
         self._id = description.spec.id
         with user_code(f"Sending {self._id} to a worker process"):
-            portable = replace(description, task=None, template=None)
-            make_host = partial(Host, portable, count, description.template is not None)
+            portable = replace(description, task=None, template=None, make_robot=None)
+            make_host = partial(Host, portable, count, action_repeat, description.template is not None)
             # Unlike plain pickle, this carries classes and hooks that the user's main script defines.
             pickled = pickle.dumps(CloudpickleWrapper(make_host))
         single_threaded = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")

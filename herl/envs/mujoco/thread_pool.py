@@ -8,7 +8,7 @@ Job = Callable[[], object]
 
 
 class SharedWork:
-    """Jobs start in the background, and the caller takes on those that are left when it comes to wait."""
+    """A thread pool whose caller, instead of waiting idly, runs the jobs that no thread has begun."""
 
     def __init__(self, threads: int) -> None:
         self._jobs: SimpleQueue[Job | None] = SimpleQueue()

@@ -10,7 +10,7 @@ from herl.envs.goal_wrappers import replaces_reward
 from herl.envs.probing.endings import find_ending
 from herl.envs.probing.evidence import STEPS, Evidence
 from herl.envs.probing.observations import holds_achieved_goal, look_for_leaks
-from herl.envs.probing.playing import Row, play_around
+from herl.envs.probing.playing import Transition, play_around
 from herl.envs.probing.rewards import compare_with_steps, find_reward
 from herl.errors import require
 from herl.geometry import distance
@@ -42,7 +42,10 @@ def _conclude(description: Description, evidence: Evidence) -> Description:
         rewarded = shortfall == shortfall.min()
         tolerance = float(distance(task.embed(evidence.achieved), task.embed(evidence.goal))[rewarded].max())
     look_for_leaks(evidence)
-    holds_goal, success_key = holds_achieved_goal(evidence), _success_key(evidence.rows, evidence.overrides)
+    holds_goal, success_key = (
+        holds_achieved_goal(evidence),
+        _success_key(evidence.transitions, evidence.overrides),
+    )
     return replace(
         description,
         task=task,
@@ -55,8 +58,8 @@ def _conclude(description: Description, evidence: Evidence) -> Description:
     )
 
 
-def _success_key(rows: list[Row], overrides: TaskOverrides) -> str | None:
-    seen = (key for key in SUCCESS_KEYS if any(key in row.info for row in rows))
+def _success_key(transitions: list[Transition], overrides: TaskOverrides) -> str | None:
+    seen = (key for key in SUCCESS_KEYS if any(key in transition.info for transition in transitions))
     return overrides.success_key or next(seen, None)
 
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from herl.core.types import Array
-from herl.envs.probed_task import GoalFunction, ProbedTask
 from herl.envs.probing.evidence import Evidence
+from herl.envs.probing.task import GoalFunction, ProbedTask
 from herl.errors import HerlError, require
 
 
@@ -15,8 +15,8 @@ def find_ending(
     evidence: Evidence, task: ProbedTask, shortfall: Array, is_sparse: bool
 ) -> tuple[ProbedTask, bool]:
     """Find the rule by which goals end an episode, and whether reaching one does."""
-    count = len(evidence.rows)
-    ended = np.array([row.terminated for row in evidence.rows])
+    count = len(evidence.transitions)
+    ended = np.array([transition.terminated for transition in evidence.transitions])
     going_on = shortfall[:count][~ended].min(initial=shortfall.max())
     successes = shortfall[:count][ended & (shortfall[:count] < going_on)]
     function, verdicts = _own_ending(evidence, ended)
@@ -33,7 +33,7 @@ def find_ending(
         limit = shortfall.max() if is_sparse else successes.max() + going_on
         task = replace(task, ending_shortfall=float(limit / 2))
     elif on_success and is_sparse and np.array_equal(verdicts, shortfall == 0):
-        # The same rule, without a call for each row where compute_terminated takes no batches.
+        # The same rule, without a call for each transition where compute_terminated takes no batches.
         task = replace(task, ending_shortfall=float(shortfall.max() / 2))
     elif function and evidence.overrides.ends_on_success is not False:
         evidence.adapt(function, verdicts)
@@ -60,7 +60,7 @@ def _own_ending(evidence: Evidence, ended: Array) -> tuple[GoalFunction | None, 
     """`compute_terminated` and its verdicts on the pairs, unless it is a stub or `step` ignores it."""
     if function := evidence.find("compute_terminated", evidence.goal_space):
         with suppress(HerlError):
-            verdicts = function.row_by_row(evidence.achieved, evidence.goal, evidence.infos) > 0
+            verdicts = function.one_by_one(evidence.achieved, evidence.goal, evidence.infos) > 0
             if verdicts.any() and ended[verdicts[: len(ended)]].all():
                 return function, verdicts
     return None, np.zeros(len(evidence.goal), bool)

@@ -9,8 +9,8 @@ import numpy as np
 from herl.core.types import Array
 from herl.envs.description import Description, TaskOverrides, Verdict
 from herl.envs.gym.host import begin_episode, stack
-from herl.envs.probed_task import GoalFunction, column_name
 from herl.envs.probing.playing import play_around, play_near_goals
+from herl.envs.probing.task import GoalFunction, column_name
 from herl.errors import HerlError, require, suggest
 
 STEPS = 600
@@ -18,7 +18,7 @@ PAIRS = 600
 
 
 class Evidence:
-    """Played rows, made-up pairs of goals, and what has been concluded from them so far."""
+    """Played transitions, made-up pairs of goals, and what has been concluded from them so far."""
 
     def __init__(self, description: Description, env: gymnasium.Env, overrides: TaskOverrides) -> None:
         self.spec, self.env, self.overrides = description.spec, env, overrides
@@ -29,25 +29,25 @@ class Evidence:
         has_own_goals = isinstance(space, gymnasium.spaces.Dict) and "desired_goal" in space.spaces
         self.goal_space = space["desired_goal"] if has_own_goals else None  # type: ignore[index]
         self.played = play_around(self.spec, env, STEPS)
-        self.rows = self.played + play_near_goals(self.spec, env)
-        self.before = stack([row.before for row in self.rows])
-        self.reached = stack([row.reached for row in self.rows])
+        self.transitions = self.played + play_near_goals(self.spec, env)
+        self.before = stack([transition.before for transition in self.transitions])
+        self.reached = stack([transition.reached for transition in self.transitions])
         self.achieved, self.goal, self.infos = self._pairs()
         begin_episode(self.spec, env, seed=0)
 
     def _pairs(self) -> tuple[Array, Array, list[dict]]:
-        """The rows' own pairs, then hits and near misses. Unrelated goals all fail and would hide faults."""
+        """The transitions' own pairs of goals, then made-up hits and near misses."""
         random = np.random.default_rng(0)
         achieved, desired = self.reached.achieved_goal, self.reached.desired_goal
-        rows = random.integers(len(achieved), size=PAIRS)
+        transitions = random.integers(len(achieved), size=PAIRS)
         others = np.concatenate([achieved, desired])[random.integers(2 * len(achieved), size=PAIRS)]
         share = np.where(np.arange(PAIRS) % 10, 10 ** random.uniform(-3, 0.3, PAIRS), 0)[:, None]
         if np.array_equal(others, others.round()):
             # Whole-numbered goals have nothing in between.
             share = (share > 0.02).astype(float)
-        near = achieved[rows] + share * (others - achieved[rows])
-        infos = [self.rows[row].info for row in [*range(len(achieved)), *rows]]
-        return np.concatenate([achieved, achieved[rows]]), np.concatenate([desired, near]), infos
+        near = achieved[transitions] + share * (others - achieved[transitions])
+        infos = [self.transitions[transition].info for transition in [*range(len(achieved)), *transitions]]
+        return np.concatenate([achieved, achieved[transitions]]), np.concatenate([desired, near]), infos
 
     def note(self, text: str, level: str = "ok") -> None:
         self.verdicts.append(Verdict(level, text))
@@ -60,7 +60,7 @@ class Evidence:
     def adapt(self, function: GoalFunction, values: Array, batched: bool | None = None) -> None:
         """Store the fields of `info` that a function reads, and let it take batches if it gets them right."""
         read: set[str] = set()
-        function.row_by_row(self.achieved, self.goal, [_Watched(info, read) for info in self.infos])
+        function.one_by_one(self.achieved, self.goal, [_Watched(info, read) for info in self.infos])
         known = {key for info in self.infos for key in info}
         keys = sorted(read & known) if self.overrides.info_keys is None else list(self.overrides.info_keys)
         for key in keys:
@@ -78,7 +78,9 @@ class Evidence:
         # A function that reduces over the wrong axis can still fit a batch that is as long as a goal.
         selections = (slice(None), slice(-2, None), slice(-max(self.spec.goal_size, 2), None))
         if batched is None:
-            batched = all(self._agrees(function, rows, values[rows]) for rows in selections)
+            batched = all(
+                self._agrees(function, transitions, values[transitions]) for transitions in selections
+            )
         function.batched = batched
 
     def _store(self, key: str) -> None:
@@ -94,14 +96,14 @@ class Evidence:
         self.extras[column_name(key)] = column
         self.columns[column_name(key)] = (key, column.shape[1:], str(column.dtype))
 
-    def _agrees(self, function: GoalFunction, rows: slice, expected: Array) -> bool:
+    def _agrees(self, function: GoalFunction, transitions: slice, expected: Array) -> bool:
         with suppress(HerlError):
-            values = function(self.achieved[rows], self.goal[rows], self.extras_of(rows))
+            values = function(self.achieved[transitions], self.goal[transitions], self.extras_of(transitions))
             return values.shape == expected.shape and np.allclose(values, expected, atol=1e-6)
         return False
 
-    def extras_of(self, rows: slice) -> dict[str, Array]:
-        return {name: column[rows] for name, column in self.extras.items()}
+    def extras_of(self, transitions: slice) -> dict[str, Array]:
+        return {name: column[transitions] for name, column in self.extras.items()}
 
 
 class _Watched(dict):

@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from herl.core.types import Array
+from herl.envs.description import GOAL_MOVE
 from herl.envs.goal_wrappers import replaces_reward
 from herl.envs.gym.host import begin_episode
-from herl.envs.probed_task import GOAL_MOVE, ProbedTask
 from herl.envs.probing.evidence import Evidence
+from herl.envs.probing.task import ProbedTask
 from herl.errors import InputError, require
 
 OWN_REWARD = "or give herl a reward with task.tolerance or task.reward"
@@ -23,18 +24,18 @@ def find_reward(evidence: Evidence) -> ProbedTask:
             f"{evidence.spec.id} has goals but no compute_reward(achieved_goal, desired_goal, info). "
             f"Add that method, {OWN_REWARD}."
         )
-    values = function.row_by_row(evidence.achieved, evidence.goal, evidence.infos)
+    values = function.one_by_one(evidence.achieved, evidence.goal, evidence.infos)
     require(np.isfinite(values).all(), f"{function.name} gives NaN or infinity for some goals.")
     begin_episode(evidence.spec, evidence.env, seed=1)
     require(
         np.allclose(
-            function.row_by_row(evidence.achieved[::-1], evidence.goal[::-1], evidence.infos[::-1])[::-1],
+            function.one_by_one(evidence.achieved[::-1], evidence.goal[::-1], evidence.infos[::-1])[::-1],
             values,
         ),
         f"{function.name} is stateful: it gives different rewards for the same arguments, so stored "
         f"steps cannot be scored against other goals. Make it use only its arguments, {OWN_REWARD}.",
     )
-    best = function.row_by_row(evidence.goal, evidence.goal, evidence.infos)
+    best = function.one_by_one(evidence.goal, evidence.goal, evidence.infos)
     require(
         not np.allclose(best, values, rtol=1e-9, atol=0),
         f"{function.name} gave the same reward at the goal as away from it, so hindsight has nothing to "
@@ -44,7 +45,7 @@ def find_reward(evidence: Evidence) -> ProbedTask:
     evidence.note(
         "compute_reward takes batches"
         if function.batched
-        else "compute_reward is called row by row, which is slower: it fails or errs on a batch"
+        else "compute_reward is called one goal at a time, which is slower: it fails or errs on a batch"
     )
     best_reward = float(best[0]) if np.ptp(best) == 0 and not function.info_keys else None
     return ProbedTask(function, best_reward=best_reward, embedding=evidence.overrides.goal_embedding)
@@ -52,8 +53,11 @@ def find_reward(evidence: Evidence) -> ProbedTask:
 
 def compare_with_steps(evidence: Evidence, task: ProbedTask, shortfall: Array, is_sparse: bool) -> ProbedTask:
     """Find the reward's range, what `step` adds to it, and against which goal it scores a moving one."""
-    count = len(evidence.rows)
-    stored, extras = np.array([row.reward for row in evidence.rows]), evidence.extras_of(slice(count))
+    count = len(evidence.transitions)
+    stored, extras = (
+        np.array([transition.reward for transition in evidence.transitions]),
+        evidence.extras_of(slice(count)),
+    )
     values = task.reward(evidence.achieved, evidence.goal, evidence.extras)
     old = task.reward(evidence.achieved[:count], evidence.before.desired_goal, extras)
     scores_new_goal = False

@@ -1,37 +1,52 @@
-"""All that herl knows of the Fetch tasks: their structure and how to step them without Gymnasium.
+"""The Fetch tasks: their structure, their `Robot` for the direct back end, and its reduced physics.
 
 With an object, the observation holds: gripper position 0:3, object position 3:6, their difference 6:9,
 fingers 9:11, object angles 11:14, object velocity 14:17 and spin 17:20, gripper velocity 20:23 and finger
 velocities 23:25. Without one: gripper position 0:3, fingers 3:5, and their velocities 5:8 and 8:10.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import mujoco
 import numpy as np
 
 from herl.core.types import Array
+from herl.envs.mujoco.robot import Robot
+from herl.envs.robotics.clones import ClonedRobot, clone
 from herl.geometry import euler_angles
 from herl.structure import Reflection, Symmetry, TaskStructure
+from herl.tasks.geometric import PositionTask
 
 FINGERS = ("robot0:r_gripper_finger_joint", "robot0:l_gripper_finger_joint")
 METRES_PER_ACTION = 0.05
 POINT_DOWN = (1.0, 0.0, 1.0, 0.0)
 
+FROZEN_JOINTS = ("slide0", "slide1", "slide2", "torso_lift_joint")
+IDLE_BODIES = ("head_pan_link", "gripper_camera_link", "estop_link", "laser_link", "torso_fixed_link")
+COLLIDING = ("gripper_link", "gripper_finger_link")
+# Substeps of 5 ms are the longest at which MuJoCo leaves the contacts' time constant of 10 ms alone.
+REDUCED_SUBSTEPS = 8
+# Longer substeps make the gripper follow its target sooner. These time constants and damping ratios of the
+# weld between them are least-squares fits to the stock paths, for a locked and for a working gripper.
+WELD = {True: (0.02233, 0.958), False: (0.02260, 0.926)}
 
-def is_fetch(env: Any) -> bool:
-    return hasattr(env, "block_gripper")
+
+def describe_fetch(env: Any) -> tuple[PositionTask, TaskStructure, Callable[[int, bool], Robot]]:
+    task = PositionTask(env.distance_threshold, dense=env.reward_type != "sparse")
+    return task, _structure(env), partial(FetchRobot, env)
 
 
-def fetch_structure(env: Any) -> TaskStructure:
-    """The gripper as effector, and mirrors through the point where it starts."""
+def _structure(env: Any) -> TaskStructure:
+    """The gripper is the effector, and the symmetries are reflections through its starting point."""
     symmetries = {"left_right": _mirror(env, axis=1)}
     # Slide's goals all lie ahead of the arm, so their mirror images would never be asked for.
     if not np.any(env.target_offset):
         symmetries["front_back"] = _mirror(env, axis=0)
     if not env.has_object:
         return TaskStructure((), symmetries)
-    # Where on the table it all happens, how the object is turned and spins, and fingers that are locked.
+    # A policy can do without absolute positions, the object's orientation and spin, and locked fingers.
     details = (0, 1, 3, 4, 11, 12, 13, 17, 18, 19, *((9, 10, 23, 24) if env.block_gripper else ()))
     return TaskStructure((0, 1, 2), symmetries, details)
 
@@ -52,48 +67,50 @@ def _mirror(env: Any, axis: int) -> Symmetry:
     )
 
 
-class FetchRobots:
-    """Controls and observations of N Fetch simulators, with the arithmetic done once for all of them."""
+class FetchRobot(ClonedRobot):
+    """N simulations of a Fetch task, as a `Robot`."""
 
-    def __init__(self, envs: list[Any]) -> None:
-        env, self._model = envs[0], envs[0].model
+    relative_control, parallel_resets = True, False
+    has_dropped: Callable[[Array], Array] | None = None
+
+    def __init__(self, template: Any, count: int, reduced: bool) -> None:
+        env = _reduced_fetch(template) if reduced else template
+        super().__init__(env, count)
         self._has_object, self._locked, self._seconds = env.has_object, env.block_gripper, env.dt
-        self._data, self._start = [env.data for env in envs], env.initial_time
-        wrist = self._model.body("robot0:gripper_link").id
-        self._grip = self._model.site("robot0:grip").id
-        self._object = self._model.site("object0").id if self._has_object else self._grip
-        finger = self._model.joint(FINGERS[0])
+        self._start = env.initial_time
+        wrist = self.model.body("robot0:gripper_link").id
+        self._grip = self.model.site("robot0:grip").id
+        self._object = self.model.site("object0").id if self._has_object else self._grip
+        finger = self.model.joint(FINGERS[0])
         position, self._velocity = int(finger.qposadr[0]), int(finger.dofadr[0])
         # Views into MuJoCo's memory, made once: fetching an attribute costs more than copying its values.
-        self._wrists = [view for data in self._data for view in (data.xpos[wrist], data.xquat[wrist])]
-        self._controls = [(data.mocap_pos, data.mocap_quat, data.ctrl) for data in self._data]
-        self._fingers = [data.qpos[position : position + 2] for data in self._data]
+        self._wrists = [view for data in self.data for view in (data.xpos[wrist], data.xquat[wrist])]
+        self._controls = [(data.mocap_pos, data.mocap_quat, data.ctrl) for data in self.data]
+        self._fingers = [data.qpos[position : position + 2] for data in self.data]
         self._readings = [
             view
-            for data, fingers in zip(self._data, self._fingers, strict=True)
+            for data, fingers in zip(self.data, self._fingers, strict=True)
             for view in (
                 *(data.site_xpos[self._grip], data.site_xpos[self._object]),
                 *(fingers, data.site_xmat[self._object], data.qvel),
             )
         ]
-        self._jacobians = np.zeros((len(envs), 9, self._model.nv))
+        self._jacobians = np.zeros((count, 9, self.model.nv))
         self._jacobian_views = [tuple(np.split(jacobian, 3)) for jacobian in self._jacobians]
 
     def control(self, actions: Array) -> None:
-        """Set the targets for actions [N, 4]."""
         wrists = np.concatenate(self._wrists).reshape(-1, 7)
         positions, rotations = wrists[:, :3] + actions[:, :3] * METRES_PER_ACTION, wrists[:, 3:] + POINT_DOWN
         # The actuators come in the order left, right, and only where the gripper can open.
         openings = np.concatenate(self._fingers).reshape(-1, 2)[:, ::-1] + actions[:, 3:] * (not self._locked)
-        targets = zip(positions, rotations, openings[:, : self._model.nu], strict=True)
+        targets = zip(positions, rotations, openings[:, : self.model.nu], strict=True)
         for (position, rotation, opening), target in zip(self._controls, targets, strict=True):
             position[:], rotation[:], opening[:] = target
 
     def observe(self) -> tuple[Array, Array]:
-        """Observations [N, O] and achieved goals [N, 3]."""
-        model = self._model
+        model = self.model
         for data, fingers, (grip, moving, turning) in zip(
-            self._data, self._fingers, self._jacobian_views, strict=True
+            self.data, self._fingers, self._jacobian_views, strict=True
         ):
             if self._locked and data.time != self._start:
                 fingers.fill(0)
@@ -103,7 +120,7 @@ class FetchRobots:
             mujoco.mj_jacSite(model, data, grip, None, self._grip)
             if self._has_object:
                 mujoco.mj_jacSite(model, data, moving, turning, self._object)
-        readings = np.concatenate(self._readings).reshape(len(self._data), -1)
+        readings = np.concatenate(self._readings).reshape(len(self.data), -1)
         grip, thing, openings, qvel = readings[:, :3], readings[:, 3:6], readings[:, 6:8], readings[:, 17:]
         speeds = (self._jacobians @ qvel[:, :, None])[:, :, 0] * self._seconds
         robot_speeds = [speeds[:, :3], qvel[:, self._velocity : self._velocity + 2] * self._seconds]
@@ -112,3 +129,40 @@ class FetchRobots:
         angles = euler_angles(readings[:, 8:17].reshape(-1, 3, 3))
         parts = [grip, thing, thing - grip, openings, angles, speeds[:, 3:6] - speeds[:, :3], speeds[:, 6:]]
         return np.concatenate(parts + robot_speeds, axis=1), thing
+
+
+def _reduced_fetch(template: Any) -> Any:
+    """A copy of a Fetch environment with faster, slightly different physics, for training only.
+
+    The stock model spends its time on what hardly touches the task: collisions of the arm's meshes, six
+    joints that damping holds still, and twenty substeps.
+    """
+    stock, spec = template.model, mujoco.MjSpec.from_file(template.fullpath)
+    for name in FROZEN_JOINTS:
+        joint = spec.joint(f"robot0:{name}")
+        joint.parent.pos += joint.axis * template.initial_qpos[stock.joint(joint.name).qposadr[0]]
+        spec.delete(joint)
+    for name in IDLE_BODIES:
+        spec.delete(spec.body(f"robot0:{name}"))
+    for geom in list(spec.geoms):
+        if geom.name.endswith(COLLIDING):
+            # These still meet the table and the object, but no longer each other.
+            geom.contype = 0
+        elif geom.parent.name.startswith("robot0:"):
+            spec.delete(geom)
+    model = spec.compile()
+    model.opt.timestep = template.dt / REDUCED_SUBSTEPS
+    model.eq_data[:], model.eq_solref[:] = stock.eq_data, WELD[template.block_gripper]
+
+    kept = [stock.joint(model.joint(index).name).id for index in range(model.njnt)]
+    joint_of_position = np.searchsorted(stock.jnt_qposadr, np.arange(stock.nq), side="right") - 1
+    positions, velocities = np.isin(joint_of_position, kept), np.isin(stock.dof_jntid, kept)
+    # How soft a constraint is depends on these, which the compiler derives from the joints.
+    model.dof_invweight0[:] = stock.dof_invweight0[velocities]
+    for index in np.flatnonzero(model.body_weldid):
+        model.body_invweight0[index] = stock.body(model.body(index).name).invweight0
+
+    env = clone(template, model)
+    env.n_substeps = REDUCED_SUBSTEPS
+    env.initial_qpos, env.initial_qvel = template.initial_qpos[positions], template.initial_qvel[velocities]
+    return env

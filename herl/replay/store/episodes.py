@@ -57,7 +57,10 @@ class EpisodeAssembler:
             column[self._lengths, envs] = rows[name]
         ended = np.logical_or(terminated, truncated).nonzero()[0].tolist()
         if ended:
-            self._deliver([self._episode(env, lengths[env], bool(terminated[env])) for env in ended])
+            kept = lengths if step.discarded is None else lengths - step.discarded
+            self._deliver(
+                [self._episode(env, kept[env], bool(terminated[env])) for env in ended if kept[env]]
+            )
             lengths[ended] = 0
         self._lengths, self.layout = lengths, layout
 

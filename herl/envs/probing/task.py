@@ -9,11 +9,9 @@ import numpy as np
 from gymnasium import spaces
 
 from herl.core.types import Array, Extras
+from herl.envs.description import GOAL_MOVE
 from herl.envs.registry import user_code
 from herl.errors import InputError
-
-GOAL_MOVE = "goal_move"
-"""The extras column [N, 2, G] of the goal before and after a step, if steps are scored against the latter."""
 
 
 def column_name(key: str) -> str:
@@ -42,10 +40,12 @@ class GoalFunction:
             with user_code(self.name):
                 values = self._call(self._restore(achieved), self._restore(goal), info)
                 return np.asarray(values, np.float64).ravel()
-        infos = [{key: values[row] for key, values in info.items()} for row in range(len(achieved))]
-        return self.row_by_row(achieved, goal, infos)
+        infos = [
+            {key: values[transition] for key, values in info.items()} for transition in range(len(achieved))
+        ]
+        return self.one_by_one(achieved, goal, infos)
 
-    def row_by_row(self, achieved: Array, goal: Array, infos: list[Any]) -> Array:
+    def one_by_one(self, achieved: Array, goal: Array, infos: list[Any]) -> Array:
         """[B] values from one call for each pair of goals, as the environment's own step would make it."""
         with user_code(self.name):
             values = list(map(self._call, self._restore(achieved), self._restore(goal), infos))
@@ -105,7 +105,7 @@ class ProbedTask:
 
 
 def _as_scored(goal: Array, extras: Extras) -> Array:
-    """Where `goal` is the row's own, the goal that its step was scored against. Other goals stand still."""
+    """Replace a transition's own goal by the one that `step` scored. Relabelled goals do not move."""
     if GOAL_MOVE not in extras:
         return goal
     before, after = np.moveaxis(extras[GOAL_MOVE], 1, 0)
