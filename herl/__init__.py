@@ -1,17 +1,80 @@
 """Goal-conditioned reinforcement learning with hindsight replay."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+from herl import errors
+from herl.training.callbacks import Callback
 
 if TYPE_CHECKING:
+    from torch import nn
+
     from herl.agents.policy import Policy
+    from herl.api.train import Result
+    from herl.evaluation.rollout import Score
 
-__all__ = ["load_policy"]
+__all__ = ["Callback", "errors", "evaluate", "load_policy", "train"]
+
+# The functions import late, so that `herl.replay`, the workers and `herl --help` do without torch.
 
 
-def load_policy(path: str | Path) -> "Policy":
-    """Load the policy of a run folder, or a `policy.pt` itself."""
-    # Imported late, so that `herl.replay`, the workers and `herl --help` do without torch.
+def train(
+    env: Any = None,
+    *,
+    overrides: Sequence[str] = (),
+    callbacks: Sequence[Callback] = (),
+    config_dir: str | Path | None = None,
+    **settings: Any,
+) -> "Result":
+    """Train a policy as `herl train` does. Returns its `policy`, `run_dir`, `success_rate` and `env_steps`.
+
+    Args:
+        env: A preset's name, a Gymnasium id, a class or other factory, or an instance, which is then the
+            only one used. By default, FetchReach.
+        overrides: Anything that the command line takes, such as `["agent=sac", "replay.n_step=3"]`.
+        callbacks: Instances of `herl.Callback`.
+        config_dir: A folder with your own GROUP/NAME.yaml.
+        settings: The config's top-level keys, such as `total_steps=50_000` or `agent="sac"`. A section takes
+            a dict, as in `replay={"n_step": 3}`, and a group also takes a class of your own.
+
+    Raises:
+        herl.errors.HerlError: With the cause and the fix of a mistake.
+    """
+    started = perf_counter()
+    from herl.api import train as api
+
+    with api.configured(env, overrides, settings, config_dir) as config:
+        return api.train(config, api.Clock(started), callbacks)
+
+
+def evaluate(
+    policy: "Policy | str | Path",
+    env: Any = None,
+    *,
+    episodes: int = 100,
+    seed: int = 0,
+    overrides: Sequence[str] = (),
+    workers: int = 0,
+) -> "Score":
+    """Score a policy as `herl eval` does, on episodes that no run has seen. The score has a `success_rate`.
+
+    Args:
+        policy: A policy, a run folder or a policy's file.
+        env: As for `train`. By default, the environment that the policy was trained on.
+        seed: Picks the episodes.
+        overrides: `env.kwargs.KEY=VALUE`, on top of the run's own.
+        workers: Processes that simulate.
+    """
+    from herl.api import evaluate as api
+
+    opened = api.open_policy(policy)
+    return api.evaluate(opened, api.open_env(opened, env, overrides), episodes, seed, workers)
+
+
+def load_policy(path: str | Path, network: "nn.Module | None" = None) -> "Policy":
+    """Load a run's latest policy, or a policy's file. An agent of your own needs its `deployed` network."""
     from herl.agents import policy
 
-    return policy.load_policy(path)
+    return policy.load_policy(path, network)

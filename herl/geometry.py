@@ -5,7 +5,7 @@ Quaternions are (w, x, y, z). Euler angles (a, b, c) stand for Rx(a) Ry(b) Rz(c)
 
 import numpy as np
 
-from herl.core.types import Array, CurvedTask, GoalTask
+from herl.core.types import Array
 
 
 def distance(first: Array, second: Array) -> Array:
@@ -13,13 +13,6 @@ def distance(first: Array, second: Array) -> Array:
     difference = first - second
     # Several times faster than np.linalg.norm over a short last axis.
     return np.sqrt(np.einsum("...i,...i->...", difference, difference))
-
-
-def goal_distance(task: GoalTask, achieved: Array, goal: Array) -> Array:
-    """[...] the way from achieved goals [..., G] to wanted ones, as the task measures it."""
-    if isinstance(task, CurvedTask):
-        return task.distance(achieved, goal)
-    return distance(*(np.asarray(task.embed(each), np.float32) for each in (achieved, goal)))
 
 
 def rotation_matrix(quaternion: Array) -> Array:

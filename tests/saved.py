@@ -3,6 +3,6 @@
 import torch
 
 
-def weights(folder):
-    stored = torch.load(folder / "policy.pt", weights_only=True)["weights"]
+def weights(folder, name="policy.pt"):
+    stored = torch.load(folder / name, weights_only=True)["weights"]
     return torch.cat([value.flatten().double() for value in stored.values()])

@@ -8,6 +8,7 @@ agent:
   action_penalty: 0.1
 inputs:
   drop_details: false
+  effector_direction: false
 replay:
   relay: false
   symmetries: []

@@ -1,75 +1,107 @@
 """The parts of a run, put together."""
 
-from contextlib import ExitStack
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
-from herl.api.build_agent import make_agent
-from herl.api.build_envs import make_collector, make_evaluator
+import torch
+
+from herl.api.build_agent import learner_threads, make_agent, warm_start
+from herl.api.build_collector import make_collector, make_evaluator
 from herl.api.build_replay import add_demonstrations, make_buffer, make_stages
-from herl.api.plan import make_plan
-from herl.api.warm_start import warm_start
+from herl.api.plan import Plan, make_plan
 from herl.config.settings import Config
+from herl.core.types import Stateful
 from herl.evaluation.evaluator import Evaluator
-from herl.runs.folder import RunFolder
-from herl.training.checkpoints import Checkpoints, Stateful
-from herl.training.clock import Stopwatch
-from herl.training.collector import Collecting
+from herl.evaluation.rollout import Score
+from herl.replay import ReplayBuffer
+from herl.runs.folder import RunFolder, has_checkpoint
+from herl.training.best_policy import BestPolicy
+from herl.training.callbacks import Callback, Run
+from herl.training.checkpoints import Checkpoints
+from herl.training.clock import Clock
+from herl.training.collector import Collecting, Collector
 from herl.training.learner import Learner
-from herl.training.logging import Reporter
+from herl.training.logging.console import Console
 from herl.training.logging.goal_map import GoalMap
-from herl.training.logging.video import Films
+from herl.training.logging.metrics import Metrics
+from herl.training.logging.tensorboard import Board
+from herl.training.logging.video import Videos
 from herl.training.logging.watchdog import Watchdog
-from herl.training.trainer import Trainer
 
 
 @dataclass
 class Parts:
     """What a run consists of before it has a folder."""
 
-    config: Config
+    plan: Plan
+    clock: Clock
+    buffer: ReplayBuffer
     collector: Collecting
     learner: Learner
     evaluator: Evaluator
+    best: BestPolicy
     watchdog: Watchdog
+    saved: dict[str, Stateful]
+    """What a checkpoint holds, in the order in which it is restored."""
 
-    def trainer(self, folder: RunFolder, cleanup: ExitStack) -> Trainer:
-        config, stopwatch = self.config, self.learner.stopwatch
-        saved: dict[str, Stateful] = {"learner": self.learner, "collector": self.collector, "time": stopwatch}
-        checkpoints = Checkpoints(folder, saved, **config["checkpoints"])
-        checkpoints.restore()
-        films = Films(self.evaluator.policy, folder.path, self.collector.steps, **config["films"])
-        reporter = Reporter(
-            folder.path, self.collector.steps, config["total_steps"], stopwatch, self.watchdog
-        )
-        cleanup.callback(reporter.close)
-        reporter.pictures["films"] = films
-        if config["selector"] and self.evaluator.task:
-            reporter.pictures["the map of goals"] = GoalMap(self.learner, self.evaluator.task)
-        return Trainer(
-            self.collector,
-            self.learner,
-            self.evaluator,
-            checkpoints,
-            reporter,
-            stopwatch,
-            config["total_steps"],
-            config["stop_at_success"],
-        )
+    def restore(self, folder: RunFolder) -> None:
+        """Continue from the folder's checkpoint. A run that has none yet begins again."""
+        if state := folder.read_checkpoint(self.plan.task):
+            for name, part in self.saved.items():
+                part.load_state_dict(state[name])
 
 
-def assemble(config: Config, stopwatch: Stopwatch, cleanup: ExitStack) -> Parts:
-    # These two are built once there is a folder, but a mistake in them should leave none behind.
-    Checkpoints.check(**config["checkpoints"])
-    Films.check(**config["films"])
+def assemble(config: Config, clock: Clock, cleanup: ExitStack) -> Parts:
     plan = make_plan(config)
     for finding in plan.description.findings:
         print(finding)
+    cleanup.callback(torch.set_num_threads, torch.get_num_threads())
+    torch.set_num_threads(learner_threads(plan))
     agent = make_agent(plan)
-    warm_start(config, agent)
+    # A run's own checkpoint replaces the agent, so resuming does not need the other folder.
+    if config["start_from"] and not has_checkpoint(config["resume"]):
+        warm_start(plan, agent, clock)
     stages = make_stages(plan)
     buffer = make_buffer(plan, agent, stages)
-    shown = add_demonstrations(plan, agent, buffer)
-    learner = Learner(agent, buffer, shown, bool(config["actor_sampler"]), stopwatch, **config["learning"])
+    demonstrations = add_demonstrations(plan, agent, buffer)
+    learner = Learner(
+        agent, buffer, demonstrations, bool(config["actor_sampler"]), clock, **config["learning"]
+    )
     evaluator = make_evaluator(plan, agent, cleanup)
-    watchdog = Watchdog(agent.value_range, relabelling=stages["goals"].needs_task)
-    return Parts(config, make_collector(plan, agent, buffer, cleanup), learner, evaluator, watchdog)
+    collector, best = make_collector(plan, agent, buffer, clock, cleanup), BestPolicy(evaluator)
+    saved: dict[str, Stateful] = {
+        "clock": clock,
+        "buffer": buffer,
+        "learner": learner,
+        "collector": collector,
+    }
+    saved |= {"best": best} if demonstrations is None else {"best": best, "demonstrations": demonstrations}
+    watchdog = Watchdog(plan.value_range, relabelling=stages["goals"].needs_task)
+    return Parts(plan, clock, buffer, collector, learner, evaluator, best, watchdog, saved)
+
+
+def make_callbacks(
+    parts: Parts, run: Run, folder: RunFolder, board: Board, own: Sequence[Callback], cleanup: ExitStack
+) -> list[Callback]:
+    """Checkpoints come last, so that they hold what the other callbacks did."""
+    config, task = parts.plan.config, parts.plan.description.task
+    console = cleanup.enter_context(closing(Console(run.env_steps, config["total_steps"])))
+    callbacks: list[Callback] = [Metrics(run), console, parts.watchdog, parts.best]
+    if config["films"]["every"]:
+        callbacks.append(Videos(board, run.env_steps, **config["films"]))
+    if config["selector"] and task:
+        callbacks.append(GoalMap(board, parts.learner, parts.buffer, task))
+    if parts.plan.description.single_instance and isinstance(parts.collector, Collector):
+        callbacks.append(RestartAfterEvaluation(parts.collector))
+    return [*callbacks, *own, Checkpoints(folder, parts.saved, **config["checkpoints"])]
+
+
+@dataclass
+class RestartAfterEvaluation(Callback):
+    """Where evaluation shares training's only instance, it has cut short the training episode."""
+
+    collector: Collector
+
+    def on_evaluation(self, run: Run, score: Score) -> None:
+        self.collector.restart()

@@ -1,16 +1,21 @@
-"""The agent of a run, and where it computes."""
+"""The agent of a run, where it computes, and the other run that it may start from."""
 
+import inspect
 from dataclasses import asdict
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import torch
 
-from herl.agents import Actions, ActorCritic, Inputs
+from herl.agents import Actions, Agent, Inputs
+from herl.agents.state import from_arrays
 from herl.api.plan import Plan
-from herl.config.resolve import build
+from herl.config.resolve import TARGET, build, locate
 from herl.core.seeds import derive
-from herl.errors import require
+from herl.errors import InputError, require
+from herl.runs.folder import RunFolder, read_record
+from herl.training.clock import Clock
 
 PRODUCTS_PER_THREAD = 4e7
 """Multiply-adds in one forward pass that keep one more torch thread usefully busy."""
@@ -18,41 +23,70 @@ PRODUCTS_FOR_GPU = 1e8
 """Below this, launching a GPU's kernels takes longer than the CPU's arithmetic."""
 
 
-def make_agent(plan: Plan) -> ActorCritic:
-    """Also sets the number of torch's threads."""
-    config = plan.config
+def make_agent(plan: Plan) -> Agent:
+    config, spec = plan.config, plan.description.spec
     require(config["agent"], "A run needs an agent, such as agent=ddpg.")
-    hidden = config["agent"].get("hidden", ())
-    products = config["learning"]["batch_size"] * sum(a * b for a, b in pairwise(hidden))
-    torch.set_num_threads(max(1, min(plan.cores // 2, int(products / PRODUCTS_PER_THREAD))))
-    agent: ActorCritic = build(
-        config["agent"],
-        inputs=_inputs(plan),
-        actions=Actions(_fields(plan.description.structure.servos), **config["actions"]),
-        action_size=plan.description.spec.action_size,
-        value_range=_value_range(plan),
-        seed=derive(config["seed"], "agent"),
-        device=_device(config["device"], products),
-    )
+    seed, name = derive(config["seed"], "agent"), config["agent"][TARGET]
+    offered = {
+        "spec": spec,
+        "inputs": _inputs(plan),
+        "actions": make_actions(plan),
+        "action_size": spec.action_size,
+        "value_range": plan.value_range,
+        "seed": seed,
+        "device": choose_device(plan),
+    }
+    named = inspect.signature(locate(name, f"agent.{TARGET}")).parameters
+    if any(each.kind is each.VAR_KEYWORD for each in named.values()):
+        taken = {key: value for key, value in offered.items() if key != "spec" or key in named}
+    else:
+        taken = {key: value for key, value in offered.items() if key in named}
+    # An agent that draws its first weights from torch's global stream is seeded too, and leaves it as it was.
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        agent: Agent = build(config["agent"], **taken)
+    missing = [member for member in vars(Agent) if not member.startswith("_") and not hasattr(agent, member)]
+    require(not missing, f"{name} is not an agent: it lacks {', '.join(missing)}. See herl.agents.Agent.")
+    unsupported = {
+        "replay.relay=false": config["replay"]["relay"] and not agent.traits.subgoals,
+        "second_goals=null": config["second_goals"] and not agent.traits.second_goals,
+        "actor_sampler=null": config["actor_sampler"] and not agent.traits.actor_batches,
+        "actions.relative=null": config["actions"]["relative"] and "actions" not in taken,
+    }
+    fixes = [fix for fix, is_needed in unsupported.items() if is_needed]
+    require(not fixes, f"{name} does not support some of this run's options. Set {' '.join(fixes)}.")
     return agent
 
 
-def _inputs(plan: Plan) -> Inputs:
-    spec, structure, settings = plan.description.spec, plan.description.structure, dict(plan.config["inputs"])
-    if settings["achieved_goal"] is None:
-        settings["achieved_goal"] = not plan.description.observation_holds_achieved_goal
-    body = _fields(structure.body)
-    return Inputs(spec.observation_size, spec.goal_size, plan.effector, structure.details, body, **settings)
+def make_actions(plan: Plan) -> Actions:
+    return Actions(_fields(plan.description.structure.servos), **plan.config["actions"])
 
 
-def _fields(part: Any) -> dict[str, Any] | None:
-    """As plain values, which a policy's file can hold."""
-    return None if part is None else asdict(part)
+def warm_start(plan: Plan, agent: Agent, clock: Clock) -> None:
+    """Take over the networks, normalizer, optimizers and count of updates that `start_from` ended with."""
+    folder = Path(plan.config["start_from"]).expanduser()
+    read_record(folder)
+    state = RunFolder(folder).read_checkpoint()
+    require(state, f"{folder} has no checkpoint yet. Give start_from a run that has been evaluated once.")
+    assert state
+    try:
+        agent.load_state_dict(from_arrays(state["learner"]["agent"]))
+    except (RuntimeError, KeyError) as error:
+        raise InputError(
+            f"The networks of {folder} have another shape. Give this run its agent, agent.hidden and inputs."
+        ) from error
+    agent.reseed(derive(plan.config["seed"], "agent") + 1)
+    clock.updates = state["clock"]["updates"]
 
 
-def _device(wanted: str, products: float) -> str:
+def learner_threads(plan: Plan) -> int:
+    return max(1, min(plan.cores // 2, int(_products(plan) / PRODUCTS_PER_THREAD)))
+
+
+def choose_device(plan: Plan) -> str:
+    wanted: str = plan.config["device"]
     if wanted == "auto":
-        return "cuda" if products >= PRODUCTS_FOR_GPU and torch.cuda.is_available() else "cpu"
+        return "cuda" if _products(plan) >= PRODUCTS_FOR_GPU and torch.cuda.is_available() else "cpu"
     require(
         wanted == "cpu" or torch.cuda.is_available(),
         f"device=cuda, but torch {torch.__version__} finds no GPU. Use device=cpu, or install a CUDA build "
@@ -61,11 +95,23 @@ def _device(wanted: str, products: float) -> str:
     return wanted
 
 
-def _value_range(plan: Plan) -> tuple[float, float] | None:
-    """The least and the greatest return of an episode that may end at any step or go on for ever."""
-    if plan.task is None or plan.task.reward_range is None or plan.config["replay"]["shaping"]:
-        return None
-    (low, high), gamma = plan.task.reward_range, plan.gamma
-    if plan.description.ends_on_success and low <= 0:
-        return low / (1 - gamma), max(high, high / (1 - gamma)) if low < 0 else high
-    return min(low, low / (1 - gamma)), max(high, high / (1 - gamma))
+def _products(plan: Plan) -> int:
+    hidden = (plan.config["agent"] or {}).get("hidden", ())
+    widths = hidden if isinstance(hidden, list | tuple) else ()
+    return int(plan.config["learning"]["batch_size"] * sum(a * b for a, b in pairwise(widths)))
+
+
+def _inputs(plan: Plan) -> Inputs:
+    spec, structure, settings = plan.description.spec, plan.description.structure, dict(plan.config["inputs"])
+    if settings["achieved_goal"] is None:
+        settings["achieved_goal"] = not plan.description.observation_holds_achieved_goal
+    is_used = plan.config["replay"]["relay"] or (
+        settings["direction_scale"] and settings["effector_direction"]
+    )
+    effector, body = structure.effector if is_used else (), _fields(structure.body)
+    return Inputs(spec.observation_size, spec.goal_size, effector, structure.details, body, **settings)
+
+
+def _fields(part: Any) -> dict[str, Any] | None:
+    """As plain values, which a policy's file can hold."""
+    return None if part is None else asdict(part)

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from herl.agents import ActorCritic, Recurrent
+from herl.agents import Agent
+from herl.api.build_agent import make_actions
 from herl.api.plan import Plan
 from herl.config.resolve import build
 from herl.config.settings import STAGES
@@ -17,7 +18,6 @@ from herl.errors import require, suggest
 from herl.replay import GoalMixture, Relay, ReplayBuffer, Sequences
 from herl.runs.folder import has_checkpoint
 from herl.structure import Symmetry
-from herl.training.strictness import StricterTask
 
 
 def make_stages(plan: Plan) -> dict[str, Any]:
@@ -33,7 +33,7 @@ def make_stages(plan: Plan) -> dict[str, Any]:
     return stages
 
 
-def make_buffer(plan: Plan, agent: ActorCritic, stages: dict[str, Any]) -> ReplayBuffer:
+def make_buffer(plan: Plan, agent: Agent, stages: dict[str, Any]) -> ReplayBuffer:
     config, settings = plan.config, plan.config["replay"]
     symmetries = _symmetries(plan, agent)
     _require_room(plan, agent)
@@ -42,8 +42,7 @@ def make_buffer(plan: Plan, agent: ActorCritic, stages: dict[str, Any]) -> Repla
         plan.task,
         gamma=plan.gamma,
         n_step=settings["n_step"],
-        shaping=settings["shaping"],
-        relay=Relay(plan.effector, **config["relay"]) if plan.effector else None,
+        relay=Relay(plan.description.structure.effector, **config["relay"]) if settings["relay"] else None,
         symmetries=symmetries,
         transform=build(settings["transform"]),
         sequence=_sequences(agent),
@@ -52,16 +51,18 @@ def make_buffer(plan: Plan, agent: ActorCritic, stages: dict[str, Any]) -> Repla
     )
 
 
-def add_demonstrations(plan: Plan, agent: ActorCritic, buffer: ReplayBuffer) -> ReplayBuffer | None:
+def add_demonstrations(plan: Plan, agent: Agent, buffer: ReplayBuffer) -> ReplayBuffer | None:
     """Fill the buffer with them. Returns a second one that holds only them, if the agent clones."""
     config = plan.config
     path, dataset = config["demonstrations"]["path"], config["demonstrations"]["minari"]
     require(not (path and dataset), "Give demonstrations.path or demonstrations.minari, not both.")
     if not (path or dataset):
-        require(not agent.cloning, "agent.cloning needs episodes to imitate. Set demonstrations.path.")
+        require(
+            not agent.traits.imitates, "agent.cloning needs episodes to imitate. Set demonstrations.path."
+        )
         return None
     spec, columns = plan.description.spec, plan.description.columns
-    shown = ReplayBuffer(
+    demonstrations = ReplayBuffer(
         config["replay"]["capacity"],
         plan.task,
         gamma=plan.gamma,
@@ -73,28 +74,27 @@ def add_demonstrations(plan: Plan, agent: ActorCritic, buffer: ReplayBuffer) -> 
     if not has_checkpoint(config["resume"]):
         episodes = load_episodes(path) if path else load_minari(dataset, spec, columns)
         episodes = fit_to_environment(episodes, spec, plan.description.task, columns)
+        from_env = make_actions(plan).from_env
         episodes = [
-            replace(each, action=agent.choice(each.states.observation[:-1], each.action)) for each in episodes
+            replace(each, action=from_env(each.states.observation[:-1], each.action)) for each in episodes
         ]
-        if isinstance(plan.task, StricterTask):
-            episodes = list(map(plan.task.rescore, episodes))
-        if size := agent.memory_size():
+        if size := agent.traits.hidden_size:
             episodes = [
                 replace(each, extras={**each.extras, HIDDEN: np.zeros((len(each.reward), size))})
                 for each in episodes
             ]
         buffer.add_episodes(episodes)
-        shown.add_episodes(episodes if agent.cloning else [])
-    return shown if agent.cloning else None
+        demonstrations.add_episodes(episodes if agent.traits.imitates else [])
+    return demonstrations if agent.traits.imitates else None
 
 
-def _symmetries(plan: Plan, agent: ActorCritic) -> list[Symmetry]:
+def _symmetries(plan: Plan, agent: Agent) -> list[Symmetry]:
     names, known = plan.config["replay"]["symmetries"], plan.description.structure.symmetries
     for name in names:
         hint = suggest(name, known) if known else "It has none: set replay.symmetries=[]."
         require(name in known, f"{plan.description.spec.id} has no symmetry '{name}'. {hint}")
-    if names and agent.memory_size():
-        print("A stored memory has no mirror image, so this agent trains without replay.symmetries.")
+    if names and agent.traits.hidden_size:
+        print("A stored hidden state has no mirror image, so this agent trains without replay.symmetries.")
         return []
     return [known[name] for name in names]
 
@@ -106,11 +106,11 @@ def _stage(plan: Plan, name: str) -> Any:
     return build(settings)
 
 
-def _sequences(agent: ActorCritic) -> Sequences | None:
-    return Sequences(agent.sequence_length, agent.burn_in) if isinstance(agent, Recurrent) else None
+def _sequences(agent: Agent) -> Sequences | None:
+    return Sequences(*agent.traits.sequence) if agent.traits.sequence else None
 
 
-def _require_room(plan: Plan, agent: ActorCritic) -> None:
+def _require_room(plan: Plan, agent: Agent) -> None:
     spec, columns, capacity = (
         plan.description.spec,
         plan.description.columns,
@@ -124,11 +124,11 @@ def _require_room(plan: Plan, agent: ActorCritic) -> None:
         State(*(np.zeros((steps + 1, size)) for size in sizes)),
         np.zeros((steps, spec.action_size)),
         np.zeros(steps),
-        extras=extras | {HIDDEN: np.zeros((steps, agent.memory_size()))},
+        extras=extras | {HIDDEN: np.zeros((steps, agent.traits.hidden_size))},
     )
     needed, free = ReplayBuffer.bytes_needed(capacity, example), machine.free_memory()
     require(
         needed < free,
-        f"A buffer of {capacity:,} rows needs {needed / 2**30:.1f} GiB of memory, and {free / 2**30:.1f} GiB "
-        "are free. Lower replay.capacity.",
+        f"A buffer of {capacity:,} transitions needs {needed / 2**30:.1f} GiB of memory, and "
+        f"{free / 2**30:.1f} GiB are free. Lower replay.capacity.",
     )

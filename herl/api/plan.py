@@ -4,13 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from herl.config.objects import given_objects
 from herl.config.resolve import build
 from herl.config.settings import Config
 from herl.core import machine
-from herl.core.types import CurvedTask, GoalTask
 from herl.envs import Description, TaskOverrides, describe
 from herl.errors import require
-from herl.training.strictness import StricterTask
+from herl.tasks.geometric import PoseTask
+from herl.tasks.modifiers import CrashPenalty, Shaped, Tightened
+from herl.tasks.task import Task, as_task
 
 
 @dataclass(frozen=True)
@@ -19,48 +21,56 @@ class Plan:
 
     config: Config
     description: Description
-    task: GoalTask | None
-    """The task that training rewards, which may be stricter than the environment's own."""
+    task: Task | None
+    """The task that training learns from: the environment's own, inside the config's modifiers."""
     gamma: float
-    effector: tuple[int, ...]
-    """Empty if the relay is off."""
     cores: int
+
+    @property
+    def value_range(self) -> tuple[float, float] | None:
+        return self.task.return_bounds(self.gamma, self.description.ends_on_success) if self.task else None
+
+
+def describe_env(config: Config) -> Description:
+    env = given_objects.get().get(config["env"]["id"], config["env"]["id"])
+    return describe(env, config["env"]["kwargs"], TaskOverrides(**build(config["task"])))
 
 
 def make_plan(config: Config) -> Plan:
-    overrides = TaskOverrides(**build(config["task"]))
-    description = describe(config["env"]["id"], config["env"]["kwargs"], overrides)
-    gamma = config["replay"]["gamma"]
+    description, gamma = describe_env(config), config["replay"]["gamma"]
     if gamma is None:
         gamma = min(max(1 - 1 / description.spec.max_episode_steps, 0.9), 0.99)
-    return Plan(
-        config,
-        description,
-        _training_task(description, config["env"]["strictness"]),
-        gamma,
-        _effector(description) if config["replay"]["relay"] else (),
-        config["cores"] or machine.available_cores(),
-    )
-
-
-def _training_task(description: Description, strictness: float) -> GoalTask | None:
-    task, goals = description.task, np.eye(description.spec.goal_size)
-    if strictness == 1:
-        return task
     require(
-        (isinstance(task, CurvedTask) and task.reward_range)
-        or (task and not description.ends_on_success and np.array_equal(task.embed(goals), goals)),
-        "env.strictness needs goals that are positions or the Hand's sparse poses, and episodes that "
-        "go on after success. Set it to 1.",
-    )
-    assert task
-    return StricterTask(task, strictness)
-
-
-def _effector(description: Description) -> tuple[int, ...]:
-    require(
-        description.structure.effector,
+        description.structure.effector or not config["replay"]["relay"],
         f"The relay needs the place of an effector's position in the observation of {description.spec.id}, "
         "with as many numbers as a goal has. Set task.effector=[INDICES], or replay.relay=false.",
     )
-    return description.structure.effector
+    task = _training_task(config, description, gamma)
+    return Plan(config, description, task, gamma, config["cores"] or machine.available_cores())
+
+
+def _training_task(config: Config, description: Description, gamma: float) -> Task | None:
+    own, strictness, shaping = description.task, config["env"]["strictness"], config["replay"]["shaping"]
+    require(
+        strictness == 1 or _has_tolerance(description),
+        "env.strictness needs goals that are positions or the Hand's sparse poses, and episodes that "
+        "go on after success. Set it to 1.",
+    )
+    require(
+        not config["env"]["end_on_drop"] or (own and own.reward_range),
+        "env.end_on_drop needs a Shadow Hand task with a sparse reward. Set it to false.",
+    )
+    require(own or not shaping, "replay.shaping needs goals, and this task has none. Set it to 0.")
+    if own is None:
+        return None
+    task: Task = Tightened(as_task(own), strictness)
+    if config["env"]["end_on_drop"]:
+        task = CrashPenalty(task, gamma)
+    return Shaped(task, shaping) if shaping else task
+
+
+def _has_tolerance(description: Description) -> bool:
+    task, goals = description.task, np.eye(description.spec.goal_size)
+    if isinstance(task, PoseTask):
+        return not task.dense
+    return task is not None and not description.ends_on_success and np.array_equal(task.embed(goals), goals)

@@ -1,69 +1,117 @@
-"""One run from its config to its closing summary."""
+"""One run, from the arguments of `herl.train` to its result."""
 
 import errno
 import shlex
+import signal
 import sys
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from herl.api.build import assemble
-from herl.config.compose import to_yaml
+from herl.agents.policy import POLICY_FILE, Policy
+from herl.api.arguments import gather, is_resuming
+from herl.api.build import Parts, assemble, make_callbacks
+from herl.api.build_agent import choose_device
+from herl.config.compose import Composer, to_yaml
 from herl.config.naming import as_overrides
+from herl.config.objects import giving
+from herl.config.resume import resumed_config
 from herl.config.settings import Config
 from herl.core import machine
 from herl.errors import RunError, require
 from herl.runs.folder import CHECKPOINT_FILE, RunFolder, claim_fresh_path, read_record, require_no_run
 from herl.runs.progress import read_progress
-from herl.training.clock import Stopwatch
+from herl.training.callbacks import Callback, Run, Status
+from herl.training.clock import Clock
 from herl.training.logging.console import describe_success
+from herl.training.logging.tensorboard import Board
 from herl.training.signals import StopRequest
-from herl.training.trainer import Status
+from herl.training.trainer import Trainer
+
+HEADLINES = {
+    "solved": "Solved",
+    "finished": "Spent the budget",
+    "stopped": "A callback stopped the run",
+    "interrupted": "Stopped and saved",
+}
 
 
-def train(config: Config, started: float) -> float:
-    """Train, and return the last evaluation's success rate. `started` is when the user's wait began."""
-    resuming = config["resume"] is not None
-    path = Path(config["run_dir"]).expanduser() if config["run_dir"] else None
+@dataclass(frozen=True)
+class Result:
+    """What `herl.train` returns."""
+
+    policy: Policy = field(repr=False)
+    """The latest policy, as in the run's `policy.pt`."""
+    run_dir: Path
+    success_rate: float
+    """Of the last evaluation. NaN if the environment reports no success, or the run was interrupted."""
+    env_steps: int
+    status: Status
+
+
+@contextmanager
+def configured(
+    env: Any, overrides: Sequence[str], settings: Mapping[str, Any], config_dir: str | Path | None
+) -> Iterator[Config]:
+    """The complete config. Inside `with`, its names lead to the objects that the caller gave."""
+    with ExitStack() as stack:
+        with Composer(Path(config_dir).expanduser() if config_dir else None) as composer:
+            words, objects = gather(composer, env, overrides, settings)
+            stack.enter_context(giving(objects))
+            config = resumed_config(composer, words) if is_resuming(words) else composer.compose(words)
+        yield config
+
+
+def train(config: Config, clock: Clock, callbacks: Sequence[Callback] = ()) -> Result:
+    """Ctrl-C or SIGTERM saves the run, and then reaches the handler that the caller had."""
+    require(
+        isinstance(callbacks, Sequence) and all(isinstance(each, Callback) for each in callbacks),
+        "callbacks must be a list of instances of herl.Callback, as in callbacks=[Mine()].",
+    )
     with ExitStack() as cleanup:
         stop = cleanup.enter_context(StopRequest())
-        if path and resuming:
-            folder = cleanup.enter_context(RunFolder(path))
-            _warn_of_changed_versions(path)
-        elif path:
-            require_no_run(path)
-        # A mistake shows before a new run has a folder, so it leaves nothing behind.
-        parts = assemble(config, Stopwatch(started), cleanup)
-        if not resuming:
-            path = path or claim_fresh_path(config["env"]["id"].replace("/", ":").rpartition(":")[2])
-            folder = cleanup.enter_context(RunFolder(path))
-            require_no_run(path)
-        trainer = parts.trainer(folder, cleanup)
-        steps, budget = parts.collector.steps, config["total_steps"]
-        require(
-            steps < budget + parts.collector.stride and (steps < budget or _was_scored(folder.path, steps)),
-            f"This run has {steps:,} steps already. Give a total_steps above that.",
-        )
-        text = to_yaml(config | {"run_dir": str(folder.path), "resume": None})
-        folder.write_config(text)
-        folder.record(
-            env_id=config["env"]["id"],
-            status="running",
-            error=None,
-            versions=machine.versions(),
-            hardware=machine.hardware() | {"device": parts.learner.agent.device},
-        )
-        trainer.reporter.show_config(text, as_overrides(config), steps)
+        parts, folder = _open(config, clock, cleanup)
+        run = Run(clock, parts.learner.agent, parts.evaluator.policy, folder.path)
+        board = cleanup.enter_context(closing(Board(folder.path, run.env_steps)))
+        run.loggers.append(board.add_scalars)
+        _record_start(parts, folder, board)
         print(f"Training on {config['env']['id']} in {folder.path}", flush=True)
+        callbacks = make_callbacks(parts, run, folder, board, callbacks, cleanup)
+        trainer = Trainer(parts.collector, parts.learner, parts.evaluator, callbacks, config["total_steps"])
         try:
-            status = trainer.run(stop)
+            trainer.train(run, stop)
         except BaseException as error:
             _record_failure(folder, error)
             raise
-        folder.record(status=status, env_steps=parts.collector.steps, wall_seconds=trainer.stopwatch.seconds)
-    success = _summarize(folder.path, status, config)
+        folder.record(status=run.status, env_steps=run.env_steps, wall_seconds=run.seconds)
+    result = _conclude(run)
     if stop.signal:
-        raise SystemExit(128 + stop.signal)
-    return success
+        signal.raise_signal(stop.signal)
+    return result
+
+
+def _open(config: Config, clock: Clock, cleanup: ExitStack) -> tuple[Parts, RunFolder]:
+    """Build the parts and lock the folder. A mistake shows before a new run has one, and leaves nothing."""
+    if config["resume"] is None:
+        path = Path(config["run_dir"]).expanduser() if config["run_dir"] else None
+        if path:
+            require_no_run(path)
+        parts = assemble(config, clock, cleanup)
+        folder = cleanup.enter_context(RunFolder(path or claim_fresh_path(config["env"]["id"])))
+        require_no_run(folder.path)
+        return parts, folder
+    folder = cleanup.enter_context(RunFolder(Path(config["run_dir"]).expanduser()))
+    _warn_of_changed_versions(folder.path)
+    parts = assemble(config, clock, cleanup)
+    parts.restore(folder)
+    steps, budget = clock.env_steps, config["total_steps"]
+    require(
+        steps < budget + parts.collector.stride and (steps < budget or _was_scored(folder.path, steps)),
+        f"This run has {steps:,} steps already. Give a total_steps above that.",
+    )
+    return parts, folder
 
 
 def _was_scored(path: Path, steps: int) -> bool:
@@ -78,6 +126,20 @@ def _warn_of_changed_versions(path: Path) -> None:
                 f"Warning: this run was made with {name} {then}, but {now.get(name)} is installed.",
                 file=sys.stderr,
             )
+
+
+def _record_start(parts: Parts, folder: RunFolder, board: Board) -> None:
+    config = parts.plan.config
+    text = to_yaml(config | {"run_dir": str(folder.path), "resume": None})
+    folder.write_config(text)
+    folder.record(
+        env_id=config["env"]["id"],
+        status="running",
+        error=None,
+        versions=machine.versions(),
+        hardware=machine.hardware() | {"device": choose_device(parts.plan)},
+    )
+    board.add_config(text, as_overrides(config), parts.clock.env_steps)
 
 
 def _record_failure(folder: RunFolder, error: BaseException) -> None:
@@ -96,25 +158,20 @@ def _record_failure(folder: RunFolder, error: BaseException) -> None:
         raise RunError(f"The disk that holds {folder.path} is full. Free some space, then resume.") from error
 
 
-def _summarize(path: Path, status: Status, config: Config) -> float:
-    record, rows, quoted = read_record(path), read_progress(path), shlex.quote(str(path))
-    headline = {"solved": "Solved", "finished": "Spent the budget", "interrupted": "Stopped and saved"}[
-        status
-    ]
-    print(f"\n{headline} after {record['env_steps']:,} steps and {record['wall_seconds']:.1f} s.")
-    if status == "interrupted":
-        print(f"Continue with: herl train resume={quoted}")
-        return float("nan")
-    last = rows[-1]
-    further = f"total_steps={2 * record['env_steps']}" + (
-        " stop_at_success=null" if status == "solved" else ""
-    )
-    print(
-        f"Success {describe_success(last['eval_success'])} and return {last['eval_return']:.2f} on "
-        f"{last['eval_episodes']:.0f} episodes of the stock {config['env']['id']}.\n"
-        f"The results are in {path}. Next:\n"
-        f"  herl eval {quoted}\n"
-        f"  tensorboard --logdir {quoted}\n"
-        f"  herl train resume={quoted} {further}"
-    )
-    return last["eval_success"]
+def _conclude(run: Run) -> Result:
+    print(f"\n{HEADLINES[run.status]} after {run.env_steps:,} steps and {run.seconds:.1f} s.")
+    success = float("nan")
+    if run.status == "interrupted":
+        print(f"Continue with: herl train resume={shlex.quote(str(run.run_dir))}", flush=True)
+    else:
+        last = read_progress(run.run_dir)[-1]
+        success = last["eval_success"]
+        print(
+            f"Success {describe_success(success)} and return {last['eval_return']:.2f} on "
+            f"{last['eval_episodes']:.0f} episodes of {run.policy.spec.id}.\n"
+            f"The results are in {run.run_dir}."
+        )
+    run.policy.network.cpu()
+    run.policy.reset()
+    run.policy.file = run.run_dir.absolute() / POLICY_FILE
+    return Result(run.policy, run.run_dir, success, run.env_steps, run.status)

@@ -24,9 +24,9 @@ def run(arguments: argparse.Namespace) -> int:
     require(
         file.suffix == ".onnx", f"The output's name must end in .onnx, as in -o {file.stem or 'policy'}.onnx."
     )
-    from herl.agents.policy import load_policy
     from herl.agents.policy.onnx import export
+    from herl.api.evaluate import open_policy
 
-    print(export(load_policy(path), file))
+    print(export(open_policy(path), file))
     print(f"Wrote {file}.")
     return 0

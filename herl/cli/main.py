@@ -8,13 +8,13 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from time import perf_counter
 
 from herl.errors import HerlError, suggest
+from herl.training.signals import exiting_on_signals
 
 COMMANDS = {
     "train": "train a policy, or resume or sweep runs",
-    "eval": "score, film or watch a trained policy",
+    "eval": "score or watch a trained policy",
     "plot": "draw learning curves, and print a table of results",
     "export": "write a policy as ONNX",
     "check": "find out whether an environment is fit for hindsight replay",
@@ -37,7 +37,6 @@ examples:
 
 
 def main(words: Sequence[str] | None = None) -> int:
-    started = perf_counter()
     command, *rest = (sys.argv[1:] if words is None else words) or ["--help"]
     if command in ("-h", "--help"):
         print(USAGE.format(commands="\n".join(f"  {name:<12}{job}" for name, job in COMMANDS.items())))
@@ -59,7 +58,8 @@ def main(words: Sequence[str] | None = None) -> int:
     )
     module.add_arguments(parser)
     try:
-        return int(module.run(parser.parse_intermixed_args(rest, argparse.Namespace(started=started))))
+        with exiting_on_signals():
+            return int(module.run(parser.parse_intermixed_args(rest)))
     except (HerlError, OSError) as error:
         print(f"herl {command}: {error}", file=sys.stderr)
         return 1

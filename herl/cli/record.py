@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from herl.api.load import open_run
+    from herl.api.evaluate import open_env, open_policy
     from herl.core.seeds import episode_seeds
     from herl.demonstrations import save_episodes
     from herl.envs import make_vector_env
@@ -31,7 +31,8 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.episodes > 0 and arguments.seed >= 0, "--episodes must be at least 1, and --seed 0 or more."
     )
     require(not arguments.output.exists(), f"{arguments.output} exists. Choose another name, or delete it.")
-    policy, description = open_run(arguments.run)
+    policy = open_policy(arguments.run)
+    description = open_env(policy)
     # They will be trained on, so they must not be the episodes that `herl eval` scores.
     seeds = episode_seeds(arguments.seed, "training", arguments.episodes, "demonstrations")
     with closing(make_vector_env(description, 1, backend="gymnasium", workers=0)) as env:

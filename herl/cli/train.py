@@ -10,8 +10,10 @@ examples:
 """
 
 import argparse
+import shlex
 from pathlib import Path
 
+import herl
 from herl.errors import require
 
 
@@ -29,24 +31,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from herl.api.train import train
-    from herl.config.compose import Composer, key_of, to_yaml
-    from herl.config.resume import resumed_config
-
     overrides = arguments.overrides
-    with Composer(arguments.config_dir) as composer:
-        if arguments.multirun:
-            from herl.cli.sweep import sweep
+    if arguments.multirun:
+        from herl.cli.sweep import sweep
+        from herl.config.compose import Composer
 
-            require(not arguments.cfg, "--cfg prints the config of one run. Leave out -m.")
+        require(not arguments.cfg, "--cfg prints the config of one run. Leave out -m.")
+        with Composer(arguments.config_dir) as composer:
             sweep(composer, overrides, arguments.jobs, arguments.ray, arguments.config_dir)
-            return 0
-        require(arguments.jobs == 1, "--jobs is for a sweep. Add -m, or set cores=N for one run.")
-        require(not arguments.ray, "--ray is for a sweep. Add -m, or set ray.collectors=N for one run.")
-        resuming = any(key_of(each) == "resume" and not each.endswith("=null") for each in overrides)
-        config = resumed_config(composer, overrides) if resuming else composer.compose(overrides)
+        return 0
+    require(arguments.jobs == 1, "--jobs is for a sweep. Add -m, or set cores=N for one run.")
+    require(not arguments.ray, "--ray is for a sweep. Add -m, or set ray.collectors=N for one run.")
     if arguments.cfg:
-        print(to_yaml(config), end="")
-    else:
-        train(config, arguments.started)
+        from herl.api.train import configured
+        from herl.config.compose import to_yaml
+
+        with configured(None, overrides, {}, arguments.config_dir) as config:
+            print(to_yaml(config), end="")
+        return 0
+    result = herl.train(overrides=overrides, config_dir=arguments.config_dir)
+    folder = shlex.quote(str(result.run_dir))
+    further = f"total_steps={2 * result.env_steps}" + " stop_at_success=null" * (result.status == "solved")
+    print(
+        "Next:",
+        f"herl eval {folder}",
+        f"tensorboard --logdir {folder}",
+        f"herl train resume={folder} {further}",
+        sep="\n  ",
+    )
     return 0

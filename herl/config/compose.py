@@ -8,8 +8,11 @@ from pathlib import Path
 from typing import cast
 
 from hydra._internal.hydra import Hydra
+from hydra._internal.sources_registry import SourcesRegistry
 from hydra._internal.utils import create_config_search_path
-from hydra.core.global_hydra import GlobalHydra
+from hydra.core.config_store import ConfigStore
+from hydra.core.plugins import Plugins
+from hydra.core.singleton import Singleton
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
@@ -53,11 +56,37 @@ def short_errors() -> Iterator[None]:
         raise InputError(f"Cannot read the config: {message}{cause}") from error
 
 
+def env_kwargs(overrides: Sequence[str]) -> Config:
+    """From the overrides env.kwargs.KEY=VALUE. Among them, `max_episode_steps` sets the time limit."""
+    overrides = [override.lstrip("+") for override in overrides]
+    for override in overrides:
+        require(
+            override.startswith("env.kwargs.") and "=" in override,
+            f"'{override}' is not an argument of the environment. Write env.kwargs.KEY=VALUE.",
+        )
+    with short_errors():
+        return to_plain(OmegaConf.from_dotlist([each.removeprefix("env.kwargs.") for each in overrides]))
+
+
 def _tidy(content: bytes) -> bytes:
     """Hydra overlooks `# @package` behind a byte-order mark, a comment or `---`, so it is put first."""
     text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
     header = re.search(r"^# *@package .*\n?", text, re.MULTILINE)
     return (header[0] + text[: header.start()] + text[header.end() :] if header else text).encode()
+
+
+@contextmanager
+def _own_hydra() -> Iterator[None]:
+    """Set aside the Hydra of a program that calls herl, with the configs that it has registered."""
+    store = ConfigStore.instance()
+    kept: dict = {kind: kind.instance() for kind in (Plugins, SourcesRegistry, ConfigStore)}
+    instances, configs = Singleton._instances, store.repo
+    Singleton._instances = kept
+    store.repo = {name: node for name, node in configs.items() if name.startswith(("hydra", "_dummy"))}
+    try:
+        yield
+    finally:
+        Singleton._instances, store.repo = instances, configs
 
 
 class Composer:
@@ -69,12 +98,11 @@ class Composer:
         self._cleanup = ExitStack()
 
     def __enter__(self) -> "Composer":
+        self._cleanup.enter_context(_own_hydra())
         search_path = create_config_search_path(str(config_folder()))
         if self._user_folder:
             search_path.prepend("user", f"file://{self._readable(self._user_folder.resolve())}")
-        GlobalHydra.instance().clear()
         self.hydra = Hydra.create_main_hydra2("herl", search_path)
-        self._cleanup.callback(GlobalHydra.instance().clear)
         return self
 
     def __exit__(self, *_: object) -> None:

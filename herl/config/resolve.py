@@ -9,7 +9,8 @@ from typing import Any, get_type_hints
 from hydra._internal.utils import _locate
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from herl.config.settings import SECTIONS, STAGES, Config, EnvSettings, ReplaySettings, RunSettings
+from herl.config.objects import given_objects
+from herl.config.settings import SECTIONS, STAGES, Config, RunSettings
 from herl.errors import InputError, require, suggest
 
 TARGET, PARTIAL = "_target_", "_partial_"
@@ -30,8 +31,9 @@ def resolve(given: Config, typed: Collection[str] = ()) -> Config:
             _fill(SECTIONS[name], values, f"{name}.") if name in SECTIONS else _stage(name, values, typed)
         )
     RunSettings(**{key: value for key, value in config.items() if key not in sections})
-    EnvSettings(**config["env"])
-    ReplaySettings(**config["replay"])
+    for name, section in SECTIONS.items():
+        if dataclasses.is_dataclass(section):
+            section(**config[name])
     return config
 
 
@@ -60,7 +62,7 @@ def build(value: Any, **supplied: Any) -> Any:
 
 def locate(path: str, key: str) -> Callable[..., Any]:
     try:
-        return _locate(path)
+        return given_objects.get().get(path) or _locate(path)
     except (ImportError, ValueError) as error:
         raise InputError(
             f"{key}: cannot import '{path}' ({error.__cause__ or error}). Give the full dotted name of "

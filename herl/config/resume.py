@@ -12,6 +12,7 @@ from herl.config.resolve import resolve
 from herl.config.settings import STAGES, Config
 from herl.errors import require
 from herl.runs.folder import CONFIG_FILE, read_record
+from herl.runs.migrations import CONFIG
 
 FIXED = (
     *("seed", "start_from", "task", "inputs", "actions", "demonstrations"),
@@ -43,7 +44,8 @@ SWITCHES = ("ray.collectors", "agent.cloning")
 
 
 def saved_config(folder: Path) -> DictConfig:
-    read_record(folder)
+    """A run's config, brought up to today's format."""
+    version = read_record(folder)["format_version"]
     file = folder / CONFIG_FILE
     require(file.is_file(), f"{file} is missing. Restore it from a copy of the run, or start a new run.")
     with short_errors():
@@ -52,6 +54,7 @@ def saved_config(folder: Path) -> DictConfig:
         isinstance(config, DictConfig) and "agent" in config, f"{file} is damaged. Restore it from a copy."
     )
     assert isinstance(config, DictConfig)
+    CONFIG.migrate(config, version)
     return config
 
 

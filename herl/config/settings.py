@@ -1,4 +1,4 @@
-"""The config's keys. Most sections are the keyword arguments of the part that they build."""
+"""The config's keys and their defaults. A section is a dataclass here, or the arguments of a public class."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -7,13 +7,7 @@ from typing import Any, Literal
 from herl.agents import Actions, Inputs
 from herl.envs import TaskOverrides
 from herl.errors import require
-from herl.evaluation.evaluator import Evaluator
 from herl.replay import Relay
-from herl.training.checkpoints import Checkpoints
-from herl.training.exploration import Explorer
-from herl.training.learner import Learner
-from herl.training.logging.video import Films
-from herl.training.ray.workers import RayPlayers
 
 Config = dict[str, Any]
 
@@ -57,15 +51,15 @@ class EnvSettings:
     """Which environment is simulated, and how.
 
     Attributes:
-        id: A Gymnasium id, with an optional `module:` prefix that is imported first.
+        id: A Gymnasium id with an optional `module:` prefix, or `module:name` of a class or factory.
         kwargs: Arguments for `gymnasium.make`.
         num_envs: Parallel copies.
         backend: `direct` steps MuJoCo itself, for Fetch and Hand. `auto` takes it where it can.
         workers: Threads (direct) or processes (gymnasium) that step them; 0 for none. None: by the cores.
         reduced_physics: Train on a faster, slightly inexact model (Fetch and Hand). Evaluation never uses it.
         end_on_drop: End a training episode, with the worst return, when the Shadow Hand drops its object.
-        action_repeat: In training, hold each action of the Shadow Hand for so many steps, which make one row.
-        strictness: Reward training as if distances to the goal were so many times as long.
+        action_repeat: In training, repeat each action for this number of steps, which make one transition.
+        strictness: In training, divide the task's tolerance by this.
         training_goals: A function (first states, random generator) -> goals for training episodes.
     """
 
@@ -93,13 +87,13 @@ class ReplaySettings:
     """The buffer, apart from its stages.
 
     Attributes:
-        capacity: Rows kept.
+        capacity: Transitions kept.
         gamma: The discount. None: 1 - 1 / (the time limit), kept between 0.9 and 0.99.
         n_step: Length of multi-step returns.
-        shaping: A further reward for each unit of distance by which a row came closer to its goal.
-        symmetries: Names of the task's reflections, each applied to half of the rows.
-        relay: Also learn, and explore with, the sub-goal of bringing the effector to a point.
-        transform: A function (batch, first states, last states) -> batch that rewrites relabelled rows.
+        shaping: A dense reward for each unit of distance by which a transition came closer to its goal.
+        symmetries: Names of the task's symmetries, each applied to half of the transitions.
+        relay: Also learn, and explore with, the subgoal of bringing the effector to a point.
+        transform: A function (batch, first states, last states) -> batch that rewrites relabelled batches.
     """
 
     capacity: int = 1_000_000
@@ -127,6 +121,104 @@ class DemonstrationSettings:
     minari: str | None = None
 
 
+@dataclass
+class ExplorationSettings:
+    """The explorers in `herl.training.exploration`.
+
+    Attributes:
+        noise: The std of the Gaussian noise on a deterministic agent's actions.
+        random_share: Epsilon, the probability of a uniformly random action.
+        relay_share: The probability that an effector away from the object gets the subgoal of reaching it.
+        relay_updates: That probability falls to 0 over this number of updates.
+        spread: Environment i of N uses the std `noise * spread ** (i / (N - 1))`.
+        correlation: Between the noise of consecutive steps. Above 0, it is OU noise.
+        detour_rate: The probability, at each step, that every second environment turns to another's goal.
+    """
+
+    noise: float = 0.2
+    random_share: float = 0.2
+    relay_share: float = 0.5
+    relay_updates: int = 20_000
+    spread: float = 1.0
+    correlation: float = 0.0
+    detour_rate: float = 0.0
+
+    def __post_init__(self) -> None:
+        require(self.noise >= 0, "exploration.noise must be 0 or more.")
+        require(self.spread >= 1, "exploration.spread must be at least 1.")
+        require(0 <= self.correlation < 1, "exploration.correlation must be at least 0 and below 1.")
+        require(self.relay_updates > 0, "exploration.relay_updates must be at least 1.")
+        for key in ("detour_rate", "random_share", "relay_share"):
+            require(0 <= getattr(self, key) <= 1, f"exploration.{key} must be between 0 and 1.")
+
+
+@dataclass
+class LearningSettings:
+    """`updates_per_step` updates follow each environment step after the first `warmup_steps`."""
+
+    batch_size: int = 256
+    updates_per_step: float = 0.5
+    warmup_steps: int = 1000
+
+    def __post_init__(self) -> None:
+        require(self.batch_size > 0, "learning.batch_size must be at least 1.")
+        require(self.updates_per_step > 0, "learning.updates_per_step must be above 0.")
+        require(self.warmup_steps >= 0, "learning.warmup_steps must be 0 or more.")
+
+
+@dataclass
+class EvaluationSettings:
+    """`episodes` are played `every` environment steps. `final_episodes` confirm a success, or end the run."""
+
+    every: int = 5000
+    episodes: int = 20
+    final_episodes: int = 100
+
+    def __post_init__(self) -> None:
+        for key, value in vars(self).items():
+            require(value > 0, f"evaluation.{key} must be at least 1.")
+
+
+@dataclass
+class CheckpointSettings:
+    """`every_seconds` is the least time between checkpoints. Slow saves are spaced further apart."""
+
+    every_seconds: float = 60.0
+
+    def __post_init__(self) -> None:
+        require(self.every_seconds >= 0, "checkpoints.every_seconds must be 0 or more.")
+
+
+@dataclass
+class VideoSettings:
+    """A video of the same `episodes` is made at the first evaluation after `every` further steps, if set."""
+
+    every: int | None = None
+    episodes: int = 1
+
+    def __post_init__(self) -> None:
+        require(
+            self.every is None or self.every > 0, "films.every must be at least 1, or null for no videos."
+        )
+        require(self.episodes > 0, "films.episodes must be at least 1.")
+
+
+@dataclass
+class RaySettings:
+    """Rollout workers on a Ray cluster.
+
+    Attributes:
+        collectors: How many there are, each with `env.num_envs` environments. 0: collect in this process.
+        address: The cluster's HOST:PORT. `auto` is the one that `ray start` joined this machine to.
+    """
+
+    collectors: int = 0
+    address: str = "auto"
+
+    def __post_init__(self) -> None:
+        require(self.collectors >= 0, "ray.collectors must be 0 or more.")
+
+
 SECTIONS: dict[str, Callable[..., Any]] = {
     "env": EnvSettings,
     "task": TaskOverrides,
@@ -135,12 +227,12 @@ SECTIONS: dict[str, Callable[..., Any]] = {
     "replay": ReplaySettings,
     "relay": Relay,
     "demonstrations": DemonstrationSettings,
-    "exploration": Explorer,
-    "learning": Learner,
-    "evaluation": Evaluator,
-    "checkpoints": Checkpoints,
-    "films": Films,
-    "ray": RayPlayers,
+    "exploration": ExplorationSettings,
+    "learning": LearningSettings,
+    "evaluation": EvaluationSettings,
+    "checkpoints": CheckpointSettings,
+    "films": VideoSettings,
+    "ray": RaySettings,
 }
 STAGES = ("agent", "goals", "selector", "sampler", "window", "second_goals", "actor_sampler")
 """Sections whose `_target_` names the class that they build."""

@@ -1,12 +1,12 @@
 """The values that pass between herl's parts.
 
-Shapes use N environments, T steps, B rows, O observation numbers, G goal numbers and A action numbers.
-A task without goals has G = 0. The trainer keeps actions in [-1, 1] and scales them at the environment.
+Shapes use N environments, T steps, B transitions, and O, G and A for the sizes of an observation, a goal and
+an action. A task without goals has G = 0. Actions lie in [-1, 1] until they reach the environment.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
@@ -58,7 +58,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Episode:
-    """T rows and their T + 1 states. Row t is (state t, action t, state t + 1)."""
+    """T transitions and their T + 1 states. Transition t is (state t, action t, state t + 1)."""
 
     states: State
     """[T + 1, ...]"""
@@ -67,20 +67,20 @@ class Episode:
     reward: Array
     """[T]"""
     terminated: bool = False
-    """Whether the task ended at the last row. A time limit does not count."""
+    """Whether the task ended at the last step. A time limit does not count."""
     extras: Extras = field(default_factory=dict)
     """[T, ...] each"""
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Relabelled rows, whose learning target is `reward + discount * value(next_state)`.
+    """Relabelled transitions, whose learning target is `reward + discount * value(next_state)`.
 
     The leading axes are [B], or [K, B] for a block of K batches. Sequences add a time axis: [K, B, L].
     """
 
     ids: Array
-    """Row ids for priority updates, one per sequence where rows are sequences."""
+    """Transition ids for priority updates. A sequence has one."""
     state: State
     """Its `desired_goal` is the relabelled goal."""
     action: Array
@@ -94,7 +94,7 @@ class Batch:
     relay: Array | None = None
     """The older name of `subgoal`."""
     second: "Batch | None" = None
-    """The same rows under an independently drawn goal, for the critic alone."""
+    """The same transitions under an independently drawn goal, for the critic alone."""
     extras: Extras = field(default_factory=dict)
 
     @property
@@ -118,17 +118,6 @@ class GoalTask(Protocol):
 
     def embed(self, goals: Array, rotation_only: bool = False) -> Array:
         """Map goals [..., G] to points [..., E] whose Euclidean distance is the distance between goals."""
-
-
-@runtime_checkable
-class CurvedTask(Protocol):
-    """A task whose goals are not mere positions, and which therefore measures and tightens by itself."""
-
-    def distance(self, achieved: Array, goal: Array) -> Array:
-        """[...] the way to go, which may be longer than the straight line between embedded goals."""
-
-    def for_training(self, strictness: float) -> GoalTask:
-        """The task with tolerances divided by `strictness`, and without quirks that spoil hindsight goals."""
 
 
 class VectorEnv(Protocol):
@@ -162,3 +151,28 @@ class VectorEnv(Protocol):
     def load_state_dict(self, state: StateDict) -> None: ...
 
     def close(self) -> None: ...
+
+
+class Stateful(Protocol):
+    """A part of a run that is saved in its checkpoints."""
+
+    def state_dict(self) -> StateDict: ...
+
+    def load_state_dict(self, state: StateDict) -> None: ...
+
+
+class Replay(Protocol):
+    """What the learner samples from. It adds nothing, so a read-only dataset serves as well as a buffer."""
+
+    def __len__(self) -> int: ...
+
+    def sample(self, batch_size: int, count: int | None = None, *, channel: str | None = None) -> Batch: ...
+
+    def sample_unselected(self, size: int) -> Batch: ...
+
+    @property
+    def wants_errors(self) -> bool: ...
+
+    def update_priorities(self, ids: Any, errors: Any, channel: str | None = None) -> None: ...
+
+    def metrics(self) -> dict[str, float]: ...

@@ -1,1 +1,1 @@
-"""Playing a policy's episodes, to score, record or film them."""
+"""Playing a policy's episodes, to score them, record them or make a video."""

@@ -8,28 +8,29 @@ from typing import Any
 from herl.agents.policy import Policy
 from herl.core.types import Array
 from herl.envs import Description, make_vector_env
-from herl.evaluation.evaluator import score
+from herl.evaluation.rollout import Score, score
 
 NORMAL_QUANTILE = 1.959964
-"""95% of a normal distribution lies within so many deviations of its mean."""
+"""95% of a normal distribution lies within this many standard deviations of its mean."""
 
 
 def wilson_interval(rate: float, count: int) -> tuple[float, float]:
-    """The 95% interval of a rate over so many trials (Wilson 1927). It keeps a width at 0 and at 1."""
+    """The 95% interval of a rate over `count` trials (Wilson 1927). It keeps a width at 0 and at 1."""
     prior = NORMAL_QUANTILE**2 / count
     centre = (rate + prior / 2) / (1 + prior)
     radius = math.sqrt(prior * rate * (1 - rate) + prior**2 / 4) / (1 + prior)
     return max(0.0, min(rate, centre - radius)), min(1.0, max(rate, centre + radius))
 
 
-def score_on_stock(
-    policy: Policy, description: Description, seeds: Sequence[int], workers: int = 0
-) -> dict[str, Any]:
-    """Plain values, fit for JSON. Whatever the environment does not report is None."""
-    count = min(len(seeds), max(4, workers))
+def score_on_stock(policy: Policy, description: Description, seeds: Sequence[int], workers: int = 0) -> Score:
+    count = 1 if description.single_instance else min(len(seeds), max(4, workers))
     with closing(make_vector_env(description, count, backend="gymnasium", workers=workers)) as envs:
-        result = score(policy, envs, description.task, seeds)
-    summary: dict[str, Any] = {"env_id": description.spec.id, "episodes": result.episodes}
+        return score(policy, envs, description.task, seeds)
+
+
+def summarize(result: Score, env_id: str) -> dict[str, Any]:
+    """Plain values, fit for JSON. Whatever the environment does not report is None."""
+    summary: dict[str, Any] = {"env_id": env_id, "episodes": result.episodes}
     for name, outcomes in {"success": result.success, "ever_success": result.ever_success}.items():
         rate = summary[f"{name}_rate"] = _mean(outcomes)
         summary[f"{name}_interval"] = None if rate is None else wilson_interval(rate, result.episodes)
@@ -41,7 +42,7 @@ def score_on_stock(
 
 
 def describe_score(summary: dict[str, Any]) -> str:
-    """What `score_on_stock` gave, for a person to read."""
+    """What `summarize` gave, for a person to read."""
 
     def rate(name: str) -> str:
         if summary[f"{name}_rate"] is None:

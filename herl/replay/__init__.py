@@ -2,7 +2,7 @@
 
 from herl.core.types import Batch, Episode, GoalTask, State, Step
 from herl.replay.buffer import ReplayBuffer
-from herl.replay.flat_observations import FlatObservations, FunctionTask
+from herl.replay.flat_observations import FlatObservations
 from herl.replay.goals import GoalMixture
 from herl.replay.goals.cher import CurriculumSelector, Selector
 from herl.replay.goals.relay import Relay
@@ -13,6 +13,7 @@ from herl.replay.samplers.windows import RecentWindow, Window
 from herl.replay.sequences import Sequences
 from herl.replay.store import Rows, Store
 from herl.replay.store.episodes import EpisodeAssembler
+from herl.tasks.function import FunctionTask
 
 __all__ = [
     "Batch",

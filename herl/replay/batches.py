@@ -1,124 +1,142 @@
-"""From rows and their goals to a `Batch`. Observations are gathered here, last of all."""
+"""From transition ids and their new goals to a `Batch`: rewards are recomputed, and observations gathered."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from herl.core.types import HIDDEN, Array, Batch, GoalTask, State
-from herl.replay.goals import GoalMixture
-from herl.replay.goals.relay import Relay
-from herl.replay.returns import judge, n_step_returns, progress
+from herl.core.types import HIDDEN, Array, Batch, State
+from herl.replay.goals import GoalMixture, Subtask
+from herl.replay.returns import Returns, n_step_returns
 from herl.replay.sequences import Sequences
 from herl.replay.stage import Averages
-from herl.replay.store import Rows, Store
+from herl.replay.store import Rows, Store, StoredTransitions
 from herl.replay.symmetry import Mirrors
+from herl.tasks.task import Outcome, Task
 
 Transform = Callable[[Batch, State, State], Batch]
-"""Rewrites a relabelled batch, given the first and the last state of each row's episode."""
+"""Rewrites a relabelled batch, given the first and the last state of each transition's episode."""
+
+
+class Draw(NamedTuple):
+    """R transitions with the goals that they are replayed under."""
+
+    rows: Rows
+    goals: Array
+    """[R, G]"""
+    original: Array
+    """[R] bool: the goal is the one that the transition was collected under."""
+    weight: Array
+    """Importance weights, already in the shape of the batch."""
+    subgoal: Array | None = None
+    """bool, in that shape too: the goal belongs to the subtask."""
 
 
 @dataclass(frozen=True)
 class BatchBuilder:
-    """The stages that follow the choice of rows and goals. Rows are flat [R] until they are gathered."""
+    """The stages that follow the choice of transitions and goals."""
 
     store: Store
-    task: GoalTask
+    task: Task
     gamma: float
     n_step: int
-    shaping: float
-    relay: Relay | None = None
-    second_goals: GoalMixture | None = None
-    mirrors: Mirrors | None = None
+    subtask: Subtask | None = None
+    symmetries: Mirrors | None = None
     transform: Transform | None = None
+    second_goals: GoalMixture | None = None
     sequence: Sequences | None = None
     averages: Averages | None = None
 
-    def relay_rows(self, size: int) -> int:
-        """How many rows, at the end of a batch, get the relay's goals."""
-        return min(round(self.relay.share * size), size - 1) if self.relay else 0
-
-    def build(
-        self, rows: Rows, goals: Array, original: Array, weight: Array, random: np.random.Generator
-    ) -> Batch:
-        """A batch with the shape of `weight` [..., B], from rows [R], goals [R, G] and `original` [R]."""
-        relayed = np.zeros(weight.shape, bool)
-        if self.relay:
-            size = weight.shape[-1]
-            relayed[..., size - self.relay_rows(size) :] = True
-            (index,) = relayed.ravel().nonzero()
-            goals[index], original[index] = self.relay.goals(rows.select(index), random), False
-        batch = self._gather(rows, goals, original, weight, relayed, self.averages)
+    def build(self, draw: Draw, random: np.random.Generator) -> Batch:
+        if self.subtask:
+            draw = self._with_subgoals(draw, self.subtask, random)
+        batch = self._batch(draw, self.averages)
         if self.second_goals:
-            goals, original = self.second_goals.draw(rows, random)
-            batch = replace(batch, second=self._gather(rows, goals, original, weight, relayed & False))
-        return (
-            self.mirrors.reflect(batch, self.mirrors.codes(weight.shape, random)) if self.mirrors else batch
+            no_subgoal = None if draw.subgoal is None else np.zeros_like(draw.subgoal)
+            second = Draw(draw.rows, *self.second_goals.draw(draw.rows, random), draw.weight, no_subgoal)
+            batch = replace(batch, second=self._batch(second))
+        if self.symmetries:
+            batch = self.symmetries.reflect(batch, self.symmetries.codes(draw.weight.shape, random))
+        return batch
+
+    def _with_subgoals(self, draw: Draw, subtask: Subtask, random: np.random.Generator) -> Draw:
+        subgoal, size = np.zeros(draw.weight.shape, bool), draw.weight.shape[-1]
+        subgoal[..., size - subtask.count(size) :] = True
+        (index,) = subgoal.ravel().nonzero()
+        draw.goals[index], draw.original[index] = subtask.goals(draw.rows.select(index), random), False
+        return draw._replace(subgoal=subgoal)
+
+    def _batch(self, draw: Draw, averages: Averages | None = None) -> Batch:
+        ids, states = draw.rows.ids.reshape(draw.weight.shape), draw.rows.state
+        if self.sequence:
+            draw, states = _as_sequences(draw, self.sequence)
+        first = self._score(draw, draw.rows)
+        if averages and first.rewarded is not None:
+            averages.record("replay/rewarded_share", _share(first.rewarded, draw))
+        returns = n_step_returns(draw.rows, first, partial(self._score, draw), self.gamma, self.n_step)
+        batch = self._gather(ids, states, draw, returns)
+        if self.transform:
+            ends = (self.store.state(end.reshape(draw.weight.shape)) for end in draw.rows[2:])
+            return self.transform(batch, *ends)
+        return batch
+
+    def _score(self, draw: Draw, rows: Rows) -> Outcome:
+        """The outcome of these transitions under the draw's goals, plus what no goal changes."""
+        store, transitions = self.store, StoredTransitions(self.store, rows)
+        reward, terminated, rewarded = self.task.outcome(transitions, self._goals(draw, rows.state))
+        if self.subtask and draw.subgoal is not None:
+            (index,) = draw.subgoal.ravel().nonzero()
+            reward[index] = self.subtask.reward(rows.state.take(index) + 1, draw.goals.take(index, axis=0))
+            terminated[index] = False
+        if store.has_bonuses:
+            reward += store.column("bonus", rows.ids)
+        return Outcome(
+            reward, terminated | transitions.crashed if store.has_crashes else terminated, rewarded
         )
 
-    def _gather(
-        self,
-        rows: Rows,
-        goals: Array,
-        original: Array,
-        weight: Array,
-        relayed: Array,
-        averages: Averages | None = None,
-    ) -> Batch:
-        store, drawn, shown = self.store, rows.ids.reshape(weight.shape), rows.state
+    def _goals(self, draw: Draw, states: Array) -> Array:
+        """[R, G] the goals in these states. An original goal may move during its episode."""
+        if not self.store.has_moving_goals:
+            return draw.goals
+        return np.where(draw.original[:, None], self.store.desired(states), draw.goals)
+
+    def _gather(self, drawn_ids: Array, states: Array, draw: Draw, returns: Returns) -> Batch:
+        store, shape = self.store, draw.weight.shape
+        ids, next_states = draw.rows.ids.reshape(shape), draw.rows.state + returns.steps
+        goal, next_goal = (
+            self._goals(draw, each).reshape(*shape, draw.goals.shape[1])
+            for each in (draw.rows.state, next_states)
+        )
+        extras = store.extras(ids, hidden=not self.sequence)
         if self.sequence:
-            rows, shown, trained = self.sequence.around(rows)
-            goals, original = (values.repeat(self.sequence.length, axis=0) for values in (goals, original))
-            relayed = relayed[..., None].repeat(self.sequence.length, axis=-1)
-            weight = weight[..., None] * trained.reshape(relayed.shape)
-        (relay_index,) = relayed.ravel().nonzero()
-
-        def goals_at(states: Array) -> Array:
-            if not store.has_moving_goals:
-                return goals
-            return np.where(original[:, None], store.desired(states), goals)
-
-        def score(ids: Array, states: Array) -> tuple[Array, Array]:
-            reached = states + 1
-            extras = store.extras(ids, memory=False)
-            reward, ended = judge(self.task, store.achieved(reached), goals_at(states), extras)
-            if store.has_bonuses:
-                reward += store.column("bonus", ids)
-            if self.relay:
-                points = goals.take(relay_index, axis=0)
-                reward[relay_index] = self.relay.reward(reached.take(relay_index), points)
-                ended = ended & ~relayed.ravel()
-            return reward, (ended | store.column("crashed", ids) if store.has_crashes else ended)
-
-        returns = n_step_returns(rows, score, self.gamma, self.n_step)
-        if averages and (limits := self.task.reward_range):
-            rewarded = returns.first_reward > sum(limits) / 2
-            if self.relay or self.sequence:
-                rewarded = rewarded[(~relayed & (weight > 0)).ravel()]
-            averages.record("replay/rewarded_share", np.count_nonzero(rewarded) / max(len(rewarded), 1))
-
-        shape, goal_shape = weight.shape, (*weight.shape, goals.shape[1])
-        ids, reached = rows.ids.reshape(shape), rows.state + returns.steps
-        extras = store.extras(ids, memory=not self.sequence)
-        if self.sequence:
-            extras["steps"] = (reached - rows.state).reshape(shape)
+            extras["steps"] = (next_states - draw.rows.state).reshape(shape)
             if f"extras.{HIDDEN}" in store.layout:
                 extras[HIDDEN] = store.column(f"extras.{HIDDEN}", ids[..., 0])
-        batch = Batch(
-            ids=drawn,
-            state=store.state(shown.reshape(shape), goals_at(rows.state).reshape(goal_shape)),
-            action=store.column("action", ids),
-            reward=returns.reward.reshape(shape),
-            discount=returns.discount.reshape(shape),
-            weight=weight,
-            next_state=store.state(reached.reshape(shape), goals_at(reached).reshape(goal_shape).copy()),
-            relay=relayed if self.relay else None,
+        return Batch(
+            drawn_ids,
+            store.state(states.reshape(shape), goal),
+            store.column("action", ids),
+            returns.reward.reshape(shape),
+            returns.discount.reshape(shape),
+            draw.weight,
+            store.state(next_states.reshape(shape), next_goal.copy()),
+            draw.subgoal,
             extras=extras,
         )
-        if self.shaping:
-            gain = progress(self.task, batch.state, batch.next_state) * ~relayed
-            batch = replace(batch, reward=batch.reward + self.shaping * gain)
-        if self.transform:
-            first, last = (store.state(end.reshape(shape)) for end in (rows.first, rows.final))
-            return self.transform(batch, first, last)
-        return batch
+
+
+def _as_sequences(draw: Draw, sequence: Sequences) -> tuple[Draw, Array]:
+    """The draw with L transitions in place of each one, and the ids of their states."""
+    rows, states, trained = sequence.around(draw.rows)
+    weight = draw.weight[..., None] * trained.reshape(*draw.weight.shape, -1)
+    subgoal = None if draw.subgoal is None else draw.subgoal[..., None].repeat(sequence.length, axis=-1)
+    goals, original = (values.repeat(sequence.length, axis=0) for values in (draw.goals, draw.original))
+    return Draw(rows, goals, original, weight, subgoal), states
+
+
+def _share(rewarded: Array, draw: Draw) -> float:
+    """Among the transitions that train the task itself."""
+    counted = draw.weight > 0 if draw.subgoal is None else (draw.weight > 0) & ~draw.subgoal
+    return float(np.count_nonzero(rewarded & counted.ravel()) / (np.count_nonzero(counted) or 1))

@@ -1,17 +1,16 @@
 """The replay buffer: store -> window -> sampler -> goals -> selector -> returns -> Batch."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from herl.core import serialization
-from herl.core.types import Array, Batch, Episode, GoalTask, StateDict
+from herl.core.types import Array, Batch, Episode, Extras, GoalTask, State, StateDict, Step
 from herl.errors import InputError, require, suggest
-from herl.replay.archive import Archive
-from herl.replay.batches import BatchBuilder, Transform
+from herl.replay.batches import BatchBuilder, Draw, Transform
 from herl.replay.goals import GoalMixture
 from herl.replay.goals.cher import Selector
 from herl.replay.goals.relay import Relay
@@ -19,32 +18,37 @@ from herl.replay.samplers import Request, Sampler
 from herl.replay.samplers.windows import Window
 from herl.replay.sequences import Sequences
 from herl.replay.stage import Averages, Stage
+from herl.replay.store import Store
 from herl.replay.store import columns as fields
+from herl.replay.store.episodes import EpisodeAssembler
 from herl.replay.symmetry import Mirrors
 from herl.structure import Symmetry
+from herl.tasks.function import FunctionTask
+from herl.tasks.modifiers import Shaped
+from herl.tasks.task import as_task
 
 FORMAT = serialization.Format("replay buffer")
 
 
-class ReplayBuffer(Archive):
+class ReplayBuffer:
     """Stores episodes and draws relabelled batches from them. Bad input raises and changes nothing.
 
     Args:
-        capacity: The most rows to keep.
+        capacity: The most transitions to keep.
         task: How goals are scored, or None for plain replay.
         gamma: The discount per step.
         n_step: The most rewards in one return.
-        shaping: A further reward for each unit of distance by which a row came closer to its goal.
-        window: How far back a batch reaches. By default, to the oldest row.
-        sampler: Which rows it holds. By default, uniform ones.
+        shaping: A further reward for each unit of distance by which a transition came closer to its goal.
+        window: How far back a batch reaches. By default, to the oldest transition.
+        sampler: Which transitions it holds. By default, uniform ones.
         actor_sampler: The sampler of the channel "actor". The channel "uniform" always exists.
         goals: Which goals they get. By default 80% future and 20% original, if there is a task.
         second_goals: Draws the goals of `Batch.second`.
-        selector: Keeps the best of more rows than are needed.
-        relay: Gives some rows a goal for the effector.
-        symmetries: Each reflects a random half of the rows.
+        selector: Keeps the best of more transitions than are needed.
+        relay: Gives some transitions a goal for the effector.
+        symmetries: Each reflects a random half of the transitions.
         transform: Rewrites each batch after relabelling and before the reflections.
-        sequence: Turns each row into a sequence.
+        sequence: Turns each transition into a sequence.
         seed: Decides every draw.
     """
 
@@ -71,20 +75,24 @@ class ReplayBuffer(Archive):
         _require_count("capacity", capacity)
         _require_count("n_step", n_step)
         require(0 <= gamma <= 1, f"gamma must be in [0, 1], not {gamma}.")
-        require(0 <= shaping < np.inf, f"shaping must be 0 or more, not {shaping}.")
         require(task or not shaping, "shaping needs goals, and this task has none. Set it to 0.")
-        super().__init__(capacity, task, gamma)
+        # Without a task, all of a reward is bonus and every termination is a crash.
+        self._given_task = FunctionTask(_no_reward) if task is None else task
+        self._task = Shaped(as_task(self._given_task), shaping) if shaping else as_task(self._given_task)
+        self._store, self._gamma = Store(capacity), gamma
+        self._stages: dict[str, Stage] = {}
+        self._open: dict[str, EpisodeAssembler] = {}
         self._averages, self._has_task = Averages(), task is not None
         self._window, self._selector = window or Window(), selector
         self._goals = goals or GoalMixture(original=1, future=4 if self._has_task else 0)
-        mirrors = Mirrors(symmetries) if symmetries else None
+        augmentation = Mirrors(symmetries) if symmetries else None
         for name, stage, kind in [
             ("window", self._window, Window),
             ("goals", self._goals, GoalMixture),
             ("second_goals", second_goals, GoalMixture),
             ("selector", selector, Selector),
             ("relay", relay, Relay),
-            ("symmetries", mirrors, Mirrors),
+            ("symmetries", augmentation, Mirrors),
         ]:
             if stage is not None:
                 self._attach(name, stage, kind)
@@ -94,17 +102,40 @@ class ReplayBuffer(Archive):
         self.add_channel("uniform", Sampler())
         if actor_sampler is not None:
             self.add_channel("actor", actor_sampler)
-        self._row_builder = BatchBuilder(
-            self._store, self._task, gamma, n_step, shaping, relay, None, mirrors, transform
+        self._plain_builder = BatchBuilder(
+            self._store, self._task, gamma, n_step, relay, augmentation, transform
         )
         self._builder = replace(
-            self._row_builder, second_goals=second_goals, sequence=sequence, averages=self._averages
+            self._plain_builder, second_goals=second_goals, sequence=sequence, averages=self._averages
         )
         # Looking at the data has a stream of its own, so it does not change what is trained on.
         self._random, self._side_random = np.random.default_rng(seed).spawn(2)
 
+    def __len__(self) -> int:
+        """The transitions that can be sampled: those of finished episodes."""
+        return len(self._store)
+
+    @property
+    def capacity(self) -> int:
+        return self._store.capacity
+
+    @property
+    def open_rows(self) -> int:
+        """The transitions that wait for their episode to end."""
+        return sum(map(len, self._open.values()))
+
+    @property
+    def ids(self) -> range:
+        """The ids of the stored transitions, oldest first. An id is never used twice."""
+        return range(self._store.start, self._store.stop)
+
+    @staticmethod
+    def bytes_needed(capacity: int, example: Episode) -> int:
+        """The memory of a full buffer of episodes like `example`. Priorities add 10 bytes a transition."""
+        return Store(capacity).bytes_needed(example)
+
     def add_channel(self, name: str, sampler: Sampler) -> None:
-        """Add a further sampler over the same rows, with its own priorities."""
+        """Add a further sampler over the same transitions, with its own priorities."""
         require(name not in self._samplers, f"The channel '{name}' exists already. Choose another name.")
         self._attach(f"{name} sampler", sampler, Sampler)
         self._samplers[name], self._updates[name] = sampler, 0
@@ -122,8 +153,62 @@ class ReplayBuffer(Archive):
             self._has_task or not stage.needs_task,
             f"The {name} ({found}) works on goals, and this task has none. Choose another, or give a task.",
         )
-        stage.attach(self._store, self._task, self._averages)
+        stage.attach(self._store, self._given_task, self._averages)
         self._stages[name] = stage
+
+    # Storing
+
+    def add_episodes(self, episodes: Iterable[Episode]) -> Array:
+        """Store all of the episodes or, if one is bad, none. Returns their transition ids."""
+        layout, accepted, first = self._layout(), [], self._store.stop
+        for given in episodes:
+            episode, layout = self._store.validate(given, layout)
+            for stage in self._stages.values():
+                stage.check(episode)
+            accepted.append((episode, self._task.goal_free_outcome(episode)))
+        for episode, outcome in accepted:
+            ids = self._store.append(episode, layout, *outcome)
+            for stage in self._stages.values():
+                stage.added(ids, episode)
+        return np.arange(first, self._store.stop)
+
+    def add_vector_step(self, state: State, action: Array, step: Step) -> None:
+        """Add what followed `action` [N, ...] in `state` [N, ...]. It is stored when its episode ends."""
+        self._assembler("vector").add(state, action, step, self._layout())
+
+    def add(
+        self,
+        state: Any,
+        action: Any,
+        reward: float,
+        next_state: Any,
+        terminated: bool = False,
+        truncated: bool = False,
+        extras: Extras | None = None,
+        env: int = 0,
+    ) -> None:
+        """Add one step of environment number `env`.
+
+        A state is a `State`, a goal environment's dict, or a bare observation if there are no goals.
+        """
+        before, after = (fields.one_state(each) for each in (state, next_state))
+        rows = {name: value[None] for name, value in fields.row_columns(action, reward, extras or {}).items()}
+        flags = np.array([[bool(terminated)], [bool(truncated)]])
+        step = Step(after, after, rows["reward"], flags[0], flags[1], flags[0], fields.group(rows, "extras."))
+        self._assembler(str(env)).add(before, rows["action"], step, self._layout())
+
+    def close_open_episodes(self) -> None:
+        """Store the unfinished episodes as truncated, so that the next steps begin new ones."""
+        for assembler in self._open.values():
+            assembler.close()
+
+    def _assembler(self, source: str) -> EpisodeAssembler:
+        if source not in self._open:
+            self._open[source] = EpisodeAssembler(self.add_episodes, self.capacity)
+        return self._open[source]
+
+    def _layout(self) -> fields.Layout:
+        return self._store.layout or next((each.layout for each in self._open.values() if each.layout), {})
 
     def add_episode(self, episode: Episode, priority: Any = None) -> Array:
         """Store an episode and return its ids [T]. `priority`, one or [T], stands in for a first TD error."""
@@ -131,7 +216,9 @@ class ReplayBuffer(Archive):
             return self.add_episodes([episode])
         episode, _ = self._store.validate(episode, self._layout())
         priority = fields.as_array("priority", priority)
-        require(priority.shape in ((), episode.reward.shape), "Give one priority, or one for each row.")
+        require(
+            priority.shape in ((), episode.reward.shape), "Give one priority, or one for each transition."
+        )
         require(np.all((priority >= 0) & (priority < np.inf)), "A priority is NaN, infinite or negative.")
         ids = self.add_episodes([episode])
         for sampler in self._samplers.values():
@@ -139,7 +226,7 @@ class ReplayBuffer(Archive):
                 sampler.update(ids, np.full(len(ids), priority, np.float64))
         return ids
 
-    # Drawing
+    # Sampling
 
     def sample(
         self,
@@ -157,49 +244,70 @@ class ReplayBuffer(Archive):
         channel = self._channel(channel)
         sampler, random = self._samplers[channel], self._random
         updates = np.arange(self._updates[channel], self._updates[channel] + (count or 1))
-        starts = self._window.starts(updates)
-        kept = batch_size - self._builder.relay_rows(batch_size)
+        # The subtask's transitions come last, and the selector does not see them.
+        reserved = self._builder.subtask.count(batch_size) if self._builder.subtask else 0
+        kept = batch_size - reserved
         candidates = self._selector.candidates(kept) if self._selector else kept
-        ids, weight = sampler.draw(Request(starts, candidates + batch_size - kept, updates, random, beta))
+        request = Request(self._window.starts(updates), candidates + reserved, updates, random, beta)
+        ids, weight = sampler.draw(request)
+        self._require_drawn(ids, request, sampler)
         weight = np.ones(ids.shape, np.float32) if weight is None else weight.astype(np.float32, copy=False)
         rows = self._store.rows(ids.ravel())
-        goals, original = self._goals.draw(rows, random)
+        draw = Draw(rows, *self._goals.draw(rows, random), weight)
         if self._selector:
-            places = np.arange(ids.size).reshape(ids.shape)
-            offered, for_relay = places[:, :candidates], places[:, candidates:]
-            clock = self._updates["main"] + np.arange(len(ids))  # One curriculum serves every channel.
-            chosen = self._selector.select(
-                rows.select(offered), goals.take(offered, axis=0), kept, clock, random
-            )
-            index = np.concatenate([chosen + places[:, :1], for_relay], axis=1).ravel()
-            if sampler.wants_errors:
-                sampler.rejected(np.delete(rows.ids, index))
-            rows = rows.select(index)
-            goals, original, weight = goals.take(index, axis=0), original.take(index), weight.take(index)
+            draw = self._select(self._selector, draw, candidates, kept, sampler)
         shape = (batch_size,) if count is None else (count, batch_size)
-        batch = self._builder.build(rows, goals, original, weight.reshape(shape), random)
+        batch = self._builder.build(draw._replace(weight=draw.weight.reshape(shape)), random)
         self._updates[channel] += len(updates)
         return batch
 
+    def _select(self, selector: Selector, draw: Draw, candidates: int, kept: int, sampler: Sampler) -> Draw:
+        """Keep the best of the first `candidates` transitions of each batch, and all that follow them."""
+        rows, goals, original, weight, _ = draw
+        places = np.arange(weight.size).reshape(weight.shape)
+        offered, rest = places[:, :candidates], places[:, candidates:]
+        updates = self._updates["main"] + np.arange(len(places))  # One schedule serves every channel.
+        chosen = selector.select(
+            rows.select(offered), goals.take(offered, axis=0), kept, updates, self._random
+        )
+        index = np.concatenate([chosen + places[:, :1], rest], axis=1).ravel()
+        if sampler.wants_errors:
+            sampler.rejected(np.delete(rows.ids, index))
+        return Draw(rows.select(index), goals.take(index, axis=0), original.take(index), weight.take(index))
+
+    def _require_drawn(self, ids: Array, request: Request, sampler: Sampler) -> None:
+        """The store would read another transition, or unwritten memory, for an id that is not live."""
+        shape, live = (len(request.starts), request.size), self.ids
+        if (
+            ids.shape != shape
+            or ids.dtype.kind not in "iu"
+            or ids.min() < live.start
+            or ids.max() >= live.stop
+        ):
+            raise InputError(
+                f"{type(sampler).__name__}.draw must return integer ids of shape {shape} within {live}, "
+                f"not {ids.dtype} ones of shape {ids.shape} from {ids.min()} to {ids.max()}."
+            )
+
     def sample_unselected(self, size: int) -> Batch:
-        """[size] uniform relabelled rows, for statistics. Later batches are the same with or without it."""
+        """[size] uniform relabelled transitions, for a normalizer. It has no effect on later batches."""
         self._require_rows(size)
         return self._relabel(self._side_random.integers(self._store.start, self._store.stop, size))
 
     def expand(self, episode: Episode, copies: int, rows: int | None = None) -> Batch:
-        """Store an episode and return relabelled copies [copies, T], or of `rows` random rows of it each."""
+        """Store an episode and return relabelled copies of it [copies, T], or of `rows` random steps."""
         _require_count("copies", copies)
         if rows is not None:
             _require_count("rows", rows)
         ids = np.tile(self.add_episode(episode), (copies, 1))
         if rows is not None:
             ids = np.sort(self._side_random.permuted(ids, axis=1)[:, :rows], axis=1)
-        return self._relabel(ids, replace(self._row_builder, relay=None, mirrors=None))
+        return self._relabel(ids, replace(self._plain_builder, subtask=None, symmetries=None))
 
     def _relabel(self, ids: Array, builder: BatchBuilder | None = None) -> Batch:
-        rows, weight = self._store.rows(ids.ravel()), np.ones(ids.shape, np.float32)
-        goals, original = self._goals.draw(rows, self._side_random)
-        return (builder or self._row_builder).build(rows, goals, original, weight, self._side_random)
+        rows, random = self._store.rows(ids.ravel()), self._side_random
+        draw = Draw(rows, *self._goals.draw(rows, random), np.ones(ids.shape, np.float32))
+        return (builder or self._plain_builder).build(draw, random)
 
     def _require_rows(self, size: int) -> None:
         _require_count("The batch size", size)
@@ -222,7 +330,7 @@ class ReplayBuffer(Archive):
     def update_priorities(self, ids: Any, errors: Any, channel: str | None = None) -> None:
         """Report the TD errors [...], or [..., L] for sequences, of a batch's ids [...]. Signs are ignored.
 
-        Rows that have left the buffer since are skipped.
+        Transitions that have left the buffer since are skipped.
         """
         sampler, sequence = self._samplers[self._channel(channel)], self._builder.sequence
         if not sampler.wants_errors:
@@ -234,7 +342,7 @@ class ReplayBuffer(Archive):
         require(np.isfinite(errors).all(), "A TD error is NaN or infinite. The critic has probably diverged.")
         require(
             ids.dtype.kind in "iu" and ids.max(initial=0) < self._store.stop,
-            "These are not ids of this buffer's rows. Pass the batch's `ids`.",
+            "These are not ids of this buffer's transitions. Pass the batch's `ids`.",
         )
         live = ids >= self._store.start
         ids, errors = ids[live].astype(np.int64, copy=False), np.abs(errors[live], dtype=np.float64)
@@ -242,19 +350,37 @@ class ReplayBuffer(Archive):
             sampler.update(ids, sequence.error(self._store.rows(ids), errors) if sequence else errors)
 
     def metrics(self) -> dict[str, float]:
-        """Averages since the last call, and the number of rows."""
+        """Averages since the last call, and the number of transitions."""
         return self._averages.report() | {"replay/rows": float(len(self))}
 
-    # Exporting, clearing and saving
+    # Reading, clearing and saving
+
+    def read(self, ids: Any) -> Batch:
+        """Single steps [...] as they were stored. `read(buffer.ids)` is everything, in time order."""
+        store, ids = self._store, fields.as_array("ids", ids)
+        require(
+            ids.size and ids.dtype.kind in "iu" and store.start <= ids.min() and ids.max() < store.stop,
+            f"Give ids of stored transitions, which are now {self.ids}.",
+        )
+        ids = ids.astype(np.int64)
+        states = store.rows(ids).state
+        discount = np.float32(self._gamma) * ~store.column("terminated", ids)
+        action, reward = store.column("action", ids), store.column("reward", ids)
+        before, after, weight = store.state(states), store.state(states + 1), np.ones_like(reward)
+        return Batch(ids, before, action, reward, discount, weight, after, extras=store.extras(ids))
+
+    def episodes(self) -> Iterator[Episode]:
+        """Copies of the stored episodes, oldest first. Do not add to the buffer meanwhile."""
+        return map(self._store.episode, self._store.episode_starts().tolist())
 
     def export(self, shuffle: bool = False) -> Batch:
-        """Every stored row, in time order or shuffled."""
+        """Every stored transition, in time order or shuffled."""
         self._require_rows(1)
         ids = np.arange(self._store.start, self._store.stop)
         return self.read(self._side_random.permutation(ids) if shuffle else ids)
 
     def clear(self) -> None:
-        """Forget all rows, open episodes, priorities and pools. Schedules run on."""
+        """Forget all transitions, open episodes, priorities and pools. Schedules run on."""
         self._store.clear()
         self._open.clear()
         for stage in self._stages.values():
@@ -311,6 +437,10 @@ class ReplayBuffer(Archive):
 
     def load(self, path: str | os.PathLike[str]) -> None:
         self.load_state_dict(serialization.read(path, FORMAT))
+
+
+def _no_reward(achieved: Array, goal: Array, extras: Extras) -> Array:
+    return np.zeros(len(goal), np.float32)
 
 
 def _require_count(name: str, value: object) -> None:

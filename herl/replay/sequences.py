@@ -1,4 +1,4 @@
-"""Runs of consecutive rows for recurrent agents (Kapturowski et al. 2019)."""
+"""Runs of consecutive transitions for recurrent agents (Kapturowski et al. 2019)."""
 
 import numpy as np
 
@@ -10,10 +10,10 @@ MAX_SHARE = 0.9
 
 
 class Sequences:
-    """Each drawn row becomes `length` rows: first the burn-in, then the trained rows, centred on it.
+    """Each drawn transition becomes `length` steps: the burn-in, then the trained steps, centred on it.
 
-    A sequence that would begin before its episode begins with it. Its stored memory is then exact, so all its
-    rows are trained on. Past the episode's end it is padded with the final state.
+    A sequence that would begin before its episode begins with it. Its stored hidden state is then exact, so
+    all its transitions are trained on. Past the episode's end it is padded with the final state.
     """
 
     def __init__(self, length: int = 16, burn_in: int = 4) -> None:
@@ -21,9 +21,9 @@ class Sequences:
         self.length, self.burn_in = length, burn_in
 
     def around(self, rows: Rows) -> tuple[Rows, Array, Array]:
-        """The sequences of R rows as rows [R * L], the ids [R, L] of their states, and which are trained on.
+        """The R sequences as transitions [R * L], the ids [R, L] of their states, and which are trained on.
 
-        The last row of an episode stands in for its padding.
+        The last transition of an episode stands in for its padding.
         """
         ids, state, first, final = (field[:, None] for field in rows)
         begin = np.maximum(state - (self.burn_in + self.length) // 2, first)
@@ -35,7 +35,7 @@ class Sequences:
         return Rows((real + (ids - state)).ravel(), real.ravel(), *ends), states, trained
 
     def error(self, rows: Rows, errors: Array) -> Array:
-        """[R] MAX_SHARE * max + (1 - MAX_SHARE) * mean of the absolute errors [R, L] of the trained rows."""
+        """[R] MAX_SHARE * max + (1 - MAX_SHARE) * mean of the trained steps' absolute errors [R, L]."""
         trained = self.around(rows)[2]
         errors = errors * trained
         mean = errors.sum(axis=1) / trained.sum(axis=1)

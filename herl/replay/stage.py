@@ -42,7 +42,7 @@ class Stage:
         """Raise `InputError` to refuse an episode before anything has changed."""
 
     def added(self, ids: Array, episode: Episode) -> None:
-        """The episode now has the row ids [T], and rows below `store.start` are gone."""
+        """The episode now has the transition ids [T], and transitions below `store.start` are gone."""
 
     def state_dict(self) -> StateDict:
         return {}

@@ -1,4 +1,4 @@
-"""More experience for free, from the symmetries of a task (Lin et al. 2020)."""
+"""Data augmentation by the symmetries of a task (Lin et al. 2020)."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,7 +12,7 @@ from herl.structure import Reflection, Symmetry
 
 
 class _Compositions:
-    """Every subset of some reflections, applied in order. Bit s of a row's code says whether s is in it."""
+    """Every subset of some reflections, applied in order. Bit s of a code says whether s is in the subset."""
 
     def __init__(self, reflections: Sequence[Reflection]) -> None:
         self.size = len(reflections[0].order)
@@ -37,7 +37,7 @@ class _Compositions:
 
 
 class Mirrors(Stage):
-    """Applies each symmetry, independently, to a random half of the rows."""
+    """Applies each symmetry, independently, to a random half of the transitions."""
 
     def __init__(self, symmetries: Sequence[Symmetry]) -> None:
         require(len(symmetries) <= 12, "Give at most 12 symmetries: their products are formed for you.")
@@ -59,7 +59,7 @@ class Mirrors(Stage):
         return below(1 << self._count, shape, random)
 
     def reflect(self, batch: Batch, codes: Array) -> Batch:
-        """A sequence has one code for all its rows."""
+        """A sequence has one code for all its transitions."""
         if codes.ndim < batch.reward.ndim:
             codes = np.broadcast_to(codes[..., None], batch.reward.shape)
         observations = self._observation(codes, batch.state.observation, batch.next_state.observation)

@@ -1,6 +1,7 @@
 """The files of one run."""
 
 import json
+import re
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -11,15 +12,18 @@ from filelock import FileLock, Timeout
 from herl.core import serialization
 from herl.core.types import StateDict
 from herl.errors import InputError, require
+from herl.runs.migrations import CHECKPOINT, CONFIG
+from herl.tasks.task import Task
 
-FORMAT_VERSION = 1
-CHECKPOINT = serialization.Format("checkpoint")
 CONFIG_FILE, RECORD_FILE, PROGRESS_FILE = "config.yaml", "run.json", "progress.csv"
 CHECKPOINT_FILE, LOCK_FILE = "checkpoint/state.npz", ".lock"
+BEST_POLICY_FILE = "best_policy.pt"
+ENDED = ("solved", "finished", "stopped")
 
 
-def claim_fresh_path(name: str) -> Path:
+def claim_fresh_path(subject: str) -> Path:
     """Make a new folder under `runs/`, also when several processes ask in the same second."""
+    name = re.findall(r"[\w-]+", subject)[-1]
     stem = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{name}"
     for attempt in count(1):
         path = Path("runs") / (stem if attempt == 1 else f"{stem}_{attempt}")
@@ -34,7 +38,7 @@ def claim_fresh_path(name: str) -> Path:
 
 
 def require_no_run(path: Path) -> None:
-    """What a start that was killed before it wrote its record left behind does not count."""
+    """Raise if the folder holds a run. One that was killed before it wrote its record may be replaced."""
     require(
         not any((path / name).exists() for name in (RECORD_FILE, CHECKPOINT_FILE, "policy.pt")),
         f"{path} already holds a run. Continue it with resume={path}, or choose another run_dir.",
@@ -57,7 +61,7 @@ def read_record(path: Path) -> dict[str, Any]:
         version = int(record["format_version"])
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{file} is damaged. Restore it from a copy of the run.") from error
-    require(version <= FORMAT_VERSION, f"{path} was written by a newer herl. Upgrade herl to open it.")
+    CONFIG.check(version, path)
     return dict(record)
 
 
@@ -66,8 +70,8 @@ def has_begun(path: Path) -> bool:
 
 
 def has_ended(path: Path) -> bool:
-    """Whether the folder holds a run that solved its task or spent its budget."""
-    return has_begun(path) and read_record(path).get("status") in ("solved", "finished")
+    """Whether the folder holds a run that was solved, spent its budget or was stopped by a callback."""
+    return has_begun(path) and read_record(path).get("status") in ENDED
 
 
 def has_checkpoint(path: str | None) -> bool:
@@ -94,7 +98,7 @@ class RunFolder:
             raise InputError(
                 f"Another process is training in {self.path}. Wait for it, or stop it."
             ) from None
-        for name in (CONFIG_FILE, RECORD_FILE, PROGRESS_FILE, CHECKPOINT_FILE, "policy.pt"):
+        for name in (CONFIG_FILE, RECORD_FILE, PROGRESS_FILE, CHECKPOINT_FILE, "policy.pt", BEST_POLICY_FILE):
             serialization.remove_leftovers(self.path / name)
         return self
 
@@ -107,14 +111,14 @@ class RunFolder:
     def record(self, **fields: Any) -> None:
         """Add fields to `run.json`."""
         record = read_record(self.path) if has_begun(self.path) else {}
-        text = json.dumps(record | {"format_version": FORMAT_VERSION} | fields, indent=2)
+        text = json.dumps(record | {"format_version": CONFIG.version} | fields, indent=2)
         write_text(self.path / RECORD_FILE, text + "\n")
 
     def write_checkpoint(self, state: StateDict) -> None:
         (self.path / CHECKPOINT_FILE).parent.mkdir(exist_ok=True)
         serialization.write(self.path / CHECKPOINT_FILE, CHECKPOINT, state)
 
-    def read_checkpoint(self) -> StateDict | None:
-        """None if the run has not written one yet."""
+    def read_checkpoint(self, task: Task | None = None) -> StateDict | None:
+        """None if the run has not written one yet. Continuing an older one needs its training task."""
         file = self.path / CHECKPOINT_FILE
-        return serialization.read(file, CHECKPOINT) if file.exists() else None
+        return serialization.read(file, CHECKPOINT, task) if file.exists() else None

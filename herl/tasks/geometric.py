@@ -1,4 +1,4 @@
-"""Rewards that herl computes itself, for whole batches: those of the Fetch and Hand tasks."""
+"""Tasks whose goals are positions or poses, with the rewards of Fetch and the Shadow Hand."""
 
 from dataclasses import dataclass, replace
 
@@ -6,10 +6,11 @@ import numpy as np
 
 from herl import geometry
 from herl.core.types import Array, Extras
+from herl.tasks.task import Task
 
 
 @dataclass(frozen=True)
-class PositionTask:
+class PositionTask(Task):
     """Come within `tolerance` of a point. The reward is -1 until then, or minus the distance if `dense`."""
 
     tolerance: float
@@ -27,15 +28,9 @@ class PositionTask:
             return -geometry.distance(achieved, goal)
         return self.success(achieved, goal) - np.float32(1)
 
-    def terminated(self, achieved: Array, goal: Array, extras: Extras) -> Array:
-        return np.zeros(achieved.shape[:-1], bool)
-
-    def embed(self, goals: Array, rotation_only: bool = False) -> Array:
-        return goals
-
 
 @dataclass(frozen=True)
-class PoseTask:
+class PoseTask(Task):
     """Bring an object to a pose: three numbers of position and a quaternion."""
 
     tolerance: float
@@ -63,9 +58,6 @@ class PoseTask:
             return -(10 * offset + angle)
         return self.success(achieved, goal) - np.float32(1)
 
-    def terminated(self, achieved: Array, goal: Array, extras: Extras) -> Array:
-        return np.zeros(achieved.shape[:-1], bool)
-
     def embed(self, goals: Array, rotation_only: bool = False) -> Array:
         """Metres, with a turn by the angle's tolerance as long as a shift by the position's."""
         rotation = geometry.embed_rotation(goals[..., 3:], self.ignore_spin)
@@ -76,11 +68,14 @@ class PoseTask:
 
     def distance(self, achieved: Array, goal: Array) -> Array:
         """In the units of `embed`, but along the arc, and the long way round where the sign demands it."""
-        offset, angle = self.for_training(1)._errors(achieved, goal)
+        offset, angle = self._for_training(1)._errors(achieved, goal)
         return offset + angle * (self.tolerance / self.angle_tolerance)
 
-    def for_training(self, strictness: float) -> "PoseTask":
-        """For a pen the sign goes too: no motion changes it, so it would only spoil some hindsight goals."""
+    def strict_reward(self, achieved: Array, goal: Array, extras: Extras, strictness: float) -> Array:
+        return self._for_training(strictness).reward(achieved, goal, extras)
+
+    def _for_training(self, strictness: float) -> "PoseTask":
+        """Divide the tolerances. For a pen, treat q and -q as equal, or it could miss its own pose."""
         return replace(
             self,
             tolerance=self.tolerance / strictness,

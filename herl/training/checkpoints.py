@@ -2,49 +2,40 @@
 
 from collections.abc import Mapping
 from time import perf_counter
-from typing import Protocol
 
-from herl.core.types import StateDict
-from herl.errors import require
+from herl.agents.policy import POLICY_FILE
+from herl.core.types import Stateful
+from herl.evaluation.rollout import Score
 from herl.runs.folder import RunFolder
+from herl.training.callbacks import Callback, Run
 
 MOST_TIME_SHARE = 0.02
-"""The clock's checkpoints are spaced so that they take at most this share of a run."""
+"""Checkpoints are spaced so that they take at most this share of a run."""
 
 
-class Stateful(Protocol):
-    def state_dict(self) -> StateDict: ...
+class Checkpoints(Callback):
+    """Saves the policy after each evaluation, and all parts after the first, by the clock and at the end."""
 
-    def load_state_dict(self, state: StateDict) -> None: ...
-
-
-class Checkpoints:
-    """Saves all parts of a run into one file, and restores them in the order given.
-
-    Args:
-        every_seconds: The least time between checkpoints. Slow saves are spaced further apart.
-    """
-
-    def __init__(self, folder: RunFolder, parts: Mapping[str, Stateful], every_seconds: float = 60.0) -> None:
+    def __init__(self, folder: RunFolder, parts: Mapping[str, Stateful], every_seconds: float) -> None:
         self.folder, self.parts, self.every_seconds = folder, parts, every_seconds
-        self._next: float | None = None
+        self._due: float | None = None
 
-    @staticmethod
-    def check(every_seconds: float) -> None:
-        require(every_seconds >= 0, "checkpoints.every_seconds must be 0 or more.")
+    def on_evaluation(self, run: Run, score: Score) -> None:
+        self._due = self._due or perf_counter()
+        with run.clock.phase("saving"):
+            run.policy.save(run.run_dir / POLICY_FILE)
 
-    def is_due(self, evaluated: bool) -> bool:
-        """The first comes with the first evaluation, later ones by the clock."""
-        return evaluated if self._next is None else perf_counter() >= self._next
+    def on_step(self, run: Run) -> None:
+        if run.status == "running" and self._due and perf_counter() >= self._due:
+            self._save(run)
 
-    def save(self) -> None:
+    def on_end(self, run: Run) -> None:
+        self._save(run)
+
+    def _save(self, run: Run) -> None:
         begun = perf_counter()
-        self.folder.write_checkpoint({name: part.state_dict() for name, part in self.parts.items()})
+        with run.clock.phase("saving"):
+            run.policy.save(run.run_dir / POLICY_FILE)
+            self.folder.write_checkpoint({name: part.state_dict() for name, part in self.parts.items()})
         ended = perf_counter()
-        self._next = ended + max(self.every_seconds, (ended - begun) / MOST_TIME_SHARE)
-
-    def restore(self) -> None:
-        """Continue from the folder's checkpoint. A run that has none yet begins again."""
-        if state := self.folder.read_checkpoint():
-            for name, part in self.parts.items():
-                part.load_state_dict(state[name])
+        self._due = ended + max(self.every_seconds, (ended - begun) / MOST_TIME_SHARE)

@@ -1,4 +1,4 @@
-"""Where the time goes."""
+"""How far a run has come, and where its time went."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,26 +8,29 @@ from time import perf_counter
 from herl.core.types import StateDict
 
 
-class Stopwatch:
-    """A run's wall-clock seconds, in all and by phase: `with stopwatch("learning"): ...`."""
+class Clock:
+    """Environment steps, updates and wall-clock seconds. `with clock.phase("learning"):` times a phase."""
 
-    def __init__(self, started: float) -> None:
-        self._started = started
+    def __init__(self, started: float | None = None) -> None:
+        self.env_steps = self.updates = 0
         self.phases: dict[str, float] = defaultdict(float)
+        self._started = perf_counter() if started is None else started
 
     @property
     def seconds(self) -> float:
         return perf_counter() - self._started
 
     @contextmanager
-    def __call__(self, phase: str) -> Iterator[None]:
+    def phase(self, name: str) -> Iterator[None]:
         begun = perf_counter()
         yield
-        self.phases[phase] += perf_counter() - begun
+        self.phases[name] += perf_counter() - begun
 
     def state_dict(self) -> StateDict:
-        return {"seconds": self.seconds, "phases": dict(self.phases)}
+        counts = {"env_steps": self.env_steps, "updates": self.updates}
+        return counts | {"seconds": self.seconds, "phases": dict(self.phases)}
 
     def load_state_dict(self, state: StateDict) -> None:
+        self.env_steps, self.updates = state["env_steps"], state["updates"]
         self._started -= state["seconds"]
         self.phases.update(state["phases"])

@@ -1,23 +1,27 @@
-"""Running the environments and storing what happens."""
+"""Stepping the training environments and storing their transitions."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
 
 from herl.core.seeds import episode_seeds
-from herl.core.types import HIDDEN, Array, State, StateDict, Step, VectorEnv
-from herl.training.checkpoints import Stateful
-from herl.training.exploration import Explorer
+from herl.core.types import HIDDEN, Array, State, StateDict, Stateful, Step, VectorEnv
+from herl.evaluation.statistics import EpisodeStatistics, means
+from herl.training.clock import Clock
+from herl.training.exploration import Exploration
 
-Outcome = tuple[float, float, float]
-"""An episode's success, its return, and whether its achieved goal moved."""
+TRAIN_TAGS = {
+    "success": "success_rate",
+    "ever_success": "ever_success_rate",
+    "goal_moved": "goal_moved_share",
+}
 
 
 class Collecting(Stateful, Protocol):
-    """Adds `stride` environment steps to the buffer between `begin_step` and `finish_step`."""
+    """Stores `stride` environment steps between `begin_step` and `finish_step`, and advances the clock."""
 
-    steps: int
     stride: int
 
     def begin_step(self) -> None: ...
@@ -37,76 +41,82 @@ class Sink(Protocol):
     def close_open_episodes(self) -> None: ...
 
 
-def summarize(outcomes: list[Outcome]) -> dict[str, float]:
-    """Their means. The list is emptied."""
-    names = ("train/success_rate", "train/return", "train/goal_moved_share")
-    means = dict(zip(names, np.mean(outcomes, axis=0), strict=True)) if outcomes else {}
-    outcomes.clear()
-    return means
+def report(episodes: list[dict[str, float]]) -> dict[str, float]:
+    """The means of training episodes' statistics by their tags. The list is emptied."""
+    metrics = {f"train/{TRAIN_TAGS.get(name, name)}": mean for name, mean in means(episodes).items()}
+    episodes.clear()
+    return metrics
 
 
 class Collector:
-    """Collects with environments of its own, one step of each at a time, which counts as `repeat` steps."""
+    """Collects from environments of its own, one action in each at a time.
 
-    def __init__(self, envs: VectorEnv, explorer: Explorer, buffer: Sink, seed: int, repeat: int = 1) -> None:
-        self.envs, self.explorer, self.buffer, self.seed = envs, explorer, buffer, seed
-        self.steps, self.stride = 0, envs.num_envs * repeat
-        self.outcomes: list[Outcome] = []
-        self._begin_episodes()
+    Args:
+        to_env: Turns observations and the policy's actions, which are stored, into the environment's.
+    """
 
-    def _begin_episodes(self) -> None:
+    def __init__(
+        self,
+        envs: VectorEnv,
+        exploration: Exploration,
+        to_env: Callable[[Array, Array], Array],
+        buffer: Sink,
+        clock: Clock,
+        seed: int,
+    ) -> None:
+        self.envs, self.exploration, self.to_env = envs, exploration, to_env
+        self.buffer, self.clock, self.seed = buffer, clock, seed
+        self.stride = envs.num_envs * envs.steps_per_action
+        self.episodes: list[dict[str, float]] = []
+        """The statistics of the episodes that have ended since the last report."""
+        self.restart()
+
+    def restart(self) -> None:
+        """Store the open episodes as truncated, and begin new ones."""
         count = self.envs.num_envs
-        self.state = self.envs.reset(episode_seeds(self.seed, "training", count, str(self.steps)))
-        self.memory = np.zeros((count, self.explorer.agent.memory_size()), np.float32)
-        self.returns = np.zeros(count)
-        self.travel = np.zeros(count)
+        self.buffer.close_open_episodes()
+        self.state = self.envs.reset(episode_seeds(self.seed, "training", count, str(self.clock.env_steps)))
+        self.hidden = np.zeros((count, self.exploration.agent.traits.hidden_size), np.float32)
+        self.statistics = EpisodeStatistics(count)
+        self.exploration.end_episodes(np.ones(count, bool))
 
     def begin_step(self) -> None:
-        self._action, self._next_memory = self.explorer.act(self.state, self.memory)
-        self.envs.send(self.explorer.agent.command(self.state.observation, self._action))
+        self._action, self._next_hidden = self.exploration.act(self.state, self.hidden, self.clock.updates)
+        self.envs.send(self.to_env(self.state.observation, self._action))
 
     def finish_step(self) -> bool:
         step = self.envs.receive()
-        if self.memory.size:
-            step = replace(step, extras={**step.extras, HIDDEN: self.memory})
+        if self.hidden.size:
+            step = replace(step, extras={**step.extras, HIDDEN: self.hidden})
         self.buffer.add_vector_step(self.state, self._action, step)
-        self.travel += np.abs(step.reached.achieved_goal - self.state.achieved_goal).sum(-1)
-        self.state, self.memory = step.start, self._next_memory
-        self.steps += self.stride
-        self.returns += step.reward
-        ended = step.terminated | step.truncated
-        if ended.any():
-            # Measured against the way left to go, so that units and a settling object do not count.
-            left = np.abs(step.reached.desired_goal - step.reached.achieved_goal).sum(-1)
-            moved = (
-                self.travel > 0.01 * left if step.reached.achieved_goal.size else np.full(len(left), np.nan)
-            )
-            self.outcomes += zip(step.success[ended], self.returns[ended], moved[ended], strict=True)
-            self.returns[ended] = self.travel[ended] = self.memory[ended] = 0
+        self.episodes += self.statistics.add(self.state, step).values()
+        self.state, self.hidden = step.start, self._next_hidden
+        self.clock.env_steps += self.stride
+        if (ended := step.terminated | step.truncated).any():
+            self.hidden[ended] = 0
+            self.exploration.end_episodes(ended)
         return True
 
     def metrics(self) -> dict[str, float]:
-        return summarize(self.outcomes)
+        return report(self.episodes)
 
     def state_dict(self) -> StateDict:
         return {
-            "steps": self.steps,
-            "explorer": self.explorer.state_dict(),
+            "exploration": self.exploration.state_dict(),
             "envs": self.envs.state_dict(),
             "state": list(self.state),
-            "memory": self.memory,
-            "returns": self.returns,
-            "travel": self.travel,
+            "hidden": self.hidden,
+            "statistics": self.statistics.totals,
+            "episodes": self.episodes,
         }
 
     def load_state_dict(self, state: StateDict) -> None:
-        """Continue. Load the buffer first: open episodes are closed in it if the simulator cannot go on."""
-        self.steps = state["steps"]
-        self.explorer.load_state_dict(state["explorer"])
+        """Load the clock and the buffer first: a simulator that cannot be saved begins new episodes."""
+        self.exploration.load_state_dict(state["exploration"])
+        self.episodes = state["episodes"]
         if state["envs"] is None:
-            self.buffer.close_open_episodes()
-            self._begin_episodes()
+            self.restart()
         else:
             self.envs.load_state_dict(state["envs"])
-            self.state, self.memory = State(*state["state"]), state["memory"]
-            self.returns, self.travel = state["returns"], state["travel"]
+            self.state, self.hidden = State(*state["state"]), state["hidden"]
+            self.statistics.totals.update(state["statistics"])

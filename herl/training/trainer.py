@@ -1,64 +1,64 @@
 """The training loop."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
-from herl.agents.policy import POLICY_FILE
-from herl.evaluation.evaluator import Evaluator, Score
-from herl.training.checkpoints import Checkpoints
-from herl.training.clock import Stopwatch
+from herl.evaluation.evaluator import Evaluator
+from herl.training.callbacks import Callback, Run
 from herl.training.collector import Collecting
 from herl.training.learner import Learner
-from herl.training.logging import Reporter
 from herl.training.signals import StopRequest
-
-Status = Literal["running", "solved", "finished", "interrupted"]
 
 
 @dataclass
 class Trainer:
-    """Runs finished parts until the task is solved, the budget is spent or a signal asks it to stop."""
+    """Collects, learns and evaluates until the task is solved, the budget is spent or it is told to stop."""
 
     collector: Collecting
     learner: Learner
     evaluator: Evaluator
-    checkpoints: Checkpoints
-    reporter: Reporter
-    stopwatch: Stopwatch
+    callbacks: Sequence[Callback]
     total_steps: int
-    stop_at_success: float | None
 
-    def run(self, stop: StopRequest) -> Status:
-        collector, every = self.collector, self.evaluator.every
-        status: Status = "running" if collector.steps < self.total_steps else "finished"
-        while status == "running":
-            before = collector.steps
-            with self.stopwatch("acting"):
-                collector.begin_step()
-            # The simulators run meanwhile. Updates never see the step under way, so timing changes nothing.
-            self.learner.learn(before, collector.stride)
-            with self.stopwatch("collecting"):
-                while not collector.finish_step() and not stop.signal:
-                    pass
-            self.reporter.advance(collector.steps)
+    def train(self, run: Run, stop: StopRequest) -> None:
+        clock = run.clock
+        self._evaluated_at = clock.env_steps
+        if clock.env_steps >= self.total_steps:
+            run.status = "finished"
+        while run.status == "running":
+            before = clock.env_steps
+            self._step(run, stop)
+            if clock.env_steps >= self.total_steps:
+                run.status = "finished"
+            if run.status == "finished" or self.evaluator.is_due(before, clock.env_steps):
+                self._evaluate(run)
+            for callback in self.callbacks:
+                callback.on_step(run)
+            if stop.signal and run.status == "running":
+                run.status = "interrupted"
+        if run.status == "stopped" and self._evaluated_at < clock.env_steps:
+            self._evaluate(run)
+        for callback in self.callbacks:
+            callback.on_end(run)
 
-            last = collector.steps >= self.total_steps
-            evaluating = last or collector.steps // every > before // every
-            if evaluating:
-                with self.stopwatch("evaluating"):
-                    score, solved = self.evaluator.evaluate(collector.steps, self.stop_at_success, last)
-                self._report(score)
-                status = "solved" if solved else "finished" if last else "running"
-            if stop.signal and status == "running":
-                status = "interrupted"
-            saving = status != "running" or self.checkpoints.is_due(evaluating)
-            with self.stopwatch("saving"):
-                if evaluating or saving:
-                    self.evaluator.policy.save(self.checkpoints.folder.path / POLICY_FILE)
-                if saving:
-                    self.checkpoints.save()
-        return status
+    def _step(self, run: Run, stop: StopRequest) -> None:
+        clock, collector = run.clock, self.collector
+        with clock.phase("acting"):
+            collector.begin_step()
+        # The simulators run meanwhile. Updates never see the step under way, so timing changes nothing.
+        self.learner.learn(clock.env_steps + collector.stride)
+        with clock.phase("collecting"):
+            while not collector.finish_step() and not stop.signal:
+                pass
 
-    def _report(self, score: Score) -> None:
-        metrics = self.collector.metrics() | self.learner.metrics()
-        self.reporter.report(self.collector.steps, self.learner.agent.updates, score, metrics)
+    def _evaluate(self, run: Run) -> None:
+        with run.clock.phase("evaluating"):
+            score, solved = self.evaluator.evaluate(run.env_steps, last=run.status != "running")
+        self._evaluated_at = run.env_steps
+        if solved:
+            run.status = "solved"
+        metrics = score.metrics() | self.collector.metrics() | self.learner.metrics()
+        run.metrics = {tag: float(value) for tag, value in metrics.items() if not math.isnan(value)}
+        for callback in self.callbacks:
+            callback.on_evaluation(run, score)

@@ -1,9 +1,11 @@
 import shutil
 
+import numpy as np
 import pytest
 import torch
 
 from herl.cli.main import main
+from herl.runs.folder import RunFolder
 from herl.runs.progress import read_progress
 from tests.saved import weights
 
@@ -15,6 +17,13 @@ def test_a_run_begins_with_the_agent_of_another_and_its_own_steps(train, toy):
     assert torch.equal(weights(second), weights(first))
     assert [(row["env_steps"], row["updates"]) for row in read_progress(second)] == [(200, 30)]
     assert files == {file: file.read_bytes() for file in first.rglob("*") if file.is_file()}
+
+
+def test_its_random_numbers_follow_its_own_seed(train, toy):
+    first = train(*toy, "agent=sac", name="first")
+    idle = (*toy, "agent=sac", f"start_from={first}", "total_steps=4")
+    states = [RunFolder(train(*idle, f"seed={seed}", name=str(seed))).read_checkpoint() for seed in (1, 2)]
+    assert not np.array_equal(*(state["learner"]["agent"]["generator"]["cpu"] for state in states))
 
 
 def test_it_resumes_without_the_other_run(train, toy):

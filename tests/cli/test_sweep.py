@@ -32,14 +32,14 @@ def test_a_job_equals_the_same_run_alone_also_in_parallel(train, toy, monkeypatc
 
 
 def test_an_interrupted_sweep_continues_where_it_stopped(toy, tmp_path, monkeypatch, capsys):
-    words, report, reports = ["train", "-m", *toy, "seed=1,2,3"], Trainer._report, []
+    words, report, reports = ["train", "-m", *toy, "seed=1,2,3"], Trainer._evaluate, []
 
     def stop_in_the_second_job(*arguments):
         reports.append(report(*arguments))
         if len(reports) == 3:
             signal.raise_signal(signal.SIGTERM)
 
-    monkeypatch.setattr(Trainer, "_report", stop_in_the_second_job)
+    monkeypatch.setattr(Trainer, "_evaluate", stop_in_the_second_job)
     with pytest.raises(SystemExit):
         main([*words, f"run_dir={tmp_path}"])
     assert "1 of the sweep's 3 runs have ended" in capsys.readouterr().out

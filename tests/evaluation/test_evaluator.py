@@ -3,11 +3,12 @@ import pytest
 
 from herl.core.seeds import episode_seeds
 from herl.envs import describe, make_vector_env
-from herl.evaluation.evaluator import Evaluator, score
+from herl.evaluation.evaluator import Evaluator
+from herl.evaluation.rollout import score
 
 
 class Steering:
-    """Heads straight for the goal in its first so many waves of episodes, and then stands still."""
+    """Heads straight for the goal in its first `waves` of episodes, and then stands still."""
 
     def __init__(self, waves=np.inf):
         self.waves = waves
@@ -36,8 +37,10 @@ def test_each_seed_gives_one_episode_however_many_run_side_by_side():
 @pytest.mark.parametrize(("good_waves", "episodes", "solved"), [(1, 4, False), (5, 20, False), (6, 20, True)])
 def test_a_lucky_small_evaluation_does_not_end_a_run(good_waves, episodes, solved):
     envs, task = toy_envs("PointReach", 4)
-    evaluator = Evaluator(Steering(good_waves), envs, envs, task, seed=0, episodes=4, final_episodes=20)
-    result, confirmed = evaluator.evaluate(100, target=0.9, last=False)
+    evaluator = Evaluator(
+        Steering(good_waves), envs, envs, task, seed=0, target=0.9, every=1, episodes=4, final_episodes=20
+    )
+    result, confirmed = evaluator.evaluate(100, last=False)
     assert (result.episodes, confirmed) == (episodes, solved)
 
 

@@ -78,11 +78,21 @@ def test_the_rewarded_share_is_averaged_between_reports():
     assert buffer.metrics() == {"replay/rows": 4}
 
 
-@pytest.mark.parametrize(("n_step", "expected"), [(1, [-1 + 6, -1 - 2]), (2, [-1.5 + 4, -1 - 2])])
 @pytest.mark.parametrize("dtype", [np.float32, np.uint8])
-def test_shaping_pays_for_the_distance_gained_over_the_whole_return(n_step, expected, dtype):
-    achieved = np.array([[1, 0], [4, 0], [3, 0]], dtype)
-    episode = Episode(State(achieved, achieved, np.array([[9, 0]] * 3, dtype)), np.zeros((2, 1)), -np.ones(2))
+def test_shaping_pays_for_the_distance_gained_and_a_longer_return_is_the_discounted_sum(dtype):
+    achieved = np.array([[1, 0], [4, 0], [3, 0], [8, 0]], dtype)
+    episode = Episode(State(achieved, achieved, np.array([[9, 0]] * 4, dtype)), np.zeros((3, 1)), -np.ones(3))
     task = FunctionTask(lambda achieved, goal, extras: -np.ones(len(goal)))
-    buffer = ReplayBuffer(10, task, gamma=0.5, n_step=n_step, shaping=2, goals=GoalMixture(original=1))
-    assert buffer.expand(episode, copies=1).reward[0].tolist() == expected
+    single, triple = (
+        ReplayBuffer(10, task, gamma=0.5, n_step=n_step, shaping=2, goals=GoalMixture(original=1))
+        .expand(episode, copies=1)
+        .reward[0]
+        for n_step in (1, 3)
+    )
+    assert single.tolist() == [-1 + 6, -1 - 2, -1 + 10]
+    assert triple.tolist() == [single[start:] @ 0.5 ** np.arange(3 - start) for start in range(3)]
+
+
+def test_a_crash_gains_nothing_by_shaping():
+    buffer = ReplayBuffer(10, line_task(), shaping=2, goals=GoalMixture(final=1))
+    assert buffer.expand(CRASHED, copies=1).reward[0].tolist() == [1, 1, 0]

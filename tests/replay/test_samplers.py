@@ -194,3 +194,15 @@ def test_an_adaptive_window_opens_as_returns_stall():
     assert eta_after(range(30)) == pytest.approx(0.9)
     assert 0.93 < eta_after([29] * 15) < 0.99
     assert eta_after([0] * 5) == 1
+
+
+@pytest.mark.parametrize(
+    "wrong", [lambda ids: ids + 5, lambda ids: ids - 5, lambda ids: ids[0], lambda ids: 1.0 * ids]
+)
+def test_ids_that_are_not_stored_are_refused(wrong):
+    class Careless(Sampler):
+        def draw(self, request):
+            return wrong(super().draw(request)[0]), None
+
+    with pytest.raises(InputError, match=r"Careless\.draw must return"):
+        filled([8], sampler=Careless()).sample(64)

@@ -127,7 +127,7 @@ def test_old_episodes_leave_whole_and_ids_keep_rising():
     buffer = filled([4, 4, 3], capacity=10)
     assert buffer.ids == range(4, 11)
     assert buffer.read([4, 10]).next_state.observation.tolist() == [[1, 1], [2, 3]]
-    with pytest.raises(InputError, match="stored rows"):
+    with pytest.raises(InputError, match="stored transitions"):
         buffer.read([3])
 
 
@@ -183,7 +183,7 @@ def changed(**changes):
         (changed(extras={}), r"missing: \['extras.count'\]"),
         (changed(reward=np.array([0, np.nan])), "'reward' holds NaN"),
         (changed(action=[[0], [1, 2]]), "'action' is not an array"),
-        (walk([0]), "no rows"),
+        (walk([0]), "no transitions"),
         (walk(np.arange(12)), "longer than the buffer"),
         ({"observation": []}, "Expected an Episode"),
     ],

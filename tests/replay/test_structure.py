@@ -43,6 +43,22 @@ def test_relay_rows_have_returns_of_their_own_in_the_tasks_range():
     assert set(found) == {(20, 5, 0), (1, 5.5, 0.25), (2, 3.5, 0.25), (3, 1.5, 0.25), (10, 1.5, 0.25)}
 
 
+def test_a_subgoal_keeps_the_penalty_of_a_crash():
+    observation, task = (
+        np.zeros((2, 1)),
+        FunctionTask(lambda achieved, goal, _: -np.ones(len(goal)), None, (-1, 0)),
+    )
+    buffer = ReplayBuffer(10, task, relay=Relay([0], share=0.5, future=1))
+    states = State(observation, observation + 10, observation + 20)
+    buffer.add_episode(Episode(states, np.zeros(1), np.array([-51]), terminated=True))
+    batch = buffer.sample(2)
+    assert (batch.relay.tolist(), batch.reward.tolist(), batch.discount.tolist()) == (
+        [False, True],
+        [-51, -50],
+        [0, 0],
+    )
+
+
 def test_second_goals_are_never_the_relays():
     second = relay_buffer(relay=Relay([1]), second_goals=GoalMixture(original=1)).sample(8).second
     assert not second.relay.any()

@@ -23,16 +23,16 @@ def test_tensorboard_gets_the_settings_and_a_map_of_goals_for_each_evaluation(tr
 
 
 def test_the_map_puts_goals_where_they_are_and_keeps_its_view():
-    goal_map = GoalMap(None, None)
+    goal_map = GoalMap(None, None, None, None)
     wanted, chosen = np.tile([-1.0, 7, -1], (5, 1)), np.tile([1.0, 7, 1], (5, 1))
-    first = goal_map.draw(wanted, chosen)
+    first = goal_map.image(wanted, chosen)
     middle = len(first) // 2
     lower_left, upper_right = (
         first[middle:, :middle].min(axis=(0, 1)),
         first[:middle, middle:].min(axis=(0, 1)),
     )
     assert (lower_left.argmax(), upper_right.argmax()) == (2, 0)
-    assert (goal_map.draw(wanted, wanted)[:middle] == 1).all()
+    assert (goal_map.image(wanted, wanted)[:middle] == 1).all()
 
 
 def test_a_film_reaches_tensorboard_when_it_is_due(train, toy, monkeypatch):

@@ -2,24 +2,23 @@
 
 import errno
 import json
-import multiprocessing
 import os
 import signal
+import subprocess
 
 import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from herl.cli.main import main
-from herl.core import serialization
 from herl.replay import ReplayBuffer
-from herl.runs.folder import CHECKPOINT, CHECKPOINT_FILE, RunFolder, read_record
+from herl.runs.folder import CHECKPOINT_FILE, RunFolder, read_record
 from herl.runs.progress import read_progress
 from herl.training.collector import Collector
 
 
 def saved(folder):
-    return serialization.read(folder / CHECKPOINT_FILE, CHECKPOINT)
+    return RunFolder(folder).read_checkpoint()
 
 
 def steps_reported(folder):
@@ -33,7 +32,7 @@ def at_step(monkeypatch, steps, act):
 
     def finish_and_act(self):
         finish_step(self)
-        if self.steps == steps:
+        if self.clock.env_steps == steps:
             act()
         return True
 
@@ -47,14 +46,25 @@ def test_a_signal_saves_and_says_how_to_resume(train, toy, number, tmp_path, mon
     with pytest.raises(SystemExit, match=str(128 + number)):
         train(*toy)
     assert f"herl train resume={folder}" in capsys.readouterr().out
-    assert (read_record(folder)["status"], saved(folder)["collector"]["steps"]) == ("interrupted", 260)
+    assert (read_record(folder)["status"], saved(folder)["clock"]["env_steps"]) == ("interrupted", 260)
     assert steps_reported(train(f"resume={folder}")) == [200, 400]
+
+
+def test_the_training_curves_do_not_depend_on_a_stop(train, tmp_path, monkeypatch):
+    run = ("cores=1", "task.max_episode_steps=5", "evaluation.final_episodes=1", "total_steps=160")
+    whole = train(*run, name="whole")
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):  # noqa: PT012
+        at_step(patch, 136, lambda: os.kill(os.getpid(), signal.SIGTERM))
+        train(*run)
+    boards = [EventAccumulator(str(each)).Reload() for each in (whole, train(f"resume={tmp_path / 'run'}"))]
+    for tag in ("train/return", "train/ever_success_rate", "train/goal_moved_share"):
+        assert len({board.Scalars(tag)[-1].value for board in boards}) == 1
 
 
 def test_an_open_episode_is_closed_at_the_stop_and_never_joined_to_the_next(train, toy):
     folder = train(*toy, "env.num_envs=1", "total_steps=27")
     train(f"resume={folder}", "total_steps=47")
-    state = saved(folder)["learner"]["buffer"]
+    state = saved(folder)["buffer"]
     buffer = ReplayBuffer(1_000_000)
     buffer._store.load_state_dict(state["store"])
     assert [len(episode.reward) for episode in buffer.episodes()] == [20, 7, 20]
@@ -66,7 +76,7 @@ def test_after_a_crash_the_curves_go_on_without_gaps_or_repeats(train, toy, tmp_
         with pytest.raises(ZeroDivisionError):
             train(*toy, "total_steps=800")
     folder = tmp_path / "run"
-    assert (steps_reported(folder), saved(folder)["collector"]["steps"]) == ([200, 400, 600], 200)
+    assert (steps_reported(folder), saved(folder)["clock"]["env_steps"]) == ([200, 400, 600], 200)
     assert steps_reported(train(f"resume={folder}")) == [200, 400, 600, 800]
     seconds = [row["wall_seconds"] for row in read_progress(folder)]
     assert seconds == sorted(seconds)
@@ -82,8 +92,10 @@ def test_after_a_crash_the_curves_go_on_without_gaps_or_repeats(train, toy, tmp_
     ],
 )
 def test_a_fault_in_the_environment_stops_the_run_with_its_cause(
-    toy, fault, workers, words, tmp_path, capsys
+    toy, fault, workers, words, tmp_path, monkeypatch, capsys
 ):
+    started, popen = [], subprocess.Popen
+    monkeypatch.setattr(subprocess, "Popen", lambda *a, **k: started.append(popen(*a, **k)) or started[-1])
     faulty = ("env.id=tests.toy_envs:Faulty-v0", f"env.kwargs.fault='{fault}'", "env.kwargs.after=3000")
     run = (
         *faulty,
@@ -95,8 +107,9 @@ def test_a_fault_in_the_environment_stops_the_run_with_its_cause(
     assert main(["train", *toy, *run, f"env.workers={workers}", f"run_dir={tmp_path}"]) == 1
     message = capsys.readouterr().err
     assert all(each in message for each in [*words, "last checkpoint is kept"])
-    assert (read_record(tmp_path)["status"], saved(tmp_path)["collector"]["steps"]) == ("failed", 2000)
-    assert multiprocessing.active_children() == []
+    assert (read_record(tmp_path)["status"], saved(tmp_path)["clock"]["env_steps"]) == ("failed", 2000)
+    assert len(started) >= workers
+    assert all(process.poll() is not None for process in started)
 
 
 def test_a_diverged_loss_keeps_the_last_good_checkpoint(train, toy, capsys):
@@ -114,7 +127,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(train, toy, monkeypatch, capsys):
     monkeypatch.setattr(np.lib.format, "write_array", fill_up)
     assert main(["train", f"resume={folder}", "total_steps=800"]) == 1
     assert "is full" in capsys.readouterr().err
-    assert saved(folder)["collector"]["steps"] == 400
+    assert saved(folder)["clock"]["env_steps"] == 400
 
 
 @pytest.mark.parametrize(

@@ -8,32 +8,31 @@ import numpy as np
 import pytest
 import torch
 
-from herl.api import build_envs as acting
+from herl.api import build_collector as acting
 from herl.cli.main import main
-from herl.core import serialization
-from herl.runs.folder import CHECKPOINT, CHECKPOINT_FILE
+from herl.runs.folder import RunFolder
 from herl.runs.progress import read_progress
 from tests.saved import weights
 
 
-class PlayersAtHand:
-    """Stands in for the cluster. If `forgetful`, every player is lost and replaced after every round."""
+class WorkersAtHand:
+    """Stands in for the cluster. If `forgetful`, every worker is lost and replaced after every round."""
 
-    def __init__(self, make_player, collectors, address, forgetful=False):
-        self.make_player, self.forgetful = make_player, forgetful
-        self.players = [make_player() for _ in range(collectors)]
+    def __init__(self, make_worker, collectors, address, forgetful=False):
+        self.make_worker, self.forgetful = make_worker, forgetful
+        self.workers = [make_worker() for _ in range(collectors)]
 
     def __len__(self):
-        return len(self.players)
+        return len(self.workers)
 
-    def send(self, order, seeds):
-        self.round = order, seeds
+    def send(self, request, seeds):
+        self.round = request, seeds
 
     def receive(self):
-        order, seeds = self.round
+        request, seeds = self.round
         if self.forgetful:
-            self.players = [self.make_player() for _ in seeds]
-        return [player.play(order, seed) for player, seed in zip(self.players, seeds, strict=True)]
+            self.workers = [self.make_worker() for _ in seeds]
+        return [worker.play(request, seed) for worker, seed in zip(self.workers, seeds, strict=True)]
 
     def __enter__(self):
         return self
@@ -43,7 +42,7 @@ class PlayersAtHand:
 
 
 @pytest.mark.parametrize("agent", ["sac", "recurrent"])
-def test_replacing_players_or_resuming_changes_nothing(train, toy, agent, monkeypatch):
+def test_replacing_workers_or_resuming_changes_nothing(train, toy, agent, monkeypatch):
     run = (
         *toy,
         f"agent={agent}",
@@ -53,9 +52,9 @@ def test_replacing_players_or_resuming_changes_nothing(train, toy, agent, monkey
         "task.max_episode_steps=20",
         "total_steps=640",
     )
-    monkeypatch.setattr(acting, "RayPlayers", PlayersAtHand)
+    monkeypatch.setattr(acting, "RayWorkers", WorkersAtHand)
     whole = train(*run, name="whole")
-    monkeypatch.setattr(acting, "RayPlayers", partial(PlayersAtHand, forgetful=True))
+    monkeypatch.setattr(acting, "RayWorkers", partial(WorkersAtHand, forgetful=True))
     parted = train(*run, "total_steps=320")
     train(f"resume={parted}", "total_steps=640")
     assert read_progress(whole)[-1]["updates"] == 48
@@ -63,13 +62,13 @@ def test_replacing_players_or_resuming_changes_nothing(train, toy, agent, monkey
 
 
 def test_every_step_is_stored_once_even_if_episodes_vary_in_length(train, toy, monkeypatch):
-    monkeypatch.setattr(acting, "RayPlayers", PlayersAtHand)
+    monkeypatch.setattr(acting, "RayWorkers", WorkersAtHand)
     stored = []
     monkeypatch.setattr(
         acting.ReplayBuffer, "add_episodes", _noting(acting.ReplayBuffer.add_episodes, stored)
     )
     run = train(*toy, "env.id=tests.toy_envs:VaryingLength-v0", "ray.collectors=3")
-    steps = serialization.read(run / CHECKPOINT_FILE, CHECKPOINT)["collector"]["steps"]
+    steps = RunFolder(run).read_checkpoint()["clock"]["env_steps"]
     actions = np.concatenate([episode.action for episode in stored])
     starts = {episode.states.observation[0].tobytes() for episode in stored}
     assert len({len(episode.reward) for episode in stored}) > 1
@@ -92,16 +91,30 @@ def test_without_ray_the_install_command_is_given(toy, words, tmp_path, monkeypa
     assert not (tmp_path / "run").exists()
 
 
-def test_a_signal_saves_a_run_whose_players_never_answer(train, toy, tmp_path, monkeypatch):
-    monkeypatch.setattr(acting, "RayPlayers", PlayersAtHand)
-    monkeypatch.setattr(PlayersAtHand, "receive", lambda _: signal.raise_signal(signal.SIGTERM))
+def test_a_signal_saves_a_run_whose_workers_never_answer(train, toy, tmp_path, monkeypatch):
+    monkeypatch.setattr(acting, "RayWorkers", WorkersAtHand)
+    monkeypatch.setattr(WorkersAtHand, "receive", lambda _: signal.raise_signal(signal.SIGTERM))
     with pytest.raises(SystemExit, match="143"):
         train(*toy, "ray.collectors=1")
-    assert serialization.read(tmp_path / "run" / CHECKPOINT_FILE, CHECKPOINT)["collector"]["steps"] == 0
+    assert RunFolder(tmp_path / "run").read_checkpoint()["clock"]["env_steps"] == 0
+
+
+def test_the_updates_of_an_interrupted_round_are_not_made_again(train, toy, tmp_path, monkeypatch):
+    run, receive, rounds = (*toy, "ray.collectors=1"), WorkersAtHand.receive, []
+
+    def hang_in_the_third(self):
+        rounds.append(self)
+        return signal.raise_signal(signal.SIGTERM) if len(rounds) == 3 else receive(self)
+
+    monkeypatch.setattr(acting, "RayWorkers", WorkersAtHand)
+    monkeypatch.setattr(WorkersAtHand, "receive", hang_in_the_third)
+    with pytest.raises(SystemExit):
+        train(*run)
+    assert read_progress(train(f"resume={tmp_path / 'run'}"))[-1]["updates"] == (400 - 100) * 0.1
 
 
 def test_a_round_of_held_actions_counts_every_step_and_holds_whole_episodes(train, toy, monkeypatch):
-    monkeypatch.setattr(acting, "RayPlayers", PlayersAtHand)
+    monkeypatch.setattr(acting, "RayWorkers", WorkersAtHand)
     stored = []
     monkeypatch.setattr(
         acting.ReplayBuffer, "add_episodes", _noting(acting.ReplayBuffer.add_episodes, stored)

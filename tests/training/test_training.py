@@ -68,7 +68,7 @@ def test_a_run_folder_holds_what_is_promised(train, toy, capsys):
     assert (record["env_id"], record["status"], record["format_version"]) == (
         config["env"]["id"],
         "finished",
-        1,
+        2,
     )
     assert record["versions"].keys() >= {"torch", "mujoco", "gymnasium"}
     assert config["agent"]["tau"] == 0.05
@@ -79,6 +79,10 @@ def test_a_run_folder_holds_what_is_promised(train, toy, capsys):
         *(
             "train/success_rate",
             "train/return",
+            "train/ever_success_rate",
+            "eval/ever_success_rate",
+            "train/info/is_success",
+            "eval/final_info/is_success",
             "eval/return",
             "eval/final_distance",
             "loss/actor",

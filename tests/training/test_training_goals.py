@@ -1,6 +1,7 @@
 import numpy as np
 
 from herl.envs import describe, make_vector_env
+from herl.runs.folder import RunFolder
 from herl.runs.progress import read_progress
 from herl.training.exploration.training_goals import WithTrainingGoals
 
@@ -23,8 +24,11 @@ def test_training_goals_are_pursued_and_rewarded_in_every_episode():
     np.testing.assert_array_equal(step.start.desired_goal, step.start.achieved_goal)
 
 
-def test_evaluation_keeps_the_tasks_own_goals(train, toy):
+def test_training_gets_the_hooks_goals_and_evaluation_keeps_the_tasks_own(train, toy):
     run = (*toy, "learning.warmup_steps=1000")
     hook = "env.training_goals={_target_:tests.training.test_training_goals.stay,_partial_:true}"
-    own, hooked = (read_progress(train(*run, *more, name=str(len(more))))[-1] for more in ((), (hook,)))
-    assert hooked["eval_distance"] == own["eval_distance"]
+    own, hooked = train(*run, name="own"), train(*run, hook)
+    assert read_progress(hooked)[-1]["eval_distance"] == read_progress(own)[-1]["eval_distance"]
+    for folder, is_hooked in (own, False), (hooked, True):
+        states = RunFolder(folder).read_checkpoint()["buffer"]["store"]["states"]["columns"]
+        assert np.array_equal(states["desired_goal"][::21], states["achieved_goal"][::21]) == is_hooked

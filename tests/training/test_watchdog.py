@@ -15,7 +15,7 @@ HEALTHY = {
     [
         ({"train/goal_moved_share": 0}, "has not moved"),
         ({"replay/rewarded_share": 0.995}, "actions make no difference"),
-        ({"replay/rewarded_share": 0.0}, "no relabelled row is rewarded"),
+        ({"replay/rewarded_share": 0.0}, "no relabelled transition is rewarded"),
         ({"value/q": 7}, "outside the possible returns"),
     ],
 )

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from herl.structure import Body
 
 RADIUS = 0.1
-"""A turn counts as the arc that it sweeps so many metres from its axis."""
+"""A turn counts as the arc that it sweeps at this distance from its axis, in metres."""
 EPSILON = 1e-6
 
 

@@ -93,6 +93,8 @@ class Policy:
     def __init__(self, network: nn.Module, spec: EnvSpec, hidden_size: int = 0) -> None:
         self.network, self.spec = network, spec
         self.hidden_size = network.memory_size if isinstance(network, PolicyNetwork) else hidden_size
+        self.file: Path | None = None
+        """Where it was loaded from. The run's config lies beside that."""
         self._hidden: Tensor | None = None
 
     def reset(self) -> None:
@@ -175,6 +177,8 @@ def load_policy(path: str | Path, network: nn.Module | None = None) -> Policy:
                 parts = Inputs(**content["inputs"]), Actions(**content["actions"])
                 network = PolicyNetwork(*parts, **content["network"])
         network.load_state_dict(content["weights"])
-        return Policy(network, EnvSpec.from_dict(content["spec"]), own.get("hidden_size", 0))
+        policy = Policy(network, EnvSpec.from_dict(content["spec"]), own.get("hidden_size", 0))
     except (KeyError, TypeError, RuntimeError) as error:
         raise InputError(misfit) from error
+    policy.file = file.absolute()
+    return policy

@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from time import perf_counter
 
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.hydra_config import HydraConfig
@@ -22,7 +21,9 @@ from herl.core.optional import require_extra
 from herl.errors import require
 from herl.runs.folder import claim_fresh_path, has_begun, has_ended, require_no_run
 from herl.runs.progress import read_progress
+from herl.training.clock import Clock
 from herl.training.ray.connection import connect
+from herl.training.signals import exiting_on_signals
 
 PLACE_KEYS = ("run_dir", "resume")
 
@@ -32,7 +33,8 @@ def objective(overrides: Sequence[str]) -> float:
     with Composer() as composer:
         config = composer.compose(overrides)
     require(not config["resume"], "An objective is that of a new run. Leave out resume.")
-    return train(config, perf_counter())
+    with exiting_on_signals():
+        return train(config, Clock()).success_rate
 
 
 def sweep(
@@ -140,4 +142,5 @@ def _job(given: DictConfig) -> float:
     if has_ended(path):
         return read_progress(path)[-1]["eval_success"]
     resume = str(path) if has_begun(path) else None
-    return train(config | {"run_dir": str(path), "resume": resume}, perf_counter())
+    with exiting_on_signals():
+        return train(config | {"run_dir": str(path), "resume": resume}, Clock()).success_rate

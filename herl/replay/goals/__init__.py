@@ -1,4 +1,4 @@
-"""Which goal each row is replayed under (Andrychowicz et al. 2017). The store is never altered."""
+"""Which goal each transition is replayed under (Andrychowicz et al. 2017). The store is never altered."""
 
 import math
 from collections.abc import Callable
@@ -37,10 +37,10 @@ def _desired(store: Store, rows: Rows, random: Generator) -> Array:
 
 
 class GoalMixture(Stage):
-    """Each row draws its strategy with these relative weights.
+    """Each transition draws its strategy with these relative weights.
 
     Args:
-        original: Keep the goal that the row was collected under.
+        original: Keep the goal that the transition was collected under.
         future: A goal achieved later in the episode.
         final: The goal achieved at its end.
         episode: A goal achieved at any time in it.
@@ -102,8 +102,8 @@ class GoalMixture(Stage):
         self._pools = other._pools
 
     def draw(self, rows: Rows, random: Generator) -> tuple[Array, Array]:
-        """Goals [R, G], and [R] whether each is the row's original one."""
-        # Where goals stand still, one state per episode serves all its rows and stays in the cache.
+        """Goals [R, G], and [R] whether each is the transition's original one."""
+        # Where goals stand still, one state per episode serves all its transitions and stays in the cache.
         goals = self.store.desired(rows.state if self.store.has_moving_goals else rows.first)
         choice, high = random.random(len(goals)), self._original
         original = taken = choice < high
@@ -172,3 +172,21 @@ class GoalMixture(Stage):
             not self._uses_pools or self._tasks.stop == self.store.stop,
             "The saved buffer has no task pools. Load it with the goal mixture that it was saved with.",
         )
+
+
+class Subtask(Stage):
+    """A second kind of goal, with a reward of its own, that takes over the last transitions of each batch."""
+
+    needs_task = True
+
+    def count(self, size: int) -> int:
+        """How many transitions of a batch it takes."""
+        raise NotImplementedError
+
+    def goals(self, rows: Rows, random: Generator) -> Array:
+        """[R, G] the subgoals of these transitions."""
+        raise NotImplementedError
+
+    def reward(self, states: Array, goals: Array) -> Array:
+        """[R] for reaching the states with these ids. A subgoal never ends an episode."""
+        raise NotImplementedError

@@ -1,4 +1,4 @@
-"""Curriculum-guided selection among relabelled rows (CHER, Fang et al. 2019)."""
+"""Curriculum-guided selection among relabelled transitions (CHER, Fang et al. 2019)."""
 
 import math
 from typing import Literal
@@ -13,16 +13,16 @@ from herl.replay.store import Rows
 
 
 class Selector(Stage):
-    """Keeps the best of more rows than a batch needs. Subclasses override both methods."""
+    """Keeps the best of more transitions than a batch needs. Subclasses override both methods."""
 
     needs_task = True
 
     def candidates(self, size: int) -> int:
-        """How many rows C to draw in order to keep `size`."""
+        """How many transitions C to draw in order to keep `size`."""
         raise NotImplementedError
 
     def select(self, rows: Rows, goals: Array, size: int, updates: Array, random: Generator) -> Array:
-        """[K, size] positions among rows [K, C] with goals [K, C, G], for the batches numbered `updates`."""
+        """[K, size] positions among the candidates [K, C] with goals [K, C, G], for these updates [K]."""
         raise NotImplementedError
 
 
@@ -32,13 +32,13 @@ class CurriculumSelector(Selector):
         weight * sum_{i in A} proximity(i) + sum_j max_{i in A} similarity(i, j).
 
     Args:
-        ratio: Candidates drawn per row kept.
-        group_size: The batch is chosen in independent groups of this many rows. Time grows with it.
+        ratio: Candidates drawn per transition kept.
+        group_size: The batch is chosen in independent groups of this many transitions. Time grows with it.
         trials: Each pick is the best of this many random candidates.
         weight: The weight of proximity at first.
         growth: It grows by this fraction with each batch.
         max_weight: Until it reaches this.
-        proximity: Closeness to the row's `desired` goal, as in the paper, or to its `achieved` goal, as in
+        proximity: Closeness to the stored `desired` goal, as in the paper, or to the `achieved` goal, as in
             the authors' code. It is 1 at no distance and 0 for the farthest candidate of the group.
         rotation_only: Measure distances between the goals' rotations alone.
         bandwidth: The width of the Gaussian similarity, in distances between neighbouring candidates.

@@ -32,7 +32,7 @@ class TaskPools:
         return goals
 
     def clear(self) -> None:
-        # The numbers stay, because another buffer's rows may refer to them.
+        # The numbers stay, because another buffer's transitions may refer to them.
         self._rings = [Ring(self.size) for _ in self._rings]
 
     def state_dict(self) -> StateDict:

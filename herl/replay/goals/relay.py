@@ -6,19 +6,16 @@ import numpy as np
 
 from herl.core.types import Array, Episode
 from herl.errors import require
-from herl.replay.goals import future_states
-from herl.replay.stage import Stage
+from herl.replay.goals import Subtask, future_states
 from herl.replay.store import Rows
 
 
-class Relay(Stage):
+class Relay(Subtask):
     """A `share` of each batch gets the goal "bring the effector within `tolerance` of this point".
 
     `effector` says where the observation holds its position. The point is one of its later positions with
-    probability `future`, and otherwise the row's achieved goal, which is where the object is.
+    probability `future`, and otherwise the transition's achieved goal, which is where the object is.
     """
-
-    needs_task = True
 
     def __init__(
         self, effector: Sequence[int], share: float = 0.25, tolerance: float = 0.03, future: float = 0.8
@@ -39,6 +36,9 @@ class Relay(Stage):
             f"The relay needs goals that are points like the effector's, of {len(self.effector)} floats. "
             "Switch it off for this task.",
         )
+
+    def count(self, size: int) -> int:
+        return min(round(self.share * size), size - 1)
 
     def goals(self, rows: Rows, random: np.random.Generator) -> Array:
         """[R, G] points for the effector."""

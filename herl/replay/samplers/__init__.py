@@ -1,4 +1,4 @@
-"""Which rows a batch is made of."""
+"""Which transitions a batch is made of."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from herl.replay.stage import Stage, below
 
 
 class Request(NamedTuple):
-    """What the buffer asks of a sampler: K batches of `size` rows."""
+    """What the buffer asks of a sampler: K batches of `size` transitions."""
 
     starts: Array
     """[K] the oldest id that each batch may use. The newest is `store.stop - 1`."""
@@ -22,14 +22,14 @@ class Request(NamedTuple):
 
 
 class Sampler(Stage):
-    """Every row of the window is equally likely. Subclasses override `draw`."""
+    """Every transition of the window is equally likely. Subclasses override `draw`."""
 
     wants_errors = False
 
     def draw(self, request: Request) -> tuple[Array, Array | None]:
-        """Row ids [K, size] and their importance weights, if any.
+        """Transition ids [K, size] and their importance weights, if any.
 
-        Later stages split a batch by position, so no part of it should hold one kind of row.
+        Later stages split a batch by position, so no part of it should hold one kind of transition.
         """
         stop, starts = self.store.stop, request.starts.tolist()
         # NumPy is quicker with one bound than with an array of them.
@@ -37,7 +37,7 @@ class Sampler(Stage):
         return stop - 1 - below(sizes, (len(starts), request.size), request.random), None
 
     def update(self, ids: Array, errors: Array) -> None:
-        """The live rows [n] had these absolute TD errors [n]. Called only if `wants_errors`."""
+        """The live transitions [n] had these absolute TD errors [n]. Called only if `wants_errors`."""
 
     def rejected(self, ids: Array) -> None:
-        """The selector passed over these rows [n], so they get no error. Called only if `wants_errors`."""
+        """The selector passed over these ids [n], so they get no error. Called only if `wants_errors`."""

@@ -10,9 +10,9 @@ from herl.replay.stage import sorted_fractions
 
 
 class PrioritizedSampler(Sampler):
-    """Rows in proportion to p = (|TD error| + epsilon)^alpha, with weight (least p of the window / p)^beta.
+    """Samples in proportion to p = (|TD error| + epsilon)^alpha, with weight (least p in window / p)^beta.
 
-    Beta goes linearly to `final_beta` over `beta_updates` batches. New rows get the greatest p so far.
+    Beta goes linearly to `final_beta` over `beta_updates` batches. New transitions get the greatest p so far.
     """
 
     wants_errors = True
@@ -71,19 +71,19 @@ class PrioritizedSampler(Sampler):
         self._typical = float(priorities.sum()) / len(priorities)
 
     def rejected(self, ids: Array) -> None:
-        """Rows without an error yet drop to the latest mean, or they would crowd the candidates for ever."""
+        """Those without an error yet drop to the latest mean, or they would always crowd the candidates."""
         slots = self._slots(ids)
         self._tree.set(slots[~self._scored.take(slots)], self._typical)
 
     def _lap(self) -> int:
-        """The id that slot 0 had in the oldest row's lap of the ring."""
+        """The id that slot 0 had in the oldest transition's lap of the ring."""
         return self.store.start - self.store.start % self.store.capacity
 
     def _slots(self, ids: Array) -> Array:
         return ids % self.store.capacity
 
     def _window(self, start: int, total: float) -> tuple[float, float, float]:
-        """The mass before the slot of `start`, and the mass and least priority of the rows from it on."""
+        """The mass before the slot of `start`, and the mass and least priority of the ids from it on."""
         tree, capacity = self._tree, self.store.capacity
         if start == self.store.start:
             return 0.0, total, tree.min()

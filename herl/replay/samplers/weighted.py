@@ -9,7 +9,7 @@ from herl.replay.stage import below, sorted_fractions
 
 
 class _WeightedSampler(Sampler):
-    """Draws a share of the rows by each of some fixed weightings, and the rest uniformly."""
+    """Draws a share of the transitions by each of some fixed weightings, and the rest uniformly."""
 
     _shares: tuple[float, ...]
 
@@ -45,7 +45,7 @@ class _WeightedSampler(Sampler):
 class EnergySampler(_WeightedSampler):
     """Episodes in proportion to how far their achieved goal travelled (after Zhao and Tresp 2018).
 
-    Travel counts up to `max_travel`. A `uniform` share of the rows ignores it.
+    Travel counts up to `max_travel`. A `uniform` share of the transitions ignores it.
     """
 
     needs_task = True
@@ -62,7 +62,7 @@ class EnergySampler(_WeightedSampler):
 class MovingSampler(_WeightedSampler):
     """Favours the moments when something happens to the achieved goal.
 
-    A `share` of the rows are ones after which it moves over `threshold` within `horizon` steps.
+    A `share` of the transitions are ones after which it moves over `threshold` within `horizon` steps.
     Of the rest, `travel_share` come from episodes weighted by its travel, up to `max_travel`.
     """
 
@@ -87,7 +87,7 @@ class MovingSampler(_WeightedSampler):
         return [self._favoured(points), _travel(points, self.max_travel)]
 
     def _favoured(self, points: Array) -> Array:
-        """[T] whether each row is, given the achieved goals as points [T + 1, E]."""
+        """[T] whether each transition is, given the achieved goals as points [T + 1, E]."""
         later = points.take(np.arange(len(points) - 1) + self.horizon, axis=0, mode="clip")
         return np.linalg.norm(later - points[:-1], axis=1) > self.threshold
 
@@ -96,7 +96,7 @@ class ImpactSampler(MovingSampler):
     """Favours the moments when the achieved goal is set in motion, and not those in which it coasts on.
 
     An impact is a step that carries it over `threshold` further than the step before. The `share` goes to
-    the `horizon` rows that end with an impact, and to the row after.
+    the `horizon` transitions that end with an impact, and to the transition after.
     """
 
     def _favoured(self, points: Array) -> Array:
@@ -105,7 +105,7 @@ class ImpactSampler(MovingSampler):
 
 
 class EpisodeSampler(_WeightedSampler):
-    """Equally likely episodes, with `rows` random rows of each.
+    """Equally likely episodes, with `rows` random transitions of each.
 
     With `rows=None` whole episodes follow one another in time order, and the last is cut to fit.
     """
@@ -135,16 +135,16 @@ class EpisodeSampler(_WeightedSampler):
 
 
 def _travel(points: Array, limit: float | None) -> Array:
-    """The length of the path through points [T + 1, E], spread evenly over its T rows."""
+    """The length of the path through points [T + 1, E], spread evenly over its T transitions."""
     steps = np.linalg.norm(np.diff(np.asarray(points, np.float64), axis=0), axis=1)
     return np.full(len(steps), min(steps.sum(), limit or np.inf) / len(steps))
 
 
 class CumulativeMass:
-    """The running sum of row weights as a piecewise linear function of the row id.
+    """The running sum of transition weights as a piecewise linear function of the transition id.
 
     A window is an interval of mass, and a draw is the inverse function at a random point of it.
-    Only the corners are kept, so an episode whose rows weigh the same takes one entry.
+    Only the corners are kept, so an episode whose transitions weigh the same takes one entry.
     """
 
     def __init__(self) -> None:
@@ -152,7 +152,7 @@ class CumulativeMass:
         self._count = 0
 
     def append(self, ids: Array, weights: Array, oldest: int) -> None:
-        """Add the next rows [T] with their weights [T]. Ids below `oldest` may be forgotten."""
+        """Add the next transitions [T] with their weights [T]. Ids below `oldest` may be forgotten."""
         if not self._count:
             self._corners, self._count = np.array([[ids[0]], [0.0]]), 1
         ends = np.append(weights[1:] != weights[:-1], True)
@@ -167,7 +167,7 @@ class CumulativeMass:
         self._count += new.shape[1]
 
     def draw(self, starts: Array, fractions: Array) -> Array:
-        """Ids at `fractions` [K, n] of the mass from `starts` [K] on, or of the rows if that mass is zero."""
+        """Ids at `fractions` [K, n] of the mass from `starts` [K] on. Without any mass, they are uniform."""
         ids, mass = self._corners[:, : self._count]
         low, starts = np.interp(starts, ids, mass)[:, None], starts[:, None]
         drawn = np.interp(low + fractions * (mass[-1] - low), mass, ids)

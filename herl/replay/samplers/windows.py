@@ -8,17 +8,17 @@ from herl.replay.stage import Stage
 
 
 class Window(Stage):
-    """Every stored row. Subclasses override `starts`."""
+    """Every stored transition. Subclasses override `starts`."""
 
     def starts(self, updates: Array) -> Array:
-        """[K] the oldest stored row that each of the batches with these running numbers [K] may use."""
+        """[K] the oldest id that each of the batches with these running numbers [K] may use."""
         return np.array([self.store.start] * len(updates))
 
 
 class RecentWindow(Window):
     """Emphasizing recent experience (Wang and Ross 2019).
 
-    Batch k of each `period` draws from the newest max(N * eta^(1000 k / period), min_rows) of N rows.
+    Batch k of each `period` draws from the newest max(N * eta^(1000 k / period), min_rows) of N transitions.
     If `adaptive`, eta holds while returns rise as steeply as they ever have and tends to 1 as they stall.
     The rise is the gap between running means over `horizon` episodes and over twice as many.
     """

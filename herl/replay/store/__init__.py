@@ -13,10 +13,10 @@ from herl.replay.store.ring import Ring
 
 
 class Rows(NamedTuple):
-    """R rows and where their states are. An episode's state ids are consecutive."""
+    """The ids of R transitions and of their states. An episode's state ids are consecutive."""
 
     ids: Array
-    """[R] row ids"""
+    """[R] transition ids"""
     state: Array
     """[R] the id of state t"""
     first: Array
@@ -29,7 +29,7 @@ class Rows(NamedTuple):
 
 
 class Store:
-    """The live rows are the ids in [start, stop). Old episodes leave whole."""
+    """The live transitions are the ids in [start, stop). Old episodes leave whole."""
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
@@ -58,10 +58,10 @@ class Store:
         states = fields.state_columns(episode.states)
         rows = fields.row_columns(episode.action, episode.reward, episode.extras)
         length = rows["reward"].size
-        require(length > 0, "The episode has no rows. Add episodes of at least one step.")
+        require(length > 0, "The episode has no transitions. Add episodes of at least one step.")
         require(
             length <= self.capacity,
-            f"An episode of {length} rows is longer than the buffer ({self.capacity}). Raise the capacity.",
+            f"An episode of {length} steps is longer than the buffer ({self.capacity}). Raise the capacity.",
         )
         require(np.ndim(episode.terminated) == 0, "'terminated' must be one bool, for the episode's end.")
         layout = layout or fields.describe(states | rows)
@@ -79,7 +79,7 @@ class Store:
         if (last_dropped := self.stop + length - self.capacity - 1) >= self.start:
             _, state, _, final = map(int, self.rows(np.array(last_dropped)))
             self.row_ring.start, self.state_ring.start = last_dropped + final - state, final + 1
-        # Shorter episodes have more states per row.
+        # Shorter episodes have more states per transition.
         if (needed := len(self.state_ring) + length + 1) > self.state_ring.size:
             self.state_ring.resize(min(needed + needed // 8, 2 * self.capacity))
         self.state_ring.append(states)
@@ -102,11 +102,11 @@ class Store:
         return Rows(ids, links[..., 0], links[..., 1], links[..., 2])
 
     def column(self, name: str, ids: Array) -> Array:
-        """`action`, `reward`, `bonus`, `crashed` or `extras.key`, by row id."""
+        """`action`, `reward`, `bonus`, `crashed` or `extras.key`, by transition id."""
         return self.row_ring.take(name, ids)
 
-    def extras(self, ids: Array, memory: bool = True) -> Columns:
-        return {key: self.column(f"extras.{key}", ids) for key in self._extras if memory or key != HIDDEN}
+    def extras(self, ids: Array, hidden: bool = True) -> Columns:
+        return {key: self.column(f"extras.{key}", ids) for key in self._extras if hidden or key != HIDDEN}
 
     def achieved(self, states: Array) -> Array:
         return self.state_ring.take("achieved_goal", states)
@@ -125,7 +125,7 @@ class Store:
         return State(observation, self.achieved(states), self.desired(states) if goal is None else goal)
 
     def episode(self, first: int) -> Episode:
-        """A copy of the episode that begins with this row id."""
+        """A copy of the episode that begins with this transition id."""
         _, state, _, final = map(int, self.rows(np.array(first)))
         ids = np.arange(first, first + final - state)
         action, reward, terminated = (self.column(name, ids) for name in ("action", "reward", "terminated"))
@@ -133,7 +133,7 @@ class Store:
         return Episode(states, action, reward, bool(terminated[-1]), self.extras(ids))
 
     def episode_starts(self) -> Array:
-        """The first row id of each episode, oldest first."""
+        """The first transition id of each episode, oldest first."""
         ids = np.arange(self.start, self.stop)
         if not len(ids):
             return ids
@@ -141,7 +141,7 @@ class Store:
         return ids[rows.state == rows.first]
 
     def clear(self) -> None:
-        # Ids are never used twice, so a late priority update cannot land on a new row.
+        # Ids are never used twice, so a late priority update cannot land on a new transition.
         self.row_ring.start, self.state_ring.start = self.row_ring.stop, self.state_ring.stop
 
     def state_dict(self) -> StateDict:
@@ -157,6 +157,29 @@ class Store:
         self.row_ring.load_state_dict(state["rows"])
         self.state_ring.load_state_dict(state["states"])
         self.has_moving_goals, self.has_bonuses, self.has_crashes = state["has"]
+
+
+class StoredTransitions(NamedTuple):
+    """The `Transitions` that a task scores."""
+
+    store: Store
+    rows: Rows
+
+    @property
+    def before(self) -> Array:
+        return self.store.achieved(self.rows.state)
+
+    @property
+    def after(self) -> Array:
+        return self.store.achieved(self.rows.state + 1)
+
+    @property
+    def extras(self) -> Columns:
+        return self.store.extras(self.rows.ids, hidden=False)
+
+    @property
+    def crashed(self) -> Array:
+        return self.store.column("crashed", self.rows.ids)
 
 
 def _states_needed(capacity: int, length: int) -> int:

@@ -24,7 +24,7 @@ class EpisodeAssembler:
         self.layout: Layout = {}
 
     def __len__(self) -> int:
-        """The rows of the episodes still open."""
+        """The transitions of the episodes still open."""
         return int(self._lengths.sum())
 
     def add(self, state: State, action: Array, step: Step, layout: Layout | None = None) -> None:
@@ -75,7 +75,7 @@ class EpisodeAssembler:
         longest = int(self._lengths.max(initial=0)) + 1
         if self._max_length is not None and longest > self._max_length:
             raise InputError(
-                f"An episode is longer than the buffer ({self._max_length} rows). "
+                f"An episode is longer than the buffer ({self._max_length} transitions). "
                 "Raise the capacity, or give the environment a time limit."
             )
         if longest >= len(self._rows["reward"]):

@@ -1,33 +1,32 @@
 """Goals of the user's choosing during training, in place of the environment's own."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from herl.core.types import Array, GoalTask, State, StateDict, Step, VectorEnv
+from herl.envs.wrappers import VectorEnvWrapper
 from herl.errors import require
 
 GoalHook = Callable[[State, np.random.Generator], Array]
 """From the first states [n, ...] of new episodes, which hold the task's own goals, to goals [n, G]."""
 
 
-class WithTrainingGoals:
+class WithTrainingGoals(VectorEnvWrapper):
     """Vector environments whose episodes pursue, and are rewarded for, the hook's goals.
 
     `success` stays the environment's verdict on its own goal.
     """
 
     def __init__(self, envs: VectorEnv, task: GoalTask, hook: GoalHook) -> None:
-        self.envs, self.task, self.hook, self.num_envs = envs, task, hook, envs.num_envs
-        self.spec, self.steps_per_action = envs.spec, envs.steps_per_action
+        super().__init__(envs)
+        self.task, self.hook = task, hook
 
     def reset(self, seeds: Sequence[int]) -> State:
         state, self.random = self.envs.reset(seeds), np.random.default_rng(seeds).spawn(1)[0]
         self._own, self._goals = state.desired_goal, state.desired_goal.copy()
         return self._begin(state, np.ones(self.num_envs, bool))
-
-    def send(self, actions: Array) -> None:
-        self.envs.send(actions)
 
     def receive(self) -> Step:
         step = self.envs.receive()
@@ -42,8 +41,9 @@ class WithTrainingGoals:
         ended = step.terminated | step.truncated
         reached = step.reached._replace(desired_goal=self._goals.copy())
         self._own = step.start.desired_goal
-        return Step(
-            reached, self._begin(step.start, ended), reward, crashed, ended & ~crashed, step.success, extras
+        start, truncated = self._begin(step.start, ended), ended & ~crashed
+        return replace(
+            step, reached=reached, start=start, reward=reward, terminated=crashed, truncated=truncated
         )
 
     def _begin(self, state: State, fresh: Array) -> State:
@@ -71,6 +71,3 @@ class WithTrainingGoals:
         self.envs.load_state_dict(state["envs"])
         self._own, self._goals = state["own"], state["goals"]
         self.random.bit_generator.state = state["random"]
-
-    def close(self) -> None:
-        self.envs.close()

@@ -1,5 +1,1 @@
-"""Showing a run: in the terminal, in `progress.csv` and in TensorBoard."""
-
-from herl.training.logging.reporter import Reporter
-
-__all__ = ["Reporter"]
+"""Callbacks that show a run: in the terminal, in `progress.csv` and in TensorBoard."""

@@ -1,50 +1,57 @@
-"""A progress bar on a terminal, and plain lines anywhere else."""
+"""A progress bar on a terminal or in a notebook, and plain lines anywhere else."""
 
 import math
 import sys
 
 from tqdm import tqdm
 
-from herl.evaluation.evaluator import Score
+from herl.evaluation.rollout import Score
+from herl.training.callbacks import Callback, Run
 
 
 def describe_success(rate: float) -> str:
     return "unavailable" if math.isnan(rate) else f"{rate:.2f}"
 
 
-class Console:
+def warn(message: str) -> None:
+    tqdm.write(f"Warning: {message}", file=sys.stderr)
+
+
+class Console(Callback):
     def __init__(self, first_step: int, total_steps: int) -> None:
         self.total_steps = total_steps
+        # A notebook's output is no terminal, but it redraws a line as one does.
+        in_notebook = type(sys.stdout).__module__.startswith("ipykernel")
         self.bar = tqdm(
             initial=first_step,
             total=total_steps,
             file=sys.stdout,
-            disable=None,
+            disable=False if in_notebook else None,
             unit=" steps",
             unit_scale=True,
             smoothing=0.05,
-            dynamic_ncols=True,
+            dynamic_ncols=not in_notebook,
             bar_format="{desc}{bar} {n_fmt}/{total_fmt}, {rate_noinv_fmt}, at most {remaining} left",
         )
 
-    def advance(self, steps: int) -> None:
+    def on_step(self, run: Run) -> None:
         if not self.bar.disable:
-            self.bar.update(min(steps, self.total_steps) - self.bar.n)
+            self.bar.update(min(run.env_steps, self.total_steps) - self.bar.n)
 
-    def show(self, steps: int, score: Score, speed: float) -> None:
-        success = f"success {describe_success(score.success_rate)}"
+    def on_evaluation(self, run: Run, score: Score) -> None:
+        success, speed = (
+            f"success {describe_success(score.success_rate)}",
+            run.metrics["time/steps_per_second"],
+        )
         if not self.bar.disable:
             self.bar.set_description_str(f"{success} ")
             return
-        left = tqdm.format_interval(max(0, self.total_steps - steps) / speed)
+        left = tqdm.format_interval(max(0, self.total_steps - run.env_steps) / speed)
         print(
-            f"step {steps:>9,}  {success} of {score.episodes:<3}  return {score.returns.mean():7.2f}  "
-            f"{speed:5.0f} steps/s  at most {left} left",
+            f"step {run.env_steps:>9,}  {success} of {score.episodes:<3}  "
+            f"return {score.returns.mean():7.2f}  {speed:5.0f} steps/s  at most {left} left",
             flush=True,
         )
-
-    def warn(self, message: str) -> None:
-        tqdm.write(f"Warning: {message}", file=sys.stderr)
 
     def close(self) -> None:
         self.bar.close()

@@ -1,37 +1,45 @@
 """A picture in TensorBoard of the goals that the curriculum chose."""
 
 import numpy as np
-from torch.utils.tensorboard import SummaryWriter
 
 from herl.core.types import Array, GoalTask
+from herl.replay import ReplayBuffer
+from herl.training.callbacks import Run
 from herl.training.learner import Learner
+from herl.training.logging.tensorboard import Board, Picture
 
 CELLS, PIXELS_PER_CELL = 48, 6
 WANTED_INK, CHOSEN_INK = np.array([0.8, 0.45, 0.1]), np.array([0.0, 0.5, 1.0])
 """What each takes from white paper, which leaves blue and orange."""
 
 
-class GoalMap:
-    """The goals of the latest batches in orange, over the goals that those rows really had in blue.
+class GoalMap(Picture):
+    """The goals of the latest batches in orange, over the goals that those transitions really had in blue.
 
     It looks along the two coordinates in which goals vary most at first, and keeps that view.
     """
 
-    def __init__(self, learner: Learner, task: GoalTask) -> None:
-        self.learner, self.task = learner, task
+    name = "the map of goals"
+
+    def __init__(self, board: Board, learner: Learner, buffer: ReplayBuffer, task: GoalTask) -> None:
+        self.board, self.learner, self.buffer, self.task = board, learner, buffer, task
         self._view: tuple[Array, Array] | None = None
 
-    def __call__(self, board: SummaryWriter, steps: int) -> None:
-        batch, buffer = self.learner.latest_block, self.learner.buffer
+    def draw(self, run: Run) -> None:
+        batch, buffer = self.learner.latest_block, self.buffer
         if batch is None:
             return
-        chosen = batch.state.desired_goal if batch.relay is None else batch.state.desired_goal[~batch.relay]
-        # Some of the rows may have been overwritten since.
+        chosen = (
+            batch.state.desired_goal if batch.subgoal is None else batch.state.desired_goal[~batch.subgoal]
+        )
+        # Some of the transitions may have been overwritten since.
         wanted = buffer.read(np.maximum(batch.ids, buffer.ids.start)).state.desired_goal
         points = [self.task.embed(goals.reshape(-1, goals.shape[-1])) for goals in (wanted, chosen)]
-        board.add_image("curriculum/chosen_goals", self.draw(*points), steps, dataformats="HWC")
+        self.board.writer.add_image(
+            "curriculum/chosen_goals", self.image(*points), run.env_steps, dataformats="HWC"
+        )
 
-    def draw(self, wanted: Array, chosen: Array) -> Array:
+    def image(self, wanted: Array, chosen: Array) -> Array:
         """An RGB image in [0, 1] of embedded goals [N, E]."""
         if self._view is None:
             both = np.concatenate([wanted, chosen])

@@ -2,6 +2,10 @@
 
 from collections.abc import Iterator
 
+from herl.evaluation.rollout import Score
+from herl.training.callbacks import Callback, Run
+from herl.training.logging.console import warn
+
 PATIENCE = 1000
 """Updates before anything is judged."""
 STILL = (
@@ -9,12 +13,12 @@ STILL = (
     "Check that the environment updates achieved_goal, and that random actions can move it."
 )
 ALL_REWARDED = (
-    "nearly all sampled rows are rewarded, so actions make no difference. The achieved goal moves too "
-    "little for the task's tolerance: try sampler=moving goals=mixed."
+    "nearly all sampled transitions are rewarded, so actions make no difference. The achieved goal moves "
+    "too little for the task's tolerance: try sampler=moving goals=mixed."
 )
 NONE_REWARDED = (
-    "no relabelled row is rewarded. Check with `herl check` that compute_reward rewards an achieved goal "
-    "that equals the desired one."
+    "no relabelled transition is rewarded. Check with `herl check` that compute_reward rewards an "
+    "achieved goal that equals the desired one."
 )
 IMPOSSIBLE_VALUES = (
     "the mean Q-value is outside the possible returns [{low:.3g}, {high:.3g}]. Keep agent.clip_targets on, "
@@ -22,13 +26,17 @@ IMPOSSIBLE_VALUES = (
 )
 
 
-class Watchdog:
+class Watchdog(Callback):
     """Turns a run's metrics into warnings, each given once."""
 
     def __init__(self, value_range: tuple[float, float] | None, relabelling: bool) -> None:
         self.value_range, self.relabelling = value_range, relabelling
         self._ever_moved = False
         self._given: set[str] = set()
+
+    def on_evaluation(self, run: Run, score: Score) -> None:
+        for warning in self.inspect(run.updates, run.metrics):
+            warn(warning)
 
     def inspect(self, updates: int, metrics: dict[str, float]) -> list[str]:
         self._ever_moved |= metrics.get("train/goal_moved_share", 0) > 0

@@ -1,1 +1,1 @@
-"""Work on several machines, with Ray."""
+"""Collecting on several machines, with Ray."""

@@ -3,45 +3,37 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-from herl.errors import HerlError, RunError, require
-from herl.training.ray.collector import Haul, Order, RoundPlayer
+from herl.errors import HerlError, RunError
 from herl.training.ray.connection import RETRIES, connect
+from herl.training.ray.rounds import Request, Rollout, RolloutWorker
 
 SECONDS_TO_WAIT = 30
 
 
-class RayPlayers:
-    """Players on a cluster, one core each. Ray replaces a lost one and repeats the round that it owed.
+class RayWorkers:
+    """Rollout workers on a cluster, one core each. Ray replaces a lost one and repeats its round."""
 
-    Args:
-        collectors: How many there are, each with `env.num_envs` environments. 0: collect in this process.
-        address: The cluster's HOST:PORT. `auto` is the one that `ray start` joined this machine to.
-    """
-
-    def __init__(
-        self, make_player: Callable[[], RoundPlayer], collectors: int = 0, address: str = "auto"
-    ) -> None:
-        require(collectors >= 0, "ray.collectors must be 0 or more.")
+    def __init__(self, make_worker: Callable[[], RolloutWorker], collectors: int, address: str) -> None:
         connect(address, collectors)
         import ray
 
         # Ray spends task retries while it has yet to notice that a node is gone, so restarts set the limit.
         options = {"max_restarts": RETRIES, "max_task_retries": -1, "scheduling_strategy": "SPREAD"}
-        remote = ray.remote(num_cpus=1, **options)(RemotePlayer)
-        self._ray, self._actors = ray, [remote.remote(make_player) for _ in range(collectors)]
+        remote = ray.remote(num_cpus=1, **options)(RemoteWorker)
+        self._ray, self._actors = ray, [remote.remote(make_worker) for _ in range(collectors)]
         self._pending: list[Any] = []
 
     def __len__(self) -> int:
         return len(self._actors)
 
-    def send(self, order: Order, seeds: Sequence[int]) -> None:
+    def send(self, request: Request, seeds: Sequence[int]) -> None:
         # Stored once, so the weights travel once to each node.
-        shared = self._ray.put(order)
+        shared = self._ray.put(request)
         self._pending = [
             actor.play.remote(shared, seed) for actor, seed in zip(self._actors, seeds, strict=True)
         ]
 
-    def receive(self) -> list[Haul] | None:
+    def receive(self) -> list[Rollout] | None:
         if late := self._ray.wait(self._pending, num_returns=len(self), timeout=SECONDS_TO_WAIT)[1]:
             print(
                 f"Waiting for {len(late)} collectors. `ray status` shows whether they lack cores.", flush=True
@@ -62,13 +54,13 @@ class RayPlayers:
             self._ray.kill(actor)
 
 
-class RemotePlayer:
-    """Builds its player at the first round, so that a mistake reaches the user as that round's error."""
+class RemoteWorker:
+    """Builds its worker at the first round, so that a mistake reaches the user as that round's error."""
 
-    def __init__(self, make_player: Callable[[], RoundPlayer]) -> None:
-        self._make_player = make_player
-        self._player: RoundPlayer | None = None
+    def __init__(self, make_worker: Callable[[], RolloutWorker]) -> None:
+        self._make_worker = make_worker
+        self._worker: RolloutWorker | None = None
 
-    def play(self, order: Order, seed: int) -> Haul:
-        self._player = self._player or self._make_player()
-        return self._player.play(order, seed)
+    def play(self, request: Request, seed: int) -> Rollout:
+        self._worker = self._worker or self._make_worker()
+        return self._worker.play(request, seed)

@@ -1,0 +1,117 @@
+"""The environments of a run, and the collector and the evaluator that step them."""
+
+import math
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
+from functools import partial
+from typing import Any
+
+import torch
+
+from herl.agents import Agent, Policy
+from herl.api.build_agent import learner_threads, make_actions, make_agent
+from herl.api.plan import Plan, make_plan
+from herl.config.objects import given_objects, giving
+from herl.config.resolve import build
+from herl.config.settings import Config
+from herl.core.seeds import derive
+from herl.core.types import VectorEnv
+from herl.envs import make_vector_env
+from herl.errors import require
+from herl.evaluation.evaluator import Evaluator
+from herl.replay import ReplayBuffer
+from herl.training.clock import Clock
+from herl.training.collector import Collecting, Collector
+from herl.training.exploration import Exploration, Explorer
+from herl.training.exploration.goals import Detours, RelayApproach
+from herl.training.exploration.noise import EpsilonGreedy, OUNoise
+from herl.training.exploration.training_goals import WithTrainingGoals
+from herl.training.ray.rounds import RolloutWorker, RoundCollector
+from herl.training.ray.workers import RayWorkers
+
+
+def make_collector(
+    plan: Plan, agent: Agent, buffer: ReplayBuffer, clock: Clock, cleanup: ExitStack
+) -> Collecting:
+    config, repeat = plan.config, plan.config["env"]["action_repeat"]
+    require(
+        repeat == 1 or not (agent.traits.hidden_size or any(config["demonstrations"].values())),
+        "A hidden state and demonstrations go step by step, so they need env.action_repeat=1.",
+    )
+    if not config["ray"]["collectors"]:
+        exploration = _exploration(plan, agent, derive(config["seed"], "exploration"))
+        envs = _training_envs(plan, cleanup)
+        return Collector(envs, exploration, make_actions(plan).to_env, buffer, clock, config["seed"])
+    require(not plan.description.single_instance, "A live environment cannot go to Ray. Give env its class.")
+    stride = config["ray"]["collectors"] * config["env"]["num_envs"] * _actions_per_episode(plan) * repeat
+    require(
+        config["total_steps"] > stride,
+        f"A round of these collectors has {stride:,} steps, and learning begins after the first. "
+        "Raise total_steps, or lower env.num_envs.",
+    )
+    workers = RayWorkers(partial(make_rollout_worker, config, dict(given_objects.get())), **config["ray"])
+    return RoundCollector(cleanup.enter_context(workers), stride, agent, buffer, clock, config["seed"])
+
+
+def make_rollout_worker(config: Config, objects: Mapping[str, Any]) -> RolloutWorker:
+    """What a remote collector runs, on one core. It lasts as long as its process."""
+    torch.set_num_threads(1)
+    with giving(objects):
+        plan = make_plan(config | {"cores": 1, "device": "cpu", "env": config["env"] | {"workers": 0}})
+        envs, exploration = _training_envs(plan, ExitStack()), partial(_exploration, plan, make_agent(plan))
+    return RolloutWorker(envs, exploration, make_actions(plan).to_env, _actions_per_episode(plan))
+
+
+def make_evaluator(plan: Plan, agent: Agent, cleanup: ExitStack) -> Evaluator:
+    config, description, workers = plan.config, plan.description, _workers(plan)
+    count = 1 if description.single_instance else 4
+    quick = stock = _envs(plan, cleanup, count, min(plan.cores, 4) if workers else 0, "gymnasium")
+    if description.supports_direct and config["env"]["backend"] != "gymnasium":
+        quick = _envs(plan, cleanup, min(config["evaluation"]["episodes"], 32), workers, "direct")
+    policy = Policy(agent.deployed, description.spec, agent.traits.hidden_size)
+    target = config["stop_at_success"]
+    return Evaluator(policy, quick, stock, description.task, config["seed"], target, **config["evaluation"])
+
+
+def _exploration(plan: Plan, agent: Agent, seed: int) -> Exploration:
+    config, settings = plan.config, plan.config["exploration"]
+    explorers: dict[str, Explorer] = {}
+    if settings["detour_rate"]:
+        explorers["detours"] = Detours(settings["detour_rate"])
+    if config["replay"]["relay"]:
+        effector, tolerance = plan.description.structure.effector, config["relay"]["tolerance"]
+        explorers["relay"] = RelayApproach(
+            effector, tolerance, settings["relay_share"], settings["relay_updates"]
+        )
+    if not agent.traits.stochastic:
+        explorers["noise"] = OUNoise(settings["noise"], settings["spread"], settings["correlation"])
+    explorers["epsilon"] = EpsilonGreedy(settings["random_share"])
+    return Exploration(agent, explorers, seed)
+
+
+def _actions_per_episode(plan: Plan) -> int:
+    repeat: int = plan.config["env"]["action_repeat"]
+    return math.ceil(plan.description.spec.max_episode_steps / repeat)
+
+
+def _training_envs(plan: Plan, cleanup: ExitStack) -> VectorEnv:
+    settings, task = plan.config["env"], plan.description.task
+    shortcuts = {key: settings[key] for key in ("reduced_physics", "action_repeat", "end_on_drop")}
+    envs = _envs(plan, cleanup, settings["num_envs"], _workers(plan), settings["backend"], **shortcuts)
+    if hook := build(settings["training_goals"]):
+        require(callable(hook) and task, "env.training_goals needs a function, and a task with goals.")
+        assert task
+        envs = WithTrainingGoals(envs, task, hook)
+    return envs
+
+
+def _envs(
+    plan: Plan, cleanup: ExitStack, count: int, workers: int, backend: str, **shortcuts: Any
+) -> VectorEnv:
+    envs = make_vector_env(plan.description, count, backend=backend, workers=workers, **shortcuts)
+    return cleanup.enter_context(closing(envs))
+
+
+def _workers(plan: Plan) -> int:
+    workers: int | None = plan.config["env"]["workers"]
+    return plan.cores - learner_threads(plan) if workers is None else workers

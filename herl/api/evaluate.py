@@ -1,0 +1,89 @@
+"""A trained policy with the environment that it was trained on, and its score there."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from herl.agents.policy import NetworkNeededError, Policy, load_policy
+from herl.api.build_agent import make_agent
+from herl.api.plan import describe_env, make_plan
+from herl.api.train import configured
+from herl.config.compose import env_kwargs, to_plain
+from herl.config.objects import given_objects, giving
+from herl.config.resolve import resolve
+from herl.config.resume import saved_config
+from herl.config.settings import Config
+from herl.core.seeds import episode_seeds
+from herl.envs import Description
+from herl.errors import require
+from herl.evaluation.rollout import Score
+from herl.evaluation.summary import score_on_stock
+from herl.runs.folder import CONFIG_FILE
+
+
+def evaluate(policy: Policy, description: Description, episodes: int, seed: int, workers: int) -> Score:
+    require(isinstance(episodes, int) and episodes > 0, "Ask for at least 1 episode.")
+    require(isinstance(seed, int) and seed >= 0, "The seed must be a whole number, 0 or more.")
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        return score_on_stock(policy, description, episode_seeds(seed, "scoring", episodes), workers)
+    finally:
+        torch.set_num_threads(threads)
+        policy.reset()
+
+
+def open_policy(policy: Policy | str | Path) -> Policy:
+    """The network of an agent from outside herl is built from its run's config."""
+    if isinstance(policy, Policy):
+        return policy
+    require(isinstance(policy, str | Path), "Give a policy, such as result.policy, or the path of a run.")
+    path = Path(policy).expanduser()
+    try:
+        return load_policy(path)
+    except NetworkNeededError:
+        config = resolve(to_plain(saved_config(path if path.is_dir() else path.parent)))
+        return load_policy(path, make_agent(make_plan(config | {"device": "cpu"})).deployed)
+
+
+def open_env(policy: Policy, env: Any = None, overrides: Sequence[str] = ()) -> Description:
+    """By default the policy's own environment, with its run's settings. Overrides go on top."""
+    config, objects = _own_config(policy, warn=env is None), {}
+    if env is not None:
+        with configured(env, [], {}, None) as given:
+            objects = dict(given_objects.get())
+        if given["env"]["id"] != policy.spec.id:
+            config = given
+        elif not isinstance(env, str):
+            # An instance or a factory has its arguments already.
+            config["env"]["kwargs"] = config["env"]["kwargs"] if isinstance(env, type) else {}
+    kwargs = config["env"]["kwargs"] = config["env"]["kwargs"] | env_kwargs(overrides)
+    if "max_episode_steps" in kwargs:
+        config["task"]["max_episode_steps"] = kwargs.pop("max_episode_steps")
+    with giving(objects):
+        description = describe_env(config)
+    spec = description.spec
+    require(
+        replace(spec, id=policy.spec.id, max_episode_steps=policy.spec.max_episode_steps) == policy.spec,
+        f"With the arguments {kwargs}, {spec.id} has other observations or actions than the policy was "
+        "trained on. Give the run's folder, and leave out arguments that change the spaces.",
+    )
+    return description
+
+
+def _own_config(policy: Policy, warn: bool) -> Config:
+    spec = policy.spec
+    if policy.file and policy.file.with_name(CONFIG_FILE).is_file():
+        config = to_plain(saved_config(policy.file.parent))
+        if config["env"]["id"] == spec.id:
+            return config
+    if warn:
+        print(
+            f"Warning: the policy's {CONFIG_FILE} is not beside it, so {spec.id} gets its default arguments.",
+            file=sys.stderr,
+        )
+    return {"env": {"id": spec.id, "kwargs": {}}, "task": {"max_episode_steps": spec.max_episode_steps}}

@@ -1,0 +1,71 @@
+"""How the config and the checkpoint of an earlier release become today's. `tests/stored` has runs of each."""
+
+from typing import Any
+
+import numpy as np
+
+from herl.core.serialization import Format
+from herl.core.types import StateDict
+from herl.tasks.modifiers import Modifier, Tightened
+from herl.tasks.task import Task
+
+
+def _config_from_1(config: dict[str, Any]) -> None:
+    if config["agent"].get("_target_") == "herl.agents.FastDDPG":
+        config["agent"]["_target_"] = "herl.agents.DDPG"
+    # Without the relay, the networks were not given the direction from the effector.
+    if not config["replay"]["relay"] and config["inputs"]["direction_scale"]:
+        config["inputs"].setdefault("effector_direction", False)
+
+
+def _checkpoint_from_1(state: StateDict, task: Task | None) -> None:
+    learner, collector = state["learner"], state["collector"]
+    steps = collector.pop("steps")
+    state["clock"] = state.pop("time") | {"env_steps": steps, "updates": learner["agent"]["updates"]}
+    state["buffer"], state["demonstrations"] = learner.pop("buffer"), learner.pop("demonstrations")
+    state["best"] = {"champion": None, "shortlist": []}
+    learner["counted_steps"], learner["due_updates"] = steps, learner.pop("owed")
+    learner["next_refresh"] = learner.pop("next_statistics")
+    collector["episodes"] = []
+    if explorer := collector.pop("explorer", None):
+        explorers = {
+            "noise": {"noise": explorer.get("drift", 0.0)},
+            "detours": {"goals": explorer.get("detours")},
+        }
+        collector["exploration"] = {"random": explorer["random"], "explorers": explorers}
+        collector["hidden"] = collector.pop("memory")
+        collector["statistics"] = {"return": collector.pop("returns"), "travel": collector.pop("travel")}
+        collector["envs"] = _without_strictness(collector["envs"])
+    if task:
+        for episodes in state["buffer"]["open"].values():
+            _restore_env_rewards(episodes, task)
+
+
+def _without_strictness(envs: StateDict | None) -> StateDict | None:
+    """Take out the wrapper that gave the stricter reward. One for training goals may lie around it."""
+    if envs is None or "envs" not in envs:
+        return envs
+    return envs | {"envs": _without_strictness(envs["envs"])} if "own" in envs else envs["envs"]
+
+
+def _restore_env_rewards(episodes: StateDict, task: Task) -> None:
+    """Open episodes held the stricter reward, and the difference would now be kept as a bonus."""
+    while isinstance(task, Modifier) and not isinstance(task, Tightened):
+        task = task.task
+    if not isinstance(task, Tightened) or task.strictness == 1:
+        return
+    states, rows = episodes["states"], episodes["rows"]
+    for env, length in enumerate(episodes["lengths"]):
+        if length:
+            achieved, goal = (
+                states["achieved_goal"][1 : length + 1, env],
+                states["desired_goal"][:length, env],
+            )
+            extras = {name[7:]: rows[name][:length, env] for name in rows if name.startswith("extras.")}
+            strict, plain = (np.asarray(each.reward(achieved, goal, extras)) for each in (task, task.task))
+            rows["reward"][:length, env] += plain - strict
+
+
+CONFIG = Format("run", [_config_from_1])
+"""Its version is the `format_version` of `run.json`."""
+CHECKPOINT = Format("checkpoint", [_checkpoint_from_1])

@@ -1,0 +1,79 @@
+"""Tasks that training learns from in place of the environment's own. Evaluation never uses them."""
+
+import numpy as np
+
+from herl.core.types import Array, Episode, Extras
+from herl.errors import require
+from herl.tasks.task import Adapter, Outcome, Task, Transitions
+
+
+class Modifier(Adapter):
+    """Leaves everything to the task that it wraps. So stored rewards stay those of the environment."""
+
+    task: Task
+
+    def distance(self, achieved: Array, goal: Array) -> Array:
+        return self.task.distance(achieved, goal)
+
+    def outcome(self, transitions: Transitions, goal: Array) -> Outcome:
+        return self.task.outcome(transitions, goal)
+
+    def goal_free_outcome(self, episode: Episode) -> tuple[Array, bool]:
+        return self.task.goal_free_outcome(episode)
+
+    def return_bounds(self, gamma: float, ends_on_success: bool) -> tuple[float, float] | None:
+        return self.task.return_bounds(gamma, ends_on_success)
+
+
+class Tightened(Modifier):
+    """Divides the tolerance of an unmodified task by `strictness`.
+
+    A sparse reward gives no reason to come closer than the tolerance, so policies stop at its edge and then
+    narrowly miss. Training inside a margin removes those failures.
+    """
+
+    def __init__(self, task: Task, strictness: float) -> None:
+        super().__init__(task)
+        self.strictness = strictness
+
+    def reward(self, achieved: Array, goal: Array, extras: Extras) -> Array:
+        return self.task.strict_reward(achieved, goal, extras, self.strictness)
+
+    def outcome(self, transitions: Transitions, goal: Array) -> Outcome:
+        return Task.outcome(self, transitions, goal)
+
+
+class Shaped(Modifier):
+    """Adds weight * (d - d') to each reward, where d and d' are the distances to the goal before and after.
+
+    This is a dense reward. It equals potential-based shaping plus a cost of weight * (1 - gamma) * d' at each
+    step, and that cost is what tells distant goals apart. A crash gains nothing, or it could pay.
+    """
+
+    def __init__(self, task: Task, weight: float) -> None:
+        require(0 <= weight < np.inf, f"shaping must be 0 or more, not {weight}.")
+        super().__init__(task)
+        self.weight = weight
+
+    def outcome(self, transitions: Transitions, goal: Array) -> Outcome:
+        outcome = self.task.outcome(transitions, goal)
+        gain = self.distance(transitions.before, goal) - self.distance(transitions.after, goal)
+        gain = gain.astype(np.float32) * ~transitions.crashed
+        return outcome._replace(reward=outcome.reward + self.weight * gain)
+
+    def return_bounds(self, gamma: float, ends_on_success: bool) -> None:
+        return None
+
+
+class CrashPenalty(Modifier):
+    """Charges a crash the least reward for every step to come, so that ending an episode early never pays."""
+
+    def __init__(self, task: Task, gamma: float) -> None:
+        assert task.reward_range
+        super().__init__(task)
+        self.penalty = task.reward_range[0] * gamma / (1 - gamma)
+
+    def goal_free_outcome(self, episode: Episode) -> tuple[Array, bool]:
+        bonus, crashed = self.task.goal_free_outcome(episode)
+        bonus[-1] += self.penalty * crashed
+        return bonus, crashed

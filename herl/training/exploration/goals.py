@@ -1,0 +1,62 @@
+"""Explorers that pursue other goals than the episode's own."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from herl.core.types import Array, StateDict
+from herl.training.exploration import Aim, Context, Explorer
+
+
+@dataclass
+class Detours(Explorer):
+    """At each step, every second environment turns to another one's goal with probability `rate`.
+
+    It keeps that goal until its next detour or the end of its episode. A policy that is stuck then makes
+    purposeful moves, where noise would only make it tremble.
+    """
+
+    rate: float
+    _goals: Array | None = None
+    """[N // 2, G], and NaN where an environment follows its own goal."""
+
+    def pursue(self, aim: Aim, context: Context) -> Aim:
+        goals = aim.state.desired_goal.copy()
+        own = goals[1::2]
+        turning = context.random.random((len(own), 1)) < self.rate
+        kept = np.nan if self._goals is None else self._goals
+        self._goals = np.where(turning, context.random.choice(goals, len(own)), kept)
+        goals[1::2] = np.where(np.isnan(self._goals), own, self._goals)
+        return aim._replace(state=aim.state._replace(desired_goal=goals))
+
+    def end_episodes(self, ended: Array) -> None:
+        if self._goals is not None:
+            self._goals[ended[1::2]] = np.nan
+
+    def state_dict(self) -> StateDict:
+        return {"goals": self._goals}
+
+    def load_state_dict(self, state: StateDict) -> None:
+        self._goals = state.get("goals")
+
+
+@dataclass
+class RelayApproach(Explorer):
+    """Gives an effector that is further than `tolerance` from the object the subgoal of reaching it.
+
+    The probability falls linearly from `share` to 0 over `updates` updates. Once the policy finds the object
+    by itself, the subgoal only spoils its episodes.
+    """
+
+    effector: Sequence[int]
+    tolerance: float
+    share: float
+    updates: int
+
+    def pursue(self, aim: Aim, context: Context) -> Aim:
+        observation, achieved, goal = aim.state
+        gap = np.linalg.norm(observation[:, list(self.effector)] - achieved, axis=-1)
+        chance = self.share * (1 - context.updates / self.updates)
+        subgoal = (gap > self.tolerance) & (context.random.random(len(gap)) < chance)
+        return Aim(aim.state._replace(desired_goal=np.where(subgoal[:, None], achieved, goal)), subgoal)

@@ -1,0 +1,104 @@
+"""Collecting in rounds: each rollout worker gets the agent and a seed, and returns whole episodes.
+
+A round's episodes depend on these two alone. So a round that was lost with its worker is simply played again,
+and the run goes on as if nothing had happened.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from herl.agents import Agent
+from herl.agents.state import from_arrays, to_arrays
+from herl.core.seeds import derive
+from herl.core.types import Array, Episode, StateDict, VectorEnv
+from herl.replay import EpisodeAssembler, ReplayBuffer
+from herl.training.clock import Clock
+from herl.training.collector import Collector, report
+from herl.training.exploration import Exploration
+
+
+class Request(NamedTuple):
+    agent: StateDict
+    updates: int
+    """Exploration depends on how far learning has come."""
+
+
+class Rollout(NamedTuple):
+    episodes: list[Episode]
+    statistics: list[dict[str, float]]
+
+
+class _Sink(EpisodeAssembler):
+    """Stands in for a buffer. It keeps float64, so that recomputed rewards match the environment's."""
+
+    add_vector_step, close_open_episodes = EpisodeAssembler.add, EpisodeAssembler.close
+
+
+@dataclass
+class RolloutWorker:
+    """Takes `length` actions in each of its environments. An episode that is open by then is truncated."""
+
+    envs: VectorEnv
+    make_exploration: Callable[[int], Exploration]
+    to_env: Callable[[Array, Array], Array]
+    length: int
+
+    def play(self, request: Request, seed: int) -> Rollout:
+        exploration, clock = self.make_exploration(derive(seed, "exploration")), Clock()
+        exploration.agent.load_state_dict(from_arrays(request.agent))
+        exploration.agent.reseed(derive(seed, "agent"))
+        clock.updates = request.updates
+        episodes: list[Episode] = []
+        sink = _Sink(episodes.extend)
+        collector = Collector(self.envs, exploration, self.to_env, sink, clock, seed)
+        for _ in range(self.length):
+            collector.begin_step()
+            collector.finish_step()
+        sink.close_open_episodes()
+        return Rollout(episodes, collector.episodes)
+
+
+class Workers(Protocol):
+    def __len__(self) -> int: ...
+
+    def send(self, request: Request, seeds: Sequence[int]) -> None:
+        """Begin a round, with one seed for each worker."""
+
+    def receive(self) -> list[Rollout] | None:
+        """Wait a while for the round. Rollouts come in the order of the seeds; None if some are late."""
+
+
+class RoundCollector:
+    """Collects one round at a time, in which the workers together take `stride` environment steps."""
+
+    def __init__(
+        self, workers: Workers, stride: int, agent: Agent, buffer: ReplayBuffer, clock: Clock, seed: int
+    ) -> None:
+        self.workers, self.stride, self.agent = workers, stride, agent
+        self.buffer, self.clock, self.seed = buffer, clock, seed
+        self.episodes: list[dict[str, float]] = []
+
+    def begin_step(self) -> None:
+        seeds = [
+            derive(self.seed, f"round {self.clock.env_steps} {index}") for index in range(len(self.workers))
+        ]
+        self.workers.send(Request(to_arrays(self.agent.state_dict()), self.clock.updates), seeds)
+
+    def finish_step(self) -> bool:
+        if (rollouts := self.workers.receive()) is None:
+            return False
+        for episodes, statistics in rollouts:
+            self.buffer.add_episodes(episodes)
+            self.episodes += statistics
+        self.clock.env_steps += self.stride
+        return True
+
+    def metrics(self) -> dict[str, float]:
+        return report(self.episodes)
+
+    def state_dict(self) -> StateDict:
+        return {"episodes": self.episodes}
+
+    def load_state_dict(self, state: StateDict) -> None:
+        self.episodes = state["episodes"]

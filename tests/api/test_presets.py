@@ -1,0 +1,197 @@
+"""What each preset really learns from, against rewards worked out here from the tasks' definitions."""
+
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from gymnasium_robotics.utils import rotations
+
+from herl.api.build import assemble
+from herl.config.compose import Composer, config_folder
+from herl.training.clock import Clock
+
+
+def gap(achieved, goal):
+    return np.linalg.norm(achieved - goal, axis=-1)
+
+
+def angle(achieved, goal):
+    return 2 * np.arccos(np.clip((achieved[:, 3:] * goal[:, 3:]).sum(-1), -1, 1))
+
+
+def pen_angle(achieved, goal):
+    own, wanted = (rotations.quat2euler(each[:, 3:].astype(float)) for each in (achieved, goal))
+    own[:, 2] = wanted[:, 2]
+    turned = np.array([rotations.euler2quat(each) for each in own])
+    return 2 * np.arccos(np.clip(np.abs((turned * goal[:, 3:]).sum(-1)), -1, 1))
+
+
+def within(radius):
+    return lambda before, after, goal: (gap(after, goal) <= radius) - 1.0
+
+
+def fingertips(before, after, goal):
+    return within(0.01)(before, after, goal) + 50 * (gap(before, goal) - gap(after, goal))
+
+
+def pose(with_position):
+    def reward(before, after, goal):
+        shift = [with_position * gap(each[:, :3], goal[:, :3]) for each in (before, after)]
+        gain = shift[0] - shift[1] + 0.1 * (angle(before, goal) - angle(after, goal))
+        dropped = after[:, 2] < 0.1
+        return ((shift[1] < 0.01) & (angle(after, goal) < 0.1)) - 1.0 + np.where(dropped, -9, 40 * gain)
+
+    return reward
+
+
+def pen(before, after, goal):
+    return (pen_angle(after, goal) < 0.1 / 1.2) - 1.0 - 19 * (after[:, 2] < 0.1)
+
+
+class Expected(NamedTuple):
+    reward: object
+    gamma: float
+    value_range: tuple | None
+    relay_tolerance: float = 0
+
+
+PRESETS = {
+    "fetch_reach": Expected(within(0.05), 0.9, (-10, 0)),
+    "fetch_push": Expected(within(0.05 / 1.33), 0.95, (-20, 0), 0.03),
+    "fetch_pick_and_place": Expected(within(0.05 / 1.33), 0.95, (-20, 0), 0.02),
+    "fetch_slide": Expected(within(0.05 / 1.2), 0.97, (-100 / 3, 0), 0.03),
+    "hand_reach": Expected(fingertips, 0.9, None),
+    "hand_block": Expected(pose(with_position=False), 0.9, None),
+    "hand_egg": Expected(pose(with_position=True), 0.9, None),
+    "hand_pen": Expected(pen, 0.95, (-20, 0)),
+    "point_maze": Expected(lambda before, after, goal: 1.0 * (gap(after, goal) <= 0.45), 0.99, (0, 100)),
+}
+
+
+@pytest.fixture
+def collected():
+    """The parts of a run after some steps without learning."""
+    with ExitStack() as cleanup:
+
+        def collect(*overrides, steps=0, updates=0):
+            with Composer() as composer:
+                config = composer.compose([*overrides, "cores=1", "replay.capacity=9999"])
+            parts = assemble(config, Clock(), cleanup)
+            parts.clock.updates = updates
+            while parts.clock.env_steps < steps:
+                parts.collector.begin_step()
+                parts.collector.finish_step()
+            return parts
+
+        yield collect
+
+
+def test_every_preset_is_listed():
+    assert {*PRESETS, "custom"} == {file.stem for file in (config_folder() / "env").glob("*.yaml")}
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_batch_has_the_rewards_and_discounts_of_the_task(collected, preset):
+    expected = PRESETS[preset]
+    # Symmetries and longer returns have tests of their own. Without them, a batch explains its rewards.
+    plain = ("env.num_envs=12", "replay.n_step=1", "replay.symmetries=[]")
+    wild = ("exploration.noise=3", "exploration.correlation=0.95")  # It makes the Hand drop its object.
+    steps = 600 if "fetch" in preset or "reach" in preset else 3600
+    parts = collected(f"env={preset}", *plain, *wild, steps=steps, updates=1)
+    batch = parts.buffer.sample(2000)
+    before, after, goal = batch.state.achieved_goal, batch.next_state.achieved_goal, batch.state.desired_goal
+    reward = expected.reward(before, after, goal)
+    if expected.relay_tolerance:
+        effector = batch.next_state.observation[:, :3]
+        reward = np.where(batch.subgoal, within(expected.relay_tolerance)(None, effector, goal), reward)
+        assert batch.subgoal.any()
+    dropped = (after.shape[1] == 7) & (after[:, -5 % after.shape[1]] < 0.1)
+    assert dropped.any() == (after.shape[1] == 7)
+    assert len(np.unique(reward.round())) > 1
+    np.testing.assert_allclose(batch.reward, reward, atol=0.01)
+    np.testing.assert_allclose(batch.discount, expected.gamma * ~dropped)
+    assert parts.learner.agent.value_range == (expected.value_range and pytest.approx(expected.value_range))
+
+
+@pytest.mark.parametrize(("limit", "gamma"), [(5, 0.9), (20, 0.95), (50, 0.98), (500, 0.99)])
+def test_the_default_discount_follows_the_time_limit(collected, toy, limit, gamma):
+    parts = collected(*toy, f"task.max_episode_steps={limit}", "env.num_envs=1", steps=limit)
+    np.testing.assert_allclose(parts.buffer.sample(4).discount, gamma)
+
+
+@pytest.mark.parametrize(
+    ("name", "bounds"), [("Plane", (-20, 0)), ("ZeroOne", (0, 20)), ("OwnEnding", (0, 1)), ("Dense", None)]
+)
+def test_targets_are_clipped_to_the_possible_returns(collected, toy, name, bounds):
+    agent = collected(*toy, f"env.id=tests.toy_envs:{name}-v0").learner.agent
+    assert agent.value_range == (bounds and pytest.approx(bounds))
+
+
+def test_a_relative_action_is_stored_as_chosen_and_sent_as_a_joint_target(collected):
+    parts = collected("env=hand_reach", "env.num_envs=1", "actions.relative=0.1", "task.max_episode_steps=5")
+    collector, sent = parts.collector, []
+    send = collector.envs.send
+    collector.envs.send = lambda action: (sent.append(action[0]), send(action))
+    for _ in range(5):
+        collector.begin_step()
+        collector.finish_step()
+    stored, servos = parts.buffer.export(), parts.plan.description.structure.servos
+    joints = stored.state.observation[:, list(servos.joints)]
+    still = 2 * (joints - servos.low) / np.subtract(servos.high, servos.low) - 1
+    np.testing.assert_allclose(sent, np.clip(still + 0.1 * stored.action, -1, 1), atol=1e-5)
+
+
+@pytest.mark.parametrize(("option", "channel"), [("sampler", "main"), ("actor_sampler", "actor")])
+def test_td_errors_reach_the_priorities(collected, toy, option, channel):
+    parts = collected(*toy, f"{option}=prioritized", steps=160)
+    assert np.ptp(parts.buffer.sample(64, channel=channel).weight) == 0
+    parts.learner.learn(160)
+    assert np.ptp(parts.buffer.sample(64, channel=channel).weight) > 0.1
+
+
+def test_switching_the_relay_off_keeps_the_direction_from_the_effector(collected):
+    changes = [[], ["replay.relay=false"], ["replay.relay=false", "inputs.effector_direction=false"]]
+    on, off, without = (
+        collected("env=fetch_push", "env.num_envs=1", *each).learner.agent for each in changes
+    )
+    assert on.inputs.size == off.inputs.size > without.inputs.size
+
+
+def test_a_pen_can_reach_its_own_pose_whatever_the_strictness(collected):
+    task = collected("env=hand_pen", "env.num_envs=1", "env.strictness=1").plan.task
+    pose = -np.array([[0, 0, 0, np.cos(0.25), np.sin(0.25), 0, 0]])
+    assert task.reward(pose, pose, {}) == 0
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "noise=0.5",
+        "spread=3",
+        "correlation=0.5",
+        "random_share=0.9",
+        "detour_rate=0.5",
+        "relay_share=0.1",
+        "relay_updates=2",
+    ],
+)
+def test_each_key_of_exploration_changes_the_actions(collected, toy, setting):
+    def actions(*more):
+        parts = collected(*toy, "task.effector=[2,1,0]", "replay.relay=true", *more, steps=80, updates=1)
+        return parts.buffer.export().action
+
+    assert not np.allclose(actions(f"exploration.{setting}"), actions())
+
+
+def test_a_stochastic_agent_gets_no_noise(collected, toy):
+    assert "noise" not in collected(*toy, "agent=sac").collector.exploration.explorers
+
+
+def test_a_detour_ends_with_its_episode(collected, toy):
+    collector = collected(*toy, "exploration.detour_rate=1", steps=80).collector
+    collector.exploration.explorers["detours"].rate = 0
+    asked, act = [], collector.exploration.agent.act
+    collector.exploration.agent.act = lambda state, hidden: (asked.append(state), act(state, hidden))[1]
+    collector.begin_step()
+    np.testing.assert_array_equal(asked[0].desired_goal, collector.state.desired_goal)
