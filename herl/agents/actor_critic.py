@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from herl.agents.compiled import BackEnd
 from herl.agents.interface import Traits
 from herl.agents.nn.actions import Actions
 from herl.agents.nn.adam import Adam
@@ -53,6 +54,7 @@ class ActorCritic(ABC):
         action_penalty: Weight of the mean squared action, which keeps tanh out of saturation.
         clip_targets: Keep bootstrapped values inside `value_range`.
         cloning: Weight of the behaviour cloning loss on demonstrations, which has a Q-filter.
+        compiled: Run updates as machine code, where `herl.agents.compiled` has a twin of the algorithm.
     """
 
     inputs: Inputs
@@ -72,6 +74,7 @@ class ActorCritic(ABC):
     action_penalty: float = 0.0
     clip_targets: bool = True
     cloning: float = 0.0
+    compiled: bool = True
 
     stochastic: ClassVar[bool] = False
     """Whether the policy explores by itself. Its actor then gives a mean and a log standard deviation."""
@@ -111,6 +114,7 @@ class ActorCritic(ABC):
         self._target_pairs = _pairs(self.target_critic, self.critic)
         self._deployed_pairs = _pairs(self.deployed, self.policy)
         self.generator = torch.Generator(self.device).manual_seed(self.seed + 1)
+        self._back_end = BackEnd()
         self.updates = 0
         self.metrics: dict[str, Tensor] = {}
         """Values from the latest update, left unreduced on the device until somebody logs them."""
@@ -185,6 +189,8 @@ class ActorCritic(ABC):
 
         The critic also learns from `block.second`. The actor learns from `actor_block` if there is one.
         """
+        if self.compiled and (result := self._back_end.update(self, block, actor_block, demonstrations)):
+            return result
         errors = []
         others = (block.second, actor_block, demonstrations)
         streams = (self.batches(other) if other else repeat(None) for other in others)
@@ -198,9 +204,11 @@ class ActorCritic(ABC):
 
     def _polyak_update(self) -> None:
         torch._foreach_lerp_(*self._target_pairs, self.tau)
-        # Early on the average spans the latest tenth of the updates, so it does not lag a quick learner.
-        early = min(1, 10 * self.policy_delay / self.updates)
-        torch._foreach_lerp_(*self._deployed_pairs, max(self.averaging, early))
+        torch._foreach_lerp_(*self._deployed_pairs, self.averaging_rate(self.updates))
+
+    def averaging_rate(self, updates: int) -> float:
+        """Early on the average spans the latest tenth of the updates, so it does not lag a quick learner."""
+        return max(self.averaging, min(1, 10 * self.policy_delay / updates))
 
     def update_critic(self, rows: Rows, second: Rows | None) -> Tensor:
         """One step of the critics. Returns their errors [critics, B]."""

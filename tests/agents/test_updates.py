@@ -19,10 +19,6 @@ from tests.agents.building import make_agent, random_block
 AGENT_FILE = serialization.Format("agent")
 
 
-class PlainDDPG(DDPG):
-    """Any subclass learns through autograd."""
-
-
 def weights(*networks):
     return torch.cat([each.detach().flatten() for network in networks for each in network.parameters()])
 
@@ -30,25 +26,6 @@ def weights(*networks):
 def sequences(steps=1, seed=0):
     memory = np.random.default_rng(seed).standard_normal((2, 3, 32))
     return random_block((2, 3, 5), seed, extras={"memory": memory, "steps": np.full((2, 3, 5), steps)})
-
-
-@pytest.mark.parametrize("layer_norm", [True, False])
-def test_hand_written_gradients_match_autograd(layer_norm):
-    agents = [make_agent(kind, layer_norm=layer_norm, hidden=(16, 12, 8)) for kind in (PlainDDPG, DDPG)]
-    before = weights(agents[0].actor, agents[0].critic, agents[0].target_critic)
-    (metrics, errors), (fast_metrics, fast_errors) = (
-        agent.update(random_block((10, 16))) for agent in agents
-    )
-    plain, fast = (weights(agent.actor, agent.critic, agent.target_critic) for agent in agents)
-    assert (plain - before).abs().mean() > 1e-3
-    torch.testing.assert_close(fast, plain, atol=2e-5, rtol=0)
-    torch.testing.assert_close(fast_errors, errors, atol=1e-4, rtol=0)
-    # Adam hides a gradient's scale from the weights, but not from its moments.
-    for name in ("actor_optimizer", "critic_optimizer"):
-        torch.testing.assert_close(*(getattr(agent, name).means for agent in agents), atol=1e-5, rtol=1e-3)
-    assert fast_metrics.keys() == metrics.keys()
-    for name, value in metrics.items():
-        assert fast_metrics[name].mean().item() == pytest.approx(value.mean().item(), abs=1e-4)
 
 
 @pytest.mark.parametrize("base", [DDPG, FastDDPG, TD3, SAC, TQC])
@@ -104,9 +81,8 @@ def test_actor_and_target_move_only_at_every_second_update():
     torch.testing.assert_close(weights(agent.target_critic), 0.75 * target + 0.25 * weights(agent.critic))
 
 
-@pytest.mark.parametrize("kind", [PlainDDPG, DDPG])
-def test_second_goals_teach_the_critic_and_actor_rows_the_actor(kind):
-    plain, with_second, with_actor_rows = (make_agent(kind) for _ in range(3))
+def test_second_goals_teach_the_critic_and_actor_rows_the_actor():
+    plain, with_second, with_actor_rows = (make_agent(DDPG) for _ in range(3))
     other = random_block((2, 8), seed=1)
     plain.update(random_block((2, 8)))
     with_second.update(random_block((2, 8), second=other))

@@ -1,0 +1,64 @@
+"""Updates as machine code: a twin of each algorithm, which runs a whole block without the GIL.
+
+    algorithms, actor_critic, nn    mirror the torch files of those names, on `Tile`s instead of tensors
+    matching                        which agents have a twin
+    engine                          records a twin's operations once, and replays them
+
+To add an algorithm, write its twin in `algorithms` and enter it in `matching.TWINS`. Gradients follow from
+the `Tile` operations, so a new loss or a residual connection needs no backward pass. For a fused operation,
+write a kernel and give it a gradient with `Tile.depends_on`, as `nn.norm_relu` does.
+"""
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
+
+from torch import Tensor
+
+from herl.core.types import Batch
+
+if TYPE_CHECKING:
+    from herl.agents.actor_critic import ActorCritic
+    from herl.agents.compiled.actor_critic import CompiledActorCritic
+
+RECORDINGS = 4
+"""How many an agent keeps. One serves a run, unless its batch size or its settings change."""
+
+
+class BackEnd:
+    """An agent's recorded updates."""
+
+    def __init__(self) -> None:
+        self._twins: dict[Hashable, CompiledActorCritic] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A recording holds the addresses of one agent's tensors, so a copy of the agent starts without any.
+        return BackEnd, ()
+
+    def update(
+        self, agent: "ActorCritic", block: Batch, actor_block: Batch | None, demonstrations: Batch | None
+    ) -> tuple[dict[str, Tensor], Tensor] | None:
+        """What `agent.update` returns, or None if torch has to do this update."""
+        if agent.device != "cpu":
+            return None
+        # LLVM is loaded by the first update, so a process that only acts never pays for it.
+        from herl.agents.compiled import matching
+
+        named = {
+            "main": block,
+            "second": block.second,
+            "actor": actor_block,
+            "demonstrations": demonstrations,
+        }
+        batches = {name: each for name, each in named.items() if each}
+        kind, sizes = matching.twin_class(agent), matching.batch_sizes(batches)
+        if not (kind and sizes):
+            return None
+        own_features = matching.has_plain_features(agent)
+        key = (kind, own_features, *sizes.items(), *matching.fingerprint(agent))
+        if (twin := self._twins.get(key)) is None:
+            if not matching.has_plain_tensors(agent):
+                return None
+            if len(self._twins) >= RECORDINGS:
+                self._twins.clear()
+            twin = self._twins[key] = kind(agent, sizes, own_features)
+        return twin.update(batches)

@@ -1,0 +1,277 @@
+"""The compiled twins against the torch algorithms that define them."""
+
+from copy import deepcopy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from herl.agents import DDPG, SAC, TD3, TQC, ActorCritic, FastDDPG, Inputs
+from herl.agents.compiled import actor_critic
+from herl.agents.compiled.engine import jit
+from herl.agents.compiled.engine.runner import Runner
+from herl.agents.nn.mlp import MLP
+from herl.core.types import State
+from tests.agents.building import make_agent, random_block
+
+ALGORITHMS = [DDPG, TD3, SAC, TQC]
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """The number of threads of each block that went through machine code."""
+    seen, run = [], Runner.run
+    monkeypatch.setattr(
+        Runner, "run", lambda self, tasks, threads: seen.append(threads) or run(self, tasks, threads)
+    )
+    return seen
+
+
+def pair(kind, **settings):
+    return make_agent(kind, **settings), make_agent(kind, compiled=False, **settings)
+
+
+def assert_alike(twin, plain, *blocks, **others):
+    for block in blocks:
+        (metrics, errors), (wanted, wanted_errors) = (
+            agent.update(block, **others) for agent in (twin, plain)
+        )
+        torch.testing.assert_close(errors, wanted_errors, atol=2e-5, rtol=1e-4)
+        means = [{name: value.mean().item() for name, value in each.items()} for each in (metrics, wanted)]
+        assert means[0] == pytest.approx(means[1], abs=2e-5, rel=1e-4)
+    state, wanted = twin.state_dict(), plain.state_dict()
+    assert state["updates"] == wanted["updates"]
+    np.testing.assert_array_equal(state["generator"]["cpu"], wanted["generator"]["cpu"])
+    for name, value in wanted["tensors"].items():
+        # Adam hides a gradient's scale from the weights, so its small moments are held to their own size.
+        tolerance = 1e-3 * np.abs(value).max() + 1e-12 if "optimizer" in name else 2e-5
+        np.testing.assert_allclose(state["tensors"][name], value, atol=tolerance, rtol=0, err_msg=name)
+
+
+def assert_same_bits(first, second):
+    np.testing.assert_equal(first.state_dict(), second.state_dict())
+
+
+@pytest.mark.parametrize("kind", [*ALGORITHMS, FastDDPG])
+def test_an_update_is_one_call_of_machine_code(kind, runs, monkeypatch):
+    monkeypatch.setattr(torch.autograd, "grad", lambda *_: pytest.fail("The update went through autograd."))
+    make_agent(kind).update(random_block())
+    assert len(runs) == 1
+
+
+SETTINGS = {
+    "defaults": {},
+    "no layer norm": {"layer_norm": False},
+    "one critic": {"critics": 1, "policy_delay": 1},
+    "three critics": {"critics": 3, "policy_delay": 3},
+    "odd widths": {"hidden": (67, 5, 50)},
+    "one narrow layer": {"hidden": (1,), "layer_norm": False},
+    "tight bounds": {"value_range": (-0.1, 0.05), "action_penalty": 0.7, "tau": 1.0},
+    "no clipping": {"value_range": (-0.1, 0.05), "clip_targets": False},
+    "no bounds": {"value_range": None, "averaging": 1.0},
+}
+
+
+@pytest.mark.parametrize("kind", ALGORITHMS)
+@pytest.mark.parametrize("settings", SETTINGS.values(), ids=SETTINGS)
+def test_a_twin_matches_its_algorithm(kind, settings, runs):
+    blocks = [random_block((count, 72), seed) for seed, count in enumerate([1, 4, 3])]
+    assert_alike(*pair(kind, **settings), *blocks)
+    assert len(runs) == 3
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        (TD3, {"smoothing": 2.0, "smoothing_clip": 1.5}),
+        (SAC, {"learn_temperature": False, "temperature": 0.5}),
+        (SAC, {"target_entropy": 3.0, "temperature": 0.003, "value_range": (-0.01, 0.01)}),
+        (TQC, {"quantiles": 5, "dropped": 2, "temperature": 0.003, "value_range": (-0.01, 0.01)}),
+        (TQC, {"quantiles": 1, "dropped": 0}),
+    ],
+)
+def test_a_twin_follows_its_algorithms_own_settings(kind, settings):
+    block = random_block((6, 24))
+    varied = replace(
+        block, reward=3 * block.reward, discount=block.discount * np.linspace(1, 0.5, 6)[:, None]
+    )
+    assert_alike(*pair(kind, **settings), varied)
+
+
+def test_saturated_actions_and_clamped_deviations_match():
+    agents = pair(SAC, action_penalty=0.1)
+    for agent in agents:
+        agent.actor.layers[-1][1].detach()[:] = torch.tensor([3.0, -25.0, -5.0, 2.0])
+    assert_alike(*agents, random_block((2, 32)))
+
+
+def test_the_deployed_actor_becomes_a_slow_average():
+    twin, plain = pair(DDPG, averaging=0.3, policy_delay=1)
+    twin.updates = plain.updates = 28
+    assert_alike(twin, plain, random_block((10, 8)))
+    assert not torch.allclose(twin.deployed.actor.weight_0, twin.actor.weight_0)
+
+
+@pytest.mark.parametrize("rows", [1, 7, 64, 65, 200])
+def test_any_batch_size_matches(rows):
+    assert_alike(*pair(SAC), random_block((4, rows)))
+
+
+@pytest.mark.parametrize("kind", ALGORITHMS)
+@pytest.mark.parametrize("demonstrated", [9, 130])
+def test_second_goals_actor_batches_and_demonstrations_match(kind, demonstrated, runs):
+    block = random_block((4, 70), second=random_block((4, 70), 1))
+    others = {"actor_block": random_block((4, 70), 2), "demonstrations": random_block((4, demonstrated), 3)}
+    assert_alike(*pair(kind, cloning=0.5), block, **others)
+    assert runs
+
+
+class DoubledInputs(Inputs):
+    def forward(self, *parts):
+        return 2 * super().forward(*parts)
+
+
+@pytest.mark.parametrize(
+    ("kind", "effector", "settings"),
+    [
+        (Inputs, (), {"goal": "absolute", "achieved_goal": True, "clip": 0.5}),
+        (Inputs, (), {"goal": "both", "direction_scale": 0.3}),
+        (Inputs, (3, 0), {"goal": "relative", "direction_scale": 0.3, "drop_details": True}),
+        (Inputs, (0, 1), {"direction_scale": 0.3, "effector_direction": False}),
+        (DoubledInputs, (0, 1), {}),
+    ],
+)
+@pytest.mark.parametrize("subgoals", [False, True])
+def test_features_match(kind, effector, settings, subgoals, runs):
+    block = random_block(relay=np.arange(32).reshape(4, 8) % 3 == 0 if subgoals else None)
+    agents = [
+        DDPG(
+            inputs=kind(4, 2, effector, (1,), None, **settings),
+            **{"action_size": 2, "value_range": None, "seed": 0, "device": "cpu", "hidden": (8,)},
+            compiled=compiled,
+        )
+        for compiled in (True, False)
+    ]
+    for seed in range(2):
+        for agent in agents:
+            agent.observe(random_block(seed=seed, relay=block.subgoal))
+        assert_alike(*agents, block)
+    assert len(runs) == 2
+
+
+def test_arrays_of_any_type_and_layout_match():
+    block = random_block()
+    observation, achieved, goal = block.state
+    state = State(np.asfortranarray(observation), achieved.astype(np.float16), goal.astype(">f8")[:, ::-1])
+    plain_state = State(*(np.array(each, np.float32) for each in state))
+    twin, other = make_agent(DDPG), make_agent(DDPG)
+    twin.update(replace(block, state=state, reward=block.reward.astype(int)))
+    other.update(replace(block, state=plain_state))
+    assert_same_bits(twin, other)
+
+
+def test_a_block_of_the_wrong_width_is_refused():
+    with pytest.raises(ValueError, match=r"action has the shape \(4, 8, 1\)"):
+        make_agent(DDPG).update(random_block(action=np.zeros((4, 8, 1))))
+
+
+@pytest.mark.parametrize("kind", ALGORITHMS)
+def test_the_result_depends_neither_on_threads_nor_on_how_blocks_are_cut(kind, runs, monkeypatch):
+    monkeypatch.setattr(actor_critic, "PRODUCTS_PER_THREAD", 1)
+    block, (whole, cut) = random_block((6, 300)), (make_agent(kind, hidden=(100, 100)) for _ in range(2))
+
+    def part(chosen):
+        states = {
+            name: State(*(each[chosen] for each in getattr(block, name))) for name in ("state", "next_state")
+        }
+        columns = {name: getattr(block, name)[chosen] for name in ("action", "reward", "discount", "weight")}
+        return replace(block, **states, **columns)
+
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+    errors = whole.update(block)[1]
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    assert torch.equal(torch.cat([cut.update(part(each))[1] for each in (slice(1), slice(1, 6))]), errors)
+    assert_same_bits(whole, cut)
+    assert runs == [1, 3, 3]
+
+
+@pytest.mark.parametrize(("lanes", "registers"), [(16, 32), (8, 16), (4, 32), (4, 16)])
+def test_the_register_blocks_of_every_kind_of_processor_match(lanes, registers, monkeypatch):
+    processor = jit.host()._replace(lanes=lanes, registers=registers)
+    monkeypatch.setattr(jit, "host", lambda: processor)
+    assert_alike(*pair(TQC, hidden=(19, 7)), random_block((4, 70)))
+
+
+@pytest.mark.parametrize("kind", ALGORITHMS)
+@pytest.mark.parametrize("layer_norm", [True, False])
+@pytest.mark.parametrize("network", ["actor", "critic", "target_critic"])
+def test_divergence_shows_in_the_errors(kind, layer_norm, network):
+    agent = make_agent(kind, layer_norm=layer_norm)
+    getattr(agent, network).weight_0.detach().view(-1)[-1] = torch.nan
+    assert not agent.update(random_block((1, 8)))[1].isfinite().any()
+
+
+REPLACED = ["target", "critic_loss", "actor_loss", "value", "penalty", "bounded", "noise", "batches"]
+REPLACED += ["update_critic", "update_actor", "_polyak_update", "sample", "actor_value", "entropy_margin"]
+
+
+@pytest.mark.parametrize("name", REPLACED)
+@pytest.mark.parametrize("place", ["subclass", "instance", "class"])
+def test_an_overridden_method_is_called(name, place, monkeypatch):
+    calls, original = [], getattr(SAC, name)
+
+    def spy(*arguments):
+        calls.append(name)
+        return original(*arguments)
+
+    agent = make_agent(type("Own", (SAC,), {name: spy}) if place == "subclass" else SAC)
+    if place != "subclass":
+        agent.update(random_block())
+        monkeypatch.setattr(*((agent, name, spy.__get__(agent)) if place == "instance" else (SAC, name, spy)))
+    agent.update(random_block())
+    assert calls
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda agent: agent.critic.register_forward_hook(lambda module, inputs, output: 2 * output),
+        lambda agent: setattr(agent.actor, "forward", lambda inputs: -MLP.forward(agent.actor, inputs)),
+        lambda agent: setattr(agent.actor_optimizer, "step", lambda gradients: None),
+        lambda agent: agent.critic.weight_0.register_hook(lambda gradient: -gradient),
+        lambda agent: setattr(agent.critic_optimizer, "learning_rate", 0.01),
+        lambda agent: setattr(agent, "tau", 0.5),
+        lambda agent: setattr(agent.inputs, "clip", 0.1),
+        lambda agent: agent.critic.share_memory(),
+    ],
+    ids=["hook", "network", "optimizer", "gradient hook", "learning rate", "tau", "clip", "moved tensors"],
+)
+def test_a_change_between_updates_takes_effect(change):
+    agents = pair(DDPG)
+    assert_alike(*agents, random_block())
+    for agent in agents:
+        change(agent)
+    assert_alike(*agents, random_block(seed=1))
+
+
+def test_a_subclass_that_only_acts_differently_stays_compiled(runs):
+    make_agent(type("Own", (DDPG,), {"explore": lambda self, inputs: 0 * inputs})).update(random_block())
+    assert runs
+
+
+def test_an_algorithm_without_a_twin_learns_through_torch(runs):
+    methods = {name: getattr(DDPG, name) for name in ("target", "actor_loss", "next_action")}
+    assert make_agent(type("Own", (ActorCritic,), methods)).update(random_block())[1].shape == (4, 8)
+    assert not runs
+
+
+def test_a_copy_of_an_agent_learns_by_itself():
+    agent, reference = make_agent(SAC), make_agent(SAC)
+    for each in agent, reference:
+        each.update(random_block())
+    copy = deepcopy(agent)
+    copy.update(random_block())
+    assert_same_bits(agent, reference)
+    reference.update(random_block())
+    assert_same_bits(copy, reference)
