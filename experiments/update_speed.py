@@ -1,6 +1,10 @@
-"""What an update costs with and without autograd, and what the selector adds to it.
+"""What a compiled update costs: against its matrix products alone, against torch, and on a second core.
 
-python experiments/update_speed.py
+    python experiments/update_speed.py
+
+Run it on an idle machine. It writes `results/update_speed.json`. The agents have the inputs of the Push
+preset, and their times include turning a block into those inputs. `compiled=False` is the torch definition,
+which is how every SAC learned before there was a compiled one.
 """
 
 import os
@@ -8,46 +12,139 @@ import os
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import statistics
-from contextlib import ExitStack
+from collections.abc import Callable
+from itertools import pairwise
 from time import perf_counter
 
+import numpy as np
+import torch
 from study import write_result
 
-from herl.api.build import assemble
-from herl.config.compose import Composer
-from herl.training.clock import Stopwatch
+from herl.agents import DDPG, SAC, TD3, TQC, ActorCritic, Inputs
+from herl.core.types import Batch, State
 
-CASES = {
-    "preset": [],
-    "preset with selector=cher": ["selector=cher"],
-    "preset with autograd": ["agent._target_=herl.agents.DDPG"],
-}
-ROUNDS, BLOCKS = 25, 8
+OBSERVATION, GOAL, ACTION = 25, 3, 4
+ROUNDS = 25
+SMALL, LARGE = (64, 256, 6), (256, 1024, 4)
+"""The width of three layers, the batch size, and the updates in a block."""
 
 
-def main(cleanup: ExitStack) -> None:
-    learners, composer = {}, cleanup.enter_context(Composer())
-    for name, overrides in CASES.items():
-        config = composer.compose(["env=fetch_push", "cores=1", "learning.warmup_steps=0", *overrides])
-        parts = assemble(config, Stopwatch(perf_counter()), cleanup)
-        for _ in range(50):
-            parts.collector.begin_step()
-            parts.collector.finish_step()
-        learners[name] = parts.learner
-    times = {name: [] for name in CASES}
+def make_agent(kind: type[ActorCritic], width: int, compiled: bool = True) -> ActorCritic:
+    inputs = Inputs(
+        OBSERVATION, GOAL, range(3), range(11, 23), None, "relative", False, 0.03, drop_details=True
+    )
+    shared = {"action_size": ACTION, "value_range": (-20.0, 0.0), "seed": 0, "device": "cpu"}
+    return kind(inputs=inputs, hidden=(width,) * 3, compiled=compiled, **shared)
+
+
+def random_block(rows: int, count: int) -> Batch:
+    random = np.random.default_rng(0)
+
+    def uniform(*size: int) -> np.ndarray:
+        return random.random((count, rows, *size), np.float32)
+
+    state, next_state = (State(uniform(OBSERVATION), uniform(GOAL), uniform(GOAL)) for _ in range(2))
+    ids = np.zeros((count, rows), int)
+    return Batch(
+        ids, state, uniform(ACTION), -uniform(), 0.95 * uniform(), uniform(), next_state, uniform() < 0.3
+    )
+
+
+def updates(
+    kind: type[ActorCritic], size: tuple, compiled: bool = True, threads: int = 1
+) -> Callable[[], int]:
+    width, rows, count = size
+    agent, block = make_agent(kind, width, compiled), random_block(rows, count)
+
+    def run() -> int:
+        torch.set_num_threads(threads)
+        agent.update(block)
+        return count
+
+    return run
+
+
+def matrix_products(size: tuple) -> Callable[[], int]:
+    """`torch.mm` with the shapes of DDPG's products, into memory that is allocated beforehand."""
+    width, rows, count = size
+    agent = make_agent(DDPG, width)
+    actor = list(pairwise([agent.inputs.size, *agent.hidden, ACTION]))
+    critic = list(pairwise([agent.inputs.size + ACTION, *agent.hidden, 1]))
+
+    def forward(layers: list) -> list:
+        return [(torch.rand(rows, inputs), torch.rand(inputs, outputs)) for inputs, outputs in layers]
+
+    def to_inputs(layers: list) -> list:
+        return [(torch.rand(rows, outputs), torch.rand(inputs, outputs).T) for inputs, outputs in layers]
+
+    def to_weights(layers: list) -> list:
+        return [(torch.rand(rows, inputs).T, torch.rand(rows, outputs)) for inputs, outputs in layers]
+
+    critic_step = forward(actor + 2 * critic) + to_inputs(critic[1:]) + to_weights(critic)
+    actor_step = (
+        forward(actor + critic) + to_inputs([(ACTION, width), *critic[1:], *actor[1:]]) + to_weights(actor)
+    )
+    critic_step, actor_step = ([(a, b, a @ b) for a, b in step] for step in (critic_step, actor_step))
+    products = count * critic_step + count // agent.policy_delay * actor_step
+
+    def run() -> int:
+        torch.set_num_threads(1)
+        for left, right, out in products:
+            torch.mm(left, right, out=out)
+        return count
+
+    return run
+
+
+def microseconds(run: Callable[[], int]) -> float:
+    """For one update, over enough blocks to make the cache's first misses negligible."""
+    begun, count = perf_counter(), 0
+    while perf_counter() - begun < 0.02:
+        count += run()
+    return 1e6 * (perf_counter() - begun) / count
+
+
+def main() -> None:
+    first = updates(DDPG, SMALL)
+    begun = perf_counter()
+    first()
+    compiling = perf_counter() - begun
+
+    cases = {"DDPG 3x64, matrix products": matrix_products(SMALL)}
+    for kind in DDPG, TD3, SAC, TQC:
+        cases[f"{kind.__name__} 3x64"] = updates(kind, SMALL)
+        cases[f"{kind.__name__} 3x64, torch"] = updates(kind, SMALL, compiled=False)
+    cases["DDPG 3x256, matrix products"] = matrix_products(LARGE)
+    cases["DDPG 3x256"] = updates(DDPG, LARGE)
+    cases["DDPG 3x256, two threads"] = updates(DDPG, LARGE, threads=2)
+    cases["SAC 3x256"] = updates(SAC, LARGE)
+    cases["SAC 3x256, two threads"] = updates(SAC, LARGE, threads=2)
+    for run in cases.values():
+        run()
     # In turns, so that a slow moment of the machine hits every case.
-    for _ in range(ROUNDS):
-        for name, learner in learners.items():
-            begun, updates = perf_counter(), learner.agent.updates
-            for _ in range(BLOCKS):
-                learner.learn(0, config["env"]["num_envs"])
-            times[name].append(1e6 * (perf_counter() - begun) / (learner.agent.updates - updates))
-    middle = {name: round(statistics.median(each)) for name, each in times.items()}
-    ratios = {name: round(each / middle["preset"], 2) for name, each in middle.items()}
-    write_result("update_speed", {"microseconds_per_update_with_sampling": middle, "ratios": ratios})
-    print(middle, ratios)
+    rounds = [{name: microseconds(run) for name, run in cases.items()} for _ in range(ROUNDS)]
+
+    def ratio(slow: str, fast: str) -> float:
+        return round(statistics.median(times[slow] / times[fast] for times in rounds), 2)
+
+    result = {
+        "microseconds_per_update": {
+            name: round(statistics.median(each[name] for each in rounds)) for name in cases
+        },
+        "times_its_matrix_products": {
+            name: ratio(name, f"{name}, matrix products") for name in ("DDPG 3x64", "DDPG 3x256")
+        },
+        "times_faster_than_torch": {
+            name: ratio(f"{name} 3x64, torch", f"{name} 3x64") for name in ("DDPG", "TD3", "SAC", "TQC")
+        },
+        "gain_from_a_second_core": {
+            name: ratio(name, f"{name}, two threads") for name in ("DDPG 3x256", "SAC 3x256")
+        },
+        "seconds_of_the_first_block": round(compiling, 2),
+    }
+    write_result("update_speed", result, "llvmlite")
+    print(*(f"{name}: {value}" for name, value in result.items()), sep="\n")
 
 
 if __name__ == "__main__":
-    with ExitStack() as stack:
-        main(stack)
+    main()
