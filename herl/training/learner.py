@@ -50,7 +50,7 @@ class Learner:
     def learn(self, env_steps: int) -> None:
         """Make the updates that are due by this step. They wait until the first episode has been stored."""
         new_steps = env_steps - max(self._counted_steps, self.warmup_steps)
-        self._due_updates += max(new_steps, 0) * self.updates_per_step * bool(len(self.replay))
+        self._due_updates += max(new_steps, 0) * self.updates_per_step
         self._counted_steps = max(self._counted_steps, env_steps)
         while self._due_updates >= 1 and len(self.replay):
             count = min(int(self._due_updates), max(1, BLOCK_SIZE // self.batch_size))

@@ -57,7 +57,7 @@ def test_replacing_workers_or_resuming_changes_nothing(train, toy, agent, monkey
     monkeypatch.setattr(acting, "RayWorkers", partial(WorkersAtHand, forgetful=True))
     parted = train(*run, "total_steps=320")
     train(f"resume={parted}", "total_steps=640")
-    assert read_progress(whole)[-1]["updates"] == 48
+    assert read_progress(whole)[-1]["updates"] == 54
     assert torch.equal(weights(whole), weights(parted))
 
 

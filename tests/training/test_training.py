@@ -104,8 +104,9 @@ def test_a_run_folder_holds_what_is_promised(train, toy, capsys):
 def test_updates_follow_the_steps_whatever_the_number_of_environments(train, toy):
     overrides = (*toy, "learning.warmup_steps=200", "learning.updates_per_step=0.25")
     updates = [
-        read_progress(train(*overrides, f"env.num_envs={n}", name=str(n)))[-1]["updates"] for n in (1, 5, 10)
+        read_progress(train(*overrides, f"env.num_envs={n}", name=str(n)))[-1]["updates"] for n in (1, 5, 20)
     ]
+    # Twenty environments end their first episodes well after the warm-up.
     assert updates == [50, 50, 50]
 
 
