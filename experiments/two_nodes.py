@@ -23,15 +23,15 @@ from pathlib import Path
 
 import psutil
 import torch
+from herl.api.build_envs import make_player
+from herl.training.ray.collector import Order
 from study import HERL, write_result
 
 from herl.api.build import assemble
-from herl.api.build_envs import make_player
 from herl.config.compose import Composer
 from herl.runs.folder import PROGRESS_FILE, read_record
 from herl.runs.progress import read_progress
 from herl.training.clock import Stopwatch
-from herl.training.ray.collector import Order
 from herl.training.ray.workers import RayPlayers
 
 PORT = 6391

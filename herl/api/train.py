@@ -27,6 +27,7 @@ from herl.training.callbacks import Callback, Run, Status
 from herl.training.clock import Clock
 from herl.training.logging.console import describe_success
 from herl.training.logging.tensorboard import Board
+from herl.training.logging.trackers import TRACKERS, Tracker
 from herl.training.signals import StopRequest
 from herl.training.trainer import Trainer
 
@@ -70,13 +71,17 @@ def train(config: Config, clock: Clock, callbacks: Sequence[Callback] = ()) -> R
         isinstance(callbacks, Sequence) and all(isinstance(each, Callback) for each in callbacks),
         "callbacks must be a list of instances of herl.Callback, as in callbacks=[Mine()].",
     )
+    trackers = [kind for kind in TRACKERS if config["tracking"][kind.name]]
+    for kind in trackers:
+        kind.require_installed()
     with ExitStack() as cleanup:
         stop = cleanup.enter_context(StopRequest())
         parts, folder = _open(config, clock, cleanup)
         run = Run(clock, parts.learner.agent, parts.evaluator.policy, folder.path)
+        tracker_ids = _start_trackers(trackers, config, run, cleanup)
         board = cleanup.enter_context(closing(Board(folder.path, run.env_steps)))
         run.loggers.append(board.add_scalars)
-        _record_start(parts, folder, board)
+        _record_start(parts, folder, board, tracker_ids)
         print(f"Training on {config['env']['id']} in {folder.path}", flush=True)
         callbacks = make_callbacks(parts, run, folder, board, callbacks, cleanup)
         trainer = Trainer(parts.collector, parts.learner, parts.evaluator, callbacks, config["total_steps"])
@@ -128,7 +133,21 @@ def _warn_of_changed_versions(path: Path) -> None:
             )
 
 
-def _record_start(parts: Parts, folder: RunFolder, board: Board) -> None:
+def _start_trackers(
+    kinds: Sequence[type[Tracker]], config: Config, run: Run, cleanup: ExitStack
+) -> dict[str, str]:
+    """Add them to the run's loggers. Returns the ids of their runs, by which resuming continues those."""
+    ids = read_record(run.run_dir).get("tracker_ids", {}) if config["resume"] else {}
+    for kind in kinds:
+        settings = as_overrides(config | {"run_dir": str(run.run_dir), "resume": None})
+        tracker = kind(config["tracking"][kind.name], ids.get(kind.name), run, settings)
+        cleanup.callback(tracker.close)
+        run.loggers.append(tracker.log)
+        ids[kind.name] = tracker.run_id
+    return ids
+
+
+def _record_start(parts: Parts, folder: RunFolder, board: Board, tracker_ids: dict[str, str]) -> None:
     config = parts.plan.config
     text = to_yaml(config | {"run_dir": str(folder.path), "resume": None})
     folder.write_config(text)
@@ -136,6 +155,7 @@ def _record_start(parts: Parts, folder: RunFolder, board: Board) -> None:
         env_id=config["env"]["id"],
         status="running",
         error=None,
+        tracker_ids=tracker_ids,
         versions=machine.versions(),
         hardware=machine.hardware() | {"device": choose_device(parts.plan)},
     )

@@ -204,6 +204,19 @@ class VideoSettings:
 
 
 @dataclass
+class TrackingSettings:
+    """Experiment trackers that get the run's settings and scalars, as TensorBoard does.
+
+    Attributes:
+        wandb: The name of a Weights & Biases project.
+        mlflow: The name of an MLflow experiment.
+    """
+
+    wandb: str | None = None
+    mlflow: str | None = None
+
+
+@dataclass
 class RaySettings:
     """Rollout workers on a Ray cluster.
 
@@ -232,6 +245,7 @@ SECTIONS: dict[str, Callable[..., Any]] = {
     "evaluation": EvaluationSettings,
     "checkpoints": CheckpointSettings,
     "films": VideoSettings,
+    "tracking": TrackingSettings,
     "ray": RaySettings,
 }
 STAGES = ("agent", "goals", "selector", "sampler", "window", "second_goals", "actor_sampler")

@@ -13,7 +13,7 @@ from herl.errors import InputError, require, suggest
 from herl.runs.folder import PROGRESS_FILE, RECORD_FILE, has_ended
 from herl.runs.progress import read_progress
 
-UNLABELLED = ("seed", "run_dir", "resume", "env.id")
+UNLABELLED = ("seed", "run_dir", "resume", "env.id", "tracking.wandb", "tracking.mlflow")
 
 
 @dataclass(frozen=True)
