@@ -1,12 +1,12 @@
 # @package _global_
+# Uses knowledge of the task: the object's shape, and the joints behind the actions. See docs/recipes.md.
 defaults:
-  - hand_block
+  - shared/hand_object
   - _self_
   - override /goals: future
 env:
   id: HandManipulatePenRotate-v1
   strictness: 1.2
-  action_repeat: 1
 total_steps: 8_000_000
 agent:
   hidden: [128, 128, 128]
@@ -16,11 +16,8 @@ actions:
 replay:
   gamma: 0.95
   n_step: 2
-  shaping: 0
 exploration:
   noise: 0.3
-  spread: 1
-  detour_rate: 0
 learning:
   batch_size: 512
   updates_per_step: 0.04
