@@ -19,20 +19,22 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack, suppress
+from itertools import count
 from pathlib import Path
 
 import psutil
 import torch
-from herl.api.build_envs import make_player
-from herl.training.ray.collector import Order
 from study import HERL, write_result
 
+from herl.agents.state import to_arrays
 from herl.api.build import assemble
-from herl.config.compose import Composer
+from herl.api.build_collector import make_rollout_worker
+from herl.api.train import configured
 from herl.runs.folder import PROGRESS_FILE, read_record
 from herl.runs.progress import read_progress
-from herl.training.clock import Stopwatch
-from herl.training.ray.workers import RayPlayers
+from herl.training.clock import Clock
+from herl.training.ray.rounds import Request
+from herl.training.ray.workers import RayWorkers
 
 PORT = 6391
 ADDRESS = f"ray.address=127.0.0.1:{PORT}"
@@ -67,7 +69,7 @@ class Node:
         found = []
         for child in self.process.children(recursive=True):
             with suppress(psutil.NoSuchProcess):
-                found += [child] * "".join(child.cmdline()).startswith("ray::RemotePlayer")
+                found += [child] * "".join(child.cmdline()).startswith("ray::RemoteWorker")
         return found
 
     def kill(self) -> None:
@@ -87,8 +89,8 @@ def lose_collectors(scratch: Path, head: Node, other: Node) -> dict:
     subprocess.run([*HERL, "train", *RUN, f"run_dir={calm}"], check=True)
     process = subprocess.Popen([*HERL, "train", *RUN, f"run_dir={troubled}"])
 
-    def after_evaluation(count: int) -> None:
-        while not (troubled / PROGRESS_FILE).exists() or len(read_progress(troubled)) < count:
+    def after_evaluation(number: int) -> None:
+        while not (troubled / PROGRESS_FILE).exists() or len(read_progress(troubled)) < number:
             if process.poll() is not None:
                 sys.exit("The run ended before it had lost anything.")
             time.sleep(0.1)
@@ -122,40 +124,40 @@ def seconds(work) -> float:
 
 
 class Replayer:
-    """A player without physics, so that a round costs only its messages."""
+    """A rollout worker without physics, so that a round costs only its messages."""
 
-    def __init__(self, haul) -> None:
-        self.haul = haul
+    def __init__(self, rollout) -> None:
+        self.rollout = rollout
 
-    def play(self, order, seed):
-        return self.haul
+    def play(self, request, seed):
+        return self.rollout
 
 
 def costs(physics: str) -> dict:
-    with Composer() as composer, ExitStack() as cleanup:
-        config = composer.compose([*BLOCK, physics])
-        learner = assemble(config, Stopwatch(time.perf_counter()), cleanup).learner
-        order = Order({name: value.numpy() for name, value in learner.agent.policy.state_dict().items()}, 1)
-        player = make_player(config)
-        haul = player.play(order, 0)
-        steps = player.length * player.envs.num_envs
-        remote = cleanup.enter_context(RayPlayers(lambda: Replayer(haul), 1, ADDRESS.partition("=")[2]))
+    """A round's parts are timed one by one, so this builds them itself and does not call `herl.train`."""
+    with configured(None, [*BLOCK, physics], {}, None) as config, ExitStack() as cleanup:
+        parts, worker = assemble(config, Clock(), cleanup), make_rollout_worker(config, {})
+        request = Request(to_arrays(parts.learner.agent.state_dict()), 1)
+        rollout = worker.play(request, 0)
+        steps = worker.length * worker.envs.num_envs
+        remote = cleanup.enter_context(RayWorkers(lambda: Replayer(rollout), 1, ADDRESS.partition("=")[2]))
+        env_steps = count(steps, steps)
 
         def exchange() -> None:
-            remote.send(order, [0])
+            remote.send(request, [0])
             remote.receive()
 
-        parts = {
-            "playing": lambda: player.play(order, 0),
+        jobs = {
+            "playing": lambda: worker.play(request, 0),
             "messages": exchange,
-            "storing": lambda: learner.buffer.add_episodes(haul.episodes),
-            "learning": lambda: learner.learn(0, steps),
+            "storing": lambda: parts.buffer.add_episodes(rollout.episodes),
+            "learning": lambda: parts.learner.learn(next(env_steps)),
         }
         return {
             "steps_in_a_round": steps,
-            "kibibytes_out_and_back": [len(pickle.dumps(each)) // 1024 for each in (order, haul)],
+            "kibibytes_out_and_back": [len(pickle.dumps(each)) // 1024 for each in (request, rollout)],
             "microseconds_a_step": {
-                name: round(1e6 * seconds(work) / steps, 1) for name, work in parts.items()
+                name: round(1e6 * seconds(work) / steps, 1) for name, work in jobs.items()
             },
         }
 

@@ -8,21 +8,13 @@ hardly ever touches the wall, and in corridors it often does.
 """
 
 import tempfile
-from contextlib import ExitStack
-from pathlib import Path
-from time import perf_counter
 
 import gymnasium
 import numpy as np
 import torch
 from study import write_result
 
-from herl.api.build import assemble
-from herl.config.compose import Composer
-from herl.runs.folder import RunFolder
-from herl.runs.progress import read_progress
-from herl.training.clock import Stopwatch
-from herl.training.signals import StopRequest
+import herl
 
 VARIANTS = {
     "future": ["goals=future"],
@@ -30,7 +22,7 @@ VARIANTS = {
     "future, second goals from task": ["goals=future", "second_goals=task"],
 }
 COMMON = [
-    *("env=custom", "env.id=TwoRooms-v0", "cores=1", "agent.hidden=[64,64]", "agent.tau=0.2"),
+    *("task.max_episode_steps=20", "cores=1", "agent.hidden=[64,64]", "agent.tau=0.2"),
     *("total_steps=6000", "evaluation.every=6000", "stop_at_success=null"),
 ]
 FAR_WALLS = {"rooms": 1.0, "corridors": 0.2}
@@ -63,10 +55,12 @@ class TwoRooms(gymnasium.Env):
         return self.observe(), {}
 
     def step(self, action):
-        x, y = self.position + 0.15 * action
+        before = self.position
+        x, y = before + 0.15 * action
         self.position = np.array([self.side * np.clip(self.side * x, 0.1, self.far_wall), np.clip(y, -1, 1)])
         reward = self.compute_reward(self.position, self.goal, {})
-        return self.observe(), reward, False, False, {"is_success": reward == 0}
+        at_wall = np.allclose(np.abs([before[0], self.position[0]]), 0.1)
+        return self.observe(), reward, False, False, {"is_success": reward == 0, "at_wall": at_wall}
 
     def observe(self):
         return {"observation": self.position, "achieved_goal": self.position, "desired_goal": self.goal}
@@ -75,36 +69,38 @@ class TwoRooms(gymnasium.Env):
         return (np.linalg.norm(achieved - goal, axis=-1) < 0.1) - 1.0
 
 
-def overrating(overrides: list[str], far_wall: float) -> dict:
-    with Composer() as composer, tempfile.TemporaryDirectory() as path, ExitStack() as cleanup:
-        parts = assemble(
-            composer.compose([*overrides, f"env.kwargs.far_wall={far_wall}"]),
-            Stopwatch(perf_counter()),
-            cleanup,
+class Overrating(herl.Callback):
+    """At the run's end, asks the critic for the value of goals in the other room."""
+
+    def __init__(self, far_wall):
+        self.far_wall = far_wall
+
+    @torch.no_grad()
+    def on_end(self, run):
+        agent, random = run.agent, np.random.default_rng(0)
+        side = random.choice([-1, 1], 2000)
+        position, goal = (
+            torch.tensor(room_points(each, self.far_wall, random)).float() for each in (side, -side)
         )
-        parts.trainer(cleanup.enter_context(RunFolder(Path(path))), cleanup).run(StopRequest())
-        success = read_progress(Path(path))[-1]["eval_success"]
-    agent, random = parts.learner.agent, np.random.default_rng(0)
-    side = random.choice([-1, 1], 2000)
-    position, goal = (torch.tensor(room_points(each, far_wall, random)).float() for each in (side, -side))
-    with torch.no_grad():
         inputs = agent.inputs(position, position, goal)
         value = agent.value(agent.critic, inputs, agent.actor(inputs).tanh()).mean().item()
-    truth = agent.value_range[0]
-    rows = parts.learner.buffer.export()
-    wall = np.isclose(np.abs([rows.state.achieved_goal[:, 0], rows.next_state.achieved_goal[:, 0]]), 0.1).all(
-        0
-    )
-    return {
-        "rows_at_the_wall": round(float(wall.mean()), 3),
-        "value": round(value, 1),
-        "true_value": round(truth, 1),
-        "success": success,
-    }
+        self.result = {
+            # The only evaluation is the last, so this mean covers all of training.
+            "rows_at_the_wall": round(run.metrics["train/info/at_wall"], 3),
+            "value": round(value, 1),
+            "true_value": round(agent.value_range[0], 1),
+            "success": run.metrics["eval/success_rate"],
+        }
+
+
+def overrating(overrides: list[str], far_wall: float) -> dict:
+    callback, overrides = Overrating(far_wall), [*overrides, f"env.kwargs.far_wall={far_wall}"]
+    with tempfile.TemporaryDirectory() as folder:
+        herl.train(env=TwoRooms, run_dir=folder, overrides=overrides, callbacks=[callback])
+    return callback.result
 
 
 if __name__ == "__main__":
-    gymnasium.register("TwoRooms-v0", TwoRooms, max_episode_steps=20)
     runs = {
         f"{layout}, {name}": {
             seed: overrating([*COMMON, *overrides, f"seed={seed}"], far_wall) for seed in SEEDS
