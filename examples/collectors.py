@@ -44,7 +44,8 @@ def main():
             buffer.add_episodes(episodes)
     for collector in collectors:
         collector.join()
-    print(f"{len(buffer)} rows from collectors {np.unique(buffer.sample(256).extras['collector']).tolist()}")
+    sources = np.unique(buffer.sample(256).extras["collector"]).tolist()
+    print(f"{len(buffer)} transitions from collectors {sources}")
 
 
 if __name__ == "__main__":

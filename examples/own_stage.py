@@ -12,7 +12,7 @@ from herl.replay import Episode, FunctionTask, GoalMixture, ReplayBuffer, Sample
 
 
 class LateRows(Sampler):
-    """Favours the ends of episodes: each row is the latest of `tries` uniform ones."""
+    """Favours the ends of episodes: each transition is the latest of `tries` uniform ones."""
 
     def __init__(self, tries: int = 2) -> None:
         self.tries = tries
@@ -25,7 +25,7 @@ class LateRows(Sampler):
 
 
 def halfway_goal(store, rows, random):
-    """The goal achieved halfway between each row and the end of its episode."""
+    """The goal achieved halfway between each transition and the end of its episode."""
     return store.achieved((rows.state + 1 + rows.final) // 2)
 
 

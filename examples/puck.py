@@ -58,7 +58,7 @@ class Puck(gymnasium.Env):
 
 
 def structure():
-    """Optional knowledge that speeds up learning: where the finger is, and the table's two mirrors."""
+    """Optional knowledge that speeds up learning: where the finger is, and the table's two symmetries."""
 
     def mirror(axis):
         return Symmetry(

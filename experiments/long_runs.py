@@ -30,7 +30,7 @@ RARE_EVALUATION = (
 
 
 def continued(source: Path, folder: Path, steps: int) -> float:
-    """Success on 200 fresh stock episodes, after a copy of a run has gone on to so many steps."""
+    """Success on 200 fresh stock episodes, after a copy of a run has gone on to `steps` steps."""
     if (scored := folder / "scored.json").exists():
         return json.loads(scored.read_text())["success_rate"]
     if not folder.exists():

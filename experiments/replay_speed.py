@@ -3,8 +3,8 @@
     pip install stable-baselines3 cpprb
     OMP_NUM_THREADS=1 python experiments/replay_speed.py
 
-The rows are shaped like FetchPush's, and every buffer gets the same episodes and reward function. A figure is
-the time per 256 rows in the best of many short rounds, since other work on the machine only ever adds time.
+The transitions are shaped like FetchPush's, and every buffer gets the same episodes and reward function. A
+figure is the time per batch of 256 in the best of many short rounds, since other work only ever adds time.
 """
 
 import argparse

@@ -1,2 +1,2 @@
-# DDPG with a memory of the episode, for tasks that one observation does not reveal.
+# DDPG with a hidden state (a GRU), for tasks that one observation does not reveal.
 _target_: herl.agents.Recurrent

@@ -1,5 +1,6 @@
 # @package _global_
-# Uses knowledge of the task: the relay, the mirrors and which inputs are details. See docs/recipes.md.
+# Uses knowledge of the task: the relay, symmetry augmentation and which inputs are details.
+# See docs/recipes.md.
 defaults:
   - override /sampler: moving
   - override /goals: jittered

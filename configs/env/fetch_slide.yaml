@@ -1,5 +1,5 @@
 # @package _global_
-# Uses knowledge of the task: the relay and the mirror. See docs/recipes.md.
+# Uses knowledge of the task: the relay and symmetry augmentation. See docs/recipes.md.
 defaults:
   - fetch_push
   - _self_

@@ -1,5 +1,6 @@
 # @package _global_
-# Uses knowledge of the task: the joints behind the actions, and the distance to the goal. See docs/recipes.md.
+# Uses knowledge of the task: the joints behind the actions, and a dense reward from the distance to the goal.
+# See docs/recipes.md.
 defaults:
   - override /goals: future
 env:
@@ -23,7 +24,7 @@ replay:
   gamma: 0.9
   shaping: 50
 exploration:
-  # With plain noise, the ring finger settles on the wrong side of the middle one.
+  # OU noise. With uncorrelated noise, the ring finger settles on the wrong side of the middle one.
   noise: 0.1
   spread: 7
   correlation: 0.8

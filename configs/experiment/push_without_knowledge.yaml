@@ -1,5 +1,5 @@
 # @package _global_
-# Push with no knowledge of the task: no relay, no mirrors and every input.
+# Push with no knowledge of the task: no relay, no symmetry augmentation and every input.
 defaults:
   - override /env: fetch_push
 total_steps: 1_000_000

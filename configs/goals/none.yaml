@@ -1,3 +1,3 @@
-# Plain replay: every row keeps its own goal.
+# Plain replay: every transition keeps its own goal.
 _target_: herl.replay.GoalMixture
 original: 1.0

@@ -1,2 +1,2 @@
-# Equally likely episodes, with a few rows of each.
+# Equally likely episodes, with a few transitions of each.
 _target_: herl.replay.EpisodeSampler

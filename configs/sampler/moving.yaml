@@ -1,2 +1,2 @@
-# Mostly rows and episodes in which the achieved goal moves.
+# Mostly transitions and episodes in which the achieved goal moves.
 _target_: herl.replay.MovingSampler

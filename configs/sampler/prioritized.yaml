@@ -1,2 +1,2 @@
-# Rows by their TD error, with importance weights.
+# Transitions by their TD error, with importance weights.
 _target_: herl.replay.PrioritizedSampler

@@ -1,2 +1,2 @@
-# Every row is equally likely.
+# Every transition is equally likely.
 _target_: herl.replay.Sampler

@@ -1,2 +1,2 @@
-# Every drawn row is used.
+# Every drawn transition is used.
 _target_: null

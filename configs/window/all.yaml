@@ -1,2 +1,2 @@
-# Every stored row can be drawn.
+# Every stored transition can be drawn.
 _target_: herl.replay.Window

@@ -43,7 +43,9 @@ def run(arguments: argparse.Namespace) -> int:
         policy = open_policy(arguments.path)
         description = open_env(policy, None, arguments.overrides)
         if arguments.video:
-            video.film(policy, description, seeds[: arguments.video_episodes], arguments.video.expanduser())
+            video.write_video(
+                policy, description, seeds[: arguments.video_episodes], arguments.video.expanduser()
+            )
             print(f"Wrote {arguments.video}.")
         if arguments.watch:
             video.watch(policy, description, seeds)

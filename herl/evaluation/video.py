@@ -29,12 +29,12 @@ mujoco.MjrContext(mujoco.MjModel.from_xml_string("<mujoco/>"), 100)
 
 
 def require_format(file: Path) -> None:
-    require(file.suffix in (".mp4", ".gif"), f"Cannot film into {file}. End its name in .mp4 or .gif.")
+    require(file.suffix in (".mp4", ".gif"), f"Cannot write a video to {file}. End its name in .mp4 or .gif.")
     if file.suffix == ".mp4":
         require_extra("video", "An MP4, unlike a GIF,", "imageio_ffmpeg")
 
 
-def film(policy: Policy, description: Description, seeds: Sequence[int], file: Path) -> None:
+def write_video(policy: Policy, description: Description, seeds: Sequence[int], file: Path) -> None:
     """Write the episodes of these seeds. An older file stays until the new one is whole."""
     require_format(file)
     with closing(_make(description, "rgb_array")) as env:
@@ -51,7 +51,7 @@ def film(policy: Policy, description: Description, seeds: Sequence[int], file: P
 
 def watch(policy: Policy, description: Description, seeds: Sequence[int]) -> None:
     """Play the episodes in the environment's own window."""
-    require(_has_display(), "--watch needs a display, and there is none. Film instead, with --video out.gif.")
+    require(_has_display(), "--watch needs a display, and there is none. Use --video out.gif instead.")
     with closing(_make(description, "human")) as env:
         for _ in _frames(policy, env, seeds):
             pass

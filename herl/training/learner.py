@@ -25,7 +25,7 @@ class Learner:
     """Keeps the updates at `updates_per_step * (environment steps - warmup_steps)`.
 
     Args:
-        demonstrations: What an agent that imitates is shown.
+        demonstrations: The episodes that an imitating agent clones.
         actor_channel: Whether the replay samples apart for the actor.
     """
 

@@ -88,7 +88,7 @@ def test_json_stays_valid_when_the_environment_prints_and_reports_no_success(dra
     assert result["success_interval"] is None
 
 
-def test_a_film_shows_every_state_of_its_episodes(drawn, evaluate, tmp_path):
+def test_a_video_shows_every_state_of_its_episodes(drawn, evaluate, tmp_path):
     for name in ("film.gif", "film.mp4"):
         evaluate(drawn, "--episodes", 4, "--video", tmp_path / "new" / name, "--video-episodes", 2)
         frames = np.array(imageio.mimread(tmp_path / "new" / name))
@@ -114,7 +114,7 @@ def test_a_mistake_names_its_fix(train, toy, capfd, monkeypatch, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")
-def test_a_robot_is_filmed_without_a_display(train, toy, tmp_path, monkeypatch, capfd):
+def test_a_robot_is_rendered_without_a_display(train, toy, tmp_path, monkeypatch, capfd):
     run = train(*toy, "env.id=FetchReach-v4", "total_steps=4", "task.max_episode_steps=2")
     words = ["eval", str(run), "--episodes=1", f"--video={tmp_path / 'robot.gif'}"]
     monkeypatch.delenv("DISPLAY", raising=False)

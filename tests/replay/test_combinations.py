@@ -126,7 +126,7 @@ def test_the_bit_flipping_example_is_solved_with_numpy_alone_and_only_with_hinds
 
 def test_the_collectors_example_fills_one_buffer_from_several_processes():
     output = run("from examples.collectors import main", "main()")
-    assert "400 rows from collectors [0, 1]" in output
+    assert "400 transitions from collectors [0, 1]" in output
 
 
 def test_the_example_stages_do_what_they_say():

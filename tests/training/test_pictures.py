@@ -35,7 +35,7 @@ def test_the_map_puts_goals_where_they_are_and_keeps_its_view():
     assert (goal_map.image(wanted, wanted)[:middle] == 1).all()
 
 
-def test_a_film_reaches_tensorboard_when_it_is_due(train, toy, monkeypatch):
+def test_a_video_reaches_tensorboard_when_it_is_due(train, toy, monkeypatch):
     def film(command, **_):
         file = Path(next(word for word in command if word.startswith("--video=")).partition("=")[2])
         file.parent.mkdir()
@@ -48,7 +48,7 @@ def test_a_film_reaches_tensorboard_when_it_is_due(train, toy, monkeypatch):
     assert (image.step, image.encoded_image_string) == (400, (run / "films/400.gif").read_bytes())
 
 
-def test_a_film_that_fails_warns_once_and_the_run_goes_on(train, toy, capsys):
+def test_a_video_that_fails_warns_once_and_the_run_goes_on(train, toy, capsys):
     run = train(*toy, "films.every=200")
     assert capsys.readouterr().err.count("cannot draw itself") == 1
     assert read_progress(run)[-1]["env_steps"] == 400

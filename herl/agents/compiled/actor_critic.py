@@ -235,7 +235,7 @@ class CompiledActorCritic(ABC, Generic[Agent]):
         return read(self.program, name, width, one_row=True)
 
     def report(self, rows: int) -> None:
-        """Hand so many rows of the metrics so far to the caller."""
+        """Hand the first `rows` rows of each metric recorded so far to the caller."""
         for name, tile in self.metrics.items():
             tile.write(name)
             self._results[name] = (self.program.section, rows, tile.width)

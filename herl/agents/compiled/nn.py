@@ -14,7 +14,7 @@ from herl.agents.nn.features import Inputs
 from herl.agents.nn.mlp import MLP
 
 INPUTS_PER_TASK = 48
-"""A weight's step is shared out in parts of so many inputs, whose values fit a core's own cache."""
+"""A weight's step is shared out in parts of this many inputs, whose values fit a core's own cache."""
 
 
 class Linear:

@@ -25,13 +25,13 @@ class Transition(NamedTuple):
 
 
 def play(spec: EnvSpec, env: gymnasium.Env, seed: int, steps: int, hold: int = 1) -> list[Transition]:
-    """One episode of at most `steps` random actions, each of which is held for `hold` steps."""
+    """One episode of at most `steps` random actions, each of which is repeated for `hold` steps."""
     actions = np.random.default_rng(seed).uniform(-1, 1, (steps, spec.action_size))
     return _episode(spec, env, begin_episode(spec, env, seed)[0], spec.scale(actions.repeat(hold, 0)[:steps]))
 
 
 def play_around(spec: EnvSpec, env: gymnasium.Env, steps: int) -> list[Transition]:
-    """About `steps` transitions from many starts. Held actions travel far, and so find walls and crashes."""
+    """About `steps` transitions from many starts. Repeated actions travel far, and find walls and crashes."""
     transitions: list[Transition] = []
     while len(transitions) < steps:
         transitions += play(spec, env, seed=len(transitions), steps=40, hold=1 + len(transitions) % 7)

@@ -12,7 +12,7 @@ _TOP_SIZE = 4096
 
 
 class PriorityTree:
-    """Leaves hold positive priorities, or 0 where there is no row.
+    """Leaves hold positive priorities, or 0 where there is no transition.
 
     NumPy's cost is per call, so the tree is wide and has no single root: a million leaves need three levels.
     The least priority seldom changes, so the minimum tree is brought up to date only when it is needed.

@@ -95,7 +95,7 @@ class Program:
         return Place(self._buffers[-1])
 
     def constant(self, number: float, count: int = ROWS) -> int:
-        """The address of so many copies of a number."""
+        """The address of `count` copies of a number."""
         if (number, count) not in self._constants:
             self._constants[number, count] = aligned(count)
             self._constants[number, count][:] = number

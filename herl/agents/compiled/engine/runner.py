@@ -51,7 +51,7 @@ class Task(NamedTuple):
     """Calls that one thread makes in a row."""
 
     begin: int
-    """Where they begin in the code. Each is a kernel's address, a count, and so many (constant, register)."""
+    """Where they begin in the code. Each is a kernel's address, a count n, and n (constant, register)."""
     end: int
     tile: int
     update: int
