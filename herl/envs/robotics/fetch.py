@@ -26,11 +26,14 @@ POINT_DOWN = (1.0, 0.0, 1.0, 0.0)
 FROZEN_JOINTS = ("slide0", "slide1", "slide2", "torso_lift_joint")
 IDLE_BODIES = ("head_pan_link", "gripper_camera_link", "estop_link", "laser_link", "torso_fixed_link")
 COLLIDING = ("gripper_link", "gripper_finger_link")
-# Substeps of 5 ms are the longest at which MuJoCo leaves the contacts' time constant of 10 ms alone.
-REDUCED_SUBSTEPS = 8
-# Longer substeps make the gripper follow its target sooner. These time constants and damping ratios of the
-# weld between them are least-squares fits to the stock paths, for a locked and for a working gripper.
-WELD = {True: (0.02233, 0.958), False: (0.02260, 0.926)}
+# The gripper follows its target sooner with longer substeps. The time constants and damping ratios of the
+# weld between them are least-squares fits to the stock paths, by substeps and whether the fingers are locked.
+WELD = {
+    (4, True): (0.02983, 0.856),
+    (4, False): (0.02442, 0.871),
+    (8, True): (0.02233, 0.958),
+    (8, False): (0.02260, 0.926),
+}
 
 
 def describe_fetch(env: Any) -> tuple[PositionTask, TaskStructure, Callable[[int, bool], Robot]]:
@@ -151,8 +154,10 @@ def _reduced_fetch(template: Any) -> Any:
         elif geom.parent.name.startswith("robot0:"):
             spec.delete(geom)
     model = spec.compile()
-    model.opt.timestep = template.dt / REDUCED_SUBSTEPS
-    model.eq_data[:], model.eq_solref[:] = stock.eq_data, WELD[template.block_gripper]
+    # Substeps over 5 ms soften the contacts, which changes how far a struck puck slides.
+    substeps = 8 if np.any(template.target_offset) else 4
+    model.opt.timestep = template.dt / substeps
+    model.eq_data[:], model.eq_solref[:] = stock.eq_data, WELD[substeps, template.block_gripper]
 
     kept = [stock.joint(model.joint(index).name).id for index in range(model.njnt)]
     joint_of_position = np.searchsorted(stock.jnt_qposadr, np.arange(stock.nq), side="right") - 1
@@ -163,6 +168,6 @@ def _reduced_fetch(template: Any) -> Any:
         model.body_invweight0[index] = stock.body(model.body(index).name).invweight0
 
     env = clone(template, model)
-    env.n_substeps = REDUCED_SUBSTEPS
+    env.n_substeps = substeps
     env.initial_qpos, env.initial_qvel = template.initial_qpos[positions], template.initial_qvel[velocities]
     return env
