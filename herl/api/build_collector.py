@@ -63,14 +63,17 @@ def make_rollout_worker(config: Config, objects: Mapping[str, Any]) -> RolloutWo
 
 
 def make_evaluator(plan: Plan, agent: Agent, cleanup: ExitStack) -> Evaluator:
-    config, description, workers = plan.config, plan.description, _workers(plan)
-    count = 1 if description.single_instance else 4
-    quick = stock = _envs(plan, cleanup, count, min(plan.cores, 4) if workers else 0, "gymnasium")
+    """The learner rests during an evaluation, so that has all the cores."""
+    config, description, is_parallel = plan.config, plan.description, bool(_workers(plan))
     if description.supports_direct and config["env"]["backend"] != "gymnasium":
-        quick = _envs(plan, cleanup, min(config["evaluation"]["episodes"], 32), workers, "direct")
+        count = min(config["evaluation"]["episodes"], 32)
+        envs = _envs(plan, cleanup, count, (plan.cores - 1) * is_parallel, "direct")
+    else:
+        count = 1 if description.single_instance else 4
+        envs = _envs(plan, cleanup, count, plan.cores * is_parallel, "gymnasium")
     policy = Policy(agent.deployed, description.spec, agent.traits.hidden_size)
     target = config["stop_at_success"]
-    return Evaluator(policy, quick, stock, description.task, config["seed"], target, **config["evaluation"])
+    return Evaluator(policy, envs, description.task, config["seed"], target, **config["evaluation"])
 
 
 def _exploration(plan: Plan, agent: Agent, seed: int) -> Exploration:

@@ -1,12 +1,15 @@
 """Evaluation during training, and the decision that a task is solved."""
 
-import math
 from dataclasses import dataclass
 
 from herl.agents.policy import Policy
 from herl.core.seeds import episode_seeds
 from herl.core.types import GoalTask, VectorEnv
 from herl.evaluation.rollout import Score, score
+from herl.evaluation.summary import wilson_interval
+
+ONE_SIDED_99 = 2.326
+"""A confirmation looks at its results after every few episodes, so its bound is stricter than the usual."""
 
 
 @dataclass
@@ -14,14 +17,12 @@ class Evaluator:
     """Scores the policy on episodes that training never sees.
 
     Attributes:
-        quick_envs: For the periodic evaluation. They behave exactly as the stock environment does.
-        stock_envs: For the evaluation that ends a run.
+        envs: They behave exactly as the stock environment does.
         target: The success rate that solves the task, if any does.
     """
 
     policy: Policy
-    quick_envs: VectorEnv
-    stock_envs: VectorEnv
+    envs: VectorEnv
     task: GoalTask | None
     seed: int
     target: float | None
@@ -34,19 +35,36 @@ class Evaluator:
         return after // self.every > before // self.every
 
     def evaluate(self, env_steps: int, last: bool) -> tuple[Score, bool]:
-        """The score at this step, and whether a full evaluation confirms the target."""
+        """The score at this step, and whether it confirms the target.
+
+        A small evaluation that reaches the target is followed by a confirmation on fresh episodes, which
+        ends as soon as its verdict is clear. The evaluation that ends a run anyway is played in full.
+        """
         seeds = episode_seeds(self.seed, "evaluation", self.episodes + self.final_episodes, str(env_steps))
-        failures, target = math.inf, self.target
-        if not last:
-            result = score(self.policy, self.quick_envs, self.task, seeds[: self.episodes])
-            if target is None or not result.success_rate >= target:
+        if last:
+            result = score(self.policy, self.envs, self.task, seeds[self.episodes :])
+        else:
+            result = score(self.policy, self.envs, self.task, seeds[: self.episodes])
+            if self.target is None or not result.success_rate >= self.target:
                 return result, False
-            failures = (1 - target) * self.final_episodes + 1e-9
-        result = score(self.policy, self.stock_envs, self.task, seeds[self.episodes :], failures)
-        is_full = result.episodes == self.final_episodes
-        return result, target is not None and is_full and result.success_rate >= target
+            result = score(self.policy, self.envs, self.task, seeds[self.episodes :], self._is_clear)
+        return result, self.target is not None and result.success_rate >= self.target
 
     def rescore(self, policy: Policy, env_steps: int) -> Score:
         """A full evaluation of the policy of an earlier step, on episodes that it has not played."""
         seeds = episode_seeds(self.seed, "evaluation", self.final_episodes, f"{env_steps} again")
-        return score(policy, self.quick_envs, self.task, seeds)
+        return score(policy, self.envs, self.task, seeds)
+
+    def _is_clear(self, successes: int, episodes: int) -> bool:
+        """Whether a confirmation can end here. Its success rate is then on the side of its verdict.
+
+        It passes once the lower confidence bound of its rate is as high as that of a full confirmation that
+        just meets the target. It fails once it is more than one success short, as that only delays the end.
+        """
+        assert self.target is not None
+        bound = wilson_interval(successes / episodes, episodes, ONE_SIDED_99)[0]
+        needed = wilson_interval(self.target, self.final_episodes, ONE_SIDED_99)[0]
+        if successes / episodes >= self.target:
+            return bound >= needed
+        is_out_of_reach = (successes + self.final_episodes - episodes) / self.final_episodes < self.target
+        return is_out_of_reach or (successes + 1) / episodes < self.target

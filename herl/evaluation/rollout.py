@@ -1,7 +1,6 @@
 """Playing the deterministic policy, to score it or to record its episodes."""
 
-import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -50,13 +49,17 @@ class Score:
 
 
 def score(
-    policy: Policy, envs: VectorEnv, task: GoalTask | None, seeds: Sequence[int], failures: float = math.inf
+    policy: Policy,
+    envs: VectorEnv,
+    task: GoalTask | None,
+    seeds: Sequence[int],
+    is_enough: Callable[[int, int], bool] | None = None,
 ) -> Score:
-    """Play one episode for each seed, or stop early once there are more than `failures` failures."""
+    """Play one episode for each seed, or stop early once `is_enough(successes, episodes)`."""
     episodes: list[dict[str, float]] = []
     for first in range(0, len(seeds), envs.num_envs):
         episodes += _first_episodes(policy, envs, task, seeds[first : first + envs.num_envs])
-        if sum(episode["success"] == 0 for episode in episodes) > failures:
+        if is_enough and is_enough(sum(episode["success"] == 1 for episode in episodes), len(episodes)):
             break
     success, ever_success, returns, distance = (
         np.array([episode.get(name, np.nan) for episode in episodes], float)

@@ -14,9 +14,9 @@ NORMAL_QUANTILE = 1.959964
 """95% of a normal distribution lies within this many standard deviations of its mean."""
 
 
-def wilson_interval(rate: float, count: int) -> tuple[float, float]:
-    """The 95% interval of a rate over `count` trials (Wilson 1927). It keeps a width at 0 and at 1."""
-    prior = NORMAL_QUANTILE**2 / count
+def wilson_interval(rate: float, count: int, quantile: float = NORMAL_QUANTILE) -> tuple[float, float]:
+    """The interval of a rate over `count` trials (Wilson 1927). It keeps a width at 0 and at 1."""
+    prior = quantile**2 / count
     centre = (rate + prior / 2) / (1 + prior)
     radius = math.sqrt(prior * rate * (1 - rate) + prior**2 / 4) / (1 + prior)
     return max(0.0, min(rate, centre - radius)), min(1.0, max(rate, centre + radius))

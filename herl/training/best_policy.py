@@ -23,7 +23,7 @@ class Candidate(NamedTuple):
 
 
 class BestPolicy(Callback):
-    """A policy becomes the champion only by a full evaluation, so a lucky small one cannot win.
+    """A policy becomes the champion only by a full evaluation or a confirmation, never by a small one.
 
     Small evaluations merely fill a shortlist. When the run ends, those on it that seem better than the
     champion are scored in full on fresh episodes. Until there is a champion, the shortlist's head is saved.
@@ -37,6 +37,10 @@ class BestPolicy(Callback):
     def on_evaluation(self, run: Run, score: Score) -> None:
         candidate = Candidate(_merit(score), run.env_steps, to_arrays(run.policy.network.state_dict()))
         if score.episodes >= self.evaluator.final_episodes:
+            self._challenge(candidate)
+        elif run.status == "solved" and self.evaluator.target is not None:
+            # A confirmation that ended early vouches for the target, and for no more.
+            candidate = candidate._replace(merit=self.evaluator.target)
             self._challenge(candidate)
         else:
             self.shortlist = sorted([*self.shortlist, candidate], key=_rank, reverse=True)[:SHORTLIST]

@@ -50,6 +50,16 @@ def test_only_a_full_evaluation_makes_a_champion(history, status, best, tmp_path
     assert truth_of(policy) == history[-1][0]
 
 
+def test_a_short_confirmation_counts_for_the_target_and_no_more(tmp_path):
+    policy = Policy(make_agent(DDPG).deployed, describe("tests.toy_envs:Plane-v0").spec)
+    run = Run(Clock(), None, policy, tmp_path)
+    keeper = BestPolicy(SimpleNamespace(final_episodes=100, target=0.95))
+    for status, truth, score in ("solved", 0.96, scored(1, 40)), ("finished", 0.98, scored(0.98, 100)):
+        run.status, policy.network.actor.bias_0[0, 0] = status, truth
+        keeper.on_evaluation(run, score)
+        assert truth_of(herl.load_policy(tmp_path / "best_policy.pt")) == truth
+
+
 def test_a_policy_that_is_spoilt_after_resuming_stays_the_best(tmp_path):
     class Spoil(herl.Callback):
         def on_step(self, run):
