@@ -147,11 +147,15 @@ def costs(physics: str) -> dict:
             remote.send(request, [0])
             remote.receive()
 
+        def learn() -> None:
+            parts.learner.begin_step(next(env_steps), stride=0)
+            parts.learner.finish_step()
+
         jobs = {
             "playing": lambda: worker.play(request, 0),
             "messages": exchange,
             "storing": lambda: parts.buffer.add_episodes(rollout.episodes),
-            "learning": lambda: parts.learner.learn(next(env_steps)),
+            "learning": learn,
         }
         return {
             "steps_in_a_round": steps,

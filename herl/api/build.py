@@ -11,6 +11,7 @@ from herl.api.build_collector import make_collector, make_evaluator
 from herl.api.build_replay import add_demonstrations, make_buffer, make_stages
 from herl.api.plan import Plan, make_plan
 from herl.config.settings import Config
+from herl.core.threads import end_pool
 from herl.core.types import Stateful
 from herl.evaluation.evaluator import Evaluator
 from herl.evaluation.rollout import Score
@@ -57,6 +58,7 @@ def assemble(config: Config, clock: Clock, cleanup: ExitStack) -> Parts:
     for finding in plan.description.findings:
         print(finding)
     cleanup.callback(torch.set_num_threads, torch.get_num_threads())
+    cleanup.callback(end_pool)
     torch.set_num_threads(learner_threads(plan))
     agent = make_agent(plan)
     # A run's own checkpoint replaces the agent, so resuming does not need the other folder.
@@ -66,7 +68,13 @@ def assemble(config: Config, clock: Clock, cleanup: ExitStack) -> Parts:
     buffer = make_buffer(plan, agent, stages)
     demonstrations = add_demonstrations(plan, agent, buffer)
     learner = Learner(
-        agent, buffer, demonstrations, bool(config["actor_sampler"]), clock, **config["learning"]
+        agent,
+        buffer,
+        demonstrations,
+        bool(config["actor_sampler"]),
+        clock,
+        plan.cores - 1,
+        **config["learning"],
     )
     evaluator = make_evaluator(plan, agent, cleanup)
     collector, best = make_collector(plan, agent, buffer, clock, cleanup), BestPolicy(evaluator)

@@ -26,6 +26,7 @@ def _checkpoint_from_1(state: StateDict, task: Task | None) -> None:
     state["best"] = {"champion": None, "shortlist": []}
     learner["counted_steps"], learner["due_updates"] = steps, learner.pop("owed")
     learner["next_refresh"] = learner.pop("next_statistics")
+    learner["next_blocks"] = {}
     collector["episodes"] = []
     if explorer := collector.pop("explorer", None):
         explorers = {

@@ -1,14 +1,16 @@
 """Sampling batches and updating the agent, at a fixed number of updates per environment step."""
 
-import math
 from collections.abc import Mapping
+from dataclasses import asdict
 
+import numpy as np
 from torch import Tensor
 
 from herl.agents import Agent
 from herl.agents.state import from_arrays, to_arrays
 from herl.core.machine import release_freed_memory
-from herl.core.types import Batch, Replay, StateDict
+from herl.core.threads import SharedWork
+from herl.core.types import Array, Batch, Replay, State, StateDict
 from herl.errors import RunError
 from herl.training.clock import Clock
 
@@ -24,9 +26,12 @@ RELEASE_EVERY = 2000
 class Learner:
     """Keeps the updates at `updates_per_step * (environment steps - warmup_steps)`.
 
+    A block of updates runs in the background while the next one is sampled, so sampling is one block ahead.
+
     Args:
         demonstrations: The episodes that an imitating agent clones.
         actor_channel: Whether the replay samples apart for the actor.
+        threads: Background threads to learn on. With 0, `finish_step` learns. Results do not depend on it.
     """
 
     def __init__(
@@ -36,6 +41,7 @@ class Learner:
         demonstrations: Replay | None,
         actor_channel: bool,
         clock: Clock,
+        threads: int,
         batch_size: int,
         updates_per_step: float,
         warmup_steps: int,
@@ -46,46 +52,76 @@ class Learner:
         self.latest_block: Batch | None = None
         self._counted_steps, self._due_updates, self._next_refresh = 0, 0.0, 0
         self._latest: Mapping[str, Tensor] = {}
+        self._next_blocks: dict[str, Batch] = {}
+        self._errors: Array | None = None
+        self._work = SharedWork(threads)
 
-    def learn(self, env_steps: int) -> None:
-        """Make the updates that are due by this step. They wait until the first episode has been stored."""
-        new_steps = env_steps - max(self._counted_steps, self.warmup_steps)
-        self._due_updates += max(new_steps, 0) * self.updates_per_step
+    def begin_step(self, env_steps: int, stride: int) -> None:
+        """Start the updates that are due by this step, and sample the first block of the next one.
+
+        Updates wait until the first episode has been stored. The agent is busy until `finish_step`.
+        """
+        self._due_updates = self._due_by(env_steps)
         self._counted_steps = max(self._counted_steps, env_steps)
         while self._due_updates >= 1 and len(self.replay):
-            count = min(int(self._due_updates), max(1, BLOCK_SIZE // self.batch_size))
-            self._learn_block(count)
-            self._due_updates -= count
-            self.clock.updates += count
-            if self.clock.updates % RELEASE_EVERY < count:
-                release_freed_memory()
+            blocks = self._next_blocks or self._sample(self._due_updates)
+            self._next_blocks = {}
+            self.finish_step()
+            self._start(blocks)
+        if not self._next_blocks and (due := self._due_by(env_steps + stride)) >= 1 and len(self.replay):
+            self._next_blocks = self._sample(due)
 
-    def _learn_block(self, count: int) -> None:
-        agent, replay, clock = self.agent, self.replay, self.clock
-        size = max(1, self.batch_size // agent.traits.transitions_per_draw)
-        with clock.phase("sampling"):
-            if clock.updates >= self._next_refresh:
-                agent.observe(replay.sample_unselected(NORMALIZER_BATCH))
-                self._next_refresh = clock.updates + NORMALIZER_EVERY
-            block = self.latest_block = replay.sample(size, count)
-            further = (
-                {"actor_block": replay.sample(size, count, channel="actor")} if self.actor_channel else {}
-            )
-            if self.demonstrations:
-                further["demonstrations"] = self.demonstrations.sample(max(1, size // 4), count)
-        with clock.phase("learning"):
-            self._latest, errors = agent.update(block, **further)
-            errors = errors.detach().cpu()
-        if not math.isfinite(errors.sum()):
+    def finish_step(self) -> None:
+        """Wait for the block under way, and pass its TD errors on to the replay."""
+        self._work.finish()
+        errors, self._errors = self._errors, None
+        if errors is None or self.latest_block is None:
+            return
+        count = len(self.latest_block.ids)
+        self.clock.updates += count
+        if not np.isfinite(errors.sum()):
             raise RunError(
-                f"The critic's loss diverged at update {clock.updates + count}. Lower agent.learning_rate, "
+                f"The critic's loss diverged at update {self.clock.updates}. Lower agent.learning_rate, "
                 "or scale down the environment's rewards."
             )
-        if replay.wants_errors:
-            with clock.phase("sampling"):
+        if self.replay.wants_errors:
+            with self.clock.phase("sampling"):
                 # The actor's transitions get no TD error, so its channel is told the critic's as well.
                 for channel in ("main", "actor")[: 1 + self.actor_channel]:
-                    replay.update_priorities(block.ids, errors.numpy(), channel)
+                    self.replay.update_priorities(self.latest_block.ids, errors, channel)
+        if self.clock.updates % RELEASE_EVERY < count:
+            release_freed_memory()
+
+    def _due_by(self, env_steps: int) -> float:
+        new_steps = env_steps - max(self._counted_steps, self.warmup_steps)
+        return self._due_updates + max(new_steps, 0) * self.updates_per_step
+
+    def _sample(self, due: float) -> dict[str, Batch]:
+        """The arguments of `agent.update` by their names, for as many of the due updates as fit a block."""
+        count = min(int(due), max(1, BLOCK_SIZE // self.batch_size))
+        size = max(1, self.batch_size // self.agent.traits.transitions_per_draw)
+        with self.clock.phase("sampling"):
+            blocks = {"block": self.replay.sample(size, count)}
+            if self.actor_channel:
+                blocks["actor_block"] = self.replay.sample(size, count, channel="actor")
+            if self.demonstrations:
+                blocks["demonstrations"] = self.demonstrations.sample(max(1, size // 4), count)
+        return blocks
+
+    def _start(self, blocks: dict[str, Batch]) -> None:
+        if self.clock.updates >= self._next_refresh:
+            with self.clock.phase("sampling"):
+                self.agent.observe(self.replay.sample_unselected(NORMALIZER_BATCH))
+            self._next_refresh = self.clock.updates + NORMALIZER_EVERY
+        block = self.latest_block = blocks.pop("block")
+        self._due_updates -= len(block.ids)
+
+        def update() -> None:
+            with self.clock.phase("learning"):
+                self._latest, errors = self.agent.update(block, **blocks)
+                self._errors = errors.detach().cpu().numpy()
+
+        self._work.start([update])
 
     def metrics(self) -> dict[str, float]:
         """The agent's latest losses and values, and the replay's means since the last call."""
@@ -97,10 +133,18 @@ class Learner:
             "counted_steps": self._counted_steps,
             "due_updates": self._due_updates,
             "next_refresh": self._next_refresh,
+            "next_blocks": {name: asdict(block) for name, block in self._next_blocks.items()},
             "agent": to_arrays(self.agent.state_dict()),
         }
 
     def load_state_dict(self, state: StateDict) -> None:
         self._counted_steps, self._due_updates = state["counted_steps"], state["due_updates"]
         self._next_refresh = state["next_refresh"]
+        self._next_blocks = {name: _as_batch(fields) for name, fields in state["next_blocks"].items()}
         self.agent.load_state_dict(from_arrays(state["agent"]))
+
+
+def _as_batch(fields: StateDict) -> Batch:
+    nested: StateDict = {name: State(*fields[name]) for name in ("state", "next_state")}
+    nested["second"] = fields["second"] and _as_batch(fields["second"])
+    return Batch(**fields | nested)

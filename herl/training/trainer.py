@@ -46,11 +46,13 @@ class Trainer:
         clock, collector = run.clock, self.collector
         with clock.phase("acting"):
             collector.begin_step()
-        # The simulators run meanwhile. Updates never see the step under way, so timing changes nothing.
-        self.learner.learn(clock.env_steps + collector.stride)
+        # Simulating, learning and storing overlap, but none sees the others' results before the next step.
+        # So timing changes nothing.
+        self.learner.begin_step(clock.env_steps + collector.stride, collector.stride)
         with clock.phase("collecting"):
             while not collector.finish_step() and not stop.signal:
                 pass
+        self.learner.finish_step()
 
     def _evaluate(self, run: Run) -> None:
         with run.clock.phase("evaluating"):

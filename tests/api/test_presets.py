@@ -146,7 +146,8 @@ def test_a_relative_action_is_stored_as_chosen_and_sent_as_a_joint_target(collec
 def test_td_errors_reach_the_priorities(collected, toy, option, channel):
     parts = collected(*toy, f"{option}=prioritized", steps=160)
     assert np.ptp(parts.buffer.sample(64, channel=channel).weight) == 0
-    parts.learner.learn(160)
+    parts.learner.begin_step(160, stride=0)
+    parts.learner.finish_step()
     assert np.ptp(parts.buffer.sample(64, channel=channel).weight) > 0.1
 
 

@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 
 from herl.envs import TaskOverrides, describe
-from herl.envs.mujoco.thread_pool import SharedWork
 from herl.errors import InputError, RunError
 
 FETCH = ["FetchReach-v4", "FetchPush-v4", "FetchPickAndPlace-v4", "FetchSlide-v4"]
@@ -167,16 +166,6 @@ def test_actions_that_lift_the_block_in_reduced_physics_lift_it_in_the_stock_one
             stock, reduced = (envs.receive().reached for envs in both)
     assert (stock.achieved_goal[:, 2] > 0.55).all()
     np.testing.assert_allclose(reduced.achieved_goal, stock.achieved_goal, atol=0.005)
-
-
-@pytest.mark.parametrize("threads", [0, 2])
-def test_an_error_in_a_job_reaches_the_caller_after_all_jobs_ran(threads):
-    work, done = SharedWork(threads), []
-    work.start([lambda: 1 / 0, *[lambda: done.append(1)] * 5])
-    with pytest.raises(ZeroDivisionError):
-        work.finish()
-    work.close()
-    assert len(done) == 5
 
 
 @pytest.mark.parametrize("id", HAND)

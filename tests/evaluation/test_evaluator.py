@@ -47,7 +47,9 @@ def test_each_seed_gives_one_episode_however_many_run_side_by_side():
 )
 def test_a_confirmation_ends_as_soon_as_its_verdict_is_clear(good_waves, target, episodes, solved):
     envs, task = toy_envs("PointReach", 4)
-    evaluator = Evaluator(Steering(good_waves), envs, task, 0, target, every=1, episodes=4, final_episodes=100)
+    evaluator = Evaluator(
+        Steering(good_waves), envs, task, 0, target, every=1, episodes=4, final_episodes=100
+    )
     result, confirmed = evaluator.evaluate(100, last=False)
     assert (result.episodes, confirmed) == (episodes, solved)
 

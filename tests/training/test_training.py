@@ -1,14 +1,18 @@
 """Whole runs: they learn, repeat exactly, and leave the promised folder."""
 
 import json
+from threading import Event
 
 import pytest
 import torch
 import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from herl.agents import DDPG
 from herl.config.compose import config_folder
+from herl.replay import ReplayBuffer
 from herl.runs.progress import read_progress
+from herl.training.collector import Collector
 from tests.saved import weights
 
 ROBOT_PRESETS = sorted(
@@ -102,18 +106,46 @@ def test_a_run_folder_holds_what_is_promised(train, toy, capsys):
 
 
 def test_updates_follow_the_steps_whatever_the_number_of_environments(train, toy):
-    overrides = (*toy, "learning.warmup_steps=200", "learning.updates_per_step=0.25")
+    overrides = (*toy, "learning.warmup_steps=200", "learning.updates_per_step=0.25", "total_steps=600")
     updates = [
         read_progress(train(*overrides, f"env.num_envs={n}", name=str(n)))[-1]["updates"] for n in (1, 5, 20)
     ]
     # Twenty environments end their first episodes well after the warm-up.
-    assert updates == [50, 50, 50]
+    assert updates == [100, 100, 100]
+
+
+def test_the_agent_learns_while_the_next_block_is_sampled_and_the_step_is_stored(train, toy, monkeypatch):
+    events, overlapped, update = {"sample": Event(), "add_vector_step": Event()}, [], DDPG.update
+
+    def announcing(name, method):
+        def call(*arguments, **keywords):
+            events[name].set()
+            return method(*arguments, **keywords)
+
+        return call
+
+    def waiting_update(agent, block):
+        if agent.updates == 4:
+            overlapped.extend(event.wait(20) for event in events.values())
+        return update(agent, block)
+
+    def begin_step(collector, begin=Collector.begin_step):
+        for event in events.values():
+            event.clear()
+        begin(collector)
+
+    for name in events:
+        monkeypatch.setattr(ReplayBuffer, name, announcing(name, getattr(ReplayBuffer, name)))
+    monkeypatch.setattr(DDPG, "update", waiting_update)
+    monkeypatch.setattr(Collector, "begin_step", begin_step)
+    train(*toy, "cores=2", "env.workers=0", "learning.updates_per_step=0.5", "total_steps=120")
+    assert overlapped == [True, True]
 
 
 def test_one_seed_gives_one_policy_however_it_is_evaluated_or_spread_over_workers(train, toy):
     run = (*toy, "agent=sac", "selector=cher", "sampler=prioritized")
     reference = weights(train(*run))
-    assert torch.equal(weights(train(*run, "evaluation.every=40", "env.workers=1", name="same")), reference)
+    assert torch.equal(weights(train(*run, "evaluation.every=40", "cores=3", name="same")), reference)
     assert not torch.equal(weights(train(*run, "seed=1", name="other")), reference)
 
 
@@ -138,7 +170,7 @@ def test_held_actions_count_as_the_steps_that_they_last_and_resume_bit_for_bit(t
     train(f"resume={parted}", "total_steps=80")
     assert torch.equal(weights(parted), weights(whole))
     # Two hands make a row each in 10 steps. Learning begins once their episodes have ended, after 20.
-    assert [(row["env_steps"], row["updates"]) for row in read_progress(whole)] == [(30, 1), (60, 4), (80, 6)]
+    assert [(row["env_steps"], row["updates"]) for row in read_progress(whole)] == [(30, 3), (60, 6), (80, 8)]
 
 
 def test_a_plain_box_environment_trains_without_goals_and_reports_no_success(train, toy, capsys):

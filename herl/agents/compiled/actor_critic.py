@@ -16,6 +16,7 @@ from herl.agents.compiled import nn
 from herl.agents.compiled.engine.program import Program
 from herl.agents.compiled.engine.tile import Tile, cat, constant, read
 from herl.agents.nn.adam import Adam
+from herl.core.threads import pool_size
 from herl.core.types import Array, Batch
 
 Agent = TypeVar("Agent", bound=ActorCritic)
@@ -247,7 +248,9 @@ class CompiledActorCritic(ABC, Generic[Agent]):
         arrays = {name: source(block) for name, source in self._sources.items()}
         for name, (_, rows, width) in self._results.items():
             arrays[name] = np.empty((len(block.numbers), rows, width), np.float32)
-        self.program.run(block.sections, arrays, min(torch.get_num_threads(), self._most_threads))
+        # Threads of the run's pool help once they have nothing else to do.
+        threads = max(torch.get_num_threads(), 1 + pool_size())
+        self.program.run(block.sections, arrays, min(threads, self._most_threads))
 
         agent.updates = block.numbers[-1]
         for optimizer, section in self._optimizers.items():

@@ -13,10 +13,10 @@ import mujoco
 import numpy as np
 
 from herl.core.spec import EnvSpec
+from herl.core.threads import SharedWork, end_pool
 from herl.core.types import Array, State, StateDict, Step
 from herl.envs.mujoco.divergence import DivergenceWarning, divergence_counters
 from herl.envs.mujoco.robot import Robot
-from herl.envs.mujoco.thread_pool import SharedWork
 from herl.errors import require
 
 INTEGRATION = mujoco.mjtState.mjSTATE_INTEGRATION
@@ -109,7 +109,7 @@ class DirectVectorEnv:
         self._goals[:], self._elapsed[:] = state["goals"], state["elapsed"]
 
     def close(self) -> None:
-        self._work.close()
+        end_pool()
 
     def _undo_divergence(self, reached: State) -> Array:
         """[N] which simulations diverged. Their entries of `reached` go back to the last good state."""

@@ -5,12 +5,10 @@ and a helper that comes late or never holds nobody up.
 """
 
 import ctypes
-import os
 import sys
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from enum import IntEnum
-from functools import cache
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +24,7 @@ from herl.agents.compiled.engine.builder import (
     when,
 )
 from herl.agents.compiled.engine.jit import Kernel
+from herl.core.threads import offer
 from herl.core.types import Array
 
 MOST_ARGUMENTS = 16
@@ -145,7 +144,7 @@ class Runner:
         # A late helper may still look at these counters after the next run has begun, so they are not reused.
         counters = (ctypes.c_int64 * 2)()
         for scratch in self._scratches[1:threads]:
-            _helpers(os.getpid()).submit(self._join, scratch, 0, counters, tasks)
+            offer(partial(self._join, scratch, 0, counters, tasks), threads - 1)
         self._join(self._scratches[0], len(tasks), counters, tasks)
 
     def _join(self, scratch: Array, leave_after: int, counters: ctypes.Array, tasks: Array) -> None:
@@ -157,12 +156,6 @@ class Runner:
             len(tasks),
         )
         self._work((ctypes.c_int64 * MOST_ARGUMENTS)(*arguments, *self._constants))
-
-
-@cache
-def _helpers(process: int) -> ThreadPoolExecutor:
-    """One pool for each process, since a fork inherits the pool but not its threads."""
-    return ThreadPoolExecutor(os.cpu_count(), "herl-update")
 
 
 def _sleep() -> tuple[int, int]:

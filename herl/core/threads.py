@@ -1,0 +1,101 @@
+"""One pool of background threads for all work that releases the GIL: simulating, and learning.
+
+With a pool for each, a run would have more busy threads than cores, and its longest job would be slowed most.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+
+Job = Callable[[], object]
+
+_offers: SimpleQueue[Job] = SimpleQueue()
+_threads: list[threading.Thread] = []
+_lock = threading.Lock()
+
+
+def offer(job: Job, threads: int) -> None:
+    """Leave a job to whichever thread is free first, in a pool of at least `threads`. It may start late."""
+    if pool_size() < threads:
+        with _lock:
+            # A fork inherits this list, but not its threads.
+            _threads[:] = filter(threading.Thread.is_alive, _threads)
+            while len(_threads) < threads:
+                _threads.append(threading.Thread(target=_serve, name="herl", daemon=True))
+                _threads[-1].start()
+    _offers.put(job)
+
+
+def pool_size() -> int:
+    return sum(thread.is_alive() for thread in _threads)
+
+
+def end_pool() -> None:
+    """Let the threads finish what was offered, and end them. The next offer starts new ones."""
+    with _lock:
+        for _ in range(pool_size()):
+            _offers.put(_end)
+        while _threads:
+            _threads.pop().join()
+
+
+def _end() -> None:
+    """The offer that ends a thread."""
+
+
+def _serve() -> None:
+    while (job := _offers.get()) is not _end:
+        job()
+
+
+class SharedWork:
+    """Jobs for up to `threads` of the pool. The caller runs those that no thread has begun by `finish`."""
+
+    def __init__(self, threads: int) -> None:
+        self._threads, self._open = threads, 0
+        self._jobs: deque[Job] = deque()
+        self._outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
+
+    def start(self, jobs: Iterable[Job]) -> None:
+        jobs = list(jobs)
+        self._open += len(jobs)
+        self._jobs.extend(jobs)
+        for _ in jobs[: self._threads]:
+            offer(self._work, self._threads)
+
+    def finish(self) -> None:
+        """Return once every job has run, raising the first error among them."""
+        self._work()
+        while self._threads and self._outcomes.qsize() < self._open and _take_an_offer():
+            pass
+        outcomes = [self._outcomes.get() for _ in range(self._open)]
+        self._open = 0
+        for error in filter(None, outcomes):
+            raise error
+
+    def _work(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._run(self._jobs.popleft())
+
+    def _run(self, job: Job) -> None:
+        try:
+            job()
+            self._outcomes.put(None)
+        except BaseException as error:
+            self._outcomes.put(error)
+
+
+def _take_an_offer() -> bool:
+    """Work for the pool instead of waiting idly. False if there was nothing to do."""
+    try:
+        job = _offers.get_nowait()
+    except Empty:
+        return False
+    if job is _end:
+        _offers.put(job)
+        return False
+    job()
+    return True
