@@ -9,6 +9,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,11 @@ class Format:
     def version(self) -> int:
         return len(self.migrations) + 1
 
-    def check(self, version: int, path: Path) -> None:
+    def check(self, version: Any, path: Path) -> None:
+        require(
+            isinstance(version, int) and version > 0,
+            f"{path} is damaged: it has no format version. Restore it from a copy.",
+        )
         require(
             version <= self.version,
             f"{path} was written by a newer herl (format {version}; this one reads up to {self.version}). "
@@ -47,6 +52,17 @@ class Format:
             migration(content, *context)
 
 
+@dataclass(frozen=True)
+class Pieces:
+    """An array too large to copy, as consecutive pieces of its first axis. One at a time is in memory."""
+
+    fetch: Callable[[Any], Array]
+    keys: Sequence[Any]
+
+    def __iter__(self) -> Iterator[Array]:
+        return map(self.fetch, self.keys)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A temporary path that takes the place of `path` in one step, once it has been written without error."""
@@ -54,6 +70,8 @@ def replacing(path: Path) -> Iterator[Path]:
     temporary = path.with_name(f".{path.stem}.{os.getpid()}.tmp{path.suffix}")
     try:
         yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
@@ -67,61 +85,79 @@ def remove_leftovers(path: Path) -> None:
 
 def write(path: str | os.PathLike[str], format: Format, state: StateDict) -> None:
     """Write `state` so that a crash at any moment leaves either the old file or the new one."""
-    path = Path(path)
-    arrays: list[Array] = []
-    contents = json.dumps(
-        {"herl": format.kind, "version": format.version, "state": _encode(state, arrays, "state")}
-    )
-    with replacing(path) as temporary, temporary.open("wb") as file:
-        with zipfile.ZipFile(file, "w") as archive:
-            archive.writestr(zipfile.ZipInfo(_CONTENTS), contents)
-            for number, array in enumerate(arrays):
-                with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
-                    np.lib.format.write_array(member, array, allow_pickle=False)
-        file.flush()
-        os.fsync(file.fileno())
+    numbers = count()
+    with replacing(Path(path).expanduser()) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+
+        def store(array: Array) -> int:
+            number = next(numbers)
+            with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+            return number
+
+        contents = {"herl": format.kind, "version": format.version, "state": _encode(state, store, "state")}
+        archive.writestr(zipfile.ZipInfo(_CONTENTS), json.dumps(contents))
 
 
 def read(path: str | os.PathLike[str], format: Format, *context: Any) -> StateDict:
-    """Read what `write` wrote in this or an earlier version of the format. Migrations get `context`."""
-    path, kind = Path(path), format.kind
-    require(path.is_file(), f"There is no {kind} file at {path}. Check the path.")
-    foreign = f"{path} is not a herl {kind} file. Check the path."
-    try:
-        with path.open("rb") as file:
-            require(b"PK\x03\x04".startswith(file.read(4)), foreign)
-        with zipfile.ZipFile(path) as archive:
-            require(_CONTENTS in archive.namelist(), foreign)
-            contents = json.loads(archive.read(_CONTENTS))
-            require(isinstance(contents, dict) and "herl" in contents, foreign)
-            require(contents["herl"] == kind, f"{foreign} This one holds: {contents['herl']}.")
-            format.check(contents["version"], path)
-            state = _decode(contents["state"], archive)
-    except InputError:
-        raise
-    except PermissionError as error:
-        raise InputError(f"{path} may not be read. Check its permissions.") from error
-    except Exception as error:  # zipfile, zlib, json and NumPy each have their own ways to fail on bad bytes.
-        raise InputError(
-            f"{path} is cut off or damaged ({error}). Copy it again, or use an earlier {kind} file."
-        ) from error
+    """Read what `write` wrote in this or an earlier version of the format. Migrations get `context`.
+
+    `Pieces` are read and verified as they are iterated over, and keep the file open while they exist.
+    """
+    file, kind = Path(path).expanduser(), format.kind
+    require(file.is_file(), f"There is no {kind} file at {file}. Check the path.")
+    foreign = f"{file} is damaged or is not a herl {kind} file. Check the path."
+
+    def fetch(number: int) -> Array:
+        with _naming_damage(file, kind), archive.open(f"{number}.npy") as member:
+            array = np.lib.format.read_array(member, allow_pickle=False)
+            member.read()  # The checksum is compared only at the member's end.
+        return array
+
+    with _naming_damage(file, kind):
+        with file.open("rb") as start:
+            require(b"PK\x03\x04".startswith(start.read(4)), foreign)
+        archive = zipfile.ZipFile(file)
+        require(_CONTENTS in archive.namelist(), foreign)
+        contents = json.loads(archive.read(_CONTENTS))
+        require(isinstance(contents, dict) and "herl" in contents, foreign)
+        require(
+            contents["herl"] == kind,
+            f"{file} is not a herl {kind} file. It holds: {contents['herl']}. Check the path.",
+        )
+        format.check(contents["version"], file)
+        state = _decode(contents["state"], fetch)
     format.migrate(state, contents["version"], *context)
     return state
 
 
-def _encode(value: Any, arrays: list[Array], where: str) -> Any:
+@contextmanager
+def _naming_damage(file: Path, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except PermissionError as error:
+        raise InputError(f"{file} may not be read. Check its permissions.") from error
+    except Exception as error:  # zipfile, zlib, json and NumPy each have their own ways to fail on bad bytes.
+        raise InputError(
+            f"{file} is cut off or damaged ({error!s:.100}). Copy it again, or use an earlier {kind} file."
+        ) from error
+
+
+def _encode(value: Any, store: Callable[[Array], int], where: str) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        arrays.append(value)
-        return {"array": len(arrays) - 1}
+        return {"array": store(value)}
+    if isinstance(value, Pieces):
+        return {"pieces": list(map(store, value))}
     if isinstance(value, Mapping) and all(isinstance(key, str | int) for key in value):
         # Pairs, because JSON would turn integer keys into strings.
-        return {"dict": [[key, _encode(item, arrays, f"{where}.{key}")] for key, item in value.items()]}
+        return {"dict": [[key, _encode(item, store, f"{where}.{key}")] for key, item in value.items()]}
     if isinstance(value, list | tuple):
-        items = [_encode(item, arrays, f"{where}[{index}]") for index, item in enumerate(value)]
+        items = [_encode(item, store, f"{where}[{index}]") for index, item in enumerate(value)]
         return items if isinstance(value, list) else {"tuple": items}
     raise InputError(
         f"Cannot store {where}, a {type(value).__name__}, without pickle. "
@@ -129,17 +165,16 @@ def _encode(value: Any, arrays: list[Array], where: str) -> Any:
     )
 
 
-def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
+def _decode(value: Any, fetch: Callable[[int], Array]) -> Any:
     match value:
         case {"array": number}:
-            with archive.open(f"{number}.npy") as member:
-                array = np.lib.format.read_array(member, allow_pickle=False)
-                member.read()  # The checksum is compared only at the member's end.
-            return array
+            return fetch(number)
+        case {"pieces": numbers}:
+            return Pieces(fetch, numbers)
         case {"dict": pairs}:
-            return {key: _decode(item, archive) for key, item in pairs}
+            return {key: _decode(item, fetch) for key, item in pairs}
         case {"tuple": items}:
-            return tuple(_decode(items, archive))
+            return tuple(_decode(items, fetch))
         case list():
-            return [_decode(item, archive) for item in value]
+            return [_decode(item, fetch) for item in value]
     return value

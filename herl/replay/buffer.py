@@ -20,14 +20,19 @@ from herl.replay.sequences import Sequences
 from herl.replay.stage import Averages, Stage
 from herl.replay.store import Store
 from herl.replay.store import columns as fields
-from herl.replay.store.episodes import EpisodeAssembler
+from herl.replay.store.episodes import EpisodeAssembler, split_episodes
 from herl.replay.symmetry import Mirrors
 from herl.structure import Symmetry
 from herl.tasks.function import FunctionTask
 from herl.tasks.modifiers import Shaped
 from herl.tasks.task import as_task
 
-FORMAT = serialization.Format("replay buffer")
+
+def _from_1(state: StateDict) -> None:
+    """Version 2 may hold `Pieces`, and the priorities of open episodes. Neither is required."""
+
+
+FORMAT = serialization.Format("replay buffer", [_from_1])
 
 
 class ReplayBuffer:
@@ -82,6 +87,8 @@ class ReplayBuffer:
         self._store, self._gamma = Store(capacity), gamma
         self._stages: dict[str, Stage] = {}
         self._open: dict[str, EpisodeAssembler] = {}
+        self._open_priorities: dict[str, dict[int, float]] = {}
+        """Those given to `add`, by environment and by step of its open episode."""
         self._averages, self._has_task = Averages(), task is not None
         self._window, self._selector = window or Window(), selector
         self._goals = goals or GoalMixture(original=1, future=4 if self._has_task else 0)
@@ -186,21 +193,80 @@ class ReplayBuffer:
         truncated: bool = False,
         extras: Extras | None = None,
         env: int = 0,
+        priority: float | None = None,
     ) -> None:
-        """Add one step of environment number `env`.
+        """Add one step of environment number `env`. `priority` stands in for a first TD error.
 
         A state is a `State`, a goal environment's dict, or a bare observation if there are no goals.
         """
         before, after = (fields.one_state(each) for each in (state, next_state))
         rows = {name: value[None] for name, value in fields.row_columns(action, reward, extras or {}).items()}
-        flags = np.array([[bool(terminated)], [bool(truncated)]])
+        named = {"terminated": terminated, "truncated": truncated}
+        flags = [
+            fields.as_array(name, False if flag is None else flag).ravel() for name, flag in named.items()
+        ]
         step = Step(after, after, rows["reward"], flags[0], flags[1], flags[0], fields.group(rows, "extras."))
-        self._assembler(str(env)).add(before, rows["action"], step, self._layout())
+        source, first = str(env), self._store.stop
+        assembler = self._assembler(source)
+        given = {} if priority is None else {len(assembler): _priorities(priority, 1).item()}
+        assembler.add(before, rows["action"], step, self._layout())
+        self._open_priorities.setdefault(source, {}).update(given)
+        self._apply_open_priorities(source, first)
+
+    def add_transitions(
+        self,
+        state: Any,
+        action: Any,
+        reward: Any,
+        next_state: Any,
+        terminated: Any = None,
+        truncated: Any = None,
+        extras: Extras | None = None,
+        priority: Any = None,
+    ) -> Array:
+        """Store flat arrays [n, ...] of transitions, all or none, and return their ids [n].
+
+        Neighbours form an episode while one's next state is the other's state and neither flag is set.
+        So independent transitions become episodes of one step.
+        """
+        rows = fields.row_columns(action, reward, extras or {})
+        count = rows["reward"].size
+        before, after = (
+            fields.state_columns(fields.as_state(each, (count,))) for each in (state, next_state)
+        )
+        layout = self._layout() or fields.describe(before | rows)
+        for states in before, after:
+            fields.check(layout, states, rows, count, count)
+        terminated, truncated = (
+            np.zeros(count, bool) if flags is None else fields.as_flags(name, flags, (count,))
+            for name, flags in (("terminated", terminated), ("truncated", truncated))
+        )
+        priorities = None if priority is None else _priorities(priority, count)
+        ids = self.add_episodes(split_episodes(before, rows, after, terminated, truncated, layout))
+        if priorities is not None:
+            self._prioritize(ids, priorities)
+        return ids
 
     def close_open_episodes(self) -> None:
         """Store the unfinished episodes as truncated, so that the next steps begin new ones."""
-        for assembler in self._open.values():
+        for source, assembler in self._open.items():
+            first = self._store.stop
             assembler.close()
+            self._apply_open_priorities(source, first)
+
+    def _apply_open_priorities(self, source: str, first: int) -> None:
+        """The oldest open steps of this source have just been stored, with the ids from `first` on."""
+        stored, waiting = self._store.stop - first, self._open_priorities.get(source)
+        if stored and waiting:
+            due = [step for step in waiting if step < stored]
+            self._prioritize(first + np.array(due, np.int64), np.array([waiting.pop(step) for step in due]))
+            self._open_priorities[source] = {step - stored: priority for step, priority in waiting.items()}
+
+    def _prioritize(self, ids: Array, priorities: Array) -> None:
+        live = ids >= self._store.start
+        for sampler in self._samplers.values():
+            if sampler.wants_errors and live.any():
+                sampler.update(ids[live], priorities[live])
 
     def _assembler(self, source: str) -> EpisodeAssembler:
         if source not in self._open:
@@ -215,15 +281,9 @@ class ReplayBuffer:
         if priority is None:
             return self.add_episodes([episode])
         episode, _ = self._store.validate(episode, self._layout())
-        priority = fields.as_array("priority", priority)
-        require(
-            priority.shape in ((), episode.reward.shape), "Give one priority, or one for each transition."
-        )
-        require(np.all((priority >= 0) & (priority < np.inf)), "A priority is NaN, infinite or negative.")
+        priorities = _priorities(priority, len(episode.reward))
         ids = self.add_episodes([episode])
-        for sampler in self._samplers.values():
-            if sampler.wants_errors:
-                sampler.update(ids, np.full(len(ids), priority, np.float64))
+        self._prioritize(ids, priorities)
         return ids
 
     # Sampling
@@ -295,13 +355,18 @@ class ReplayBuffer:
         return self._relabel(self._side_random.integers(self._store.start, self._store.stop, size))
 
     def expand(self, episode: Episode, copies: int, rows: int | None = None) -> Batch:
-        """Store an episode and return relabelled copies of it [copies, T], or of `rows` random steps."""
+        """Store an episode and return relabelled copies of it [copies, T], or of `rows` random steps.
+
+        Steps are drawn with replacement only if the episode has fewer than `rows`.
+        """
         _require_count("copies", copies)
         if rows is not None:
             _require_count("rows", rows)
         ids = np.tile(self.add_episode(episode), (copies, 1))
         if rows is not None:
-            ids = np.sort(self._side_random.permuted(ids, axis=1)[:, :rows], axis=1)
+            random, enough = self._side_random, rows <= ids.shape[1]
+            ids = random.permuted(ids, axis=1)[:, :rows] if enough else random.choice(ids[0], (copies, rows))
+            ids.sort(axis=1)
         return self._relabel(ids, replace(self._plain_builder, subtask=None, symmetries=None))
 
     def _relabel(self, ids: Array, builder: BatchBuilder | None = None) -> Batch:
@@ -383,18 +448,20 @@ class ReplayBuffer:
         """Forget all transitions, open episodes, priorities and pools. Schedules run on."""
         self._store.clear()
         self._open.clear()
+        self._open_priorities.clear()
         for stage in self._stages.values():
             stage.clear()
 
-    def state_dict(self) -> StateDict:
-        """A copy of everything that decides later batches."""
+    def state_dict(self, copy: bool = True) -> StateDict:
+        """Everything that decides later batches. Without `copy`, it is valid only until the next addition."""
         return {
             "setup": self._setup(),
-            "store": self._store.state_dict(),
+            "store": self._store.state_dict(copy),
             "stages": {name: stage.state_dict() for name, stage in self._stages.items()},
             "open": {
                 source: assembler.state_dict() for source, assembler in self._open.items() if len(assembler)
             },
+            "open_priorities": {source: dict(each) for source, each in self._open_priorities.items() if each},
             "updates": dict(self._updates),
             "averages": {name: list(total) for name, total in self._averages.totals.items()},
             "random": [random.bit_generator.state for random in (self._random, self._side_random)],
@@ -410,7 +477,7 @@ class ReplayBuffer:
             if saved.get(name) != own.get(name)
         ]
         require(not differences, f"The saved buffer differs: {'; '.join(differences)}. Build this one alike.")
-        previous = self.state_dict()
+        previous = self.state_dict(copy=False)
         try:
             self._load(state)
         except Exception:
@@ -424,6 +491,7 @@ class ReplayBuffer:
         self._open.clear()
         for source, saved in state["open"].items():
             self._assembler(source).load_state_dict(saved)
+        self._open_priorities = {key: dict(each) for key, each in state.get("open_priorities", {}).items()}
         self._updates = dict(state["updates"])
         self._averages.totals = {name: tuple(total) for name, total in state["averages"].items()}
         self._random.bit_generator.state, self._side_random.bit_generator.state = state["random"]
@@ -433,7 +501,7 @@ class ReplayBuffer:
         return stages | {"capacity": self.capacity, "task": "given" if self._has_task else "absent"}
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        serialization.write(path, FORMAT, self.state_dict())
+        serialization.write(path, FORMAT, self.state_dict(copy=False))
 
     def load(self, path: str | os.PathLike[str]) -> None:
         self.load_state_dict(serialization.read(path, FORMAT))
@@ -441,6 +509,16 @@ class ReplayBuffer:
 
 def _no_reward(achieved: Array, goal: Array, extras: Extras) -> Array:
     return np.zeros(len(goal), np.float32)
+
+
+def _priorities(given: Any, count: int) -> Array:
+    priorities = fields.as_array("priority", given)
+    require(priorities.shape in ((), (count,)), "Give one priority, or one for each transition.")
+    require(
+        priorities.dtype.kind != "U" and np.all((priorities >= 0) & (priorities < np.inf)),
+        "A priority is NaN, infinite or negative. Give numbers of 0 or more.",
+    )
+    return np.full(count, priorities, np.float64)
 
 
 def _require_count(name: str, value: object) -> None:

@@ -100,6 +100,11 @@ def test_an_episode_expands_into_relabelled_copies():
     assert (some.state.desired_goal[..., 0] == 7).all()
 
 
+def test_more_steps_than_an_episode_has_are_drawn_with_replacement():
+    batch = filled([3]).expand(walk(np.arange(5)), copies=3, rows=16)
+    assert (batch.reward.shape, set(batch.ids.ravel())) == ((3, 16), {3, 4, 5, 6})
+
+
 def test_a_transform_sees_the_ends_of_each_episode():
     def add_span(batch, first, last):
         return dataclasses.replace(batch, reward=last.achieved_goal[..., 0] - first.achieved_goal[..., 0])

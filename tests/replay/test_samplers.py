@@ -206,3 +206,35 @@ def test_ids_that_are_not_stored_are_refused(wrong):
 
     with pytest.raises(InputError, match=r"Careless\.draw must return"):
         filled([8], sampler=Careless()).sample(64)
+
+
+def test_a_priority_given_with_a_step_waits_for_its_episode_even_across_a_save():
+    first, second = (ReplayBuffer(10, sampler=PrioritizedSampler(alpha=1, epsilon=0)) for _ in range(2))
+    first.add(0, 0, 0, 1, priority=3)
+    first.add(7, 0, 0, 8, env=1, priority=5)
+    first.add(1, 0, 0, 2)
+    second.load_state_dict(first.state_dict())
+    with pytest.warns(UserWarning, match="new episode"):
+        second.add(4, 0, 0, 5, priority=2)
+    second.close_open_episodes()
+    second.add_transitions([0, 0], [0, 0], [0, 0], [1, 1], priority=[4, 0])
+    assert_frequencies(drawn(second), [3, 1, 2, 5, 4, 0])
+
+
+def test_new_transitions_get_a_fixed_priority_if_one_is_set_and_the_greatest_can_be_read():
+    sampler = PrioritizedSampler(alpha=2, epsilon=0.5, initial_priority=0.5)
+    buffer = filled([2], sampler=sampler)
+    buffer.update_priorities([0], [-2.5])
+    buffer.add_episode(walk([0, 1]))
+    assert sampler.max_priority == pytest.approx(2.5)
+    assert_frequencies(drawn(buffer), [9, 1, 1])
+
+
+@pytest.mark.parametrize(
+    ("errors", "frequencies"), [([0, 2, 1], [0, 8, 1]), ([0, 0, 0], [1, 1, 1]), ([1, 1e200, 1], [0, 1, 0])]
+)
+def test_extreme_priorities_give_finite_weights(errors, frequencies):
+    buffer = filled([3], sampler=PrioritizedSampler(alpha=3, epsilon=0))
+    buffer.update_priorities([0, 1, 2], errors)
+    assert_frequencies(drawn(buffer), frequencies)
+    assert np.isfinite(buffer.sample(50).weight).all()

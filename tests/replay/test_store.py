@@ -249,3 +249,120 @@ def test_a_load_that_fails_halfway_is_undone():
     with pytest.raises(InputError, match="no task pools"):
         buffer.load_state_dict(filled([5, 5]).state_dict())
     assert_same(buffer.state_dict(), before)
+
+
+def pairs(buffer):
+    batch = buffer.export()
+    return list(zip(batch.state.observation.ravel(), batch.next_state.observation.ravel(), strict=True))
+
+
+def test_a_step_that_begins_elsewhere_keeps_the_last_ones_next_state():
+    buffer = ReplayBuffer(10)
+    buffer.add([0.1], 0, 0, [1.1])
+    buffer.add(np.float32([1.1]), 0, 0, [2.0])
+    for start in 10.0, 20.0:
+        with pytest.warns(UserWarning, match="does not begin where the last one ended"):
+            buffer.add([start], 0, 0, [start + 1])
+    buffer.close_open_episodes()
+    assert pairs(buffer)[2:] == [(10, 11), (20, 21)]
+    assert [len(episode.reward) for episode in buffer.episodes()] == [2, 1, 1]
+
+
+def test_a_gap_in_one_of_several_environments_ends_only_its_episode():
+    buffer, flags = ReplayBuffer(10), np.zeros(2, bool)
+
+    def add(*starts):
+        before, after = (State(np.add(starts, step), *np.zeros((2, 2, 0))) for step in (0, 1))
+        buffer.add_vector_step(before, np.zeros(2), Step(after, after, np.zeros(2), flags, flags, flags))
+
+    add(0, 10)
+    with pytest.warns(UserWarning, match="new episode"):
+        add(1, 20)
+    assert (pairs(buffer), buffer.open_rows) == ([(10, 11)], 3)
+
+
+def test_flat_arrays_become_episodes_where_they_join_up():
+    buffer, starts = ReplayBuffer(10, gamma=0.5), np.array([0.0, 1, 2, 3, 10, 20, 21])
+    ids = buffer.add_transitions(starts, starts, -starts, starts + 1, starts == 1, starts == 2)
+    assert pairs(buffer) == list(zip(starts, starts + 1, strict=True))
+    assert [len(episode.reward) for episode in buffer.episodes()] == [2, 1, 1, 1, 2]
+    assert buffer.read(ids).discount.tolist() == [0.5, 0, 0.5, 0.5, 0.5, 0.5, 0.5]
+
+
+def test_an_export_loads_as_flat_arrays_with_its_goals():
+    first, second = filled([3, 1, 4]), ReplayBuffer(100, line_task())
+    batch = first.export()
+    second.add_transitions(batch.state._asdict(), batch.action, batch.reward, batch.next_state)
+    assert_same(list(second.episodes()), list(first.episodes()))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"next_state": [1.0, np.inf]}, "'observation' holds NaN or infinity"),
+        ({"state": [0.0, 1e39]}, "too large for float32"),
+        ({"next_state": [1.0]}, "'observation' has shape"),
+        ({"terminated": [0, np.nan]}, "other than True and False"),
+        ({"truncated": True}, "'truncated' has shape"),
+        ({"priority": [1, 2, 3]}, "one for each transition"),
+        ({"priority": [1, np.nan]}, "priority is NaN"),
+    ],
+)
+def test_bad_flat_arrays_are_refused_whole(change, cause):
+    buffer = ReplayBuffer(10)
+    good = {"state": [0.0, 5.0], "action": [0, 0], "reward": [0, 0], "next_state": [1.0, 6.0]}
+    with pytest.raises(InputError, match=cause):
+        buffer.add_transitions(**good | change)
+    assert len(buffer) == 0
+
+
+def test_a_tilde_in_a_path_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("USERPROFILE", str(tmp_path / "home"))
+    buffer = filled([])
+    filled([5]).save("~/buffer.npz")
+    buffer.load("~/buffer.npz")
+    assert (len(buffer), [path.name for path in tmp_path.rglob("*")]) == (5, ["home", "buffer.npz"])
+
+
+def wide(steps, first):
+    """An episode with 4 kB in each state."""
+    observations = np.arange(first, first + steps + 1, dtype=np.float32)[:, None].repeat(1000, axis=1)
+    return Episode(State(observations, *np.zeros((2, steps + 1, 0))), np.zeros(steps), np.zeros(steps))
+
+
+def test_saving_and_loading_hold_no_second_copy(tmp_path):
+    saved, loaded = ReplayBuffer(5000), ReplayBuffer(5000)
+    saved.add_episodes(wide(100, 1000 * number) for number in range(70))
+    size = ReplayBuffer.bytes_needed(5000, wide(100, 0))
+    tracemalloc.start()
+    saved.save(tmp_path / "buffer")
+    _, saving = tracemalloc.get_traced_memory()
+    loaded.load(tmp_path / "buffer")
+    _, loading = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert saving < 0.25 * size
+    assert loading < 1.25 * size
+    assert_same(loaded.state_dict(), saved.state_dict())
+
+
+def test_a_full_buffer_keeps_its_transitions_while_it_makes_room_for_shorter_episodes():
+    buffer, lengths = ReplayBuffer(1000), [500] * 3 + [2] * 200
+    for number, length in enumerate(lengths):
+        buffer.add_episode(wide(length, 1000 * number))
+    expected = np.concatenate([1000 * number + np.arange(length) for number, length in enumerate(lengths)])
+    np.testing.assert_array_equal(buffer.export().next_state.observation[:, -1], expected[buffer.ids] + 1)
+
+
+def test_damage_in_the_middle_of_the_transitions_leaves_the_buffer_as_it_was(tmp_path):
+    buffer, path = ReplayBuffer(1000), tmp_path / "buffer"
+    buffer.add_episode(wide(900, 0))
+    buffer.save(path)
+    buffer.add_episode(wide(200, 5))
+    before, content = buffer.state_dict(), bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="buffer is cut off or damaged"):
+        buffer.load(path)
+    assert_same(buffer.state_dict(), before)

@@ -8,11 +8,15 @@ from herl.replay.samplers import Request, Sampler
 from herl.replay.samplers.sum_tree import PriorityTree
 from herl.replay.stage import sorted_fractions
 
+GREATEST_P = 1e280
+"""With alpha above 1, p could otherwise overflow, or its sum could."""
+
 
 class PrioritizedSampler(Sampler):
     """Samples in proportion to p = (|TD error| + epsilon)^alpha, with weight (least p in window / p)^beta.
 
-    Beta goes linearly to `final_beta` over `beta_updates` batches. New transitions get the greatest p so far.
+    Beta goes linearly to `final_beta` over `beta_updates` batches. New transitions get the greatest p so far,
+    or that of the TD error `initial_priority`. A transition with p = 0 is drawn only if all have that.
     """
 
     wants_errors = True
@@ -24,12 +28,23 @@ class PrioritizedSampler(Sampler):
         final_beta: float = 1.0,
         beta_updates: int = 100_000,
         epsilon: float = 1e-3,
+        initial_priority: float | None = None,
     ) -> None:
-        require(0 <= alpha <= 1, f"The sampler's alpha must be in [0, 1], not {alpha}.")
+        require(0 <= alpha < np.inf, f"The sampler's alpha must be finite and 0 or more, not {alpha}.")
         require(0 <= beta <= 1 and 0 <= final_beta <= 1, "beta and final_beta must be in [0, 1].")
-        require(beta_updates >= 1 and epsilon > 0, "The sampler needs beta_updates >= 1 and epsilon > 0.")
-        self.alpha, self.epsilon = alpha, epsilon
+        require(beta_updates >= 1, f"The sampler's beta_updates must be at least 1, not {beta_updates}.")
+        require(0 <= epsilon < np.inf, f"The sampler's epsilon must be finite and 0 or more, not {epsilon}.")
+        require(
+            initial_priority is None or 0 < initial_priority < np.inf,
+            f"The sampler's initial_priority must be finite and above 0, or null, not {initial_priority}.",
+        )
+        self.alpha, self.epsilon, self.initial_priority = alpha, epsilon, initial_priority
         self.beta, self.final_beta, self.beta_updates = beta, final_beta, beta_updates
+
+    @property
+    def max_priority(self) -> float:
+        """The |TD error| whose p is the greatest so far. That p starts at 1."""
+        return max(float(self._greatest ** (1 / (self.alpha or 1))) - self.epsilon, 0.0)
 
     def clear(self) -> None:
         self._tree = PriorityTree(self.store.capacity)
@@ -42,20 +57,24 @@ class PrioritizedSampler(Sampler):
             self._tree.set(self._slots(np.arange(self._oldest, self.store.start)), 0.0)
             self._oldest = self.store.start
         slots = self._slots(ids)
-        self._tree.set(slots, self._greatest)
+        initial = self.initial_priority
+        self._tree.set(slots, self._greatest if initial is None else self._p(np.array(initial, float)))
         self._scored[slots] = False
 
     def draw(self, request: Request) -> tuple[Array, Array | None]:
         store, total, starts = self.store, self._tree.sum(), request.starts.tolist()
         windows = {start: self._window(start, total) for start in set(starts)}
         before, mass, least = np.array([windows[start] for start in starts]).T[..., None]
+        if not mass.all():
+            return super().draw(request)
         points = before + mass * sorted_fractions(len(starts), request.size, request.random)
         points[points >= total] -= total
         ids = self._tree.find(points.ravel()).reshape(points.shape) + self._lap()
         ids[ids < store.start] += store.capacity
         # Rounding can step just outside the window.
         ids = np.minimum(np.maximum(ids, request.starts[:, None]), store.stop - 1)
-        weight = (least / self._tree.get(self._slots(ids))).astype(np.float32)
+        # It can also land on a transition with p = 0.
+        weight = (least / np.maximum(self._tree.get(self._slots(ids)), least)).astype(np.float32)
         progress = np.minimum(request.updates[:, None] / self.beta_updates, 1, dtype=np.float32)
         weight **= (
             self.beta + (self.final_beta - self.beta) * progress if request.beta is None else request.beta
@@ -64,11 +83,15 @@ class PrioritizedSampler(Sampler):
         return ids.take(order, axis=1), weight.take(order, axis=1)
 
     def update(self, ids: Array, errors: Array) -> None:
-        priorities, slots = (errors + self.epsilon) ** self.alpha, self._slots(ids)
+        priorities, slots = self._p(errors), self._slots(ids)
         self._tree.set(slots, priorities)
         self._scored[slots] = True
         self._greatest = max(self._greatest, float(priorities.max()))
-        self._typical = float(priorities.sum()) / len(priorities)
+        self._typical = float(priorities.sum()) / len(priorities) or self._typical
+
+    def _p(self, errors: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return np.minimum((errors + self.epsilon) ** self.alpha, GREATEST_P)
 
     def rejected(self, ids: Array) -> None:
         """Those without an error yet drop to the latest mean, or they would always crowd the candidates."""

@@ -64,9 +64,10 @@ class Store:
             f"An episode of {length} steps is longer than the buffer ({self.capacity}). Raise the capacity.",
         )
         require(np.ndim(episode.terminated) == 0, "'terminated' must be one bool, for the episode's end.")
+        terminated = bool(fields.as_flags("terminated", episode.terminated, ()))
         layout = layout or fields.describe(states | rows)
         fields.check(layout, states, rows, length + 1, length)
-        extras, terminated = fields.group(rows, "extras."), bool(episode.terminated)
+        extras = fields.group(rows, "extras.")
         return Episode(fields.to_state(states), rows["action"], rows["reward"], terminated, extras), layout
 
     def append(self, episode: Episode, layout: Layout, bonus: Array, crashed: bool) -> Array:
@@ -144,11 +145,11 @@ class Store:
         # Ids are never used twice, so a late priority update cannot land on a new transition.
         self.row_ring.start, self.state_ring.start = self.row_ring.stop, self.state_ring.stop
 
-    def state_dict(self) -> StateDict:
+    def state_dict(self, copy: bool = True) -> StateDict:
         return {
             "layout": fields.layout_to_lists(self.layout),
-            "rows": self.row_ring.state_dict(),
-            "states": self.state_ring.state_dict(),
+            "rows": self.row_ring.state_dict(copy),
+            "states": self.state_ring.state_dict(copy),
             "has": [self.has_moving_goals, self.has_bonuses, self.has_crashes],
         }
 

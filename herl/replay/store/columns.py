@@ -13,6 +13,7 @@ Layout = dict[str, tuple[tuple[int, ...], str]]
 """The shape of one entry and the stored dtype, by column name."""
 
 _TEXT = "<U32"
+_GREATEST = {np.dtype(code).str[2:]: float(np.finfo(code).max) for code in "efd"}
 
 
 def as_array(name: str, value: Any) -> Array:
@@ -25,6 +26,16 @@ def as_array(name: str, value: Any) -> Array:
     if value.dtype.kind not in "biufU":
         raise InputError(f"'{name}' has dtype {value.dtype}. Give numbers, booleans or short strings.")
     return value
+
+
+def as_flags(name: str, value: Any, shape: tuple[int, ...]) -> Array:
+    """Booleans of this shape, from booleans or from numbers that are 0 or 1."""
+    flags = as_array(name, value)
+    if flags.shape != shape:
+        raise InputError(f"'{name}' has shape {flags.shape}, but {shape} is needed: one for each reward.")
+    if flags.dtype != bool and not ((flags == 0) | (flags == 1)).all():
+        raise InputError(f"'{name}' holds values other than True and False. Give booleans.")
+    return flags.astype(bool, copy=False)
 
 
 def state_columns(state: State) -> Columns:
@@ -44,15 +55,26 @@ def row_columns(action: Any, reward: Any, extras: Extras) -> Columns:
     return columns | {"reward": columns["reward"].astype(np.float64)}
 
 
-def one_state(given: Any) -> State:
-    """A state [1, ...] from one `State`, one dict of a goal environment, or one bare observation."""
+def as_state(given: Any, leading: tuple[int, ...] = ()) -> State:
+    """From a `State`, a goal environment's dict, or a bare observation with these leading axes."""
     if isinstance(given, Mapping) and ("achieved_goal" in given or "desired_goal" in given):
         require(given.keys() >= set(State._fields), f"A state needs the keys {State._fields}.")
         rest = {key: value for key, value in given.items() if key not in State._fields[1:]}
         given = State(rest if len(rest) > 1 else rest["observation"], *(given[k] for k in State._fields[1:]))
     elif not isinstance(given, State):
-        given = State(given, np.zeros(0, np.float32), np.zeros(0, np.float32))
-    return to_state({name: value[None] for name, value in state_columns(given).items()})
+        given = State(given, *np.zeros((2, *leading, 0), np.float32))
+    return given
+
+
+def one_state(given: Any) -> State:
+    """The same with a leading axis of 1 added."""
+    return to_state({name: value[None] for name, value in state_columns(as_state(given)).items()})
+
+
+def differs(first: Array, second: Array, dtype: str) -> Array:
+    """[n] whether the entries of two columns [n, ...] differ once they are stored with this dtype."""
+    unequal = first.astype(dtype, copy=False) != second.astype(dtype, copy=False)
+    return unequal.any(axis=tuple(range(1, unequal.ndim)))
 
 
 def to_state(columns: Columns) -> State:
@@ -72,7 +94,7 @@ def describe(columns: Columns) -> Layout:
     """The layout that stores these columns [n, ...]: float64 narrows to float32, other numbers stay."""
     layout = {}
     for name, value in columns.items():
-        dtype = "<f4" if value.dtype == np.float64 else _TEXT if value.dtype.kind == "U" else value.dtype.str
+        dtype = "<f4" if value.dtype.char in "dg" else _TEXT if value.dtype.kind == "U" else value.dtype.str
         layout[name] = (value.shape[1:], dtype)
     achieved, desired = layout["achieved_goal"], layout["desired_goal"]
     require(
@@ -110,8 +132,12 @@ def check(layout: Layout, states: Columns, rows: Columns, state_count: int, row_
                     f"'{name}' has dtype {value.dtype}, which does not fit the stored {np.dtype(dtype)}. "
                     "Convert it before adding."
                 )
-            if kind == "f" and not name.startswith("extras.") and not np.isfinite(value).all():
-                raise InputError(f"'{name}' holds NaN or infinity. Check the environment and the policy.")
+            must_be_finite = kind == "f" and not name.startswith("extras.")
+            if must_be_finite and not float(np.abs(value).max(initial=0)) <= _GREATEST[dtype[2:]]:
+                raise InputError(
+                    f"'{name}' holds NaN or infinity, or a number too large for {np.dtype(dtype)}. "
+                    "Check the environment and the policy."
+                )
 
 
 def layout_to_lists(layout: Layout) -> StateDict:

@@ -1,6 +1,8 @@
-"""Turns the interleaved steps of N environments into whole episodes."""
+"""Turns the interleaved steps of N environments, or flat arrays of transitions, into whole episodes."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,7 +15,8 @@ from herl.replay.store.columns import Columns, Layout
 class EpisodeAssembler:
     """Hands the episodes that end in a step to `deliver`: a buffer's `add_episodes`, or a queue's `put`.
 
-    If `deliver` raises, the step counts as not taken.
+    If `deliver` raises, the step counts as not taken. A step that does not begin where its environment's last
+    one ended begins a new episode, and the open one is delivered as truncated.
     """
 
     def __init__(self, deliver: Callable[[list[Episode]], object], max_length: int | None = None) -> None:
@@ -31,14 +34,12 @@ class EpisodeAssembler:
         """Take one step [N, ...] from `state`. It must fit `layout`, by default that of the first step."""
         before, after = fields.state_columns(state), fields.state_columns(step.reached)
         rows = fields.row_columns(action, step.reward, step.extras)
-        terminated = fields.as_array("terminated", step.terminated)
-        truncated = fields.as_array("truncated", step.truncated)
         count = rows["reward"].size
         layout = layout or self.layout or fields.describe(before | rows)
         fields.check(layout, before, rows, count, count)
         fields.check(layout, after, rows, count, count)
-        if not terminated.shape == truncated.shape == (count,):
-            raise InputError(f"'terminated' and 'truncated' must have shape ({count},), like 'reward'.")
+        terminated = fields.as_flags("terminated", step.terminated, (count,))
+        truncated = fields.as_flags("truncated", step.truncated, (count,))
         if count != len(self._lengths) or layout != self.layout:
             if len(self):
                 raise InputError(
@@ -47,9 +48,11 @@ class EpisodeAssembler:
                 )
             self._lengths = np.zeros(count, np.int64)
             self._states, self._rows = (_allocate(part, layout) for part in (before, rows))
+        envs = np.arange(count)
+        self._close_at_gaps(before, envs, layout)
         self._make_room()
 
-        envs, lengths = np.arange(count), self._lengths + 1
+        lengths = self._lengths + 1
         for name, column in self._states.items():
             column[self._lengths, envs] = before[name]
             column[lengths, envs] = after[name]
@@ -70,6 +73,23 @@ class EpisodeAssembler:
             lengths = self._lengths.tolist()
             self._deliver([self._episode(env, size, False) for env, size in enumerate(lengths) if size])
             self._lengths[:] = 0
+
+    def _close_at_gaps(self, before: Columns, envs: Array, layout: Layout) -> None:
+        """A state is stored once, so across a gap it would overwrite the last transition's next state."""
+        gaps = np.zeros(len(envs), bool)
+        for name, column in self._states.items():
+            # A new goal may be set between two steps.
+            if name != "desired_goal":
+                gaps |= fields.differs(column[self._lengths, envs], before[name], layout[name][1])
+        if broken := np.logical_and(gaps, self._lengths).nonzero()[0].tolist():
+            warnings.warn(
+                "A step does not begin where the last one ended, so it begins a new episode. Mark each "
+                "episode's last step as truncated, give each environment its own `env`, or use "
+                "add_transitions for independent transitions.",
+                stacklevel=4,
+            )
+            self._deliver([self._episode(env, self._lengths[env], False) for env in broken])
+            self._lengths[broken] = 0
 
     def _make_room(self) -> None:
         longest = int(self._lengths.max(initial=0)) + 1
@@ -102,6 +122,23 @@ class EpisodeAssembler:
         self._states, self._rows = (
             {name: column.copy() for name, column in state[part].items()} for part in ("states", "rows")
         )
+
+
+def split_episodes(
+    before: Columns, rows: Columns, after: Columns, terminated: Array, truncated: Array, layout: Layout
+) -> Iterator[Episode]:
+    """Transitions [n, ...] as episodes. One also ends where the following transition begins elsewhere."""
+    ends = terminated | truncated
+    ends[-1:] = True
+    for name in before:
+        ends[:-1] |= fields.differs(after[name][:-1], before[name][1:], layout[name][1])
+    for first, stop in pairwise([0, *(ends.nonzero()[0] + 1).tolist()]):
+        states = {
+            name: np.concatenate([before[name][first:stop], after[name][stop - 1 : stop]]) for name in before
+        }
+        own = {name: column[first:stop] for name, column in rows.items()}
+        extras = fields.group(own, "extras.")
+        yield Episode(fields.to_state(states), own["action"], own["reward"], terminated[stop - 1], extras)
 
 
 def _allocate(example: Columns, layout: Layout) -> Columns:
