@@ -41,6 +41,10 @@ def test_onnxruntime_alone_plays_an_episode_as_the_policy_does(train, toy, env, 
         memory = dict(zip(["memory"], rest, strict=False))
         assert np.abs((action[0] - policy(observation)) / width).max() < 1e-4
         observation, *_ = env.step(action[0])
+    for name in (name for name, values in named(observation).items() if values.dtype == np.float32):
+        for fault in np.nan, -np.inf:
+            with pytest.raises(Exception, match="refuses_nan_or_infinity"):
+                session.run(None, named(observation) | memory | {name: named(observation)[name] + fault})
     assert herl.__path__[0].encode() not in (run / "policy.onnx").read_bytes()
 
 

@@ -10,7 +10,7 @@ import herl
 from herl.agents import DDPG, SAC, TD3, TQC, Recurrent
 from herl.agents.policy import Policy
 from herl.core.spec import Entry, EnvSpec
-from herl.errors import InputError
+from herl.errors import InputError, RunError
 from tests.agents.building import make_agent, make_constant, random_block
 
 ENTRIES = [
@@ -85,3 +85,45 @@ def test_a_missing_damaged_or_newer_policy_is_named(tmp_path):
     file.write_bytes(file.read_bytes()[:500])
     with pytest.raises(InputError, match="damaged"):
         herl.load_policy(file)
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ({"observation": [0, np.nan, 0, 0]}, r"its observation, at indices \[1\]"),
+        ({"desired_goal": [None, 0]}, r"its desired_goal, at indices \[0\]"),
+        ({"achieved_goal": [0, -np.inf]}, "its achieved_goal"),
+        ({"observation": None}, "has shape"),
+        ({"observation": [0, 0, 0]}, "has shape"),
+    ],
+)
+def test_a_bad_observation_is_refused_and_leaves_the_hidden_state(fault, words):
+    network = make_agent(Recurrent).deployed
+    troubled, untroubled = Policy(network, SPEC), Policy(network, SPEC)
+    for index in range(2):
+        with pytest.raises(InputError, match=words):
+            troubled(one(index) | fault)
+        np.testing.assert_array_equal(troubled(one(index)), untroubled(one(index)))
+
+
+def test_a_spoilt_normalizer_neither_acts_nor_replaces_a_saved_policy(tmp_path):
+    policy = Policy(make_agent(SAC).deployed, SPEC)
+    policy.network.inputs.shift[0] = np.nan
+    with pytest.raises(RunError, match="NaN actions"):
+        policy(one(0))
+    with pytest.raises(RunError, match="diverged"):
+        policy.save(tmp_path / "policy.pt")
+
+
+def test_a_damaged_byte_never_changes_the_actions(tmp_path):
+    file, policy = tmp_path / "policy.pt", Policy(make_agent(SAC).deployed, SPEC)
+    policy.save(file)
+    whole, expected = file.read_bytes(), policy(OBSERVATIONS)
+    # This bit of the archive's index marks a tensor as a folder, which torch alone would leave unread.
+    folder_flag = whole.rindex(b"archive/data/6") - 8
+    for at in [folder_flag, *range(0, len(whole), len(whole) // 60)]:
+        file.write_bytes(whole[:at] + bytes([whole[at] ^ 0x10]) + whole[at + 1 :])
+        try:
+            np.testing.assert_array_equal(herl.load_policy(file)(OBSERVATIONS), expected)
+        except InputError as error:
+            assert f"{file} is damaged" in str(error)  # noqa: PT017

@@ -1,5 +1,7 @@
 """The deployable policy and its file. Needs torch and NumPy alone."""
 
+import io
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -7,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils.serialization import config as torch_files
 
 from herl.agents.nn.actions import Actions
 from herl.agents.nn.features import Inputs
@@ -102,32 +105,51 @@ class Policy:
         self._hidden = None
 
     def __call__(self, observation: Any) -> Array:
-        """Act on one observation, or on a batch of them with one leading axis."""
+        """Act on one observation, or on a batch of them. A bad one raises, and leaves the hidden state."""
         return self.spec.scale(self.act(self.spec.flatten(observation)))
 
     @torch.no_grad()
     def act(self, state: State) -> Array:
         """Actions [..., A] in [-1, 1] for flat states [..., O]."""
-        leading, device = state.observation.shape[:-1], next(self.network.parameters(), torch.empty(0)).device
-        count = int(np.prod(leading))
-        parts = [
-            torch.tensor(np.array(part, np.float32), device=device).reshape(count, part.shape[-1])
-            for part in state
-        ]
-        if self._hidden is None or not self.hidden_size:
-            self._hidden = torch.zeros(count, self.hidden_size, device=device)
+        arrays = [np.array(part, np.float32) for part in state]
+        leading, device = arrays[0].shape[:-1], next(self.network.parameters(), torch.empty(0)).device
+        self._require_valid(arrays, leading)
+        count, hidden = int(np.prod(leading)), self._hidden
+        parts = [torch.tensor(part, device=device).reshape(count, part.shape[-1]) for part in arrays]
+        if hidden is None or not self.hidden_size:
+            hidden = torch.zeros(count, self.hidden_size, device=device)
         require(
-            len(self._hidden) == count,
-            f"This policy remembers {len(self._hidden)} episodes but got {count} observations. "
+            len(hidden) == count,
+            f"This policy remembers {len(hidden)} episodes but got {count} observations. "
             "Call reset() before changing the batch size.",
         )
-        action, self._hidden = self.network(*parts, self._hidden)
-        return action.cpu().numpy().reshape(*leading, -1)
+        action, hidden = self.network(*parts, hidden)
+        action = action.cpu().numpy()
+        if not np.isfinite(action).all():
+            raise RunError(
+                "The policy gave NaN actions. Either the observation is far out of range, or learning has "
+                "diverged: then lower agent.learning_rate."
+            )
+        self._hidden = hidden
+        return action.reshape(*leading, action.shape[-1])
+
+    def _require_valid(self, arrays: Sequence[Array], leading: tuple[int, ...]) -> None:
+        sizes = (self.spec.observation_size, self.spec.goal_size, self.spec.goal_size)
+        for name, values, size in zip(State._fields, arrays, sizes, strict=True):
+            if values.shape != (*leading, size):
+                raise InputError(f"The state's {name} has shape {values.shape}. Expected {(*leading, size)}.")
+            if not np.isfinite(values).all():
+                indices = np.unique((~np.isfinite(values)).nonzero()[-1]).tolist()
+                raise InputError(
+                    f"The policy got NaN, infinity or None in its {name}, at indices {indices[:10]}. "
+                    "It has not acted. Check the sensor, and call it again with finite numbers."
+                )
 
     def save(self, path: str | Path) -> None:
         """Write the policy's file, which holds no code. An older one stays until the new one is whole."""
         network = self.network
-        if not all(each.isfinite().all() for each in network.parameters()):
+        diverged = any(not each.isfinite().all() for each in network.parameters())
+        if diverged or any(each.isnan().any() for each in network.buffers()):
             raise RunError("The actor has diverged to NaN. Lower agent.learning_rate.")
         content: dict[str, Any] = {
             "format": "herl policy",
@@ -140,7 +162,11 @@ class Policy:
             content["network"] = network.arguments
         else:
             content["own_network"] = {"name": type(network).__name__, "hidden_size": self.hidden_size}
-        with replacing(Path(path).expanduser()) as partial, partial.open("wb") as file:
+        with (
+            torch_files.patch({"save.compute_crc32": True}),  # type: ignore[attr-defined]
+            replacing(Path(path).expanduser()) as partial,
+            partial.open("wb") as file,
+        ):
             torch.save(content, file)
 
 
@@ -157,11 +183,13 @@ def load_policy(path: str | Path, network: nn.Module | None = None) -> Policy:
     )
     damaged = f"{file} is damaged or is no herl policy. Copy it again from its run, or resume that run."
     try:
-        content = torch.load(file, map_location="cpu", weights_only=True)
+        content = torch.load(_verified(file), map_location="cpu", weights_only=True)
+    except PermissionError as error:
+        raise InputError(f"{file} may not be read. Check its permissions.") from error
     except Exception as error:
         raise InputError(damaged) from error
     require(isinstance(content, dict) and content.get("format") == "herl policy", damaged)
-    FORMAT.check(content["format_version"], file)
+    FORMAT.check(content.get("format_version"), file)
     own = content.get("own_network", {})
     if own and network is None:
         raise NetworkNeededError(
@@ -178,7 +206,20 @@ def load_policy(path: str | Path, network: nn.Module | None = None) -> Policy:
                 network = PolicyNetwork(*parts, **content["network"])
         network.load_state_dict(content["weights"])
         policy = Policy(network, EnvSpec.from_dict(content["spec"]), own.get("hidden_size", 0))
-    except (KeyError, TypeError, RuntimeError) as error:
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(misfit) from error
     policy.file = file.absolute()
     return policy
+
+
+def _verified(file: Path) -> io.BytesIO:
+    """The archive, packed anew from members whose checksums hold.
+
+    torch compares no checksum, and heeds flags in the archive's index that no checksum covers.
+    """
+    packed = io.BytesIO()
+    with zipfile.ZipFile(file) as stored, zipfile.ZipFile(packed, "w") as fresh:
+        for name in stored.namelist():
+            fresh.writestr(zipfile.ZipInfo(name), stored.read(name))
+    packed.seek(0)
+    return packed

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from herl.agents.nn.features import Inputs
 from herl.agents.policy import Policy
 from herl.core.optional import require_extra
+from herl.core.serialization import replacing
 from herl.core.spec import PARTS, Entry, EnvSpec
 from herl.core.types import Array
 from herl.errors import RunError, require
@@ -49,7 +50,14 @@ class Deployed(nn.Module):
         action, memory = self.network(*state, given.get("memory", inputs[0].new_zeros(batch, 0)))
         low, high = torch.tensor(spec.action_low), torch.tensor(spec.action_high)
         action = ((high + low) / 2 + action * ((high - low) / 2)).clamp(low, high)
+        action = action * _one_if_finite(torch.cat([*state, action], dim=1))
         return (action.reshape(batch, *spec.action_shape), memory)[: len(self.output_names)]
+
+
+def _one_if_finite(values: Tensor) -> Tensor:
+    """[B, 1] ones. ONNX has no assertion, but a runtime refuses an index that is out of bounds."""
+    faults = (~(values.abs() < torch.inf)).long().sum(dim=1)
+    return torch.ones(1, 1).index_select(0, faults)
 
 
 def _read(entry: Entry, values: Tensor) -> Tensor:
@@ -80,8 +88,8 @@ def export(policy: Policy, file: Path) -> str:
             f"The exported actions differ from torch's by {difference:.2g}, so nothing was written. "
             "Unless the run diverged, upgrade onnxscript and onnxruntime, or deploy with herl.load_policy."
         )
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_bytes(content)
+    with replacing(file) as partial:
+        partial.write_bytes(content)
     ports = {"input": session.get_inputs(), "output": session.get_outputs()}
     lines = [f"{side:<7}{each.name:<16}{each.type} {each.shape}" for side in ports for each in ports[side]]
     return "\n".join(
@@ -106,6 +114,8 @@ def _convert(deployed: Deployed, example: dict[str, Array]) -> bytes:
     for node in program.model.graph:
         # These hold stack traces, with the paths of this machine.
         node.metadata_props.clear()
+        if node.name and node.name.startswith("node_index_select"):
+            node.name += "_refuses_nan_or_infinity"  # The runtime's error quotes this name.
     program.model.metadata_props["herl_spec"] = json.dumps(deployed.spec.to_dict())
     return bytes(program.model_proto.SerializeToString())
 

@@ -1,0 +1,58 @@
+"""Whether the same weights would be the same function in two policies."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from torch import nn
+
+from herl.agents.policy import PolicyNetwork
+from herl.core.spec import PARTS, EnvSpec
+
+
+def network_differences(here: nn.Module, there: nn.Module) -> list[str]:
+    """A phrase for each setting that differs. Those of a network from outside herl are not known."""
+    if not (isinstance(here, PolicyNetwork) and isinstance(there, PolicyNetwork)):
+        return []
+    return _differences(_settings(here), _settings(there))
+
+
+def space_differences(here: EnvSpec, there: EnvSpec) -> list[str]:
+    """The same for the layout of the observations and the bounds of the actions."""
+    return _differences(_spaces(here), _spaces(there))
+
+
+def _settings(network: PolicyNetwork) -> dict[str, Any]:
+    inputs, actions = network.inputs.arguments(), network.actions.arguments
+    unused = {
+        "details": not inputs["drop_details"],
+        "body": not inputs["rotations"],
+        "effector_direction": not (inputs["effector"] and inputs["direction_scale"]),
+        "servos": not actions["relative"],
+    }
+    sections = {"agent": network.arguments, "inputs": inputs, "actions": actions}
+    return {
+        f"{name}.{key}": value
+        for name, section in sections.items()
+        for key, value in section.items()
+        if not unused.get(key)
+    }
+
+
+def _spaces(spec: EnvSpec) -> dict[str, Any]:
+    entries = [entry for part in PARTS for entry in getattr(spec, part)]
+    return {
+        "the observation's layout": [(entry.path, entry.indices or entry.size) for entry in entries],
+        "the lower bound of the actions": spec.action_low,
+        "the upper bound of the actions": spec.action_high,
+    }
+
+
+def _differences(here: Mapping[str, Any], there: Mapping[str, Any]) -> list[str]:
+    # Through JSON, a tuple equals a list.
+    here, there = json.loads(json.dumps([here, there]))
+    return [
+        f"{key} is {json.dumps(value):.120} here and {json.dumps(there[key]):.120} there"
+        for key, value in here.items()
+        if there.get(key, value) != value
+    ]
