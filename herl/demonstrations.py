@@ -3,7 +3,7 @@
 Recorded episodes hold flat states, and actions in the environment's own units.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,12 +12,15 @@ import numpy as np
 from herl.core import serialization
 from herl.core.optional import require_extra
 from herl.core.spec import EnvSpec
-from herl.core.types import Episode, GoalTask, State
+from herl.core.types import Array, Episode, GoalTask, State
+from herl.envs.description import GOAL_MOVE, task_number
 from herl.errors import InputError, require
 
 FORMAT = serialization.Format("demonstrations")
 LEAST_AGREEING_REWARDS = 0.9
 """Rounding can flip a sparse reward at its threshold, so not every transition needs to agree."""
+Columns = Mapping[str, tuple[str, tuple[int, ...], str]]
+"""The extras that training stores: each one's key in `info`, its shape and its dtype."""
 
 
 def save_episodes(path: str | Path, episodes: Iterable[Episode]) -> None:
@@ -26,7 +29,7 @@ def save_episodes(path: str | Path, episodes: Iterable[Episode]) -> None:
 
 
 def load_episodes(path: str | Path) -> list[Episode]:
-    stored = serialization.read(Path(path).expanduser(), FORMAT)["episodes"]
+    stored = serialization.read(path, FORMAT)["episodes"]
     return [Episode(**fields | {"states": State(*fields["states"])}) for fields in stored]
 
 
@@ -36,10 +39,16 @@ def load_minari(dataset: str, spec: EnvSpec, info_keys: Collection[str]) -> list
     import minari
 
     try:
-        recorded = minari.load_dataset(dataset)
-    except (FileNotFoundError, ValueError) as error:
+        recorded = list(minari.load_dataset(dataset).iterate_episodes())
+    except FileNotFoundError as error:
         raise InputError(
-            f"Minari has no dataset '{dataset}' on this machine. Fetch it with: minari download {dataset}"
+            f"Minari has no dataset '{dataset}' on this machine. Fetch it with: "
+            f'pip install "minari[hf]" && minari download {dataset}'
+        ) from error
+    except Exception as error:  # Minari, h5py and pyarrow each have their own ways to fail.
+        raise InputError(
+            f"Minari {minari.__version__} cannot read the dataset '{dataset}' ({error!s:.200}). "
+            "Upgrade minari, or download the dataset again."
         ) from error
     return [
         Episode(
@@ -54,12 +63,12 @@ def load_minari(dataset: str, spec: EnvSpec, info_keys: Collection[str]) -> list
                 if key in (each.infos or {})
             },
         )
-        for each in recorded.iterate_episodes()
+        for each in recorded
     ]
 
 
 def fit_to_environment(
-    episodes: list[Episode], spec: EnvSpec, task: GoalTask | None, columns: Collection[str]
+    episodes: list[Episode], spec: EnvSpec, task: GoalTask | None, columns: Columns
 ) -> list[Episode]:
     """Check recorded episodes, and return them as training stores its own, with just these extras."""
     require(episodes, "The demonstrations hold no episode. Record some with `herl record`.")
@@ -80,16 +89,30 @@ def fit_to_environment(
             (np.abs(action) <= 1.001).all(),
             f"{name} has actions that are NaN or outside the bounds of {spec.id}. Clip them.",
         )
-        missing = set(columns) - set(episode.extras)
-        require(
-            not missing,
-            f"{name} lacks the info fields {sorted(missing)} that {spec.id} needs. Record them too.",
-        )
-        extras = {column: episode.extras[column] for column in columns}
+        extras = _extras(episode, columns, name)
         fitted.append(replace(episode, action=action.clip(-1, 1), extras=extras))
     if task and task.reward_range:
         _require_same_reward(fitted, spec, task)
     return fitted
+
+
+def _extras(episode: Episode, columns: Columns, name: str) -> dict[str, Array]:
+    """An episode may hold each under the name of its column, or of its field of `info`."""
+    goals = np.asarray(episode.states.desired_goal)
+    given = {GOAL_MOVE: np.stack([goals[:-1], goals[1:]], axis=1), **episode.extras}
+    extras = {}
+    for column, (key, shape, dtype) in columns.items():
+        require(column in given or key in given, f"{name} lacks info['{key}']. Record it with each step.")
+        values, wanted = np.asarray(given.get(column, given.get(key))), (len(episode.reward), *shape)
+        require(
+            values.shape == wanted,
+            f"{name}: info['{key}'] has shape {values.shape}, but {wanted} is needed. Give one a step.",
+        )
+        if column == "task" and values.dtype.kind not in "iu":
+            values = np.array([task_number(each) for each in values.astype(str)])
+        require(values.dtype.kind in "biuf", f"{name}: info['{key}'] is not numeric. Record it as numbers.")
+        extras[column] = values.astype(dtype)
+    return extras
 
 
 def _require_same_reward(episodes: list[Episode], spec: EnvSpec, task: GoalTask) -> None:

@@ -1,4 +1,5 @@
-import os
+import json
+import warnings
 from dataclasses import replace
 
 import gymnasium
@@ -17,16 +18,19 @@ ID = "tests.toy_envs:OddUnits-v0"
 
 def play(description):
     """A random episode, with actions in the environment's own units."""
-    env = gymnasium.make(ID)
+    env = gymnasium.make(description.spec.id)
     env.action_space.seed(0)
-    observations, actions, rewards = [env.reset(seed=0)[0]], [], []
+    observations, actions, rewards, infos = [env.reset(seed=0)[0]], [], [], []
     for _ in range(20):
         actions.append(env.action_space.sample())
-        observation, reward, *_ = env.step(actions[-1])
+        observation, reward, *_, info = env.step(actions[-1])
         observations.append(observation)
         rewards.append(reward)
+        infos.append(info)
     stacked = {key: np.array([each[key] for each in observations]) for key in observations[0]}
-    return Episode(description.spec.flatten(stacked), np.array(actions), np.array(rewards)), stacked
+    extras = {key: np.array([info[key] for info in infos]) for key in infos[0].keys() & {"tolerance"}}
+    states = description.spec.flatten(stacked)
+    return Episode(states, np.array(actions), np.array(rewards), extras=extras), stacked
 
 
 @pytest.mark.parametrize("agent", ["ddpg", "sac", "recurrent"])
@@ -52,7 +56,7 @@ def test_demonstrations_must_fit_the_environment():
     episode, _ = play(description)
 
     def fit(**changes):
-        return fit_to_environment([replace(episode, **changes)], description.spec, description.task, ())
+        return fit_to_environment([replace(episode, **changes)], description.spec, description.task, {})
 
     np.testing.assert_allclose(description.spec.scale(fit()[0].action), episode.action, rtol=1e-4, atol=1e-4)
     narrow = episode.states._replace(observation=episode.states.observation[:, :1])
@@ -64,25 +68,65 @@ def test_demonstrations_must_fit_the_environment():
         fit(reward=episode.reward + 1)
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
-def test_a_minari_dataset_gives_the_episodes_that_were_put_in(tmp_path, monkeypatch):
+@pytest.fixture
+def dataset(tmp_path, monkeypatch):
+    """`dataset(id)` stores a random episode of that environment as the Minari dataset toy/random-v0."""
     minari = pytest.importorskip("minari")
-    monkeypatch.setitem(os.environ, "MINARI_DATASETS_PATH", str(tmp_path))
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
+
+    def create(description):
+        episode, observations = play(description)
+        recorded = minari.data_collector.EpisodeBuffer(
+            observations=observations,
+            actions=episode.action,
+            rewards=episode.reward,
+            terminations=[False] * 20,
+            truncations=[False] * 19 + [True],
+            # Minari's own collector begins with the info of the reset.
+            infos={key: np.append(0, values) for key, values in episode.extras.items()},
+        )
+        env = gymnasium.make(description.spec.id)
+        spaces = {"observation_space": env.observation_space, "action_space": env.action_space}
+        with warnings.catch_warnings(action="ignore"):
+            minari.create_dataset_from_buffers("toy/random-v0", [recorded], **spaces)
+        return episode
+
+    return create
+
+
+def test_a_minari_dataset_gives_the_episodes_that_were_put_in(dataset):
     description = describe(ID)
-    episode, observations = play(description)
-    recorded = minari.data_collector.EpisodeBuffer(
-        observations=observations,
-        actions=episode.action,
-        rewards=episode.reward,
-        terminations=[False] * 20,
-        truncations=[False] * 19 + [True],
-    )
-    env = gymnasium.make(ID)
-    spaces = {"observation_space": env.observation_space, "action_space": env.action_space}
-    minari.create_dataset_from_buffers("toy/random-v0", [recorded], **spaces)
+    episode = dataset(description)
     (loaded,) = load_minari("toy/random-v0", description.spec, ())
     np.testing.assert_array_equal(loaded.states.desired_goal, episode.states.desired_goal)
     np.testing.assert_array_equal(loaded.action, episode.action)
     assert not loaded.terminated
-    with pytest.raises(InputError, match="minari download"):
-        load_minari("toy/absent-v0", description.spec, ())
+
+
+@pytest.mark.parametrize("name", ["NeedsInfo", "MovingGoal"])
+def test_a_minari_dataset_supplies_what_relabelling_needs(dataset, train, toy, name):
+    description = describe(f"tests.toy_envs:{name}-v0")
+    assert description.columns
+    dataset(description)
+    run = train(
+        *toy, f"env.id={description.spec.id}", "demonstrations.minari=toy/random-v0", "total_steps=80"
+    )
+    assert EventAccumulator(str(run)).Reload().Scalars("replay/rows")[-1].value == 80 + 20
+
+
+def test_an_absent_minari_dataset_is_told_from_one_of_an_unsupported_version(dataset, tmp_path):
+    description = describe(ID)
+    with pytest.raises(InputError, match=r"minari\[hf\].*minari download"):
+        load_minari("toy/random-v0", description.spec, ())
+    dataset(description)
+    file = tmp_path / "minari/toy/random-v0/data/metadata.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"minari_version": "9.0.0"}))
+    with pytest.raises(InputError, match=r"does not support .* 9\.0\.0"):
+        load_minari("toy/random-v0", description.spec, ())
+
+
+def test_a_missing_field_of_info_is_named_as_the_environment_names_it():
+    description = describe("tests.toy_envs:NeedsInfo-v0")
+    episode = replace(play(description)[0], extras={})
+    with pytest.raises(InputError, match=r"lacks info\['tolerance'\]"):
+        fit_to_environment([episode], description.spec, description.task, description.columns)

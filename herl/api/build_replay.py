@@ -72,7 +72,8 @@ def add_demonstrations(plan: Plan, agent: Agent, buffer: ReplayBuffer) -> Replay
     )
     # A checkpoint holds both buffers, so resuming does not need the file.
     if not has_checkpoint(config["resume"]):
-        episodes = load_episodes(path) if path else load_minari(dataset, spec, columns)
+        info_keys = [key for key, _, _ in columns.values()]
+        episodes = load_episodes(path) if path else load_minari(dataset, spec, info_keys)
         episodes = fit_to_environment(episodes, spec, plan.description.task, columns)
         from_env = make_actions(plan).from_env
         episodes = [

@@ -1,10 +1,12 @@
 """What is known of an environment, and what a user may say about it."""
 
+import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import gymnasium
+import numpy as np
 
 from herl.core.spec import EnvSpec
 from herl.core.types import GoalTask
@@ -15,6 +17,11 @@ from herl.structure import TaskStructure
 
 GOAL_MOVE = "goal_move"
 """The extras column [N, 2, G] of the goal before and after a step, if steps are scored against the latter."""
+
+
+def task_number(task: Any) -> int:
+    """What the extras column `task` holds. A name is hashed, so that all processes agree on it."""
+    return int(task) if isinstance(task, int | np.integer) else zlib.crc32(str(task).encode())
 
 
 class Verdict(NamedTuple):

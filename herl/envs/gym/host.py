@@ -1,6 +1,5 @@
 """Stepping several Gymnasium environments one after another, in the caller's process or in a worker."""
 
-import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 
 from herl.core.spec import EnvSpec
 from herl.core.types import Array, State, Step
-from herl.envs.description import GOAL_MOVE, Description
+from herl.envs.description import GOAL_MOVE, Description, task_number
 from herl.envs.gym.wrappers import ActionRepeat, TimeLimit
 from herl.envs.mujoco.divergence import find_divergence_counters
 from herl.envs.registry import user_code
@@ -117,8 +116,7 @@ class Host:
         return self._states[index]
 
     def _task(self, index: int, info: dict, key: str) -> int:
-        """The number of the episode's task. A name is hashed, so that all processes agree on it."""
         task = info.get(key, self._reset_infos[index].get(key))
         if task is None:
             raise InputError(f"task.task_key is '{key}', but {self._spec.id} has no such field in its info.")
-        return int(task) if isinstance(task, int | np.integer) else zlib.crc32(str(task).encode())
+        return task_number(task)
