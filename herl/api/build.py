@@ -46,12 +46,6 @@ class Parts:
     saved: dict[str, Stateful]
     """What a checkpoint holds, in the order in which it is restored."""
 
-    def restore(self, folder: RunFolder) -> None:
-        """Continue from the folder's checkpoint. A run that has none yet begins again."""
-        if state := folder.read_checkpoint(self.plan.task):
-            for name, part in self.saved.items():
-                part.load_state_dict(state[name])
-
 
 def assemble(config: Config, clock: Clock, cleanup: ExitStack) -> Parts:
     plan = make_plan(config)

@@ -1,6 +1,7 @@
 """The agent of a run, where it computes, and the other run that it may start from."""
 
 import inspect
+from contextlib import suppress
 from dataclasses import asdict
 from itertools import pairwise
 from pathlib import Path
@@ -9,12 +10,14 @@ from typing import Any
 import torch
 
 from herl.agents import Actions, Agent, Inputs
+from herl.agents.policy import NetworkNeededError, load_policy
+from herl.agents.policy.comparison import network_differences, space_differences
 from herl.agents.state import from_arrays
 from herl.api.plan import Plan
 from herl.config.resolve import TARGET, build, locate
 from herl.core.seeds import derive
 from herl.errors import InputError, require
-from herl.runs.folder import RunFolder, read_record
+from herl.runs.folder import CHECKPOINT_FILE, RunFolder, read_record
 from herl.training.clock import Clock
 
 PRODUCTS_PER_THREAD = 4e7
@@ -67,8 +70,17 @@ def warm_start(plan: Plan, agent: Agent, clock: Clock) -> None:
     folder = Path(plan.config["start_from"]).expanduser()
     read_record(folder)
     state = RunFolder(folder).read_checkpoint()
-    require(state, f"{folder} has no checkpoint yet. Give start_from a run that has been evaluated once.")
+    require(state, f"{folder / CHECKPOINT_FILE} is missing. Give start_from a run that has a checkpoint.")
     assert state
+    with suppress(NetworkNeededError):
+        other = load_policy(folder)
+        differences = network_differences(agent.deployed, other.network)
+        differences += space_differences(plan.description.spec, other.spec)
+        require(
+            not differences,
+            f"In this run, the policy of {folder} would have another shape or be another function: "
+            f"{'; '.join(differences)}. Give this run the same settings.",
+        )
     try:
         agent.load_state_dict(from_arrays(state["learner"]["agent"]))
     except (RuntimeError, KeyError) as error:

@@ -17,12 +17,13 @@ from herl.config.objects import given_objects, giving
 from herl.config.resolve import resolve
 from herl.config.resume import saved_config
 from herl.config.settings import Config
+from herl.config.stored import announce_imports, blaming, read_config
 from herl.core.seeds import episode_seeds
 from herl.envs import Description
 from herl.errors import require
 from herl.evaluation.rollout import Score
 from herl.evaluation.summary import score_on_stock
-from herl.runs.folder import CONFIG_FILE
+from herl.runs.folder import CONFIG_FILE, RECORD_FILE, printable, warn_of_changed_versions
 
 
 def evaluate(policy: Policy, description: Description, episodes: int, seed: int, workers: int) -> Score:
@@ -46,13 +47,16 @@ def open_policy(policy: Policy | str | Path) -> Policy:
     try:
         return load_policy(path)
     except NetworkNeededError:
-        config = resolve(to_plain(saved_config(path if path.is_dir() else path.parent)))
+        folder = path if path.is_dir() else path.parent
+        saved = saved_config(folder)
+        with blaming(folder):
+            config = resolve(to_plain(saved))
         return load_policy(path, make_agent(make_plan(config | {"device": "cpu"})).deployed)
 
 
 def open_env(policy: Policy, env: Any = None, overrides: Sequence[str] = ()) -> Description:
     """By default the policy's own environment, with its run's settings. Overrides go on top."""
-    config, objects = _own_config(policy, warn=env is None), {}
+    config, objects = _own_config(policy, is_used=env is None), {}
     if env is not None:
         with configured(env, [], {}, None) as given:
             objects = dict(given_objects.get())
@@ -75,15 +79,25 @@ def open_env(policy: Policy, env: Any = None, overrides: Sequence[str] = ()) -> 
     return description
 
 
-def _own_config(policy: Policy, warn: bool) -> Config:
-    spec = policy.spec
-    if policy.file and policy.file.with_name(CONFIG_FILE).is_file():
-        config = to_plain(saved_config(policy.file.parent))
-        if config["env"]["id"] == spec.id:
+def _own_config(policy: Policy, is_used: bool) -> Config:
+    """Its sections `env` and `task`. `is_used` says whether the environment is made from its id."""
+    spec, file = policy.spec, policy.file
+    if file and all(file.with_name(name).is_file() for name in (CONFIG_FILE, RECORD_FILE)):
+        stored = read_config(file.parent)
+        if stored["env"]["id"] == spec.id:
+            warn_of_changed_versions(file.parent)
+            env = {key: value for key, value in stored["env"].items() if key in ("id", "kwargs")}
+            with blaming(file.parent):
+                config = resolve({"env": env, "task": stored["task"]})
+            built = {"env": {"id": spec.id} if is_used else {}, "task": config["task"]}
+            announce_imports(built, file.with_name(CONFIG_FILE))
             return config
-    if warn:
+    config = {"env": {"id": spec.id, "kwargs": {}}, "task": {"max_episode_steps": spec.max_episode_steps}}
+    if is_used:
         print(
-            f"Warning: the policy's {CONFIG_FILE} is not beside it, so {spec.id} gets its default arguments.",
+            f"Warning: the policy's {CONFIG_FILE} and {RECORD_FILE} are not beside it, so "
+            f"{printable(spec.id)} gets its default arguments.",
             file=sys.stderr,
         )
-    return {"env": {"id": spec.id, "kwargs": {}}, "task": {"max_episode_steps": spec.max_episode_steps}}
+        announce_imports(config, file or "The policy")
+    return config

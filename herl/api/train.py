@@ -21,9 +21,18 @@ from herl.config.resume import resumed_config
 from herl.config.settings import Config
 from herl.core import machine
 from herl.errors import RunError, require
-from herl.runs.folder import CHECKPOINT_FILE, RunFolder, claim_fresh_path, read_record, require_no_run
+from herl.runs.folder import (
+    CHECKPOINT_FILE,
+    RunFolder,
+    claim_fresh_path,
+    read_record,
+    require_no_run,
+    warn_of_changed_versions,
+)
 from herl.runs.progress import read_progress
+from herl.runs.recovery import require_resumable
 from herl.training.callbacks import Callback, Run, Status
+from herl.training.checkpoints import restore
 from herl.training.clock import Clock
 from herl.training.logging.console import describe_success
 from herl.training.logging.tensorboard import Board
@@ -108,9 +117,10 @@ def _open(config: Config, clock: Clock, cleanup: ExitStack) -> tuple[Parts, RunF
         require_no_run(folder.path)
         return parts, folder
     folder = cleanup.enter_context(RunFolder(Path(config["run_dir"]).expanduser()))
-    _warn_of_changed_versions(folder.path)
+    require_resumable(folder.path)
+    warn_of_changed_versions(folder.path)
     parts = assemble(config, clock, cleanup)
-    parts.restore(folder)
+    restore(folder, parts.saved, parts.plan.task, parts.evaluator.policy)
     steps, budget = clock.env_steps, config["total_steps"]
     require(
         steps < budget + parts.collector.stride and (steps < budget or _was_scored(folder.path, steps)),
@@ -121,16 +131,6 @@ def _open(config: Config, clock: Clock, cleanup: ExitStack) -> tuple[Parts, RunF
 
 def _was_scored(path: Path, steps: int) -> bool:
     return steps in [row["env_steps"] for row in read_progress(path)]
-
-
-def _warn_of_changed_versions(path: Path) -> None:
-    now = machine.versions()
-    for name, then in read_record(path).get("versions", {}).items():
-        if now.get(name) != then:
-            print(
-                f"Warning: this run was made with {name} {then}, but {now.get(name)} is installed.",
-                file=sys.stderr,
-            )
 
 
 def _start_trackers(
@@ -158,6 +158,7 @@ def _record_start(parts: Parts, folder: RunFolder, board: Board, tracker_ids: di
         tracker_ids=tracker_ids,
         versions=machine.versions(),
         hardware=machine.hardware() | {"device": choose_device(parts.plan)},
+        config=text,
     )
     board.add_config(text, as_overrides(config), parts.clock.env_steps)
 

@@ -30,15 +30,14 @@ def run(arguments: argparse.Namespace) -> int:
     require(0 <= arguments.threshold <= 1, "--threshold must be a success rate between 0 and 1.")
     import numpy as np
 
-    from herl.config.compose import to_plain
     from herl.config.naming import as_overrides
-    from herl.config.resume import saved_config
+    from herl.config.stored import read_config
     from herl.runs import curves, table
     from herl.runs.grouping import find_runs, group_runs, read_run
 
     runs = []
     for folder in find_runs(arguments.paths):
-        found = read_run(folder, as_overrides(to_plain(saved_config(folder))))
+        found = read_run(folder, as_overrides(read_config(folder)))
         if found:
             runs.append(found)
         if not (found and found.ended):
@@ -48,7 +47,10 @@ def run(arguments: argparse.Namespace) -> int:
     columns = {name for each in runs for name, values in each.progress.items() if not np.isnan(values).all()}
     columns.intersection_update(*(each.progress for each in runs))
     y = arguments.y or ("eval_success" if "eval_success" in columns else "eval_return")
-    require(y in columns, f"The runs have no values for '{y}'. {suggest(y, columns)}")
+    for name in AXES[arguments.x], y:
+        require(
+            name in columns, f"The runs' progress.csv has no values for '{name}'. {suggest(name, columns)}"
+        )
 
     groups = group_runs(runs, arguments.by)
     write = table.to_csv if arguments.table == "csv" else table.to_markdown

@@ -30,7 +30,8 @@ def run(arguments: argparse.Namespace) -> int:
     require(
         arguments.episodes > 0 and arguments.seed >= 0, "--episodes must be at least 1, and --seed 0 or more."
     )
-    require(not arguments.output.exists(), f"{arguments.output} exists. Choose another name, or delete it.")
+    file = arguments.output.expanduser()
+    require(not file.exists(), f"{file} exists. Choose another name, or delete it.")
     policy = open_policy(arguments.run)
     description = open_env(policy)
     # They will be trained on, so they must not be the episodes that `herl eval` scores.
@@ -40,6 +41,6 @@ def run(arguments: argparse.Namespace) -> int:
             episode for episode, success in record(policy, env, seeds) if success or not arguments.successful
         ]
     require(kept, "No episode ended in success. Train the policy further, or leave out --successful.")
-    save_episodes(arguments.output, kept)
-    print(f"Saved {len(kept)} of {arguments.episodes} episodes to {arguments.output}.")
+    save_episodes(file, kept)
+    print(f"Saved {len(kept)} of {arguments.episodes} episodes to {file}.")
     return 0

@@ -1,7 +1,9 @@
 """The config of a run that is continued."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig, OmegaConf
@@ -10,9 +12,9 @@ from herl.config.compose import Composer, key_of, short_errors, to_plain
 from herl.config.naming import leaves
 from herl.config.resolve import resolve
 from herl.config.settings import STAGES, Config
+from herl.config.stored import announce_connections, announce_imports, blaming, read_config
 from herl.errors import require
-from herl.runs.folder import CONFIG_FILE, read_record
-from herl.runs.migrations import CONFIG
+from herl.runs.folder import CONFIG_FILE
 
 FIXED = (
     *("seed", "start_from", "task", "inputs", "actions", "demonstrations"),
@@ -44,18 +46,19 @@ SWITCHES = ("ray.collectors", "agent.cloning")
 
 
 def saved_config(folder: Path) -> DictConfig:
-    """A run's config, brought up to today's format."""
-    version = read_record(folder)["format_version"]
-    file = folder / CONFIG_FILE
-    require(file.is_file(), f"{file} is missing. Restore it from a copy of the run, or start a new run.")
-    with short_errors():
-        config = OmegaConf.create(file.read_text(encoding="utf-8-sig"))
-    require(
-        isinstance(config, DictConfig) and "agent" in config, f"{file} is damaged. Restore it from a copy."
-    )
-    assert isinstance(config, DictConfig)
-    CONFIG.migrate(config, version)
-    return config
+    """A run's config, for a caller that goes on to build it. `${...}` in it resolves to itself."""
+    config = read_config(folder)
+    announce_imports(config, folder / CONFIG_FILE)
+    with blaming(folder), short_errors():
+        return OmegaConf.create(_escaped(config))
+
+
+def _escaped(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _escaped(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_escaped(each) for each in value]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
 def resumed_config(composer: Composer, overrides: Sequence[str]) -> Config:
@@ -65,7 +68,8 @@ def resumed_config(composer: Composer, overrides: Sequence[str]) -> Config:
     changes = {key_of(text): override.value() for text, override in zip(overrides, parsed, strict=True)}
     folder = Path(str(changes["resume"])).expanduser()
     config = saved_config(folder)
-    before = resolve(to_plain(config))
+    with blaming(folder):
+        before = resolve(to_plain(config))
     for key, value in changes.items():
         require(
             not composer.options(key),
@@ -78,6 +82,7 @@ def resumed_config(composer: Composer, overrides: Sequence[str]) -> Config:
         with short_errors():
             OmegaConf.update(config, key, value, force_add=True)
     after = resolve(to_plain(config)) | {"run_dir": str(folder), "resume": str(folder)}
+    announce_connections(before, folder / CONFIG_FILE)
     old, new = dict(leaves(before)), dict(leaves(after))
     for key in SWITCHES:
         require(

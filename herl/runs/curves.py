@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from herl.core.optional import require_extra
+from herl.core.serialization import replacing
 from herl.core.types import Array
 from herl.errors import require
 from herl.runs.grouping import Run
@@ -68,11 +69,15 @@ def draw(groups: Mapping[tuple[str, str], Sequence[Run]], x: str, y: str, file: 
         positions, mean, low, high = mean_curve(runs, x, y)
         count = f"{len(runs)}\N{NO-BREAK SPACE}run{'s' * (len(runs) > 1)}"
         style = f"C{index % 10}{('-', '--', ':')[index // 10 % 3]}{'o' * (len(positions) == 1)}"
-        panel.plot(positions, mean, style, label=textwrap.fill(f"{label} ({count})" if label else count, 64))
+        text = textwrap.fill(f"{label} ({count})" if label else count, 64)
+        panel.plot(positions, mean, style, label=_literal(text))
         panel.fill_between(positions, low, high, color=f"C{index % 10}", alpha=0.2, linewidth=0)
     for environment, panel in panels.items():
         panel.set(
-            title=environment, xlabel=AXIS_LABELS.get(x, x), ylabel=AXIS_LABELS.get(y, y), xlim=(0, None)
+            title=_literal(environment),
+            xlabel=AXIS_LABELS.get(x, x),
+            ylabel=_literal(AXIS_LABELS.get(y, y)),
+            xlim=(0, None),
         )
         if y.endswith("success"):
             panel.set_ylim(-0.02, 1.02)
@@ -80,5 +85,10 @@ def draw(groups: Mapping[tuple[str, str], Sequence[Run]], x: str, y: str, file: 
         panel.spines[["top", "right"]].set_visible(False)
         panel.grid(alpha=0.3)
         panel.legend(loc="upper center", bbox_to_anchor=(0.5, -0.18), frameon=False, fontsize="small")
-    file.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(file, dpi=130, bbox_inches="tight")
+    with replacing(file) as partial:
+        figure.savefig(partial, dpi=130, bbox_inches="tight")
+
+
+def _literal(text: str) -> str:
+    """Matplotlib would read a formula between two dollar signs."""
+    return text.replace("$", r"\$")

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
-from herl.core import serialization
+from herl.core import machine, serialization
 from herl.core.types import StateDict
 from herl.errors import InputError, require
 from herl.runs.migrations import CHECKPOINT, CONFIG
@@ -18,7 +19,12 @@ from herl.tasks.task import Task
 CONFIG_FILE, RECORD_FILE, PROGRESS_FILE = "config.yaml", "run.json", "progress.csv"
 CHECKPOINT_FILE, LOCK_FILE = "checkpoint/state.npz", ".lock"
 BEST_POLICY_FILE = "best_policy.pt"
+RESULT_FILES = ("policy.pt", BEST_POLICY_FILE, PROGRESS_FILE)
+WITHDRAWN = "withdrawn"
+"""The subfolder for copies of results that resuming replaces by earlier ones."""
 ENDED = ("solved", "finished", "stopped")
+STATUSES = (*ENDED, "running", "interrupted", "failed")
+_FIELD_TYPES = {"versions": dict, "config": str, "env_steps": int, "progress_rows": int}
 
 
 def claim_fresh_path(subject: str) -> Path:
@@ -40,12 +46,14 @@ def claim_fresh_path(subject: str) -> Path:
 def require_no_run(path: Path) -> None:
     """Raise if the folder holds a run. One that was killed before it wrote its record may be replaced."""
     require(
-        not any((path / name).exists() for name in (RECORD_FILE, CHECKPOINT_FILE, "policy.pt")),
+        not any(
+            (path / name).exists() for name in (RECORD_FILE, CHECKPOINT_FILE, "policy.pt", BEST_POLICY_FILE)
+        ),
         f"{path} already holds a run. Continue it with resume={path}, or choose another run_dir.",
     )
     require(
-        (path / LOCK_FILE).exists()
-        or not any((path / name).exists() for name in (CONFIG_FILE, PROGRESS_FILE)),
+        not (path / PROGRESS_FILE).exists()
+        and ((path / LOCK_FILE).exists() or not (path / CONFIG_FILE).exists()),
         f"{path} holds a {CONFIG_FILE} or {PROGRESS_FILE} of its own. Choose another run_dir.",
     )
 
@@ -56,13 +64,38 @@ def read_record(path: Path) -> dict[str, Any]:
     require(
         file.is_file(), f"{path} is not a run folder: it has no {RECORD_FILE}. Runs are usually under runs/."
     )
+    damaged = f"{file} is damaged or was not written by herl. Restore it from a copy of the run."
     try:
         record = json.loads(file.read_bytes())
-        version = int(record["format_version"])
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{file} is damaged. Restore it from a copy of the run.") from error
-    CONFIG.check(version, path)
+    except (ValueError, RecursionError) as error:
+        raise InputError(damaged) from error
+    require(isinstance(record, dict) and "format_version" in record, damaged)
+    CONFIG.check(record["format_version"], file)
+    require(record.get("status") in STATUSES, damaged)
+    require(all(isinstance(record.get(key, kind()), kind) for key, kind in _FIELD_TYPES.items()), damaged)
     return dict(record)
+
+
+def update_record(path: Path, **fields: Any) -> None:
+    """Add fields to `run.json`."""
+    record = read_record(path) if has_begun(path) else {"checkpointed": False}
+    write_text(path / RECORD_FILE, json.dumps(record | fields, indent=2) + "\n")
+
+
+def warn_of_changed_versions(path: Path) -> None:
+    now = machine.versions()
+    for name, then in read_record(path).get("versions", {}).items():
+        if now.get(name) != then:
+            print(
+                f"Warning: by its {RECORD_FILE}, this run was made with {printable(f'{name} {then}')}, "
+                f"but {now.get(name, 'none')} is installed.",
+                file=sys.stderr,
+            )
+
+
+def printable(text: str) -> str:
+    """Stored text with its line breaks and a terminal's control characters spelt out."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
 def has_begun(path: Path) -> bool:
@@ -98,7 +131,7 @@ class RunFolder:
             raise InputError(
                 f"Another process is training in {self.path}. Wait for it, or stop it."
             ) from None
-        for name in (CONFIG_FILE, RECORD_FILE, PROGRESS_FILE, CHECKPOINT_FILE, "policy.pt", BEST_POLICY_FILE):
+        for name in (CONFIG_FILE, RECORD_FILE, CHECKPOINT_FILE, *RESULT_FILES):
             serialization.remove_leftovers(self.path / name)
         return self
 
@@ -109,14 +142,12 @@ class RunFolder:
         write_text(self.path / CONFIG_FILE, text)
 
     def record(self, **fields: Any) -> None:
-        """Add fields to `run.json`."""
-        record = read_record(self.path) if has_begun(self.path) else {}
-        text = json.dumps(record | {"format_version": CONFIG.version} | fields, indent=2)
-        write_text(self.path / RECORD_FILE, text + "\n")
+        """Add fields to `run.json`, once `config.yaml` has today's format."""
+        update_record(self.path, format_version=CONFIG.version, **fields)
 
     def write_checkpoint(self, state: StateDict) -> None:
-        (self.path / CHECKPOINT_FILE).parent.mkdir(exist_ok=True)
         serialization.write(self.path / CHECKPOINT_FILE, CHECKPOINT, state)
+        update_record(self.path, checkpointed=True)
 
     def read_checkpoint(self, task: Task | None = None) -> StateDict | None:
         """None if the run has not written one yet. Continuing an older one needs its training task."""

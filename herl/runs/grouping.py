@@ -1,6 +1,8 @@
 """Finding runs, and grouping those that differ only by their seed."""
 
 import re
+import sys
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,10 +12,13 @@ import numpy as np
 
 from herl.core.types import Array
 from herl.errors import InputError, require, suggest
-from herl.runs.folder import PROGRESS_FILE, RECORD_FILE, has_ended
+from herl.runs.folder import RECORD_FILE, WITHDRAWN, has_begun, has_ended, printable, read_record
 from herl.runs.progress import read_progress
 
 UNLABELLED = ("seed", "run_dir", "resume", "env.id", "tracking.wandb", "tracking.mlflow")
+LONGEST_LABEL, LONGEST_VALUE = 80, 40
+Label = tuple[tuple[str, str], ...]
+"""Keys with their values as text."""
 
 
 @dataclass(frozen=True)
@@ -27,23 +32,33 @@ class Run:
 
 
 def find_runs(paths: Sequence[Path]) -> list[Path]:
-    """The run folders at or below the paths, each once."""
+    """The run folders at or below the paths, each once. Other programs' folders are left out."""
     folders: dict[Path, Path] = {}
     for path in paths:
         found = [file.parent for file in sorted(path.expanduser().rglob(RECORD_FILE))]
+        found = [each for each in found if each == path.expanduser() or not _is_withdrawn(each)]
+        found = list(filter(_has_record, found))
         require(found, f"There is no run in {path}. Give a run's folder, or a folder that holds runs.")
         folders |= {folder.resolve(): folder for folder in found}
     return list(folders.values())
 
 
+def _is_withdrawn(folder: Path) -> bool:
+    return folder.parent.name == WITHDRAWN and has_begun(folder.parent.parent)
+
+
+def _has_record(folder: Path) -> bool:
+    try:
+        read_record(folder)
+    except InputError as error:
+        print(f"Warning: a folder is left out. {printable(str(error))}", file=sys.stderr)
+        return False
+    return True
+
+
 def read_run(folder: Path, settings: dict[str, Any]) -> Run | None:
     """None if it has not been evaluated yet."""
-    try:
-        rows = read_progress(folder) if (folder / PROGRESS_FILE).exists() else []
-    except (ValueError, TypeError) as error:
-        raise InputError(
-            f"{folder / PROGRESS_FILE} is damaged. Restore it, or leave this run out."
-        ) from error
+    rows = read_progress(folder)
     if not rows:
         return None
     progress = {name: np.array([row[name] for row in rows]) for name in rows[0]}
@@ -55,21 +70,64 @@ def group_runs(runs: Sequence[Run], keys: Sequence[str] = ()) -> dict[tuple[str,
     known = {key for run in runs for key in run.settings}
     for key in keys:
         require(key in known, f"No run has the setting '{key}'. {suggest(key, known)}")
-    groups: dict[tuple[str, str], list[Run]] = {}
+    values = defaultdict(set)
+    for key in known:
+        for run in runs:
+            values[_peers(key, run)].add(_spell(run.settings.get(key)))
+    by_environment: dict[str, dict[Label, list[Run]]] = defaultdict(dict)
     for run in runs:
-        shown = keys or [key for key in run.settings if key not in UNLABELLED and _differs(key, run, runs)]
-        label = " ".join(f"{key}={_spell(run.settings.get(key))}" for key in shown)
-        groups.setdefault((run.settings["env.id"], label), []).append(run)
+        shown = keys or [
+            key for key in run.settings if key not in UNLABELLED and len(values[_peers(key, run)]) > 1
+        ]
+        label = tuple((key, _spell(run.settings.get(key))) for key in shown)
+        # A config that was saved again may list its keys in another order.
+        labelled = by_environment[run.settings["env.id"]]
+        labelled.setdefault(next((each for each in labelled if set(each) == set(label)), label), []).append(
+            run
+        )
+    groups = {
+        (printable(environment), printable(text)): members
+        for environment, labelled in by_environment.items()
+        for text, members in zip(_texts(list(labelled)), labelled.values(), strict=True)
+    }
     return dict(sorted(groups.items(), key=lambda group: _natural_order(" ".join(group[0]))))
 
 
-def _differs(key: str, run: Run, runs: Sequence[Run]) -> bool:
+def _peers(key: str, run: Run) -> tuple[str, str, str]:
     """Environments and options bring their own values, so only runs that share them are compared."""
-    shared = {"env.id", key.partition(".")[0]} - {key}
-    peers = [
-        other for other in runs if all(other.settings.get(each) == run.settings.get(each) for each in shared)
-    ]
-    return any(other.settings.get(key) != run.settings[key] for other in peers)
+    group, dot, _ = key.partition(".")
+    return key, run.settings["env.id"], _spell(run.settings.get(group)) if dot else ""
+
+
+def _texts(labels: Sequence[Label]) -> list[str]:
+    """In full where that is short, and otherwise with a few keys that suffice to tell the labels apart."""
+    texts = [" ".join(f"{key}={value}" for key, value in label) for label in labels]
+    if max(map(len, texts)) <= LONGEST_LABEL:
+        return texts
+    keys, texts = _telling_keys([dict(label) for label in labels]), []
+    for label in labels:
+        words = [f"{key}={_shorten(value)}" for key, value in label if key in keys]
+        text = " ".join(words) + f" and {len(label) - len(words)} more" * (len(words) < len(label))
+        texts.append(f"{text} ({len(texts) + 1})" if text in texts else text)
+    return texts
+
+
+def _telling_keys(labels: Sequence[dict[str, str]]) -> list[str]:
+    def told_apart(keys: Sequence[str]) -> int:
+        return len({tuple(label.get(key) for key in keys) for label in labels})
+
+    # Among equals, the option of a group says most.
+    values = {key: value for label in labels for key, value in label.items()}
+    candidates = sorted(values, key=lambda key: "." in key or not values[key].isidentifier())
+    chosen: list[str] = []
+    while not chosen or told_apart(chosen) < len(labels):
+        chosen.append(max(candidates, key=lambda key: told_apart([*chosen, key])))
+    return chosen
+
+
+def _shorten(text: str) -> str:
+    half = LONGEST_VALUE // 2
+    return text if len(text) <= LONGEST_VALUE else f"{text[: half - 3]}...{text[-half:]}"
 
 
 def _spell(value: Any) -> str:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -9,6 +10,8 @@ import numpy as np
 from herl.runs.grouping import Run
 
 Row = dict[str, str]
+MARKUP = re.compile(r"[\\|<&$*`~]|\](?=\()|(?<![^\W_])_")
+"""What Markdown would act on. An underscore inside a word, and brackets that make no link, are safe."""
 
 
 def summarize(groups: Mapping[tuple[str, str], Sequence[Run]], threshold: float) -> list[Row]:
@@ -47,12 +50,14 @@ def _number(value: float, digits: int) -> str:
 
 def to_csv(rows: Sequence[Row]) -> str:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([list(rows[0]), *(row.values() for row in rows)])
+    # A spreadsheet would run a cell that begins like a formula.
+    lines = [[re.sub(r"^(?=\s*[=+@]|\s*-(?![\d.]+$))", "'", cell) for cell in row.values()] for row in rows]
+    csv.writer(text, lineterminator="\n").writerows([list(rows[0]), *lines])
     return text.getvalue()
 
 
 def to_markdown(rows: Sequence[Row]) -> str:
-    lines = [list(rows[0]), *([cell or "-" for cell in row.values()] for row in rows)]
+    lines = [list(rows[0]), *([MARKUP.sub(r"\\\g<0>", cell) or "-" for cell in row.values()] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     return "".join(f"| {' | '.join(map(str.ljust, line, widths))} |\n" for line in lines)

@@ -1,12 +1,20 @@
-"""When a run is saved."""
+"""When a run is saved, and how it is restored."""
 
+import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from time import perf_counter
 
-from herl.agents.policy import POLICY_FILE
-from herl.core.types import Stateful
+from herl.agents.policy import POLICY_FILE, NetworkNeededError, Policy, load_policy
+from herl.agents.policy.comparison import network_differences
+from herl.core.types import StateDict, Stateful
+from herl.errors import InputError, require
 from herl.evaluation.rollout import Score
-from herl.runs.folder import RunFolder
+from herl.replay import ReplayBuffer
+from herl.runs.folder import CHECKPOINT_FILE, CONFIG_FILE, RunFolder
+from herl.runs.progress import inspect_progress
+from herl.runs.recovery import rewind_results
+from herl.tasks.task import Task
 from herl.training.callbacks import Callback, Run
 
 MOST_TIME_SHARE = 0.02
@@ -36,6 +44,44 @@ class Checkpoints(Callback):
         begun = perf_counter()
         with run.clock.phase("saving"):
             run.policy.save(run.run_dir / POLICY_FILE)
-            self.folder.write_checkpoint({name: part.state_dict() for name, part in self.parts.items()})
+            self.folder.write_checkpoint(self._state())
         ended = perf_counter()
         self._due = ended + max(self.every_seconds, (ended - begun) / MOST_TIME_SHARE)
+
+    def _state(self) -> StateDict:
+        state: StateDict = {
+            name: part.state_dict(copy=False) if isinstance(part, ReplayBuffer) else part.state_dict()
+            for name, part in self.parts.items()
+        }
+        with suppress(InputError):  # A damaged curve must not cost the checkpoint.
+            state["progress"], _ = inspect_progress(self.folder.path)
+        return state
+
+
+def restore(folder: RunFolder, parts: Mapping[str, Stateful], task: Task | None, policy: Policy) -> None:
+    """Continue from the folder's checkpoint, and mend from it what is damaged. Without one, begin again."""
+    state, path = folder.read_checkpoint(task), folder.path
+    if state is None:
+        return rewind_results(path, 0, None)
+    misfit = f"{path / CONFIG_FILE} does not fit {path / CHECKPOINT_FILE}"
+    advice = "Undo the edit or damage, or start a new run."
+    differences, is_whole = [], True
+    try:
+        differences = network_differences(policy.network, load_policy(path).network)
+    except InputError as error:
+        is_whole = isinstance(error, NetworkNeededError)
+    require(not differences, f"{misfit}: {'; '.join(differences)}. {advice}")
+    try:
+        for name, part in parts.items():
+            part.load_state_dict(state[name])
+    except InputError:
+        raise
+    except (LookupError, ValueError, RuntimeError) as error:
+        raise InputError(f"{misfit}: the {name} differs. {advice}") from error
+    rewind_results(path, state["clock"]["env_steps"], state.get("progress"))
+    if not is_whole:
+        policy.save(path / POLICY_FILE)
+        print(
+            f"Warning: {path / POLICY_FILE} was missing or damaged. It is rebuilt from the checkpoint.",
+            file=sys.stderr,
+        )

@@ -1,13 +1,14 @@
 import shutil
 
 import numpy as np
-import pytest
 import torch
+from gymnasium.spaces import Box
 
 from herl.cli.main import main
 from herl.runs.folder import RunFolder
 from herl.runs.progress import read_progress
 from tests.saved import weights
+from tests.toy_envs import PointReach
 
 
 def test_a_run_begins_with_the_agent_of_another_and_its_own_steps(train, toy):
@@ -34,9 +35,24 @@ def test_it_resumes_without_the_other_run(train, toy):
     assert read_progress(second)[-1]["updates"] == 80
 
 
-@pytest.mark.parametrize("change", ["agent.hidden=[8]", "agent=sac", "inputs.goal=relative"])
-def test_other_networks_are_refused_before_there_is_a_folder(train, toy, change, tmp_path, capsys):
+def test_another_shape_or_function_is_refused_before_there_is_a_folder(train, toy, tmp_path, capsys):
+    toy = (*toy, "total_steps=4", "inputs.goal=absolute")
     first = train(*toy)
-    assert main(["train", *toy, f"start_from={first}", change, f"run_dir={tmp_path / 'second'}"]) == 1
-    assert "another shape" in capsys.readouterr().err
-    assert not (tmp_path / "second").exists()
+    for change, words in {
+        "agent.hidden=[8]": "agent.hidden is [8] here and [16, 16] there",
+        "agent.critics=3": "another shape",
+        "agent.layer_norm=false": "agent.layer_norm is false here and true there",
+        "inputs.goal=relative": "inputs.goal",
+        "inputs.clip=2": "inputs.clip",
+        "env.id=tests.api.test_warm_start:Stronger": "upper bound of the actions",
+    }.items():
+        second = (f"start_from={first}", f"run_dir={tmp_path / 'second'}", "task.max_episode_steps=20")
+        assert main(["train", *toy, *second, change]) == 1
+        assert words in capsys.readouterr().err
+        assert not (tmp_path / "second").exists()
+
+
+class Stronger(PointReach):
+    def __init__(self):
+        super().__init__()
+        self.action_space = Box(-1, 2, (3,), np.float32)

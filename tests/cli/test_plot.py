@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import sys
 
 import pytest
@@ -78,3 +79,37 @@ def test_a_mistake_names_its_fix(write_run, plot, monkeypatch):
     printed = plot(status=1)
     assert 'pip install ".[plot]"' in printed.err
     assert "| 1.00 " in printed.out
+
+
+def test_stored_text_stays_text(write_run, plot, tmp_path, monkeypatch):
+    monkeypatch.setenv("SECRET", "hunter2")
+    for name, note in enumerate(["${oc.env:SECRET}", "a|b\nc", r"$\x$ ${"]):
+        write_run(str(name), [1], "env.kwargs.note=NOTE")
+        file = tmp_path / "runs" / str(name) / "config.yaml"
+        text = file.read_text().replace("NOTE", json.dumps(note))
+        file.write_text(text.replace("FetchReach-v4", "=1+1"))
+    assert sorted(row[:2] for row in csv.reader(plot("--table", "csv").out.splitlines()[1:])) == [
+        ["'=1+1", r"env.kwargs.note=$\x$ ${"],
+        ["'=1+1", "env.kwargs.note=${oc.env:SECRET}"],
+        ["'=1+1", r"env.kwargs.note=a|b\nc"],
+    ]
+    assert [len(re.findall(r"(?<!\\)\|", line)) for line in plot().out.splitlines()] == [10] * 5
+
+
+def test_another_programs_folder_is_left_out(write_run, plot, tmp_path):
+    write_run("0", [1])
+    (tmp_path / "runs/other").mkdir()
+    (tmp_path / "runs/other/run.json").write_text('{"status": "COMPLETED"}')
+    printed = plot()
+    assert "other/run.json" in printed.err.replace("\\", "/")
+    assert len(printed.out.splitlines()) == 3
+
+
+def test_labels_stay_short_across_presets(write_run, plot):
+    write_run("0", [1], "env=fetch_push")
+    write_run("1", [1], "env=fetch_push", "replay.n_step=7")
+    write_run("2", [1], "env=custom", "env.id=FetchPush-v4", f"env.kwargs.note={'x' * 300}")
+    labels = [row["settings"] for row in csv.DictReader(plot("--table", "csv").out.splitlines())]
+    assert len(set(labels)) == 3
+    assert max(map(len, labels)) <= 80
+    assert any("replay.n_step=7" in label for label in labels)

@@ -5,18 +5,25 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard import SummaryWriter
 
+from herl.core.serialization import remove_leftovers, replacing
 from herl.evaluation.rollout import Score
 from herl.training.callbacks import Callback, Run
 from herl.training.logging.console import warn
+
+SETTINGS_FILE = "events.out.tfevents.0.settings"
+"""TensorBoard shows only the first settings that it reads of a run, and this name sorts before the others."""
 
 
 class Board:
     """Writes from `first_step` on. What a stopped run wrote after that step is withdrawn."""
 
     def __init__(self, folder: Path, first_step: int) -> None:
+        remove_leftovers(folder / SETTINGS_FILE)
         resumed = any(folder.glob("events.out.tfevents.*"))
         # TensorBoard reads a run's files in the order of their names, which begin with the time in seconds.
         while any(folder.glob(f"events.out.tfevents.{int(time.time())}.*")):
@@ -30,7 +37,10 @@ class Board:
     def add_config(self, text: str, settings: Mapping[str, Any], step: int) -> None:
         self.writer.add_text("config", f"```yaml\n{text}```", step)
         cells = {key: each if isinstance(each, int | float) else str(each) for key, each in settings.items()}
-        self.writer._get_file_writer().add_summary(hparams_pb(cells, self.writer.log_dir), step)
+        events = Event(file_version="brain.Event:2"), Event(summary=hparams_pb(cells, self.writer.log_dir))
+        with replacing(Path(self.writer.log_dir, SETTINGS_FILE)) as partial, partial.open("wb") as file:
+            for event in events:
+                RecordWriter(file).write(event.SerializeToString())
 
     def close(self) -> None:
         self.writer.close()

@@ -1,0 +1,117 @@
+"""A run's `config.yaml`, which may have been edited, damaged or written by somebody else."""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+from omegaconf._utils import get_yaml_loader
+
+from herl.config.naming import leaves
+from herl.config.resolve import TARGET
+from herl.config.settings import STAGES, Config
+from herl.errors import InputError, require
+from herl.runs.folder import CONFIG_FILE, RECORD_FILE, printable, read_record
+from herl.runs.migrations import CONFIG
+
+OWN_CLASS = re.compile(r"herl\.(agents|replay|structure)\.[A-Z]\w*")
+"""A longer name that begins with `herl.` could lead on to any module that herl imports."""
+
+
+def read_config(folder: Path) -> Config:
+    """A run's config in today's format. It imports nothing, and `${...}` in it is text."""
+    record, file = read_record(folder), folder / CONFIG_FILE
+    written = record.get("config")
+    restore = "Restore it from a copy of the run" + f", or from the one inside {RECORD_FILE}" * bool(written)
+    require(file.is_file(), f"{file} is missing. {restore}.")
+    content, damaged = file.read_bytes(), f"{file} is cut off or damaged. {restore}."
+    config = _parse(content, file, restore)
+    require(_is_complete(config), damaged)
+    if written and (edits := _edits(config, _parse(written, folder / RECORD_FILE, "Restore it"))):
+        require(not written.encode(errors="replace").startswith(content.replace(b"\r\n", b"\n")), damaged)
+        print(
+            f"Warning: {file} was edited or damaged. Against its copy in {RECORD_FILE}, it has {edits}.",
+            file=sys.stderr,
+        )
+    try:
+        CONFIG.migrate(config, record["format_version"])
+    except (KeyError, TypeError) as error:
+        raise InputError(damaged) from error
+    return config
+
+
+def announce_imports(config: Config, source: Path | str) -> None:
+    """Name the code from outside herl that building this config would run."""
+    names = [name for name in _targets(config) if not OWN_CLASS.fullmatch(name)]
+    if ":" in (env_id := config.get("env", {}).get("id", "")):
+        names.insert(0, env_id)
+    if names:
+        listed = printable(", ".join(dict.fromkeys(names)))
+        print(
+            f"Note: {source} imports and runs code from outside herl: {listed}", file=sys.stderr, flush=True
+        )
+
+
+def announce_connections(config: Config, source: Path) -> None:
+    """Name the trackers and the cluster that training with this config would send data to."""
+    settings = dict(leaves(config))
+    keys = [key for key, value in settings.items() if key.startswith("tracking.") and value]
+    keys += ["ray.address"] if settings.get("ray.collectors") else []
+    if keys:
+        listed = printable(", ".join(f"{key}={settings.get(key)}" for key in keys))
+        print(f"Note: {source} connects to other programs: {listed}", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def blaming(folder: Path) -> Iterator[None]:
+    """Name the file that a refused setting came from."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"In {folder / CONFIG_FILE}: {printable(str(error))}") from error
+
+
+def _parse(content: bytes | str, file: Path, advice: str) -> Config:
+    try:
+        config = yaml.load(content, get_yaml_loader())
+    except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f" in line {mark.line + 1}" if mark else ""
+        cause = printable(str(getattr(error, "problem", None) or error).partition("\n")[0])
+        raise InputError(f"{file} is cut off or damaged{where}: {cause}. {advice}.") from error
+    require(isinstance(config, dict), f"{file} is cut off or damaged. {advice}.")
+    return dict(config)
+
+
+def _is_complete(config: Config) -> bool:
+    """Whether it has what every release has written. The stages come last, so a cut loses one of them."""
+    stages = [config.get(name, "missing") for name in STAGES]
+    return (
+        all(isinstance(config.get(name), dict) for name in ("env", "task", "agent"))
+        and isinstance(config["env"].get("id"), str)
+        and all(
+            each is None or (isinstance(each, dict) and isinstance(each.get(TARGET), str)) for each in stages
+        )
+    )
+
+
+def _edits(config: Config, written: Config) -> str:
+    now, then = dict(leaves(config)), dict(leaves(written))
+    edits = [f"no {key}" for key in then if key not in now]
+    edits += [
+        f"{key}={value} for {then.get(key, 'nothing')}"
+        for key, value in now.items()
+        if key not in then or (then[key] != value and repr(then[key]) != repr(value))
+    ]
+    return printable(", ".join(edits[:5]) + f" and {len(edits) - 5} more changes" * (len(edits) > 5))
+
+
+def _targets(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from [str(value[TARGET])] if TARGET in value else []
+        value = list(value.values())
+    for each in value if isinstance(value, list) else ():
+        yield from _targets(each)

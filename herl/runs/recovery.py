@@ -1,0 +1,72 @@
+"""Going back to a run's checkpoint without losing a result."""
+
+import shutil
+import sys
+from itertools import count
+from pathlib import Path
+
+from herl.errors import InputError, require
+from herl.runs.folder import (
+    BEST_POLICY_FILE,
+    CHECKPOINT_FILE,
+    CONFIG_FILE,
+    ENDED,
+    PROGRESS_FILE,
+    RECORD_FILE,
+    RESULT_FILES,
+    WITHDRAWN,
+    has_checkpoint,
+    read_record,
+)
+from herl.runs.progress import Row, inspect_progress, write_progress
+
+
+def require_resumable(folder: Path) -> None:
+    """Only a run that never wrote a checkpoint may begin again."""
+    record = read_record(folder)
+    has_results = record["status"] in ENDED or any(
+        (folder / name).exists() for name in ("policy.pt", BEST_POLICY_FILE)
+    )
+    require(
+        has_checkpoint(str(folder)) or not record.get("checkpointed", has_results),
+        f"{folder / CHECKPOINT_FILE} is missing, and beginning again would replace the run's policy and "
+        "curve. Restore it from a copy, or start a new run in another folder.",
+    )
+
+
+def rewind_results(folder: Path, steps: int, saved: list[Row] | None) -> None:
+    """Keep a copy of results that are ahead of the checkpoint, and mend a damaged curve.
+
+    Args:
+        steps: The checkpoint's environment steps.
+        saved: The curve that it holds, if any.
+    """
+    try:
+        rows, is_whole = inspect_progress(folder)
+    except InputError:
+        rows, is_whole = [], False
+    reached = max([read_record(folder).get("env_steps", 0), *(row["env_steps"] for row in rows)])
+    if not is_whole:
+        copy = _copy_results(folder)
+        write_progress(folder, rows if saved is None else saved)
+        outcome = "goes on from what could be read" if saved is None else "is restored from the checkpoint"
+        print(
+            f"Warning: {folder / PROGRESS_FILE} was edited, damaged or not saved with commas. "
+            f"The curve {outcome}, and the file as it was is in {copy}.",
+            file=sys.stderr,
+        )
+    elif reached > steps:
+        print(
+            f"The checkpoint is at step {steps:,}. The results of step {reached:,.0f} are kept in "
+            f"{_copy_results(folder)}."
+        )
+
+
+def _copy_results(folder: Path) -> Path:
+    """With the config, so that `herl eval` takes the copy like a run."""
+    copy = next(path for number in count(1) if not (path := folder / WITHDRAWN / str(number)).exists())
+    copy.mkdir(parents=True)
+    for name in (*RESULT_FILES, CONFIG_FILE, RECORD_FILE):
+        if (folder / name).exists():
+            shutil.copyfile(folder / name, copy / name, follow_symlinks=False)
+    return copy
