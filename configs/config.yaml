@@ -11,8 +11,3 @@ defaults:
   - env: fetch_reach
   - experiment: null
   - _self_
-
-hydra:
-  output_subdir: null
-  job:
-    chdir: false

@@ -6,8 +6,9 @@ from typing import Any
 
 import gymnasium
 
-from herl.config.compose import Composer, key_of
+from herl.config.compose import Composer
 from herl.config.objects import literal, to_overrides
+from herl.config.overrides import key_of
 from herl.envs.registry import name_of
 from herl.errors import require
 
@@ -43,4 +44,5 @@ def gather(
 
 
 def is_resuming(overrides: Sequence[str]) -> bool:
-    return any(key_of(each) == "resume" and not each.endswith("=null") for each in overrides)
+    given = [each for each in overrides if key_of(each) == "resume"]
+    return bool(given) and not (given[-1].endswith("=null") or given[-1].startswith("~"))

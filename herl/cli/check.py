@@ -18,7 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from herl.config.compose import Composer, key_of
+    from herl.config.compose import Composer
+    from herl.config.overrides import key_of, quote
     from herl.config.resolve import build
     from herl.envs import TaskOverrides, check
     from herl.errors import require
@@ -31,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
     kwargs, overrides = {}, TaskOverrides()
     if arguments.overrides:
         with Composer() as composer:
-            config = composer.compose(["env=custom", f"env.id='{arguments.id}'", *arguments.overrides])
+            config = composer.compose(["env=custom", f"env.id={quote(arguments.id)}", *arguments.overrides])
         kwargs, overrides = config["env"]["kwargs"], TaskOverrides(**build(config["task"]))
 
     verdicts = check(arguments.id, kwargs, overrides)

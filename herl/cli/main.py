@@ -36,6 +36,12 @@ examples:
 `herl COMMAND --help` says more."""
 
 
+def find_modules_here() -> None:
+    """`python -m herl` finds the user's modules in the current folder, so the script and jobs must too."""
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)
+
+
 def main(words: Sequence[str] | None = None) -> int:
     command, *rest = (sys.argv[1:] if words is None else words) or ["--help"]
     if command in ("-h", "--help"):
@@ -49,9 +55,7 @@ def main(words: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Searching torch's many objects for garbage would delay the exit by half a second.
     atexit.register(gc.freeze)
-    # `python -m herl` finds the user's modules in the current folder, so the script must too.
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.append(here)
+    find_modules_here()
     module = importlib.import_module(f"herl.cli.{command}")
     parser = argparse.ArgumentParser(
         f"herl {command}", description=module.__doc__, formatter_class=argparse.RawDescriptionHelpFormatter

@@ -6,50 +6,91 @@ examples:
   herl train agent=sac selector=cher            options of any group combine
   herl train env=custom env.id=my.envs:Task-v0  your own goal environment
   herl train -m seed=1,2,3 selector=none,cher   a sweep
+  herl train -cn runs/x/config.yaml seed=4      a run again, with another seed
   herl train resume=runs/x total_steps=2e6      continue a run
 """
 
 import argparse
+import json
 import shlex
+from importlib import metadata
 from pathlib import Path
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
 
-import herl
-from herl.errors import require
+from herl.errors import InputError, require
+
+if TYPE_CHECKING:
+    from herl.config.compose import Composer
+    from herl.config.settings import Config
+
+PARTS = ("job", "hydra", "all")
+INFO = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
+REFUSED = {
+    ("--shell-completion", "-sc"): "For tab completion, see herl completion --help.",
+    ("--experimental-rerun",): "To repeat a run, give its config.yaml as --config-name.",
+    ("--hydra-help",): "herl train --help lists the flags, and --cfg hydra prints Hydra's settings.",
+}
+"""Hydra's flags that herl has something else for."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
-    parser.add_argument("-m", "--multirun", action="store_true", help="run every combination of a,b,c values")
-    parser.add_argument("-j", "--jobs", type=int, default=1, metavar="N", help="with -m: runs at a time")
-    parser.add_argument("--ray", action="store_true", help="with -m: run the jobs on a Ray cluster")
-    parser.add_argument(
-        "--config-dir", type=Path, metavar="DIR", help="a folder with your own GROUP/NAME.yaml"
-    )
-    parser.add_argument(
-        "--cfg", nargs="?", const="job", choices=["job"], help="print every key and its value, and stop"
-    )
+    add = parser.add_argument
+    add("overrides", nargs="*", metavar="KEY=VALUE")
+    add("-m", "--multirun", action="store_true", help="run every combination of a,b,c values")
+    add("-j", "--jobs", type=int, default=1, metavar="N", help="with -m: runs at a time")
+    add("--ray", action="store_true", help="with -m: run the jobs on a Ray cluster")
+    add("-cd", "--config-dir", type=Path, metavar="DIR", help="a folder with your own GROUP/NAME.yaml")
+    add("-cp", "--config-path", type=Path, metavar="DIR", help="the same; its files come first")
+    add("-cn", "--config-name", metavar="NAME", help="a config of your own, by its name there or its path")
+    # A flag with an optional value would swallow the override behind it.
+    add("-c", "--cfg", action="store_const", const="job", help="[job|hydra|all]: print every key, and stop")
+    for part in PARTS:
+        add(f"--cfg={part}", dest="cfg", action="store_const", const=part, help=argparse.SUPPRESS)
+    add("-p", "--package", metavar="KEY", help="with --cfg: print only this section or key")
+    add("--resolve", action="store_true", help="with --cfg, which always resolves interpolations")
+    add("-i", "--info", nargs="?", const="all", choices=INFO, help="print how Hydra composes, and stop")
+    add("-r", "--run", action="store_true", help="one run, which is the default")
+    add("--version", action="store_true", help="print the versions of herl and Hydra")
+    for flags, advice in REFUSED.items():
+        add(*flags, dest="advice", action="store_const", const=advice, help=argparse.SUPPRESS)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    overrides = arguments.overrides
-    if arguments.multirun:
-        from herl.cli.sweep import sweep
-        from herl.config.compose import Composer
-
-        require(not arguments.cfg, "--cfg prints the config of one run. Leave out -m.")
-        with Composer(arguments.config_dir) as composer:
-            sweep(composer, overrides, arguments.jobs, arguments.ray, arguments.config_dir)
+    started = perf_counter()
+    if arguments.advice:
+        raise InputError(f"This flag of Hydra's is not available. {arguments.advice}")
+    if arguments.version:
+        print(f"herl {metadata.version('herl')}, Hydra {metadata.version('hydra-core')}")
         return 0
-    require(arguments.jobs == 1, "--jobs is for a sweep. Add -m, or set cores=N for one run.")
-    require(not arguments.ray, "--ray is for a sweep. Add -m, or set ray.collectors=N for one run.")
-    if arguments.cfg:
-        from herl.api.train import configured
-        from herl.config.compose import to_yaml
+    require(not (arguments.cfg and arguments.multirun), "--cfg prints the config of one run. Leave out -m.")
+    modes = arguments.run, arguments.multirun, arguments.cfg, arguments.info
+    require(sum(map(bool, modes)) <= 1, "Give only one of --run, --multirun, --cfg and --info.")
+    require(
+        arguments.cfg or not (arguments.package or arguments.resolve), "--package and --resolve need --cfg."
+    )
+    overrides = [each for each in arguments.overrides if not (arguments.cfg and each in PARTS)]
+    part = next((each for each in arguments.overrides if each in PARTS), arguments.cfg)
 
-        with configured(None, overrides, {}, arguments.config_dir) as config:
-            print(to_yaml(config), end="")
-        return 0
-    result = herl.train(overrides=overrides, config_dir=arguments.config_dir)
+    from herl.api.train import Clock, train
+    from herl.config.compose import Composer
+
+    with Composer(arguments.config_dir, arguments.config_path, name=arguments.config_name) as composer:
+        if arguments.multirun or (not any(modes) and composer.hydra_section(overrides)["mode"] == "MULTIRUN"):
+            from herl.cli.sweep import sweep
+
+            sweep(composer, overrides, arguments.jobs, arguments.ray)
+            return 0
+        require(arguments.jobs == 1, "--jobs is for a sweep. Add -m, or set cores=N for one run.")
+        require(not arguments.ray, "--ray is for a sweep. Add -m, or set ray.collectors=N for one run.")
+        if arguments.info:
+            composer.print_info(arguments.info, overrides)
+            return 0
+        if arguments.cfg:
+            _print_config(composer, overrides, arguments.config_name, part, arguments.package)
+            return 0
+        config = _compose(composer, overrides, arguments.config_name)
+    result = train(config, Clock(started))
     folder = shlex.quote(str(result.run_dir))
     further = f"total_steps={2 * result.env_steps}" + " stop_at_success=null" * (result.status == "solved")
     print(
@@ -60,3 +101,35 @@ def run(arguments: argparse.Namespace) -> int:
         sep="\n  ",
     )
     return 0
+
+
+def _compose(composer: "Composer", overrides: list[str], name: str | None) -> "Config":
+    from herl.api.arguments import is_resuming
+    from herl.config.resume import resumed_config
+
+    if not is_resuming(overrides):
+        return composer.compose(overrides)
+    require(not name, "A resumed run keeps its own config. Leave out --config-name.")
+    return resumed_config(composer, overrides)
+
+
+def _print_config(
+    composer: "Composer", overrides: list[str], name: str | None, part: str, package: str | None
+) -> None:
+    from omegaconf import OmegaConf
+
+    from herl.config.compose import to_yaml
+
+    shown = {} if part == "job" else {"hydra": composer.hydra_section(overrides)}
+    if part != "hydra":
+        is_sweep = composer.hydra_section(overrides)["mode"] == "MULTIRUN"
+        shown |= composer.compose_job(overrides, 0)[0] if is_sweep else _compose(composer, overrides, name)
+    selected: Any = shown
+    for key in package.split(".") if package and package != "_global_" else ():
+        require(isinstance(selected, dict) and key in selected, f"The config has no {package}.")
+        selected = selected[key]
+    write = OmegaConf.to_yaml if part != "job" else to_yaml
+    if not isinstance(selected, dict):
+        print(json.dumps(selected) if not isinstance(selected, str) else selected)
+    else:
+        print(f"# @package {package}\n" * (selected is not shown) + write(selected), end="")

@@ -1,15 +1,14 @@
 """A complete config in the words of the command line."""
 
 from collections import ChainMap
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from herl.config.compose import BORROWED_GROUPS, config_folder
-from herl.config.resolve import TARGET
-from herl.config.settings import STAGES, Config
+from herl.config.compose import config_folder
+from herl.config.resolve import TARGET, leaves
+from herl.config.settings import BORROWED_GROUPS, STAGES, Config
 
 
 def as_overrides(config: Config) -> dict[str, Any]:
@@ -40,11 +39,3 @@ def _read(file: Path) -> Config:
     own: Config = yaml.safe_load(file.read_bytes())
     parents = [_read(file.with_stem(name)) for name in own.pop("defaults", []) if name != "_self_"]
     return dict(ChainMap(own, *parents))
-
-
-def leaves(config: Config, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in config.items():
-        if isinstance(value, dict):
-            yield from leaves(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value

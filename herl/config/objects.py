@@ -9,8 +9,8 @@ from types import MappingProxyType
 from typing import Any
 
 import numpy as np
-from hydra.core.override_parser.types import Quote, QuotedString
 
+from herl.config.overrides import escaped, quote
 from herl.config.settings import STAGES
 from herl.errors import InputError
 
@@ -50,7 +50,7 @@ def literal(value: Any, key: str) -> str:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, str | os.PathLike):
-        return QuotedString(os.fspath(value).replace("${", "\\${"), Quote.single).with_quotes()
+        return quote(escaped(os.fspath(value)))
     if isinstance(value, list | tuple | range):
         return f"[{','.join(literal(each, key) for each in value)}]"
     if isinstance(value, Mapping):

@@ -2,9 +2,11 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Collection
+import json
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
-from typing import Any, get_type_hints
+from types import NoneType
+from typing import Any, get_args, get_type_hints
 
 from hydra._internal.utils import _locate
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -16,25 +18,51 @@ from herl.errors import InputError, require, suggest
 TARGET, PARTIAL = "_target_", "_partial_"
 
 
-def resolve(given: Config, typed: Collection[str] = ()) -> Config:
-    """The complete config. `typed` holds the dotted keys that were set on the command line."""
+def resolve(given: Config, typed: Collection[str] = (), interpolated: Collection[str] = ()) -> Config:
+    """The complete config.
+
+    Args:
+        typed: The dotted keys that were set on the command line.
+        interpolated: Those that came from `${...}`. An environment variable's text may stand for a number.
+    """
     sections = (*SECTIONS, *STAGES)
     top = {key: value for key, value in given.items() if key not in sections}
-    config = _fill(RunSettings, top, "", sections)
+    config = _fill(RunSettings, top, "", interpolated, sections)
     for name in sections:
         values = given.get(name)
         require(
             isinstance(values, dict | None), f"{name} is a section. Set its keys, as in {name}.KEY=VALUE."
         )
         values = dict(values or {})
-        config[name] = (
-            _fill(SECTIONS[name], values, f"{name}.") if name in SECTIONS else _stage(name, values, typed)
-        )
+        if name in SECTIONS:
+            config[name] = _fill(SECTIONS[name], values, f"{name}.", interpolated)
+        else:
+            config[name] = _stage(name, values, typed, interpolated)
     RunSettings(**{key: value for key, value in config.items() if key not in sections})
     for name, section in SECTIONS.items():
         if dataclasses.is_dataclass(section):
             section(**config[name])
     return config
+
+
+def with_defaults(given: Config) -> Config:
+    """Unchecked, with the default of every key that it lacks."""
+    config = _defaults(RunSettings) | given
+    for name in (*SECTIONS, *STAGES):
+        values = config.get(name)
+        if name in SECTIONS and isinstance(values, dict | None):
+            config[name] = _defaults(SECTIONS[name]) | (values or {})
+        elif isinstance(values, dict) and isinstance(path := values.get(TARGET), str) and "${" not in path:
+            config[name] = _defaults(locate(path, f"{name}.{TARGET}")) | values
+    return config
+
+
+def leaves(config: Config, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in config.items():
+        if isinstance(value, dict):
+            yield from leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
 
 
 def build(value: Any, **supplied: Any) -> Any:
@@ -62,12 +90,17 @@ def build(value: Any, **supplied: Any) -> Any:
 
 def locate(path: str, key: str) -> Callable[..., Any]:
     try:
-        return given_objects.get().get(path) or _locate(path)
+        found = given_objects.get().get(path) or _locate(str(path))
     except (ImportError, ValueError) as error:
         raise InputError(
             f"{key}: cannot import '{path}' ({error.__cause__ or error}). Give the full dotted name of "
             "something in an installed package or in the current folder."
         ) from error
+    try:
+        inspect.signature(found)
+    except (TypeError, ValueError):
+        raise InputError(f"{key}: '{path}' is not a class or a function with named arguments.") from None
+    return found
 
 
 def options(target: Callable[..., Any]) -> dict[str, Any]:
@@ -81,7 +114,7 @@ def options(target: Callable[..., Any]) -> dict[str, Any]:
     return defaults
 
 
-def _stage(name: str, values: Config, typed: Collection[str]) -> Config | None:
+def _stage(name: str, values: Config, typed: Collection[str], interpolated: Collection[str]) -> Config | None:
     path = values.pop(TARGET, None)
     if path is None:
         if values:
@@ -101,18 +134,32 @@ def _stage(name: str, values: Config, typed: Collection[str]) -> Config | None:
     further = {
         key: values.pop(key) for key in list(values) if key not in known and (open_ended or key in parameters)
     }
-    return {TARGET: path, **_fill(target, values, f"{name}."), **further}
+    return {TARGET: path, **_fill(target, values, f"{name}.", interpolated), **further}
 
 
-def _fill(target: Callable[..., Any], values: Config, prefix: str, siblings: Collection[str] = ()) -> Config:
-    defaults = options(target)
-    filled = {key: value for key, value in defaults.items() if _is_plain(value)}
+def _defaults(target: Callable[..., Any]) -> Config:
+    return {key: value for key, value in options(target).items() if _is_plain(value)}
+
+
+def _fill(
+    target: Callable[..., Any],
+    values: Config,
+    prefix: str,
+    interpolated: Collection[str],
+    siblings: Collection[str] = (),
+) -> Config:
+    known, filled = options(target), _defaults(target)
     for key, value in values.items():
-        if key not in defaults:
-            known = [prefix + name for name in (*defaults, *siblings)]
-            hint = _elsewhere(str(key)) or suggest(f"{prefix}{key}", known)
+        if key not in known:
+            names = [prefix + name for name in (*known, *siblings)]
+            hint = _elsewhere(str(key)) or suggest(f"{prefix}{key}", names)
             raise InputError(f"Unknown config key '{prefix}{key}'. {hint}")
-        filled[key] = value if _builds_something(value) else _convert(target, key, value, prefix)
+        if (
+            key not in filled
+            or _kinds(value) != _kinds(filled[key])
+            or _listed(value) != _listed(filled[key])
+        ):
+            filled[key] = _convert(target, key, value, prefix, f"{prefix}{key}" in interpolated)
     return filled
 
 
@@ -121,24 +168,56 @@ def _elsewhere(key: str) -> str:
     return f"Did you mean {' or '.join(homes)}?" if homes else ""
 
 
-def _convert(target: Callable[..., Any], key: str, value: Any, prefix: str) -> Any:
+def _convert(target: Callable[..., Any], key: str, value: Any, prefix: str, may_be_text: bool) -> Any:
+    """The value as the annotated type. 1e6 may become a whole number, but nothing changes its kind."""
     owner = target.__init__ if inspect.isclass(target) and not dataclasses.is_dataclass(target) else target
     try:
         annotation = get_type_hints(owner).get(key, Any)
     except NameError:
         return value
+    invalid = f"{prefix}{key}={_shown(value)} is not valid"
+    is_stage = prefix.rstrip(".") in STAGES
+    if annotation is Any and not is_stage:
+        require(
+            isinstance(value, dict) and TARGET in value,
+            f"{invalid}: it should name your code, as in {{{TARGET}: my_module.name, {PARTIAL}: true}}.",
+        )
+    if is_stage and builds_something(value):
+        return value
     try:
         lenient = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
-        return TypeAdapter(annotation, config=lenient).validate_python(value)
+        converted = TypeAdapter(annotation, config=lenient).validate_python(value)
     except ValidationError as error:
         reason = error.errors()[0]["msg"].replace("Input", "it").replace("valid tuple", "list such as [a,b]")
-        raise InputError(f"{prefix}{key}={value} is not valid: {reason}.") from None
+        raise InputError(f"{invalid}: {reason}.") from None
+    or_null = " or null" * (NoneType in get_args(annotation))
+    for given, wanted in zip(_kinds(value), _kinds(converted), strict=False):
+        require(
+            given == wanted or not (given and wanted) or (may_be_text and "text" in (given, wanted)),
+            f"{invalid}: it should be {wanted}{or_null}, not {given}.",
+        )
+    return converted
 
 
-def _builds_something(value: Any) -> bool:
+def _kinds(value: Any) -> list[str | None]:
+    """What the value is or, for a list, what each of its entries is."""
+    if isinstance(value, list | tuple):
+        return [kind for each in value for kind in _kinds(each)]
+    return [{bool: "true or false", int: "a number", float: "a number", str: "text"}.get(type(value))]
+
+
+def _listed(value: Any) -> Any:
+    return list(value) if isinstance(value, tuple) else value
+
+
+def _shown(value: Any) -> str:
+    return json.dumps(value, default=str) if not isinstance(value, str) or not value.isprintable() else value
+
+
+def builds_something(value: Any) -> bool:
     if isinstance(value, dict):
-        return TARGET in value or any(map(_builds_something, value.values()))
-    return isinstance(value, list) and any(map(_builds_something, value))
+        return TARGET in value or any(map(builds_something, value.values()))
+    return isinstance(value, list) and any(map(builds_something, value))
 
 
 def _is_plain(value: Any) -> bool:

@@ -1,16 +1,13 @@
 """The config of a run that is continued."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig, OmegaConf
 
-from herl.config.compose import Composer, key_of, short_errors, to_plain
-from herl.config.naming import leaves
-from herl.config.resolve import resolve
+from herl.config.compose import Composer, apply_overrides, finish, short_errors, to_plain
+from herl.config.overrides import escaped, key_of, parse, quote_path
+from herl.config.resolve import leaves, resolve
 from herl.config.settings import STAGES, Config
 from herl.config.stored import announce_connections, announce_imports, blaming, read_config
 from herl.errors import require
@@ -50,38 +47,33 @@ def saved_config(folder: Path) -> DictConfig:
     config = read_config(folder)
     announce_imports(config, folder / CONFIG_FILE)
     with blaming(folder), short_errors():
-        return OmegaConf.create(_escaped(config))
-
-
-def _escaped(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _escaped(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_escaped(each) for each in value]
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+        return OmegaConf.create(escaped(config))
 
 
 def resumed_config(composer: Composer, overrides: Sequence[str]) -> Config:
     """The config saved in the `resume=` folder, with the other overrides on top."""
-    with short_errors():
-        parsed = OverridesParser.create().parse_overrides([composer.spell_out(each) for each in overrides])
-    changes = {key_of(text): override.value() for text, override in zip(overrides, parsed, strict=True)}
-    folder = Path(str(changes["resume"])).expanduser()
+    values = {key_of(each): parse(quote_path(each)).value() for each in overrides}
+    folder = Path(str(values["resume"])).expanduser()
     config = saved_config(folder)
     with blaming(folder):
         before = resolve(to_plain(config))
-    for key, value in changes.items():
+    places = ("resume", "run_dir", "hydra.run.dir")
+    for key in values.keys() & places:
         require(
-            not composer.options(key),
-            f"A resumed run keeps the {key} that it began with. Leave out {key}={value}, or start a new run.",
-        )
-        require(
-            key != "run_dir" or Path(str(value)).resolve() == folder.resolve(),
+            Path(str(values[key])).expanduser().resolve() == folder.resolve(),
             "A resumed run stays in its folder. To branch it, copy the folder and resume the copy.",
         )
-        with short_errors():
-            OmegaConf.update(config, key, value, force_add=True)
-    after = resolve(to_plain(config)) | {"run_dir": str(folder), "resume": str(folder)}
+    changes = [each for each in overrides if key_of(each) not in places]
+    for override in changes:
+        require(
+            not composer.is_for_hydra(override),
+            f"A resumed run keeps the {key_of(override)} that it began with. "
+            f"Leave out {override}, or start a new run.",
+        )
+    after = finish(apply_overrides(config, changes), changes) | {
+        "run_dir": str(folder),
+        "resume": str(folder),
+    }
     announce_connections(before, folder / CONFIG_FILE)
     old, new = dict(leaves(before)), dict(leaves(after))
     for key in SWITCHES:

@@ -250,3 +250,5 @@ SECTIONS: dict[str, Callable[..., Any]] = {
 }
 STAGES = ("agent", "goals", "selector", "sampler", "window", "second_goals", "actor_sampler")
 """Sections whose `_target_` names the class that they build."""
+BORROWED_GROUPS = {"second_goals": "goals", "actor_sampler": "sampler"}
+"""Stages that take the options of another group."""

@@ -10,8 +10,7 @@ from typing import Any
 import yaml
 from omegaconf._utils import get_yaml_loader
 
-from herl.config.naming import leaves
-from herl.config.resolve import TARGET
+from herl.config.resolve import TARGET, leaves
 from herl.config.settings import STAGES, Config
 from herl.errors import InputError, require
 from herl.runs.folder import CONFIG_FILE, RECORD_FILE, printable, read_record

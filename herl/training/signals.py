@@ -3,16 +3,19 @@
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from time import perf_counter
 from typing import Self
 
+STOPPING = ("SIGINT", "SIGTERM")
+
 
 @contextmanager
-def _handling(handler: Callable[[int, object], None]) -> Iterator[None]:
+def _handling(handler: Callable[[int, object], None], names: Sequence[str] = STOPPING) -> Iterator[None]:
     """Only the main thread can handle signals. Elsewhere they stay as they are."""
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [each for each in signal.Signals if is_main and each.name in names]
     previous = {number: signal.signal(number, handler) for number in numbers}
     try:
         yield
@@ -24,6 +27,29 @@ def _handling(handler: Callable[[int, object], None]) -> Iterator[None]:
 def exiting_on_signals() -> AbstractContextManager[None]:
     """For a command: a signal unwinds it, and it exits with the shell's status for that signal."""
     return _handling(lambda number, _: sys.exit(128 + number))
+
+
+def signal_main_thread(number: int) -> None:
+    """Where the system can, this also wakes the main thread from a call that blocks."""
+    if sys.platform == "win32":
+        signal.raise_signal(number)
+    else:
+        signal.pthread_kill(threading.main_thread().ident or 0, number)
+
+
+@contextmanager
+def stopping_before(*names: str) -> Iterator[None]:
+    """These signals first act as SIGTERM does, and reach their own handlers after `with`."""
+    received: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        received.append(number)
+        signal.raise_signal(signal.SIGTERM)
+
+    with _handling(note, names):
+        yield
+    for number in received:
+        signal.raise_signal(number)
 
 
 class StopRequest:

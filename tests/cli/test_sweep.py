@@ -1,6 +1,6 @@
 import json
+import os
 import runpy
-import signal
 import sys
 from pathlib import Path
 
@@ -10,9 +10,10 @@ import yaml
 
 from herl.cli import sweep
 from herl.cli.main import main
+from herl.config.naming import as_overrides
 from herl.core import machine
 from herl.runs.progress import read_progress
-from herl.training.trainer import Trainer
+from tests.troubled_envs import OVERRIDES as TROUBLED
 
 
 def same_policy(*runs):
@@ -31,40 +32,139 @@ def test_a_job_equals_the_same_run_alone_also_in_parallel(train, toy, monkeypatc
     assert yaml.safe_load((parallel / "0/config.yaml").read_text())["cores"] == 1
 
 
-def test_an_interrupted_sweep_continues_where_it_stopped(toy, tmp_path, monkeypatch, capsys):
-    words, report, reports = ["train", "-m", *toy, "seed=1,2,3"], Trainer._evaluate, []
+def status(run):
+    return json.loads((run / "run.json").read_text())["status"]
 
-    def stop_in_the_second_job(*arguments):
-        reports.append(report(*arguments))
-        if len(reports) == 3:
-            signal.raise_signal(signal.SIGTERM)
 
-    monkeypatch.setattr(Trainer, "_evaluate", stop_in_the_second_job)
-    with pytest.raises(SystemExit):
+def test_an_interrupted_sweep_continues_where_it_stopped(toy, tmp_path, capsys):
+    events = ["env.kwargs.events=[],[SIGTERM],[]", f"env.kwargs.pid={os.getpid()}"]
+    words = ["train", "-m", *toy, *TROUBLED, *events, f"env.kwargs.once={tmp_path / 'once'}"]
+    with pytest.raises(SystemExit, match="143"):
         main([*words, f"run_dir={tmp_path}"])
     assert "1 of the sweep's 3 runs have ended" in capsys.readouterr().out
+    assert status(tmp_path / "1") == "interrupted"
+    assert not (tmp_path / "2").exists()
 
+    ended = (tmp_path / "0/run.json").stat().st_mtime_ns
     assert main([*words, f"run_dir={tmp_path}"]) == 1
     assert main([*words, "replay.n_step=2", f"resume={tmp_path}"]) == 1
     assert "began with other settings" in capsys.readouterr().err
     assert main([*words, f"resume={tmp_path}"]) == 0
-    assert len(reports) == 6
-    assert [row["env_steps"] for row in read_progress(tmp_path / "1")] == [200, 400]
+    assert (tmp_path / "0/run.json").stat().st_mtime_ns == ended
+    for job in "12":
+        assert [row["env_steps"] for row in read_progress(tmp_path / job)] == [200, 400]
 
 
-def test_a_failed_job_stops_no_other(toy, tmp_path, capsys):
-    ids = "env.id=tests.toy_envs:Missing-v0,tests.toy_envs:Plane-v0"
-    assert (
-        main(["train", "-m", *(each for each in toy if "env.id" not in each), ids, f"run_dir={tmp_path}"])
-        == 1
+def test_a_job_that_fails_exits_or_crashes_stops_no_other(toy, tmp_path, capsys):
+    events = "env.kwargs.events=[SIGNOTHING],[exit],[SIGKILL],[]"
+    assert main(["train", "-m", *toy, *TROUBLED, events, "env.kwargs.after=1", f"run_dir={tmp_path}"]) == 1
+    _, failed, exited, crashed = capsys.readouterr().err.splitlines()
+    assert failed.startswith(f"{tmp_path / '0'}: ")
+    assert "KeyError" in failed
+    assert "sys.exit(0)" in exited
+    assert "SIGKILL" in crashed
+    assert status(tmp_path / "3") == "finished"
+
+
+@pytest.fixture
+def planned(tmp_path, monkeypatch):
+    """`planned("-m", "seed=1,2")` gives the config of each job by its folder, and runs none."""
+    monkeypatch.chdir(tmp_path)
+    jobs = {}
+    monkeypatch.setattr(
+        sweep, "run_jobs", lambda given, *_: jobs.update({job.folder.as_posix(): job.config for job in given})
     )
-    assert "Missing-v0" in capsys.readouterr().err
-    assert json.loads((tmp_path / "1/run.json").read_text())["status"] == "finished"
+
+    def plan(*words):
+        assert main(["train", *words]) == 0
+        return jobs
+
+    return plan
 
 
-def test_a_mistake_in_the_last_job_shows_before_the_first_starts(toy, tmp_path):
-    assert main(["train", "-m", *toy, "seed=1,-1", f"run_dir={tmp_path / 'sweep'}"]) == 1
-    assert not (tmp_path / "sweep").exists()
+@pytest.mark.parametrize(
+    ("words", "folders"),
+    [
+        ("hydra.sweep.dir=all", ["all/0", "all/1"]),
+        ("run_dir=all hydra.sweep.subdir=seed${seed}", ["all/seed1", "all/seed2"]),
+        ("run_dir=all hydra.sweep.subdir=${hydra.job.override_dirname}", ["all/seed=1", "all/seed=2"]),
+        ("run_dir=runs/s${seed}", ["runs/s1", "runs/s2"]),
+    ],
+)
+def test_hydras_keys_name_the_folders_of_a_sweep(planned, words, folders):
+    assert list(planned("-m", "seed=1,2", *words.split())) == folders
+
+
+def test_runs_in_named_subfolders_are_counted_and_skipped_on_resuming(toy, tmp_path, capsys):
+    words = ["train", "-m", *toy, "seed=4", "hydra.sweep.subdir=seeds/${seed}"]
+    assert main([*words, f"hydra.sweep.dir={tmp_path}"]) == 0
+    assert main([*words, f"resume={tmp_path}"]) == 0
+    output = capsys.readouterr().out
+    assert output.count("1 of the sweep's 1 runs have ended") == 2
+    assert output.count(f"{tmp_path / 'seeds/4'} ended") == 1
+
+
+@pytest.mark.parametrize(
+    ("override", "key", "values"),
+    [
+        ("sampler=glob(*,exclude=[e*,i*,p*])", "sampler", ["moving", "uniform"]),
+        ("second_goals=glob(f*)", "second_goals", ["final", "future"]),
+        ("start_from=a b,c\\", "start_from", ["a b", "c\\"]),
+        ("demonstrations.path=choice(a.npz,b.npz)", "demonstrations.path", ["a.npz", "b.npz"]),
+        ("agent.hidden=[3],[4,4]", "agent.hidden", [(3,), (4, 4)]),
+        ("agent.tau=range(0.25,0.6,0.25)", "agent.tau", [0.25, 0.5]),
+    ],
+)
+def test_hydras_ways_to_list_values(planned, override, key, values):
+    assert [as_overrides(config)[key] for config in planned("-m", override).values()] == values
+
+
+def test_a_file_can_define_the_sweep(planned, tmp_path):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment/grid.yaml").write_text(
+        "# @package _global_\n"
+        "hydra: {mode: MULTIRUN, sweep: {dir: grid}, sweeper: {params: {seed: 'range(2)', agent: 'sac,td3'}}}"
+    )
+    jobs = planned("--config-dir=.", "+experiment=grid", "agent=tqc")
+    chosen = {folder: (config["seed"], as_overrides(config)["agent"]) for folder, config in jobs.items()}
+    assert chosen == {"grid/0": (0, "tqc"), "grid/1": (1, "tqc")}
+
+
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [
+        ("seed=1,-1", "seed must be"),
+        ("agent.tau=0.1,7", "agent.tau must be at most 1"),
+        ("window=ere window.eta=0.9,7", "window.eta=7"),
+        ("seed=range(0)", "no values"),
+        ("sampler=glob(x*)", "no values"),
+        ("seed=shuffle(range(1000000000000))", "more than 10,000 jobs"),
+        ("seed=range(101) replay.n_step=range(1,101)", "more than 10,000 jobs"),
+        ("agent.tau=interval(0,1)", "grids"),
+        ("seed=1,2 hydra.sweep.subdir=same", "the same folder"),
+        ("hydra.run.dir=one", "hydra.sweep.dir"),
+        ("hydra.job.name=a,b", "all jobs share"),
+        ("hydra.sweeper.max_batch_size=2", "--jobs"),
+        ("hydra/sweeper=optuna", "tune_with_optuna.py"),
+    ],
+)
+def test_a_mistake_in_any_job_shows_before_the_first_starts(mistake, words, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["train", "-m", *mistake.split()]) == 1
+    [message] = capsys.readouterr().err.splitlines()
+    assert words in message
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_job_is_requeued_and_resumed_after_slurms_signals(toy, tmp_path, monkeypatch):
+    pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
+    monkeypatch.chdir(Path(__file__).parents[2])
+    events = ["env.kwargs.events=[SIGTERM,SIGUSR2]", f"env.kwargs.once={tmp_path / 'once'}"]
+    launcher = ["hydra/launcher=submitit_local", "hydra.launcher.cpus_per_task=${cores}"]
+    assert main(["train", "-m", *toy, *TROUBLED, *events, *launcher, f"run_dir={tmp_path}"]) == 0
+    [output] = [file.read_text() for file in (tmp_path / ".submitit").rglob("*_0_log.out")]
+    assert output.index("Stopped and saved after 240 steps") < output.index("Requeued")
+    assert [row["env_steps"] for row in read_progress(tmp_path / "0")] == [200, 400]
 
 
 def test_the_objective_is_the_last_success_rate(toy, tmp_path):

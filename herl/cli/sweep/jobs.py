@@ -1,4 +1,4 @@
-"""Several runs at a time, each in a process of its own."""
+"""The jobs of a sweep, and the loop that keeps some of them running at a time."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -6,35 +6,47 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from herl.api.train import train
+from herl.config.settings import Config
 from herl.errors import RunError
-from herl.runs.folder import has_begun
+from herl.runs.folder import has_begun, has_ended
+from herl.training.clock import Clock
 from herl.training.signals import StopRequest
 
 
 @dataclass(frozen=True)
 class Job:
     folder: Path
-    settings: list[str]
-    cores: int
+    config: Config
 
     @property
     def log(self) -> Path:
         return self.folder / "output.log"
 
-    def command(self) -> list[str]:
-        """The words after `herl` that begin the run, or continue it if it has begun."""
-        words = [*self.settings, f"run_dir={self.folder}"]
-        if has_begun(self.folder):
-            words = [f"resume={self.folder}", *(each for each in words if each.startswith("ray.address="))]
-        return ["train", *words, f"cores={self.cores}"]
+    def run(self) -> None:
+        """Begin the run in this process, or continue it if it has begun."""
+        if not has_ended(self.folder):
+            resume = str(self.folder) if has_begun(self.folder) else None
+            train(self.config | {"run_dir": str(self.folder), "resume": resume}, Clock())
 
 
 class Launched(Protocol):
-    def poll(self) -> int | None:
-        """The exit status, or None while it runs."""
+    def poll(self) -> str | None:
+        """None while it runs. Then why it failed, which is empty if it did not."""
 
-    def terminate(self) -> None:
+    def stop(self) -> None:
         """Ask it to save and stop."""
+
+
+def in_one_line(error: BaseException) -> str:
+    """Without the traceback that an error of the user's code has between its first and its last line."""
+    first, *rest = str(error).splitlines() or [repr(error)]
+    return " ".join([first, *rest[-1:]])[:1000]
+
+
+def raise_failures(failures: Sequence[tuple[Job, str]]) -> None:
+    if failures:
+        raise RunError("\n".join(["Some runs failed:", *(f"{job.folder}: {why}" for job, why in failures)]))
 
 
 def run_jobs(jobs: Sequence[Job], launch: Callable[[Job], Launched], at_once: int) -> None:
@@ -46,23 +58,18 @@ def run_jobs(jobs: Sequence[Job], launch: Callable[[Job], Launched], at_once: in
         while running or (waiting and not stop.signal):
             if waiting and len(running) < at_once and not stop.signal:
                 job = waiting.pop(0)
-                job.folder.mkdir(parents=True, exist_ok=True)
-                job.log.touch()
                 running.append((job, launch(job)))
-                print(f"{job.folder} was launched, and writes to {job.log.name} there", flush=True)
-            time.sleep(0.1)
+            time.sleep(0.05)
             if stop.signal and not asked:
                 asked = True
                 for _, launched in running:
-                    launched.terminate()
+                    launched.stop()
             for job, launched in list(running):
-                if (status := launched.poll()) is not None:
+                if (why := launched.poll()) is not None:
                     running.remove((job, launched))
-                    outcome = "stopped" if stop.signal else "failed" if status else "ended"
+                    outcome = "stopped" if stop.signal else "failed" if why else "ended"
                     print(f"{job.folder} {outcome}", flush=True)
-                    failures += [job.log] * (outcome == "failed")
+                    failures += [(job, why)] * (outcome == "failed")
     if stop.signal:
         raise SystemExit(128 + stop.signal)
-    if failures:
-        ends = [f"{log}: {''.join(log.read_text(errors='replace').splitlines()[-1:])}" for log in failures]
-        raise RunError("\n".join(["Some runs failed. Their logs end with:", *ends]))
+    raise_failures(failures)

@@ -1,23 +1,104 @@
-"""Where a sweep's job runs: on this machine, or on a Ray cluster."""
+"""Where a sweep's job runs: on this machine, on a Ray cluster, or where a Hydra launcher puts it."""
 
+import multiprocessing
+import os
 import platform
-import subprocess
+import signal
 import sys
-from contextlib import chdir, redirect_stderr, redirect_stdout
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import chdir, redirect_stderr, redirect_stdout, suppress
+from functools import partial
+from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
-from herl.cli.main import main
-from herl.cli.sweep.jobs import Job
-from herl.errors import HerlError, require
+import numpy as np
+from hydra._internal.callbacks import Callbacks
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.plugins import Plugins
+from hydra.core.utils import JobStatus
+from hydra.types import HydraContext
+from omegaconf import DictConfig
+
+from herl.cli.main import find_modules_here
+from herl.cli.sweep.jobs import Job, in_one_line, raise_failures
+from herl.config.compose import Composer, short_errors
+from herl.config.objects import literal
+from herl.errors import HerlError, RunError, require
 from herl.runs.folder import has_ended
 from herl.training.ray.connection import RETRIES
+from herl.training.signals import exiting_on_signals, signal_main_thread, stopping_before
 
 
-class LocalJob(subprocess.Popen):
-    def __init__(self, job: Job) -> None:
+def _open_log(job: Job) -> None:
+    job.folder.mkdir(parents=True, exist_ok=True)
+    job.log.touch()
+    print(f"{job.folder} was launched, and writes to {job.log.name} there", flush=True)
+
+
+class LocalJob:
+    """A process of its own, so that a crash ends no other job. Unless `logged`, it shares the terminal."""
+
+    def __init__(self, job: Job, logged: bool) -> None:
+        # A fork server imports torch once for all jobs. Only on Linux is that library safe to fork.
+        context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
+        context.set_forkserver_preload([__name__])
+        if logged:
+            _open_log(job)
+        self._pipe, theirs = context.Pipe()
+        self._process = context.Process(target=_run_here, args=(job, logged, theirs, dict(os.environ)))
+        self._process.start()
+        theirs.close()
+        self._why = ""
+
+    def poll(self) -> str | None:
+        # The pipe closes when the job ends, also if a signal has killed the fork server that reports on it.
+        with suppress(EOFError, OSError):
+            while self._pipe.poll():
+                self._why = self._pipe.recv()
+            if self._process.exitcode in (None, 255):
+                return None
+        self._process.join()
+        status = self._process.exitcode or 0
+        if status < 0:
+            return f"It crashed, or was killed for want of memory ({signal.Signals(-status).name})."
+        return self._why or (f"Its process exited with status {status}." if status else "")
+
+    def stop(self) -> None:
+        # Windows has no signal that would let another process save first.
+        with suppress(OSError):
+            self._pipe.send("stop")
+
+
+def _run_here(job: Job, logged: bool, parent: Connection, variables: Mapping[str, str]) -> None:
+    # Forks would otherwise share the server's variables and its global random stream.
+    os.environ.update(variables)
+    np.random.seed()  # noqa: NPY002
+    if logged:
         with job.log.open("ab") as log:
-            command = [sys.executable, "-u", "-m", "herl", *job.command()]
-            super().__init__(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            os.dup2(log.fileno(), 1)
+            os.dup2(log.fileno(), 2)
+        sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    parent.send("Its process ended before its run did.")
+    with exiting_on_signals():
+        threading.Thread(target=_stop_with, args=(parent,), daemon=True).start()
+        try:
+            job.run()
+        except (HerlError, OSError) as error:
+            print(f"herl train: {error}", file=sys.stderr)
+            parent.send(in_one_line(error))
+        except KeyboardInterrupt:
+            pass
+        else:
+            parent.send("")
+
+
+def _stop_with(parent: Connection) -> None:
+    """Save and stop when the sweep says so, or has died."""
+    with suppress(EOFError, OSError):
+        parent.recv()
+    signal_main_thread(signal.SIGTERM)
 
 
 class RayJob:
@@ -26,31 +107,85 @@ class RayJob:
     def __init__(self, job: Job) -> None:
         import ray
 
-        task = ray.remote(num_cpus=job.cores, max_calls=1, max_retries=RETRIES)(_run_on_node)
+        _open_log(job)
+        task = ray.remote(num_cpus=job.config["cores"], max_calls=1, max_retries=RETRIES)(_run_on_node)
         self._ray, self._job, self._result = ray, job, task.remote(job, Path.cwd())
 
-    def poll(self) -> int | None:
+    def poll(self) -> str | None:
         if not self._ray.wait([self._result], timeout=0)[0]:
             return None
         try:
-            return int(self._ray.get(self._result))
+            return str(self._ray.get(self._result))
         except self._ray.exceptions.RayError as error:
+            cause = getattr(error, "cause", None)
+            reported = cause if isinstance(cause, HerlError) else error
             with self._job.log.open("a") as log:
-                cause = getattr(error, "cause", None)
-                print(cause if isinstance(cause, HerlError) else error, file=log)
-            return 1
+                print(reported, file=log)
+            return in_one_line(reported)
 
-    def terminate(self) -> None:
+    def stop(self) -> None:
         self._ray.cancel(self._result)
 
 
-def _run_on_node(job: Job, working_folder: Path) -> int:
+def _run_on_node(job: Job, working_folder: Path) -> str:
     require(
         (working_folder / job.log).exists(),
         f"The node {platform.node()} does not see {job.folder}. Start the sweep in a folder that all share.",
     )
     with chdir(working_folder), job.log.open("a", 1) as log, redirect_stdout(log), redirect_stderr(log):
+        find_modules_here()
         try:
-            return 0 if has_ended(job.folder) else main(job.command())
+            with exiting_on_signals():
+                job.run()
         except SystemExit as stopped:
-            return int(stopped.code or 0)
+            return f"It was stopped with status {stopped.code}."
+    return ""
+
+
+def launch_with_plugin(jobs: Sequence[Job], composer: Composer, settings: DictConfig, folder: Path) -> None:
+    """Through the launcher that `settings.hydra` names. It composes no config, since the jobs have theirs."""
+    hydra = settings.hydra
+    hydra.sweep.dir, hydra.job.config_name, hydra.overrides.hydra = (
+        str(folder).replace("${", r"\${"),
+        None,
+        [],
+    )
+    with short_errors():
+        launcher = Plugins.instance().instantiate_launcher(
+            hydra_context=HydraContext(composer.hydra.config_loader, Callbacks()),
+            task_function=partial(_run_until_requeued, jobs),
+            config=settings,
+        )
+    bare = [
+        "hydra.sweep.subdir=.",
+        "hydra.output_subdir=null",
+        "hydra.job.chdir=false",
+        "hydra/job_logging=none",
+    ]
+    try:
+        results = launcher.launch(
+            [[f"hydra.sweep.dir={literal(job.folder, 'run_dir')}", *bare] for job in jobs], 0
+        )
+    except RuntimeError as error:
+        raise RunError(
+            f"The launcher failed, or lost a job. Jobs that it has started go on. {error}"
+        ) from error
+    raise_failures(
+        [
+            (job, in_one_line(result._return_value))
+            for job, result in zip(jobs, results, strict=True)
+            if result.status != JobStatus.COMPLETED
+        ]
+    )
+
+
+def _run_until_requeued(jobs: Sequence[Job], _: DictConfig) -> None:
+    """Slurm pre-empts with SIGTERM and then SIGUSR2. submitit ignores the first, and requeues on the second.
+
+    So a job saves on either, and goes on for as long as the launcher's own handlers let it live.
+    """
+    job = jobs[HydraConfig.get().job.num]
+    find_modules_here()
+    while not has_ended(job.folder):
+        with stopping_before("SIGUSR1", "SIGUSR2"):
+            job.run()
