@@ -4,7 +4,6 @@ Recorded episodes hold flat states, and actions in the environment's own units.
 """
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +14,7 @@ from herl.core.spec import EnvSpec
 from herl.core.types import Array, Episode, GoalTask, State
 from herl.envs.description import GOAL_MOVE, task_number
 from herl.errors import InputError, require
+from herl.replay.store.columns import as_array
 
 FORMAT = serialization.Format("demonstrations")
 LEAST_AGREEING_REWARDS = 0.9
@@ -77,20 +77,27 @@ def fit_to_environment(
         steps, name = len(episode.reward), f"Demonstration {number}"
         sizes = (spec.observation_size, spec.goal_size, spec.goal_size)
         wanted = {field: (steps + 1, size) for field, size in zip(State._fields, sizes, strict=True)}
-        found = episode.states._asdict() | {"action": episode.action}
-        for field, shape in (wanted | {"action": (steps, *spec.action_shape)}).items():
+        wanted |= {"action": (steps, *spec.action_shape), "reward": (steps,)}
+        given = episode.states._asdict() | {"action": episode.action, "reward": episode.reward}
+        found = {field: as_array(field, values) for field, values in given.items()}
+        for field, shape in wanted.items():
             require(
-                np.shape(found[field]) == shape,
-                f"{name}: '{field}' has shape {np.shape(found[field])}, but {spec.id} needs {shape}. "
+                found[field].shape == shape,
+                f"{name}: '{field}' has shape {found[field].shape}, but {spec.id} needs {shape}. "
                 "Record the demonstrations in this environment.",
             )
-        action = spec.unscale(episode.action)
+            require(
+                found[field].dtype.kind != "U" and np.isfinite(found[field]).all(),
+                f"{name}: '{field}' holds NaN, infinity or text. Leave that episode out.",
+            )
+        action = spec.unscale(found["action"])
         require(
             (np.abs(action) <= 1.001).all(),
-            f"{name} has actions that are NaN or outside the bounds of {spec.id}. Clip them.",
+            f"{name} has actions outside the bounds of {spec.id}. Clip them.",
         )
         extras = _extras(episode, columns, name)
-        fitted.append(replace(episode, action=action.clip(-1, 1), extras=extras))
+        states = State(*(found[field] for field in State._fields))
+        fitted.append(Episode(states, action.clip(-1, 1), found["reward"], episode.terminated, extras))
     if task and task.reward_range:
         _require_same_reward(fitted, spec, task)
     return fitted

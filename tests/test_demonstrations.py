@@ -64,6 +64,8 @@ def test_demonstrations_must_fit_the_environment():
         fit(states=narrow)
     with pytest.raises(InputError, match="outside the bounds"):
         fit(action=episode.action * 1000)
+    with pytest.raises(InputError, match="Demonstration 0: 'reward' holds NaN"):
+        fit(reward=episode.reward * np.nan)
     with pytest.raises(InputError, match="same reward settings"):
         fit(reward=episode.reward + 1)
 

@@ -95,7 +95,7 @@ def _own_config(policy: Policy, is_used: bool) -> Config:
     config = {"env": {"id": spec.id, "kwargs": {}}, "task": {"max_episode_steps": spec.max_episode_steps}}
     if is_used:
         print(
-            f"Warning: the policy's {CONFIG_FILE} and {RECORD_FILE} are not beside it, so "
+            f"Warning: the {CONFIG_FILE} and {RECORD_FILE} of the policy's run are not beside it, so "
             f"{printable(spec.id)} gets its default arguments.",
             file=sys.stderr,
         )

@@ -23,14 +23,15 @@ OWN_CLASS = re.compile(r"herl\.(agents|replay|structure)\.[A-Z]\w*")
 def read_config(folder: Path) -> Config:
     """A run's config in today's format. It imports nothing, and `${...}` in it is text."""
     record, file = read_record(folder), folder / CONFIG_FILE
-    written = record.get("config")
+    written = record.get("config", "")
     restore = "Restore it from a copy of the run" + f", or from the one inside {RECORD_FILE}" * bool(written)
     require(file.is_file(), f"{file} is missing. {restore}.")
     content, damaged = file.read_bytes(), f"{file} is cut off or damaged. {restore}."
     config = _parse(content, file, restore)
     require(_is_complete(config), damaged)
-    if written and (edits := _edits(config, _parse(written, folder / RECORD_FILE, "Restore it"))):
-        require(not written.encode(errors="replace").startswith(content.replace(b"\r\n", b"\n")), damaged)
+    now, then = content.replace(b"\r\n", b"\n"), written.encode(errors="replace")
+    if then not in (now, b"") and (edits := _edits(config, _parse(then, folder / RECORD_FILE, "Restore it"))):
+        require(not then.startswith(now), damaged)
         print(
             f"Warning: {file} was edited or damaged. Against its copy in {RECORD_FILE}, it has {edits}.",
             file=sys.stderr,
@@ -73,7 +74,7 @@ def blaming(folder: Path) -> Iterator[None]:
         raise InputError(f"In {folder / CONFIG_FILE}: {printable(str(error))}") from error
 
 
-def _parse(content: bytes | str, file: Path, advice: str) -> Config:
+def _parse(content: bytes, file: Path, advice: str) -> Config:
     try:
         config = yaml.load(content, get_yaml_loader())
     except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
@@ -101,7 +102,7 @@ def _edits(config: Config, written: Config) -> str:
     now, then = dict(leaves(config)), dict(leaves(written))
     edits = [f"no {key}" for key in then if key not in now]
     edits += [
-        f"{key}={value} for {then.get(key, 'nothing')}"
+        f"{key}={value} (was {then.get(key, 'absent')})"
         for key, value in now.items()
         if key not in then or (then[key] != value and repr(then[key]) != repr(value))
     ]

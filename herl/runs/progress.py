@@ -40,7 +40,7 @@ def read_progress(folder: Path) -> list[Row]:
     if not is_as_written:
         print(
             f"Warning: {folder / PROGRESS_FILE} does not match its checksum or length in {RECORD_FILE}. "
-            "It was edited, cut off or damaged. Resuming the run restores it from the checkpoint.",
+            "It was edited, cut off or damaged.",
             file=sys.stderr,
         )
     return rows
@@ -68,15 +68,15 @@ def _parse(file: Path) -> list[Row]:
     try:
         names = [name.strip() for name in next(csv.reader([header]))]
         if not set(names) >= NEEDED:
-            raise ValueError(f"it must name {', '.join(sorted(NEEDED))}, with commas between them")
+            raise ValueError(f"it lacks the column {min(NEEDED - set(names))}")
         for cells in csv.reader(lines):
             number += 1
             if any(map(str.strip, cells)):
                 rows.append(_row(names, cells))
     except (ValueError, csv.Error) as error:
         raise InputError(
-            f"{file} is damaged in line {number}: {error!s:.100}. Save it with commas and decimal points, "
-            "or resume the run to restore it."
+            f"{file} is damaged in line {number}: {error!s:.100}. "
+            "Mend it, and save it with commas and decimal points."
         ) from error
     return rows
 

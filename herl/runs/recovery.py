@@ -43,16 +43,17 @@ def rewind_results(folder: Path, steps: int, saved: list[Row] | None) -> None:
     """
     try:
         rows, is_whole = inspect_progress(folder)
-    except InputError:
+    except InputError as error:
+        require(saved is not None, f"{error} Or move it away, to go on without the earlier curve.")
         rows, is_whole = [], False
     reached = max([read_record(folder).get("env_steps", 0), *(row["env_steps"] for row in rows)])
     if not is_whole:
         copy = _copy_results(folder)
         write_progress(folder, rows if saved is None else saved)
-        outcome = "goes on from what could be read" if saved is None else "is restored from the checkpoint"
+        outcome = "goes on from what is there" if saved is None else "is restored from the checkpoint"
         print(
-            f"Warning: {folder / PROGRESS_FILE} was edited, damaged or not saved with commas. "
-            f"The curve {outcome}, and the file as it was is in {copy}.",
+            f"Warning: {folder / PROGRESS_FILE} was missing, edited, damaged or not saved with commas. "
+            f"The curve {outcome}, and the earlier files are in {copy}.",
             file=sys.stderr,
         )
     elif reached > steps:

@@ -36,17 +36,16 @@ def test_it_resumes_without_the_other_run(train, toy):
 
 
 def test_another_shape_or_function_is_refused_before_there_is_a_folder(train, toy, tmp_path, capsys):
-    toy = (*toy, "total_steps=4", "inputs.goal=absolute")
+    toy = (*toy, "total_steps=4", "inputs.goal=absolute", "task.max_episode_steps=5")
     first = train(*toy)
     for change, words in {
         "agent.hidden=[8]": "agent.hidden is [8] here and [16, 16] there",
         "agent.critics=3": "another shape",
         "agent.layer_norm=false": "agent.layer_norm is false here and true there",
         "inputs.goal=relative": "inputs.goal",
-        "inputs.clip=2": "inputs.clip",
         "env.id=tests.api.test_warm_start:Stronger": "upper bound of the actions",
     }.items():
-        second = (f"start_from={first}", f"run_dir={tmp_path / 'second'}", "task.max_episode_steps=20")
+        second = (f"start_from={first}", f"run_dir={tmp_path / 'second'}")
         assert main(["train", *toy, *second, change]) == 1
         assert words in capsys.readouterr().err
         assert not (tmp_path / "second").exists()

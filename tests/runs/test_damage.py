@@ -1,6 +1,7 @@
 """Whichever file of a run is cut or has a bit flipped, a command does as with the whole file, or names it."""
 
 import io
+import random
 import shutil
 import tempfile
 from contextlib import chdir, redirect_stderr, redirect_stdout
@@ -9,10 +10,13 @@ from pathlib import Path
 from unittest.mock import patch
 
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from herl.cli.main import main
+from herl.config.stored import read_config
+from herl.errors import InputError
+from herl.runs.folder import has_ended
 from herl.runs.progress import read_progress
 from tests.saved import weights
 
@@ -56,25 +60,44 @@ def whole_outcome(finished, command):
         return outcome(shutil.copytree(finished, Path(scratch, "run")), command)[0]
 
 
-def cut(content, random):
-    return content[: random.randrange(len(content))]
+def cut(content, place):
+    return content[: place // 8 % len(content)]
 
 
-def flip(content, random):
-    at = random.randrange(len(content))
-    return content[:at] + bytes([content[at] ^ 1 << random.randrange(8)]) + content[at + 1 :]
+def flip(content, place):
+    at, bit = divmod(place % (8 * len(content)), 8)
+    return content[:at] + bytes([content[at] ^ 1 << bit]) + content[at + 1 :]
 
 
 @pytest.mark.parametrize("name", FILES)
 @pytest.mark.parametrize("damage", [cut, flip])
-@settings(max_examples=1, derandomize=True, database=None, deadline=None, phases=[Phase.generate])
-@given(random=st.randoms(use_true_random=True))
-def test_a_command_does_as_with_the_whole_file_or_names_the_damaged_one(finished, name, damage, random):
+def test_a_command_does_as_with_the_whole_file_or_names_the_damaged_one(finished, name, damage, tmp_path):
+    place = random.Random(name + damage.__name__).getrandbits(32)
     for command in COMMANDS:
-        with tempfile.TemporaryDirectory() as scratch:
-            run = shutil.copytree(finished, Path(scratch, "run"))
-            file = max(run.rglob(name))
-            file.write_bytes(damage(file.read_bytes(), random))
-            found, message = outcome(run, command)
+        run = shutil.copytree(finished, tmp_path / command / "run")
+        file = max(run.rglob(name))
+        file.write_bytes(damage(file.read_bytes(), place))
+        found, message = outcome(run, command)
         said = [line for line in message.splitlines() if not line.startswith("Note:")]
-        assert found == whole_outcome(finished, command) or any(file.name in line for line in said), command
+        assert any(file.name in line for line in said) or found == whole_outcome(finished, command), command
+
+
+@pytest.mark.parametrize("name", FILES[:3])
+def test_the_same_holds_all_over_the_text_files_which_have_no_checksum_inside(run, name, capsys):
+    def read():
+        return repr((read_config(run), read_progress(run), has_ended(run)))
+
+    whole, expected = (run / name).read_bytes(), read()
+
+    @settings(max_examples=20, derandomize=True, database=None, deadline=None)
+    @given(st.sampled_from([cut, flip]), st.sampled_from(range(8 * len(whole))))
+    def check(damage, place):
+        (run / name).write_bytes(damage(whole, place))
+        try:
+            is_named_or_harmless = read() == expected or name in capsys.readouterr().err
+        except InputError as error:
+            is_named_or_harmless = name in str(error)
+        capsys.readouterr()
+        assert is_named_or_harmless
+
+    check()

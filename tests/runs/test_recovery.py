@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -95,7 +96,7 @@ def test_an_edit_of_the_config_is_named_and_refused_if_the_weights_would_mean_so
     run, herl_command
 ):
     edit(run / "config.yaml", "learning_rate: 0.001", "learning_rate: 0.002")
-    assert "agent.learning_rate=0.002 for 0.001" in herl_command("train", f"resume={run}")[0]
+    assert "agent.learning_rate=0.002 (was 0.001)" in herl_command("train", f"resume={run}")[0]
     edit(run / "config.yaml", "layer_norm: true", "layer_norm: false")
     assert "agent.layer_norm is false here" in herl_command("train", f"resume={run}", status=1)[-1]
 
@@ -118,6 +119,16 @@ def test_a_spoilt_curve_is_named_kept_and_restored(run, herl_command, old, new):
     assert "progress.csv" in message
     assert [row["env_steps"] for row in read_progress(run)] == [40, 80, 120, 160]
     assert (run / "withdrawn/1/progress.csv").read_text() == spoilt
+
+
+def test_a_spoilt_curve_of_which_the_checkpoint_has_no_copy_is_left_to_its_owner(tmp_path, herl_command):
+    run = shutil.copytree(Path(__file__).parents[1] / "stored/format_1/sac", tmp_path / "run")
+    edit(run / "progress.csv", ",", ";")
+    before = contents(run)
+    assert "progress.csv is damaged in line 1" in herl_command("train", f"resume={run}", status=1)[-1]
+    assert contents(run) == before
+    (run / "progress.csv").unlink()
+    herl_command("train", f"resume={run}", "total_steps=200", "agent.compiled=false")
 
 
 def test_recording_replaces_no_file(run, herl_command, monkeypatch):

@@ -23,7 +23,7 @@ def test_tensorboard_gets_the_settings_and_a_map_of_goals_for_each_evaluation(tr
 
 
 def test_tensorboard_shows_the_settings_of_the_latest_resumption(train, toy):
-    run = train(*toy, "total_steps=8")
+    run = train(*toy, "total_steps=8", "task.max_episode_steps=5")
     board = events(train(f"resume={run}", "total_steps=16", "agent.learning_rate=0.25"))
     (content,) = board.PluginTagToContent("hparams").values()
     assert parse_session_start_info_plugin_data(content).hparams["agent.learning_rate"].number_value == 0.25
