@@ -76,7 +76,9 @@ def fit_to_environment(
     for number, episode in enumerate(episodes):
         steps, name = len(episode.reward), f"Demonstration {number}"
         sizes = (spec.observation_size, spec.goal_size, spec.goal_size)
-        wanted = {field: (steps + 1, size) for field, size in zip(State._fields, sizes, strict=True)}
+        wanted: dict[str, tuple[int, ...]] = {
+            field: (steps + 1, size) for field, size in zip(State._fields, sizes, strict=True)
+        }
         wanted |= {"action": (steps, *spec.action_shape), "reward": (steps,)}
         given = episode.states._asdict() | {"action": episode.action, "reward": episode.reward}
         found = {field: as_array(field, values) for field, values in given.items()}

@@ -167,9 +167,16 @@ class ReplayBuffer:
 
     def add_episodes(self, episodes: Iterable[Episode]) -> Array:
         """Store all of the episodes or, if one is bad, none. Returns their transition ids."""
-        layout, accepted, first = self._layout(), [], self._store.stop
+        layout, valid = self._layout(), []
         for given in episodes:
             episode, layout = self._store.validate(given, layout)
+            valid.append(episode)
+        return self._add_valid(valid, layout)
+
+    def _add_valid(self, episodes: Iterable[Episode], layout: fields.Layout) -> Array:
+        accepted, first = [], self._store.stop
+        for episode in episodes:
+            self._store.require_room(len(episode.reward))
             for stage in self._stages.values():
                 stage.check(episode)
             accepted.append((episode, self._task.goal_free_outcome(episode)))
@@ -242,7 +249,7 @@ class ReplayBuffer:
             for name, flags in (("terminated", terminated), ("truncated", truncated))
         )
         priorities = None if priority is None else _priorities(priority, count)
-        ids = self.add_episodes(split_episodes(before, rows, after, terminated, truncated, layout))
+        ids = self._add_valid(split_episodes(before, rows, after, terminated, truncated, layout), layout)
         if priorities is not None:
             self._prioritize(ids, priorities)
         return ids

@@ -59,16 +59,19 @@ class Store:
         rows = fields.row_columns(episode.action, episode.reward, episode.extras)
         length = rows["reward"].size
         require(length > 0, "The episode has no transitions. Add episodes of at least one step.")
-        require(
-            length <= self.capacity,
-            f"An episode of {length} steps is longer than the buffer ({self.capacity}). Raise the capacity.",
-        )
+        self.require_room(length)
         require(np.ndim(episode.terminated) == 0, "'terminated' must be one bool, for the episode's end.")
         terminated = bool(fields.as_flags("terminated", episode.terminated, ()))
         layout = layout or fields.describe(states | rows)
         fields.check(layout, states, rows, length + 1, length)
         extras = fields.group(rows, "extras.")
         return Episode(fields.to_state(states), rows["action"], rows["reward"], terminated, extras), layout
+
+    def require_room(self, length: int) -> None:
+        require(
+            length <= self.capacity,
+            f"An episode of {length} steps is longer than the buffer ({self.capacity}). Raise the capacity.",
+        )
 
     def append(self, episode: Episode, layout: Layout, bonus: Array, crashed: bool) -> Array:
         """Store a validated episode with the part of its outcome that no goal affects. Returns [T] ids."""
@@ -200,7 +203,7 @@ def _columns(
     step = np.arange(len(bonus))
     is_last = step == step[-1]
     return states, rows | {
-        "links": first_state + np.stack(np.broadcast_arrays(step, 0, len(step)), axis=1),
+        "links": first_state + step[:, None] * (1, 0, 0) + (0, 0, len(step)),
         "bonus": bonus.astype(np.float32),
         "terminated": is_last & episode.terminated,
         "crashed": is_last & crashed,

@@ -132,12 +132,16 @@ def check(layout: Layout, states: Columns, rows: Columns, state_count: int, row_
                     f"'{name}' has dtype {value.dtype}, which does not fit the stored {np.dtype(dtype)}. "
                     "Convert it before adding."
                 )
-            must_be_finite = kind == "f" and not name.startswith("extras.")
-            if must_be_finite and not float(np.abs(value).max(initial=0)) <= _GREATEST[dtype[2:]]:
+            if kind == "f" and not name.startswith("extras.") and not _is_within(value, _GREATEST[dtype[2:]]):
                 raise InputError(
                     f"'{name}' holds NaN or infinity, or a number too large for {np.dtype(dtype)}. "
                     "Check the environment and the policy."
                 )
+
+
+def _is_within(values: Array, bound: float) -> bool:
+    # The sum of squares is the quickest test, and nearly always settles it.
+    return float(np.vdot(values, values)) <= bound or float(np.abs(values).max()) <= bound
 
 
 def layout_to_lists(layout: Layout) -> StateDict:

@@ -25,6 +25,8 @@ class EpisodeAssembler:
         self._states: Columns = {}
         self._rows: Columns = {}
         self.layout: Layout = {}
+        self._reached: list[bytes] = []
+        """The last step's next states. Comparing bytes first spares most steps the search for gaps."""
 
     def __len__(self) -> int:
         """The transitions of the episodes still open."""
@@ -49,7 +51,8 @@ class EpisodeAssembler:
             self._lengths = np.zeros(count, np.int64)
             self._states, self._rows = (_allocate(part, layout) for part in (before, rows))
         envs = np.arange(count)
-        self._close_at_gaps(before, envs, layout)
+        if self._reached != [column.tobytes() for column in before.values()]:
+            self._close_at_gaps(before, envs, layout)
         self._make_room()
 
         lengths = self._lengths + 1
@@ -66,6 +69,7 @@ class EpisodeAssembler:
             )
             lengths[ended] = 0
         self._lengths, self.layout = lengths, layout
+        self._reached = [column.tobytes() for column in after.values()]
 
     def close(self) -> None:
         """Deliver the open episodes as if time had run out."""
@@ -119,6 +123,7 @@ class EpisodeAssembler:
 
     def load_state_dict(self, state: StateDict) -> None:
         self._lengths, self.layout = state["lengths"].copy(), fields.layout_from_lists(state["layout"])
+        self._reached = []
         self._states, self._rows = (
             {name: column.copy() for name, column in state[part].items()} for part in ("states", "rows")
         )
@@ -138,7 +143,9 @@ def split_episodes(
         }
         own = {name: column[first:stop] for name, column in rows.items()}
         extras = fields.group(own, "extras.")
-        yield Episode(fields.to_state(states), own["action"], own["reward"], terminated[stop - 1], extras)
+        yield Episode(
+            fields.to_state(states), own["action"], own["reward"], bool(terminated[stop - 1]), extras
+        )
 
 
 def _allocate(example: Columns, layout: Layout) -> Columns:
