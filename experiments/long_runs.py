@@ -2,7 +2,7 @@
 
     python experiments/long_runs.py
 
-It continues copies of the runs that time_to_success.py made. It reads memory with Linux's `ps`.
+It continues copies of the runs that against_release.py made. It reads memory with Linux's `ps`.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from study import HERL, SCORING_SEED, score, write_result
 from herl.runs.folder import CHECKPOINT_FILE
 from herl.runs.progress import read_progress
 
-BUDGETS = {"push": 134_400, "pick_and_place": 216_000}
+BUDGETS = {"fetch_push": 48_000, "fetch_pick_and_place": 96_000}
 RARE_EVALUATION = (
     "evaluation.every=96000",
     "cores=1",
@@ -45,7 +45,7 @@ def more_budget(runs: Path) -> None:
     result = {}
     with ThreadPoolExecutor(2) as pool:
         for name, steps in BUDGETS.items():
-            sources = sorted((runs / "presets" / name).iterdir())
+            sources = sorted((runs / "against_release" / name / "now").iterdir())
             result[name] = {
                 each.name: pool.submit(continued, each, runs / "more_budget" / name / each.name, steps)
                 for each in sources
@@ -71,7 +71,7 @@ def million_steps(runs: Path) -> None:
     memory = []
     for line in process.stdout:
         if line.startswith("step") and len(memory) < 10:
-            # The first evaluation is followed by a checkpoint, which holds a copy of the buffer for a moment.
+            # The first evaluation is followed by a checkpoint.
             time.sleep(2)
             memory.append(round(resident_mebibytes(process.pid)))
     process.wait()

@@ -1,10 +1,11 @@
-"""The peer in `time_to_success.py`: Stable-Baselines3 with the RL Zoo's settings.
+"""The peers in `against_peers.py`: Stable-Baselines3, also with the RL Zoo's settings, and SBX.
 
-    python experiments/peer.py '{"measure": "zoo_speed", "env_id": "FetchPush-v4", "threads": 2}'
+    python experiments/peer.py '{"measure": "zoo_speed", "env_id": "FetchPush-v4", "threads": 2, "seconds": 20}'
 
 Prints one JSON object. Each measurement has a process of its own, as a herl run has.
 """
 
+import importlib
 import json
 import sys
 from time import perf_counter
@@ -14,10 +15,11 @@ import gymnasium_robotics
 import numpy as np
 import torch
 from sb3_contrib import TQC
-from stable_baselines3 import DDPG, HerReplayBuffer
+from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
+ENVS, BLOCK_STEPS = 8, 48
 HER = {
     "policy": "MultiInputPolicy",
     "replay_buffer_class": HerReplayBuffer,
@@ -27,32 +29,40 @@ HER = {
 }
 
 
-def steps_per_second(model, steps: int) -> float:
-    """Timed only once updates are under way."""
-    model.learn(model.learning_starts + 20)
+def steps_per_second(model, seconds: float, chunk: int) -> float:
+    """Timed only once updates are under way, and so after any compiling."""
+    model.learn(model.learning_starts + 2 * chunk)
     begun, first = perf_counter(), model.num_timesteps
-    model.learn(steps, reset_num_timesteps=False)
+    while perf_counter() - begun < seconds:
+        model.learn(chunk, reset_num_timesteps=False)
     return (model.num_timesteps - first) / (perf_counter() - begun)
 
 
-def zoo_speed(env_id: str, steps: int) -> dict:
+def zoo_speed(env_id: str, seconds: float) -> dict:
     """The Zoo's TQC + HER for Push and PickAndPlace."""
     network = {"net_arch": [512, 512, 512], "n_critics": 2}
     model = TQC(env=gymnasium.make(env_id), batch_size=512, gamma=0.98, policy_kwargs=network, **HER)
-    return {"steps_per_second": steps_per_second(model, steps)}
+    return {"steps_per_second": steps_per_second(model, seconds, chunk=5)}
 
 
-def ddpg_speed(env_id: str, hidden: list[int], batch_size: int, updates_per_step: float, steps: int) -> dict:
-    """DDPG + HER at a given network, batch and update ratio."""
-    model = DDPG(
-        env=gymnasium.make(env_id),
+def ddpg_speed(
+    library: str, hidden: list[int], batch_size: int, updates_per_step: float, seconds: float
+) -> dict:
+    """DDPG + HER on FetchPush. Updates come in blocks as herl's do, which SBX compiles into one call."""
+    module = importlib.import_module(library)
+    # SBX's DDPG is its TD3 with other settings, but lacks the name of the policy for dicts.
+    policy = module.TD3.policy_aliases["MultiInputPolicy"]
+    model = module.DDPG(
+        env=DummyVecEnv([lambda: gymnasium.make("FetchPush-v4")] * ENVS),
         batch_size=batch_size,
-        train_freq=round(1 / updates_per_step),
+        learning_starts=ENVS * 50,
+        train_freq=BLOCK_STEPS // ENVS,
+        gradient_steps=round(BLOCK_STEPS * updates_per_step),
         action_noise=NormalActionNoise(np.zeros(4), np.full(4, 0.2)),
         policy_kwargs={"net_arch": hidden},
-        **HER,
+        **HER | {"policy": policy},
     )
-    return {"steps_per_second": steps_per_second(model, steps)}
+    return {"steps_per_second": steps_per_second(model, seconds, chunk=4 * BLOCK_STEPS)}
 
 
 def zoo_reach(seed: int, target: float = 0.95) -> dict:

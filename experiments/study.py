@@ -4,6 +4,7 @@
 
 A study's file has `common` overrides, `variants` (name: overrides) and `seeds`. Optionally:
     jobs            runs side by side
+    reuse_processes train through `herl.train`, so that short runs do not each import torch
     score_episodes  fresh stock episodes on which `herl eval` then scores each policy
     compare         variant: baseline, for ratios of their steps and seconds
 
@@ -13,17 +14,21 @@ Finished runs are skipped and broken ones resumed. The runs, `table.md` and `cur
 
 import argparse
 import json
-import os
 import shlex
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
+from contextlib import redirect_stdout, suppress
+from multiprocessing import get_context
 from pathlib import Path
 from time import perf_counter
 
+import psutil
 import yaml
 from tables import ratio_table, table
 
+import herl
 from herl.core import machine
 from herl.runs import curves
 from herl.runs.folder import has_begun, read_record
@@ -33,36 +38,52 @@ from herl.runs.progress import read_progress
 HERL = (sys.executable, "-m", "herl")
 RESULTS = Path(__file__).parent / "results"
 SCORING_SEED = 7
+Trainer = Callable[[list[str]], dict]
 
 
-def measure(folder: Path, overrides: list[str], score_episodes: int = 0) -> dict:
-    """One run as a process of its own, timed from outside."""
+def measure(folder: Path, overrides: list[str], score_episodes: int = 0, train: Trainer | None = None) -> dict:
+    """One run. By default it is a process of its own, timed from outside."""
     summary = folder / "measured.json"
     if summary.exists() and (known := json.loads(summary.read_text()))["overrides"] == overrides:
         return known["result"]
     if summary.exists():
         sys.exit(f"{folder} was trained with other overrides. Delete it to train it again.")
     resumed = has_begun(folder)
-    arguments = [f"resume={folder}"] if resumed else [*overrides, f"run_dir={folder}"]
-    begun = perf_counter()
-    process = subprocess.Popen([*HERL, "train", *arguments], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    seconds = perf_counter() - begun
-    if status:
-        sys.exit(f"This run failed: herl train {shlex.join(arguments)}")
+    measured = (train or train_as_command)([f"resume={folder}"] if resumed else [*overrides, f"run_dir={folder}"])
     record, rows = read_record(folder), read_progress(folder)
     result = {
         "solved": record["status"] == "solved",
         "env_steps": record["env_steps"],
-        "seconds": round(record["wall_seconds"] if resumed else seconds, 1),
+        "seconds": round(record["wall_seconds"], 1),
         "last_success": rows[-1]["eval_success"],
-        "peak_mebibytes": usage.ru_maxrss // 1024,
-    }
+    } | ({} if resumed else measured)
     if score_episodes:
         result["scored_success"] = score(folder, score_episodes)["success_rate"]
     summary.write_text(json.dumps({"overrides": overrides, "result": result}))
     print(folder, result, flush=True)
     return result
+
+
+def train_as_command(arguments: list[str], code: Path | None = None) -> dict:
+    """The seconds and peak memory of `herl train` and all its processes. `code` is another checkout."""
+    begun, peak = perf_counter(), 0
+    process = psutil.Popen([*HERL, "train", *arguments], stdout=subprocess.DEVNULL, cwd=code)
+    with ThreadPoolExecutor(1) as pool:
+        ended = pool.submit(lambda: (process.wait(), perf_counter()))
+        while not wait([ended], timeout=0.5).done:
+            with suppress(psutil.NoSuchProcess):
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(each.memory_info().rss for each in family))
+    status, finished = ended.result()
+    if status:
+        sys.exit(f"This run failed: herl train {shlex.join(arguments)}")
+    return {"seconds": round(finished - begun, 1), "peak_mebibytes": peak // 2**20}
+
+
+def train_here(arguments: list[str]) -> dict:
+    with redirect_stdout(None):
+        herl.train(overrides=arguments)
+    return {}
 
 
 def score(folder: Path, episodes: int, seed: int = SCORING_SEED) -> dict:
@@ -100,10 +121,14 @@ def run_study(file: Path, runs: Path) -> dict:
             *shared,
             f"seed={seed}",
         ]
-        return measure(folder(name, seed), overrides, study.get("score_episodes", 0))
+        train = train_in_pool if study.get("reuse_processes") else None
+        return measure(folder(name, seed), overrides, study.get("score_episodes", 0), train)
+
+    def train_in_pool(arguments: list[str]) -> dict:
+        return processes.submit(train_here, arguments).result()
 
     wanted = [(name, seed) for seed in study["seeds"] for name in study["variants"]]
-    with ThreadPoolExecutor(jobs) as pool:
+    with ProcessPoolExecutor(jobs, get_context("spawn")) as processes, ThreadPoolExecutor(jobs) as pool:
         results = dict(zip(wanted, pool.map(run, wanted), strict=True))
     variants = {name: {seed: results[name, seed] for seed in study["seeds"]} for name in study["variants"]}
     text = table(variants) + (f"\n\n{ratio_table(variants, study['compare'])}" if "compare" in study else "")

@@ -1,0 +1,70 @@
+"""The presets' time to a working policy, in turns with an earlier commit's.
+
+    python experiments/against_release.py
+
+Run it in a clone, on an idle machine. It writes `results/against_release.json`.
+"""
+
+import argparse
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
+
+from study import measure, train_as_command, write_result
+
+ROOT = Path(__file__).parent.parent
+PRESETS = ("fetch_reach", "fetch_push", "fetch_pick_and_place")
+SEEDS = (301, 302, 303, 304, 305)
+SCORED_EPISODES = 200
+
+
+def check_out(commit: str, folder: Path) -> Path:
+    subprocess.run(["git", "archive", f"--output={folder / 'code.tar'}", commit], cwd=ROOT, check=True)
+    shutil.unpack_archive(folder / "code.tar", folder)
+    subprocess.run([sys.executable, "-m", "compileall", "-q", "herl"], cwd=folder, check=True)
+    return folder
+
+
+def first_run(code: Path, folder: Path) -> float:
+    """Seconds for FetchReach with no bytecode at all. That is the only cache that a run leaves."""
+    with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, PYTHONPYCACHEPREFIX=cache):
+        return measure(folder, [f"seed={SEEDS[0]}"], train=partial(train_as_command, code=code))["seconds"]
+
+
+def main(commit: str, runs: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        codes = {"now": ROOT, commit: check_out(commit, Path(scratch))}
+        first = {name: first_run(code, runs / "first" / name) for name, code in codes.items()}
+        results: dict = {preset: {name: {} for name in codes} for preset in PRESETS}
+        for seed in SEEDS:
+            for preset in PRESETS:
+                for name, code in codes.items():
+                    results[preset][name][seed] = measure(
+                        runs / preset / name / str(seed),
+                        [f"env={preset}", f"seed={seed}"],
+                        SCORED_EPISODES,
+                        partial(train_as_command, code=code),
+                    )
+
+    def median(preset: str, name: str) -> float:
+        return statistics.median(run["seconds"] for run in results[preset][name].values())
+
+    sooner = {preset: round(median(preset, commit) / median(preset, "now"), 2) for preset in PRESETS}
+    write_result("against_release", {"times_sooner": sooner, "first_run_seconds": first, "runs": results})
+    print(sooner, first)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--commit", default="989becf", help="by default, the first release")
+    parser.add_argument("--runs", type=Path, default=Path("runs/studies/against_release"))
+    arguments = parser.parse_args()
+    main(arguments.commit, arguments.runs.absolute())
