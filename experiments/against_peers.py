@@ -68,7 +68,9 @@ def main() -> None:
     for name, settings in EQUAL.items():
         own = own_speed(**settings)
         peers = {
-            "stable_baselines3": peer_speed(threads, measure="ddpg_speed", library="stable_baselines3", **settings),
+            "stable_baselines3": peer_speed(
+                threads, measure="ddpg_speed", library="stable_baselines3", **settings
+            ),
             # JAX takes all cores by itself.
             "sbx": peer_speed({1}, measure="ddpg_speed", library="sbx", **settings),
         }

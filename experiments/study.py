@@ -41,7 +41,9 @@ SCORING_SEED = 7
 Trainer = Callable[[list[str]], dict]
 
 
-def measure(folder: Path, overrides: list[str], score_episodes: int = 0, train: Trainer | None = None) -> dict:
+def measure(
+    folder: Path, overrides: list[str], score_episodes: int = 0, train: Trainer | None = None
+) -> dict:
     """One run. By default it is a process of its own, timed from outside."""
     summary = folder / "measured.json"
     if summary.exists() and (known := json.loads(summary.read_text()))["overrides"] == overrides:
@@ -49,7 +51,9 @@ def measure(folder: Path, overrides: list[str], score_episodes: int = 0, train: 
     if summary.exists():
         sys.exit(f"{folder} was trained with other overrides. Delete it to train it again.")
     resumed = has_begun(folder)
-    measured = (train or train_as_command)([f"resume={folder}"] if resumed else [*overrides, f"run_dir={folder}"])
+    measured = (train or train_as_command)(
+        [f"resume={folder}"] if resumed else [*overrides, f"run_dir={folder}"]
+    )
     record, rows = read_record(folder), read_progress(folder)
     result = {
         "solved": record["status"] == "solved",

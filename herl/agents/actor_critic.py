@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from herl.agents.compiled import BackEnd
+from herl.agents.compiled import CompiledUpdate
 from herl.agents.interface import Traits
 from herl.agents.nn.actions import Actions
 from herl.agents.nn.adam import Adam
@@ -114,7 +114,7 @@ class ActorCritic(ABC):
         self._target_pairs = _pairs(self.target_critic, self.critic)
         self._deployed_pairs = _pairs(self.deployed, self.policy)
         self.generator = torch.Generator(self.device).manual_seed(self.seed + 1)
-        self._back_end = BackEnd()
+        self._compiled_update = CompiledUpdate()
         self.updates = 0
         self.metrics: dict[str, Tensor] = {}
         """Values from the latest update, left unreduced on the device until somebody logs them."""
@@ -188,8 +188,11 @@ class ActorCritic(ABC):
         """Learn from each of the K batches of a block in turn. Returns metrics and |TD errors| [K, B].
 
         The critic also learns from `block.second`. The actor learns from `actor_block` if there is one.
+        The loop below is the definition. On a CPU, a compiled twin usually does the same in its place.
         """
-        if self.compiled and (result := self._back_end.update(self, block, actor_block, demonstrations)):
+        if self.compiled and (
+            result := self._compiled_update.update(self, block, actor_block, demonstrations)
+        ):
             return result
         errors = []
         others = (block.second, actor_block, demonstrations)

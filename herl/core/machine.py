@@ -9,7 +9,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-PACKAGES = ("herl", "torch", "numpy", "gymnasium", "gymnasium-robotics", "mujoco", "hydra-core")
+PACKAGES = ("herl", "torch", "numpy", "gymnasium", "gymnasium-robotics", "mujoco", "hydra-core", "llvmlite")
 
 
 def _words(file: Path) -> list[str]:

@@ -18,13 +18,16 @@ _lock = threading.Lock()
 
 def offer(job: Job, threads: int) -> None:
     """Leave a job to whichever thread is free first, in a pool of at least `threads`. It may start late."""
-    if pool_size() < threads:
-        with _lock:
+    # No job depends on being taken, and waiting for the lock could keep `end_pool` from joining this thread.
+    if pool_size() < threads and _lock.acquire(blocking=False):
+        try:
             # A fork inherits this list, but not its threads.
             _threads[:] = filter(threading.Thread.is_alive, _threads)
             while len(_threads) < threads:
                 _threads.append(threading.Thread(target=_serve, name="herl", daemon=True))
                 _threads[-1].start()
+        finally:
+            _lock.release()
     _offers.put(job)
 
 
@@ -70,8 +73,10 @@ class SharedWork:
         self._work()
         while self._threads and self._outcomes.qsize() < self._open and _take_an_offer():
             pass
-        outcomes = [self._outcomes.get() for _ in range(self._open)]
-        self._open = 0
+        outcomes = []
+        while self._open:
+            outcomes.append(self._outcomes.get())
+            self._open -= 1
         for error in filter(None, outcomes):
             raise error
 

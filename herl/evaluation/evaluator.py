@@ -10,6 +10,8 @@ from herl.evaluation.summary import wilson_interval
 
 ONE_SIDED_99 = 2.326
 """A confirmation looks at its results after every few episodes, so its bound is stricter than the usual."""
+FEWEST_TO_CONFIRM = 20
+"""Fewer episodes could prove a low target, but would make a poor figure for the run's success."""
 
 
 @dataclass
@@ -65,6 +67,6 @@ class Evaluator:
         bound = wilson_interval(successes / episodes, episodes, ONE_SIDED_99)[0]
         needed = wilson_interval(self.target, self.final_episodes, ONE_SIDED_99)[0]
         if successes / episodes >= self.target:
-            return bound >= needed
+            return bound >= needed and episodes >= FEWEST_TO_CONFIRM
         is_out_of_reach = (successes + self.final_episodes - episodes) / self.final_episodes < self.target
         return is_out_of_reach or (successes + 1) / episodes < self.target

@@ -72,17 +72,19 @@ class BatchBuilder:
         ids, states = draw.rows.ids.reshape(draw.weight.shape), draw.rows.state
         if self.sequence:
             draw, states = _as_sequences(draw, self.sequence)
-        first = self._score(draw, draw.rows)
+        first = self._relabelled_outcome(draw, draw.rows)
         if averages and first.rewarded is not None:
             averages.record("replay/rewarded_share", _share(first.rewarded, draw))
-        returns = n_step_returns(draw.rows, first, partial(self._score, draw), self.gamma, self.n_step)
+        returns = n_step_returns(
+            draw.rows, first, partial(self._relabelled_outcome, draw), self.gamma, self.n_step
+        )
         batch = self._gather(ids, states, draw, returns)
         if self.transform:
             ends = (self.store.state(end.reshape(draw.weight.shape)) for end in draw.rows[2:])
             return self.transform(batch, *ends)
         return batch
 
-    def _score(self, draw: Draw, rows: Rows) -> Outcome:
+    def _relabelled_outcome(self, draw: Draw, rows: Rows) -> Outcome:
         """The outcome of these transitions under the draw's goals, plus what no goal changes."""
         store, transitions = self.store, StoredTransitions(self.store, rows)
         reward, terminated, rewarded = self.task.outcome(transitions, self._goals(draw, rows.state))

@@ -359,7 +359,7 @@ class ReplayBuffer:
     def sample_unselected(self, size: int) -> Batch:
         """[size] uniform relabelled transitions, for a normalizer. It has no effect on later batches."""
         self._require_rows(size)
-        return self._relabel(self._side_random.integers(self._store.start, self._store.stop, size))
+        return self._side_batch(self._side_random.integers(self._store.start, self._store.stop, size))
 
     def expand(self, episode: Episode, copies: int, rows: int | None = None) -> Batch:
         """Store an episode and return relabelled copies of it [copies, T], or of `rows` random steps.
@@ -374,9 +374,9 @@ class ReplayBuffer:
             random, enough = self._side_random, rows <= ids.shape[1]
             ids = random.permuted(ids, axis=1)[:, :rows] if enough else random.choice(ids[0], (copies, rows))
             ids.sort(axis=1)
-        return self._relabel(ids, replace(self._plain_builder, subtask=None, symmetries=None))
+        return self._side_batch(ids, replace(self._plain_builder, subtask=None, symmetries=None))
 
-    def _relabel(self, ids: Array, builder: BatchBuilder | None = None) -> Batch:
+    def _side_batch(self, ids: Array, builder: BatchBuilder | None = None) -> Batch:
         rows, random = self._store.rows(ids.ravel()), self._side_random
         draw = Draw(rows, *self._goals.draw(rows, random), np.ones(ids.shape, np.float32))
         return (builder or self._plain_builder).build(draw, random)

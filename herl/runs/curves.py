@@ -10,7 +10,7 @@ from herl.core.optional import require_extra
 from herl.core.serialization import replacing
 from herl.core.types import Array
 from herl.errors import require
-from herl.runs.grouping import Run
+from herl.runs.grouping import StoredRun
 
 RESAMPLES = 2000
 AXIS_LABELS = {
@@ -22,7 +22,7 @@ AXIS_LABELS = {
 }
 
 
-def mean_curve(runs: Sequence[Run], x: str, y: str) -> tuple[Array, Array, Array, Array]:
+def mean_curve(runs: Sequence[StoredRun], x: str, y: str) -> tuple[Array, Array, Array, Array]:
     """Positions, and at each the mean and the two ends of its 95% bootstrap interval over the runs.
 
     A run that has ended keeps its last value, or the mean would fall whenever a good run stops. One that has
@@ -47,7 +47,7 @@ def _bootstrap(values: Array) -> tuple[float, float, float]:
     return values.mean(), *np.percentile(means, [2.5, 97.5])
 
 
-def draw(groups: Mapping[tuple[str, str], Sequence[Run]], x: str, y: str, file: Path) -> None:
+def draw(groups: Mapping[tuple[str, str], Sequence[StoredRun]], x: str, y: str, file: Path) -> None:
     """One panel for each environment, and in it one curve for each group."""
     require_extra("plot", "Drawing curves", "matplotlib")
     from matplotlib.figure import Figure

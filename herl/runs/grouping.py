@@ -22,7 +22,7 @@ Label = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
-class Run:
+class StoredRun:
     settings: dict[str, Any]
     """By dotted key, with each group's option under the group's name."""
     progress: dict[str, Array]
@@ -56,16 +56,16 @@ def _has_record(folder: Path) -> bool:
     return True
 
 
-def read_run(folder: Path, settings: dict[str, Any]) -> Run | None:
+def read_run(folder: Path, settings: dict[str, Any]) -> StoredRun | None:
     """None if it has not been evaluated yet."""
     rows = read_progress(folder)
     if not rows:
         return None
     progress = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-    return Run(settings, progress, has_ended(folder))
+    return StoredRun(settings, progress, has_ended(folder))
 
 
-def group_runs(runs: Sequence[Run], keys: Sequence[str] = ()) -> dict[tuple[str, str], list[Run]]:
+def group_runs(runs: Sequence[StoredRun], keys: Sequence[str] = ()) -> dict[tuple[str, str], list[StoredRun]]:
     """Runs by their environment and a label of these keys' values, or else of all that differ."""
     known = {key for run in runs for key in run.settings}
     for key in keys:
@@ -74,7 +74,7 @@ def group_runs(runs: Sequence[Run], keys: Sequence[str] = ()) -> dict[tuple[str,
     for key in known:
         for run in runs:
             values[_peers(key, run)].add(_spell(run.settings.get(key)))
-    by_environment: dict[str, dict[Label, list[Run]]] = defaultdict(dict)
+    by_environment: dict[str, dict[Label, list[StoredRun]]] = defaultdict(dict)
     for run in runs:
         shown = keys or [
             key for key in run.settings if key not in UNLABELLED and len(values[_peers(key, run)]) > 1
@@ -93,7 +93,7 @@ def group_runs(runs: Sequence[Run], keys: Sequence[str] = ()) -> dict[tuple[str,
     return dict(sorted(groups.items(), key=lambda group: _natural_order(" ".join(group[0]))))
 
 
-def _peers(key: str, run: Run) -> tuple[str, str, str]:
+def _peers(key: str, run: StoredRun) -> tuple[str, str, str]:
     """Environments and options bring their own values, so only runs that share them are compared."""
     group, dot, _ = key.partition(".")
     return key, run.settings["env.id"], _spell(run.settings.get(group)) if dot else ""

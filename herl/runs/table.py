@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from herl.runs.grouping import Run
+from herl.runs.grouping import StoredRun
 
 Row = dict[str, str]
 MARKUP = re.compile(r"[\\|<&$*`~]|\](?=\()|(?<![^\W_])_")
 """What Markdown would act on. An underscore inside a word, and brackets that make no link, are safe."""
 
 
-def summarize(groups: Mapping[tuple[str, str], Sequence[Run]], threshold: float) -> list[Row]:
+def summarize(groups: Mapping[tuple[str, str], Sequence[StoredRun]], threshold: float) -> list[Row]:
     """A run that never reached the threshold counts as infinitely slow. An unavailable value is empty."""
     rows = []
     for (environment, label), runs in groups.items():

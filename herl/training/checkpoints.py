@@ -26,7 +26,8 @@ class Checkpoints(Callback):
 
     def __init__(self, folder: RunFolder, parts: Mapping[str, Stateful], every_seconds: float) -> None:
         self.folder, self.parts, self.every_seconds = folder, parts, every_seconds
-        self._due: float | None = None
+        is_resumed = (folder.path / CHECKPOINT_FILE).exists()
+        self._due = perf_counter() + every_seconds if is_resumed else None
 
     def on_evaluation(self, run: Run, score: Score) -> None:
         self._due = self._due or perf_counter()

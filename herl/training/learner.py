@@ -66,12 +66,15 @@ class Learner:
         while self._due_updates >= 1 and len(self.replay):
             blocks = self._next_blocks or self._sample(self._due_updates)
             self._next_blocks = {}
-            self.finish_step()
-            self._start(blocks)
+            self._finish_block()
+            self._start_block(blocks)
         if not self._next_blocks and (due := self._due_by(env_steps + stride)) >= 1 and len(self.replay):
             self._next_blocks = self._sample(due)
 
     def finish_step(self) -> None:
+        self._finish_block()
+
+    def _finish_block(self) -> None:
         """Wait for the block under way, and pass its TD errors on to the replay."""
         self._work.finish()
         errors, self._errors = self._errors, None
@@ -108,7 +111,7 @@ class Learner:
                 blocks["demonstrations"] = self.demonstrations.sample(max(1, size // 4), count)
         return blocks
 
-    def _start(self, blocks: dict[str, Batch]) -> None:
+    def _start_block(self, blocks: dict[str, Batch]) -> None:
         if self.clock.updates >= self._next_refresh:
             with self.clock.phase("sampling"):
                 self.agent.observe(self.replay.sample_unselected(NORMALIZER_BATCH))
@@ -133,6 +136,7 @@ class Learner:
             "counted_steps": self._counted_steps,
             "due_updates": self._due_updates,
             "next_refresh": self._next_refresh,
+            "sequence": list(self.agent.traits.sequence or ()),
             "next_blocks": {name: asdict(block) for name, block in self._next_blocks.items()},
             "agent": to_arrays(self.agent.state_dict()),
         }
@@ -140,7 +144,9 @@ class Learner:
     def load_state_dict(self, state: StateDict) -> None:
         self._counted_steps, self._due_updates = state["counted_steps"], state["due_updates"]
         self._next_refresh = state["next_refresh"]
-        self._next_blocks = {name: _as_batch(fields) for name, fields in state["next_blocks"].items()}
+        # Resuming may change the length of the sequences, and the agent could not learn from the old ones.
+        if state["next_blocks"] and list(state["sequence"]) == list(self.agent.traits.sequence or ()):
+            self._next_blocks = {name: _as_batch(fields) for name, fields in state["next_blocks"].items()}
         self.agent.load_state_dict(from_arrays(state["agent"]))
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 from herl.evaluation.evaluator import Evaluator
@@ -39,8 +40,10 @@ class Trainer:
                 run.status = "interrupted"
         if run.status == "stopped" and self._evaluated_at < clock.env_steps:
             self._evaluate(run)
-        for callback in self.callbacks:
-            callback.on_end(run)
+        # One that fails must not cost the last checkpoint.
+        with ExitStack() as ending:
+            for callback in reversed(self.callbacks):
+                ending.callback(callback.on_end, run)
 
     def _step(self, run: Run, stop: StopRequest) -> None:
         clock, collector = run.clock, self.collector

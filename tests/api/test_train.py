@@ -18,7 +18,7 @@ from examples.own_agent import Greedy, GridQ
 from herl.agents import Inputs
 from herl.cli.main import main
 from herl.errors import HerlError
-from herl.runs.folder import read_record
+from herl.runs.folder import RunFolder, read_record
 from herl.runs.progress import read_progress
 from tests.saved import weights
 from tests.toy_envs import PointReach
@@ -198,3 +198,25 @@ def test_an_agent_from_outside_learns_resumes_and_is_scored_and_exported(tmp_pat
     loaded = herl.load_policy(tmp_path, Greedy(Inputs(2, 2, (), (), None), 2))
     assert herl.evaluate(loaded).returns.tolist() == herl.evaluate(result.policy).returns.tolist()
     assert main(["export", str(tmp_path)]) == 0
+
+
+def test_a_callback_that_fails_at_the_end_does_not_cost_the_last_checkpoint(toy, tmp_path):
+    class Mistaken(herl.Callback):
+        def on_end(self, run):
+            raise KeyError("a typo")
+
+    with pytest.raises(KeyError, match="a typo"):
+        herl.train(overrides=toy, run_dir=tmp_path, callbacks=[Mistaken()])
+    assert RunFolder(tmp_path).read_checkpoint()["clock"]["env_steps"] == 400
+
+
+def test_a_resumed_run_saves_by_the_clock_before_its_next_evaluation(toy, tmp_path):
+    class Crash(herl.Callback):
+        def on_step(self, run):
+            if run.env_steps == 420:
+                raise KeyError("a crash")
+
+    herl.train(overrides=toy, run_dir=tmp_path)
+    with pytest.raises(KeyError, match="a crash"):
+        herl.train(resume=tmp_path, total_steps=800, checkpoints={"every_seconds": 0}, callbacks=[Crash()])
+    assert RunFolder(tmp_path).read_checkpoint()["clock"]["env_steps"] > 400

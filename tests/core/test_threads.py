@@ -1,4 +1,5 @@
 import threading
+import time
 
 import pytest
 
@@ -43,3 +44,16 @@ def test_a_caller_that_waits_helps_the_job_that_it_waits_for():
     offered.wait(20)
     work.finish()
     assert results == [True]
+
+
+def test_the_pool_ends_although_a_job_offers_more_work_meanwhile():
+    def late_offer():
+        while pool_size():
+            time.sleep(0.001)
+        offer(int, threads=1)
+
+    offer(late_offer, threads=1)
+    ending = threading.Thread(target=end_pool, daemon=True)
+    ending.start()
+    ending.join(20)
+    assert not ending.is_alive()

@@ -42,6 +42,7 @@ def test_each_seed_gives_one_episode_however_many_run_side_by_side():
         pytest.param(10, 0.95, 40, False, id="36 straight successes are too few"),
         # With z = 2.326, 95 of 100 have the lower bound 0.873, and n of n have n / (n + 5.41).
         pytest.param(11, 0.95, 40, True, id="40 are enough"),
+        pytest.param(np.inf, 0.5, 20, True, id="never fewer than 20"),
         pytest.param(np.inf, 1.0, 100, True, id="nothing but the whole shows a perfect rate"),
     ],
 )

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from herl.runs.curves import mean_curve
-from herl.runs.grouping import Run
+from herl.runs.grouping import StoredRun
 
 
 def run(x, y, ended=True):
-    return Run({}, {"x": np.array(x), "y": np.array(y)}, ended)
+    return StoredRun({}, {"x": np.array(x), "y": np.array(y)}, ended)
 
 
 @pytest.mark.parametrize(("ended", "last"), [(True, 0.8), (False, 0.6)])

@@ -24,7 +24,7 @@ RECORDINGS = 4
 """How many an agent keeps. One serves a run, unless its batch size or its settings change."""
 
 
-class BackEnd:
+class CompiledUpdate:
     """An agent's recorded updates."""
 
     def __init__(self) -> None:
@@ -32,7 +32,7 @@ class BackEnd:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A recording holds the addresses of one agent's tensors, so a copy of the agent starts without any.
-        return BackEnd, ()
+        return CompiledUpdate, ()
 
     def update(
         self, agent: "ActorCritic", block: Batch, actor_block: Batch | None, demonstrations: Batch | None
