@@ -104,9 +104,10 @@ def _texts(labels: Sequence[Label]) -> list[str]:
     texts = [" ".join(f"{key}={value}" for key, value in label) for label in labels]
     if max(map(len, texts)) <= LONGEST_LABEL:
         return texts
-    keys, texts = _telling_keys([dict(label) for label in labels]), []
-    for label in labels:
-        words = [f"{key}={_shorten(value)}" for key, value in label if key in keys]
+    settings = [dict(label) for label in labels]
+    keys, texts = _telling_keys(settings), []
+    for label in settings:
+        words = [f"{key}={_shorten(label[key])}" for key in keys if key in label]
         text = " ".join(words) + f" and {len(label) - len(words)} more" * (len(words) < len(label))
         texts.append(f"{text} ({len(texts) + 1})" if text in texts else text)
     return texts
@@ -116,10 +117,10 @@ def _telling_keys(labels: Sequence[dict[str, str]]) -> list[str]:
     def told_apart(keys: Sequence[str]) -> int:
         return len({tuple(label.get(key) for key in keys) for label in labels})
 
-    # Among equals, the option of a group says most.
+    # The options of groups say most about a run, and its budget says least.
     values = {key: value for label in labels for key, value in label.items()}
-    candidates = sorted(values, key=lambda key: "." in key or not values[key].isidentifier())
-    chosen: list[str] = []
+    chosen = [key for key, value in values.items() if "." not in key and value.isidentifier()][:2]
+    candidates = sorted(values, key=lambda key: key == "total_steps")
     while not chosen or told_apart(chosen) < len(labels):
         chosen.append(max(candidates, key=lambda key: told_apart([*chosen, key])))
     return chosen

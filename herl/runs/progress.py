@@ -68,7 +68,9 @@ def _parse(file: Path) -> list[Row]:
     try:
         names = [name.strip() for name in next(csv.reader([header]))]
         if not set(names) >= NEEDED:
-            raise ValueError(f"it lacks the column {min(NEEDED - set(names))}")
+            raise ValueError(
+                f"it lacks {min(NEEDED - set(names))}, and begins with {header.split(',')[0]!r:.40}"
+            )
         for cells in csv.reader(lines):
             number += 1
             if any(map(str.strip, cells)):

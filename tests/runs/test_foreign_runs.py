@@ -56,6 +56,13 @@ def test_foreign_code_is_named_before_it_is_imported(run, module, command, capfd
     assert "from outside herl: tests.toy_envs:PointReach-v0, theirs.embed\n" in before
 
 
+def test_resuming_a_sweep_names_it_too(run, module, toy, tmp_path, capfd):
+    rewrite(run, "sampler", _target_="theirs.embed")
+    run.rename("0")
+    assert main(["train", "-m", *toy, "seed=0,1", f"resume={tmp_path}"]) == 1
+    assert "from outside herl: theirs.embed" in capfd.readouterr().err.partition("IMPORTED")[0]
+
+
 def test_a_name_that_only_leads_through_herl_is_named_too(run, capfd):
     rewrite(run, "task", goal_embedding={"_target_": "herl.geometry.np.asarray", "_partial_": True})
     assert main(["eval", str(run), "--episodes=1"]) == 0

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from herl.config.compose import to_yaml
 from herl.config.resolve import resolve
-from herl.config.settings import Config
-from herl.config.stored import read_config
+from herl.config.settings import STAGES, Config
+from herl.config.stored import announce_imports, read_config
 from herl.errors import require
-from herl.runs.folder import claim_fresh_path, has_begun, require_no_run
+from herl.runs.folder import CONFIG_FILE, claim_fresh_path, has_begun, require_no_run
 
 
 def claim_folders(configs: Sequence[Config], subfolders: Sequence[str]) -> tuple[Path, list[Path]]:
@@ -51,10 +51,9 @@ def claim_folders(configs: Sequence[Config], subfolders: Sequence[str]) -> tuple
 
 def _require_same_settings(folder: Path, config: Config) -> None:
     if has_begun(folder):
-        saved, unplaced = (
-            resolve(read_config(folder)),
-            dict.fromkeys(("run_dir", "resume", "cores")),
-        )
+        stored = read_config(folder)
+        announce_imports({name: stored[name] for name in STAGES}, folder / CONFIG_FILE)
+        saved, unplaced = resolve(stored), dict.fromkeys(("run_dir", "resume", "cores"))
         saved["ray"]["address"] = config["ray"]["address"]
         require(
             to_yaml(saved | unplaced) == to_yaml(config | unplaced),
