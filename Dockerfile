@@ -8,7 +8,7 @@ RUN apt-get update \
 
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
 
-# For CUDA: --build-arg TORCH_INDEX=https://pypi.org/simple
+# For CUDA: --build-arg TORCH_INDEX=https://pypi.org/simple, which needs driver 580 and Turing or newer.
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 RUN pip install --index-url "$TORCH_INDEX" torch==2.13.0
 

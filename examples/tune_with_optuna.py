@@ -10,7 +10,7 @@ import argparse
 from pathlib import Path
 
 import optuna
-from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
 
 from herl.cli.sweep import objective
 from herl.errors import RunError
@@ -35,7 +35,9 @@ def main() -> None:
         return objective([*arguments.overrides, *chosen, *fixed])
 
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    storage = JournalStorage(JournalFileBackend(str(arguments.folder / "study.log")))
+    journal = str(arguments.folder / "study.log")
+    # Optuna's default lock is a symbolic link, which needs privileges on Windows.
+    storage = JournalStorage(JournalFileBackend(journal, JournalFileOpenLock(journal)))
     study = optuna.create_study(storage=storage, study_name="herl", direction="maximize", load_if_exists=True)
     # A trial that diverges raises RunError, and the search goes on.
     study.optimize(run, n_trials=arguments.trials, catch=RunError)

@@ -4,6 +4,7 @@ import ctypes
 import math
 import os
 import platform
+import sys
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
@@ -40,6 +41,10 @@ def free_memory(cgroup: Path = Path("/sys/fs/cgroup")) -> float:
     for file in ("memory.max", "memory/memory.limit_in_bytes"):
         limits += [int(word) for word in _words(cgroup / file) if word.isdigit()]
     return min(limits)
+
+
+def has_display() -> bool:
+    return sys.platform != "linux" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
 
 
 def release_freed_memory() -> None:

@@ -6,8 +6,10 @@ from functools import partial
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium.envs.registration import EnvSpec as Registration
 
+from herl.core.machine import has_display
 from herl.core.spec import EnvSpec
 from herl.envs.description import Description, TaskOverrides
 from herl.envs.goal_wrappers import apply_hooks
@@ -36,8 +38,20 @@ def describe(
         overrides: Facts to use instead of finding them out, and hooks that give goals to a plain environment.
     """
     kwargs, overrides = dict(kwargs or {}), overrides or TaskOverrides()
-    if kwargs.get("max_episode_steps") is not None:
-        overrides = replace(overrides, max_episode_steps=kwargs["max_episode_steps"])
+    if (limit := kwargs.get("max_episode_steps")) is not None:
+        require(
+            not isinstance(limit, bool)
+            and isinstance(limit, int | float | np.integer)
+            and limit >= 1
+            and limit % 1 == 0,
+            f"env.kwargs.max_episode_steps must be a whole number above 0, not {limit}.",
+        )
+        require(
+            overrides.max_episode_steps in (None, limit),
+            "env.kwargs.max_episode_steps and task.max_episode_steps differ. Give only one of them.",
+        )
+        kwargs["max_episode_steps"] = int(limit)
+        overrides = replace(overrides, max_episode_steps=int(limit))
     overrides.check()
     source = find(id) if isinstance(id, str) else id
     blueprint = Blueprint(name_of(id), source, kwargs, overrides.max_episode_steps)
@@ -51,6 +65,11 @@ def describe(
 
 
 def _describe_instance(blueprint: Blueprint, env: gymnasium.Env, overrides: TaskOverrides) -> Description:
+    is_mujoco = hasattr(env.unwrapped, "mujoco_renderer") or "gymnasium_robotics" in str(type(env.unwrapped))
+    require(
+        env.render_mode != "human" or has_display() or not is_mujoco,
+        "render_mode=human needs a display, and there is none. Leave it out, and use herl eval --video.",
+    )
     spec = read_spec(blueprint.id, env, overrides)
     hooks = partial(apply_hooks, spec=spec, overrides=overrides)
     limit = overrides.max_episode_steps or _time_limit(blueprint, spec, hooks(env))

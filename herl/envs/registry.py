@@ -20,6 +20,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec as Registration
 
 from herl.envs.gym.wrappers import Borrowed, TimeLimit
+from herl.envs.mujoco.joints import repair_joint_accessors
 from herl.errors import HerlError, InputError, UserCodeError, require
 
 EnvLike = str | Callable[..., gymnasium.Env] | gymnasium.Env
@@ -192,6 +193,7 @@ class Blueprint:
         registration = source if isinstance(source, Registration) else self.registration
         if registration and str(registration.entry_point).startswith("gymnasium_robotics"):
             _import("gymnasium_robotics")
+        repair_joint_accessors()
         if self.registration:
             gymnasium.registry.setdefault(self.registration.id, self.registration)
         limit = arguments.pop("max_episode_steps", None)

@@ -1,10 +1,11 @@
 """Showing a policy's episodes, in a file or in a window."""
 
+import importlib
 import os
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ import imageio.v2 as imageio
 import numpy as np
 
 from herl.agents.policy import Policy
+from herl.core.machine import has_display
 from herl.core.optional import require_extra
 from herl.core.serialization import replacing
 from herl.envs import Description
@@ -47,11 +49,13 @@ def write_video(policy: Policy, description: Description, seeds: Sequence[int], 
         with replacing(file) as partial, imageio.get_writer(partial, mode="I", **options) as writer:
             for frame in chain([first], frames):
                 writer.append_data(frame)
+    # imageio keeps a traceback of this frame, and a MuJoCo renderer that lives until the exit fails there.
+    del env
 
 
 def watch(policy: Policy, description: Description, seeds: Sequence[int]) -> None:
     """Play the episodes in the environment's own window."""
-    require(_has_display(), "--watch needs a display, and there is none. Use --video out.gif instead.")
+    require(has_display(), "--watch needs a display, and there is none. Use --video out.gif instead.")
     with closing(_make(description, "human")) as env:
         for _ in _frames(policy, env, seeds):
             pass
@@ -80,18 +84,26 @@ def _make(description: Description, mode: str) -> gymnasium.Env:
             "Add it there, with a render_mode argument and a render method.",
         )
         if type(getattr(plain.unwrapped, "model", None)).__module__.startswith("mujoco"):
-            os.environ["MUJOCO_GL"] = _working_opengl(window=mode == "human")
+            _use_opengl(_working_opengl(window=mode == "human"))
+        elif not (has_display() or os.environ.get("MUJOCO_GL")):
+            # It may keep a MuJoCo simulation under another name, or need no OpenGL at all.
+            with suppress(InputError):
+                _use_opengl(_working_opengl(window=False))
     return description.blueprint.make(render_mode=mode)
 
 
-def _has_display() -> bool:
-    return sys.platform != "linux" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+def _use_opengl(kind: str) -> None:
+    """MuJoCo reads the variable when it is imported, which the environment's module may have done already."""
+    os.environ["MUJOCO_GL"] = kind
+    if mujoco := sys.modules.get("mujoco"):
+        contexts = importlib.reload(sys.modules[mujoco.Renderer.__module__].gl_context)
+        vars(mujoco)["GLContext"] = contexts.GLContext
 
 
 def _working_opengl(window: bool) -> str:
     """Each kind is tried in a process of its own, because one that fails may abort."""
     chosen = os.environ.get("MUJOCO_GL")
-    kinds = ["glfw"] if window else [chosen] if chosen else [*["glfw"] * _has_display(), "egl", "osmesa"]
+    kinds = ["glfw"] if window else [chosen] if chosen else [*["glfw"] * has_display(), "egl", "osmesa"]
     for kind in kinds:
         environment = os.environ | {"MUJOCO_GL": kind}
         if not subprocess.run([sys.executable, "-c", PROBE], env=environment, capture_output=True).returncode:

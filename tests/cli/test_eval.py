@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from ctypes.util import find_library
 
 import gymnasium
 import imageio.v2 as imageio
@@ -129,3 +130,39 @@ def test_a_robot_is_rendered_without_a_display(train, toy, tmp_path, monkeypatch
         pytest.skip("neither EGL nor OSMesa is installed")
     assert done.returncode == 0, done.stderr
     assert imageio.mimread(tmp_path / "robot.gif")[0][..., :3].std() > 20
+
+
+OWN_RENDERER = """
+import mujoco
+from tests.toy_envs import Plane
+
+class Ball(Plane):
+    metadata = {"render_modes": ["rgb_array"]}
+
+    def __init__(self, render_mode=None):
+        super().__init__()
+        self.render_mode, self.renderer = render_mode, None
+
+    def render(self):
+        model = mujoco.MjModel.from_xml_string("<mujoco><worldbody><geom size='1'/></worldbody></mujoco>")
+        self.renderer = self.renderer or mujoco.Renderer(model, 16, 16)
+        return self.renderer.render()
+"""
+
+
+@pytest.mark.skipif(not (find_library("EGL") or find_library("OSMesa")), reason="needs EGL or OSMesa")
+def test_a_module_that_has_imported_mujoco_draws_without_a_display(train, toy, tmp_path, monkeypatch):
+    (tmp_path / "own_renderer.py").write_text(OWN_RENDERER)
+    monkeypatch.syspath_prepend(tmp_path)
+    run = train(*toy, "env.id=own_renderer:Ball", "total_steps=4", "task.max_episode_steps=2")
+    variables = {
+        key: value for key, value in os.environ.items() if not key.endswith(("DISPLAY", "MUJOCO_GL"))
+    }
+    done = subprocess.run(
+        [sys.executable, "-m", "herl", "eval", run, "--episodes=1", f"--video={tmp_path / 'ball.gif'}"],
+        env=variables | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert "Traceback" not in done.stderr

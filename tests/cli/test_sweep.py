@@ -157,7 +157,6 @@ def test_a_mistake_in_any_job_shows_before_the_first_starts(mistake, words, tmp_
 
 
 def test_a_job_is_requeued_and_resumed_after_slurms_signals(toy, tmp_path, monkeypatch):
-    pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
     monkeypatch.chdir(Path(__file__).parents[2])
     events = ["env.kwargs.events=[SIGTERM,SIGUSR2]", f"env.kwargs.once={tmp_path / 'once'}"]
     launcher = ["hydra/launcher=submitit_local", "hydra.launcher.cpus_per_task=${cores}"]
@@ -175,6 +174,7 @@ def test_the_objective_is_the_last_success_rate(toy, tmp_path):
 
 
 def test_the_example_search_trains_with_what_it_reports(toy, tmp_path, monkeypatch, capsys):
+    monkeypatch.delattr(os, "symlink")
     monkeypatch.setattr(sys, "argv", ["search", str(tmp_path), "--trials=1", *toy])
     runpy.run_path(str(Path(__file__).parents[2] / "examples/tune_with_optuna.py"), run_name="__main__")
     tau = yaml.safe_load((tmp_path / "0/config.yaml").read_text())["agent"]["tau"]

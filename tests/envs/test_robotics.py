@@ -1,9 +1,11 @@
+import runpy
+
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium_robotics.utils import rotations
+from gymnasium_robotics.utils import mujoco_utils, rotations
 
-from herl.envs import TaskOverrides, describe
+from herl.envs import TaskOverrides, describe, discovery
 from herl.errors import InputError
 from herl.geometry import distance
 
@@ -158,3 +160,39 @@ def test_a_wrapped_or_overridden_robot_is_probed(register):
     assert wrapped.tolerance == pytest.approx(0.05, rel=0.05)
     wide = describe("FetchReach-v4", overrides=TaskOverrides(tolerance=0.2))
     assert wide.task.reward(np.zeros((2, 3)), np.array([[0.19, 0, 0], [0.21, 0, 0]]), {}).tolist() == [0, -1]
+
+
+@pytest.mark.parametrize("mode", ["rgb_array", "rgb_array_list"])
+def test_a_robot_that_can_draw_is_still_the_stock_one(mode):
+    description = describe("FetchPush-v4", {"render_mode": mode, "max_episode_steps": 4.0})
+    assert description.supports_direct
+    assert description.structure.effector
+    assert description.spec.max_episode_steps == 4
+
+
+@pytest.mark.parametrize(
+    ("id", "kwargs", "words"),
+    [
+        ("FetchReach-v4", {"max_episode_steps": True}, "env.kwargs.max_episode_steps must be"),
+        ("FetchReach-v4", {"max_episode_steps": 9}, "Give only one"),
+        ("FetchReach-v4", {"reward_type": "spares"}, "sparse or dense"),
+        ("FetchReach-v4", {"render_mode": "human"}, "needs a display"),
+        ("HandManipulateEgg-v1", {"target_rotation": "fixed"}, "z, parallel, xyz"),
+    ],
+)
+def test_an_argument_that_gymnasium_would_fail_on_or_misread_is_refused(id, kwargs, words, monkeypatch):
+    monkeypatch.setattr(discovery, "has_display", lambda: False)
+    with pytest.raises(InputError, match=words):
+        describe(id, kwargs, TaskOverrides(max_episode_steps=5))
+
+
+def test_the_repaired_accessors_read_and_write_the_joints_that_the_originals_do():
+    env = describe("FetchPush-v4").template
+    original = runpy.run_path(mujoco_utils.__file__)
+    for field, size in {"qpos": 7, "qvel": 6}.items():
+        values = np.arange(size) + 1.0
+        getattr(mujoco_utils, f"set_joint_{field}")(env.model, env.data, "object0:joint", values)
+        read = getattr(mujoco_utils, f"get_joint_{field}")(env.model, env.data, "object0:joint")
+        assert np.array_equal(original[f"get_joint_{field}"](env.model, env.data, "object0:joint"), values)
+        getattr(env.data, field)[:] = 0
+        assert np.array_equal(read, values)

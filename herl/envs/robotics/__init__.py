@@ -4,9 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 import gymnasium
+import numpy as np
 
 from herl.envs.description import Description, Verdict
 from herl.envs.gym.wrappers import Borrowed, layers
+from herl.errors import require
 
 FETCH, HAND = "gymnasium_robotics.envs.fetch.", "gymnasium_robotics.envs.shadow_dexterous_hand."
 NEUTRAL_WRAPPERS = (
@@ -14,16 +16,15 @@ NEUTRAL_WRAPPERS = (
     gymnasium.wrappers.TimeLimit,
     gymnasium.wrappers.OrderEnforcing,
     gymnasium.wrappers.PassiveEnvChecker,
+    gymnasium.wrappers.RenderCollection,
 )
 
 
 def is_stock_robot(env: gymnasium.Env) -> bool:
     """Whether this is an unchanged Fetch or Hand task. A subclass or a wrapper could change anything."""
     *wrappers, inner = layers(env)
-    return (
-        type(inner).__module__.startswith((FETCH, HAND))
-        and all(type(wrapper) in NEUTRAL_WRAPPERS for wrapper in wrappers)
-        and inner.render_mode != "human"
+    return type(inner).__module__.startswith((FETCH, HAND)) and all(
+        type(wrapper) in NEUTRAL_WRAPPERS for wrapper in wrappers
     )
 
 
@@ -33,6 +34,17 @@ def describe_robot(description: Description, env: Any) -> Description:
     from herl.envs.robotics.fetch import describe_fetch
     from herl.envs.robotics.hand import describe_hand
 
+    for name in ("distance_threshold", "rotation_threshold"):
+        value = getattr(env, name, 1)
+        require(
+            isinstance(value, int | float | np.number) and value > 0,
+            f"env.kwargs.{name} must be above 0, not {value}.",
+        )
+    # gymnasium-robotics takes every other word for "dense".
+    require(
+        env.reward_type in ("sparse", "dense"),
+        f"env.kwargs.reward_type must be sparse or dense, not {env.reward_type}.",
+    )
     task, structure, make_robot = (
         describe_fetch if type(env).__module__.startswith(FETCH) else describe_hand
     )(env)
@@ -45,6 +57,7 @@ def describe_robot(description: Description, env: Any) -> Description:
         tolerance=task.tolerance,
         verdicts=(*description.verdicts, Verdict("ok", text)),
     )
-    if description.single_instance:
+    # Neither the direct back end nor a clone has a window of its own.
+    if description.single_instance or env.render_mode == "human":
         return description
     return replace(description, make_robot=make_robot, template=env)
