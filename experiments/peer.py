@@ -1,6 +1,6 @@
 """The peers in `against_peers.py`: Stable-Baselines3, also with the RL Zoo's settings, and SBX.
 
-    python experiments/peer.py '{"measure": "zoo_speed", "env_id": "FetchPush-v4", "threads": 2, "seconds": 20}'
+    python experiments/peer.py '{"measure": "zoo_reach", "seed": 1, "threads": 1}'
 
 Prints one JSON object. Each measurement has a process of its own, as a herl run has.
 """

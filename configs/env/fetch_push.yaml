@@ -6,7 +6,7 @@ defaults:
   - override /goals: jittered
 env:
   id: FetchPush-v4
-  num_envs: 48
+  num_envs: 24
   reduced_physics: true
   strictness: 1.33
 total_steps: 400_000
@@ -26,9 +26,9 @@ replay:
   relay: true
   symmetries: [left_right, front_back]
 exploration:
-  relay_updates: 5000
+  relay_updates: 6000
 learning:
-  updates_per_step: 0.125
+  updates_per_step: 0.5
 evaluation:
-  every: 9600
-  episodes: 20
+  every: 4800
+  episodes: 8
