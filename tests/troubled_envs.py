@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 import time
 from pathlib import Path
 from typing import get_args
@@ -16,7 +17,7 @@ OVERRIDES = ("env.id=tests.troubled_envs:Troubled", "task.max_episode_steps=20")
 class Troubled(Plane):
     """Does each of `events` in its step `after` of a `phase`, unless the file `once` shows that it has.
 
-    An event is "exit", "hang", or the name of a signal for the process `pid`, by default its own.
+    An event is "exit", "hang", "block", "slow", or the name of a signal for the process `pid` or its own.
     """
 
     def __init__(self, events=(), phase="training", after=60, pid=None, once=None):
@@ -39,6 +40,13 @@ class Troubled(Plane):
                     sys.exit(0)
                 elif event == "hang":
                     time.sleep(60)
+                elif event == "block":
+                    # Like native code, which Python cannot interrupt to run a handler.
+                    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGTERM)).start()
+                    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+                    time.sleep(60)
+                elif event == "slow":
+                    time.sleep(0.7)
                 else:
                     os.kill(self.pid or os.getpid(), signal.Signals[event])
         return super().step(action)

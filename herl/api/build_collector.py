@@ -26,8 +26,12 @@ from herl.training.exploration import Exploration, Explorer
 from herl.training.exploration.goals import Detours, RelayApproach
 from herl.training.exploration.noise import EpsilonGreedy, OUNoise
 from herl.training.exploration.training_goals import WithTrainingGoals
+from herl.training.logging.console import warn
 from herl.training.ray.rounds import RolloutWorker, RoundCollector
 from herl.training.ray.workers import RayWorkers
+
+MOST_SMOKE_TEST_ENVS = 64
+"""As many as any preset has, so that each can be tried with a tiny budget."""
 
 
 def make_collector(
@@ -38,6 +42,8 @@ def make_collector(
         repeat == 1 or not (agent.traits.hidden_size or any(config["demonstrations"].values())),
         "A hidden state and demonstrations go step by step, so they need env.action_repeat=1.",
     )
+    if not config["resume"]:
+        _check_budget(plan)
     if not config["ray"]["collectors"]:
         exploration = _exploration(plan, agent, derive(config["seed"], "exploration"))
         envs = _training_envs(plan, cleanup)
@@ -51,6 +57,23 @@ def make_collector(
     )
     workers = RayWorkers(partial(make_rollout_worker, config, dict(given_objects.get())), **config["ray"])
     return RoundCollector(cleanup.enter_context(workers), stride, agent, buffer, clock, config["seed"])
+
+
+def _check_budget(plan: Plan) -> None:
+    """Updates wait for the warm-up and for the first episode. A run that ends sooner is only a smoke test."""
+    config, count = plan.config, plan.config["env"]["num_envs"]
+    budget, warmup = config["total_steps"], config["learning"]["warmup_steps"]
+    needed = count * _actions_per_episode(plan) * config["env"]["action_repeat"]
+    has_other_episodes = plan.description.ends_early or config["env"]["end_on_drop"]
+    if budget <= needed and not (has_other_episodes or any(config["demonstrations"].values())):
+        text = (
+            f"with env.num_envs={count}, the first episode takes {needed:,} steps, so total_steps={budget} "
+            "allows no update. Raise total_steps, or lower env.num_envs."
+        )
+        require(count <= MOST_SMOKE_TEST_ENVS, text.capitalize())
+        warn(text)
+    elif budget <= warmup:
+        warn(f"learning.warmup_steps={warmup} takes all of total_steps={budget}, so there will be no update.")
 
 
 def make_rollout_worker(config: Config, objects: Mapping[str, Any]) -> RolloutWorker:

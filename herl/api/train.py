@@ -1,12 +1,14 @@
 """One run, from the arguments of `herl.train` to its result."""
 
 import errno
+import re
 import shlex
 import signal
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +22,8 @@ from herl.config.objects import giving
 from herl.config.resume import resumed_config
 from herl.config.settings import Config
 from herl.core import machine
-from herl.errors import RunError, require
+from herl.core.waiting import Abandoned
+from herl.errors import HerlError, RunError, require
 from herl.runs.folder import (
     CHECKPOINT_FILE,
     RunFolder,
@@ -74,8 +77,12 @@ def configured(
         yield config
 
 
+class StoppedAtStartError(RunError):
+    """The caller's handler let the program live after a signal, but there is no result to return."""
+
+
 def train(config: Config, clock: Clock, callbacks: Sequence[Callback] = ()) -> Result:
-    """Ctrl-C or SIGTERM saves the run, and then reaches the handler that the caller had."""
+    """Ctrl-C, SIGTERM or SIGHUP saves the run, and then reaches the handler that the caller had."""
     require(
         isinstance(callbacks, Sequence) and all(isinstance(each, Callback) for each in callbacks),
         "callbacks must be a list of instances of herl.Callback, as in callbacks=[Mine()].",
@@ -84,7 +91,9 @@ def train(config: Config, clock: Clock, callbacks: Sequence[Callback] = ()) -> R
     for kind in trackers:
         kind.require_installed()
     with ExitStack() as cleanup:
-        stop = cleanup.enter_context(StopRequest())
+        stop = StopRequest()
+        cleanup.enter_context(_explaining_failures(stop))
+        cleanup.enter_context(stop)
         parts, folder = _open(config, clock, cleanup)
         run = Run(clock, parts.learner.agent, parts.evaluator.policy, folder.path)
         tracker_ids = _start_trackers(trackers, config, run, cleanup)
@@ -94,16 +103,45 @@ def train(config: Config, clock: Clock, callbacks: Sequence[Callback] = ()) -> R
         print(f"Training on {config['env']['id']} in {folder.path}", flush=True)
         callbacks = make_callbacks(parts, run, folder, board, callbacks, cleanup)
         trainer = Trainer(parts.collector, parts.learner, parts.evaluator, callbacks, config["total_steps"])
+        stop.last_resort = partial(_give_up, trainer, run, folder)
         try:
-            trainer.train(run, stop)
+            trainer.train(run, stop, _was_scored(folder.path, run.env_steps))
         except BaseException as error:
             _record_failure(folder, error)
             raise
+        finally:
+            stop.last_resort = None
         folder.record(status=run.status, env_steps=run.env_steps, wall_seconds=run.seconds)
     result = _conclude(run)
     if stop.signal:
         signal.raise_signal(stop.signal)
     return result
+
+
+@contextmanager
+def _explaining_failures(stop: StopRequest) -> Iterator[None]:
+    try:
+        yield
+    except Abandoned:
+        signal.raise_signal(stop.signal or signal.SIGTERM)
+        raise StoppedAtStartError("A signal stopped the run before it had begun to train.") from None
+    except Exception as error:
+        # torch and MuJoCo raise errors of other types.
+        is_allocation = re.search(r"(n't|not) allocate memory|out of memory|bad_alloc", str(error))
+        if isinstance(error, HerlError) or not (isinstance(error, MemoryError) or is_allocation):
+            raise
+        raise RunError(
+            "The run is out of memory. Lower replay.capacity, learning.batch_size, agent.hidden or "
+            "env.num_envs."
+        ) from error
+
+
+def _give_up(trainer: Trainer, run: Run, folder: RunFolder) -> None:
+    """Save, from another thread, a run whose main thread is stuck in an environment."""
+    if not trainer.is_ending:
+        trainer.give_up(run)
+        folder.record(status=run.status, env_steps=run.env_steps, wall_seconds=run.seconds)
+        _conclude(run)
 
 
 def _open(config: Config, clock: Clock, cleanup: ExitStack) -> tuple[Parts, RunFolder]:
@@ -121,16 +159,15 @@ def _open(config: Config, clock: Clock, cleanup: ExitStack) -> tuple[Parts, RunF
     warn_of_changed_versions(folder.path)
     parts = assemble(config, clock, cleanup)
     restore(folder, parts.saved, parts.plan.task, parts.evaluator.policy)
-    steps, budget = clock.env_steps, config["total_steps"]
     require(
-        steps < budget + parts.collector.stride and (steps < budget or _was_scored(folder.path, steps)),
-        f"This run has {steps:,} steps already. Give a total_steps above that.",
+        clock.env_steps < config["total_steps"] + parts.collector.stride,
+        f"This run has {clock.env_steps:,} steps already. Give a total_steps above that.",
     )
     return parts, folder
 
 
 def _was_scored(path: Path, steps: int) -> bool:
-    return steps in [row["env_steps"] for row in read_progress(path)]
+    return steps == 0 or steps in [row["env_steps"] for row in read_progress(path)]
 
 
 def _start_trackers(

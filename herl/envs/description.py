@@ -104,6 +104,8 @@ class Description:
     """None if there are no goals."""
     structure: TaskStructure = field(default_factory=TaskStructure)
     ends_on_success: bool = False
+    ends_early: bool = False
+    """Whether an episode was seen to end before the time limit."""
     observation_holds_achieved_goal: bool = True
     success_key: str | None = None
     tolerance: float | None = None

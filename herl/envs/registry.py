@@ -19,6 +19,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec as Registration
 
+from herl.core.waiting import SignalExit, waiting_for
 from herl.envs.gym.wrappers import Borrowed, TimeLimit
 from herl.envs.mujoco.joints import repair_joint_accessors
 from herl.errors import HerlError, InputError, UserCodeError, require
@@ -32,7 +33,7 @@ def user_code(doing: str) -> Iterator[None]:
     """Report an exception or a call of `sys.exit` as a failure of the user's code, with their traceback."""
     try:
         yield
-    except HerlError:
+    except (HerlError, SignalExit):
         raise
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
@@ -134,7 +135,11 @@ def _is_current(registration: Registration) -> bool:
 
 
 def _import(module: str) -> None:
-    with user_code(f"Importing {module}"), _packages_needed(f"'{module}'"):
+    with (
+        user_code(f"Importing {module}"),
+        _packages_needed(f"'{module}'"),
+        waiting_for(f"the import of {module}"),
+    ):
         if module.startswith("gymnasium_robotics"):
             # It prints a notice about tasks that have no goals.
             with redirect_stderr(io.StringIO()):
@@ -197,7 +202,7 @@ class Blueprint:
         if self.registration:
             gymnasium.registry.setdefault(self.registration.id, self.registration)
         limit = arguments.pop("max_episode_steps", None)
-        with user_code(f"Building {self.id}"), _packages_needed(self.id):
+        with user_code(f"Building {self.id}"), _packages_needed(self.id), waiting_for(f"a new {self.id}"):
             if isinstance(source, Registration):
                 source = partial(gymnasium.make, source, self.max_episode_steps, disable_env_checker=True)
             elif limit and "max_episode_steps" in inspect.signature(source).parameters:

@@ -8,6 +8,7 @@ import numpy as np
 from herl import geometry
 from herl.agents.policy import Policy
 from herl.core.types import Array, Episode, GoalTask, State, Step, VectorEnv
+from herl.core.waiting import abandon_if_overdue
 from herl.evaluation.statistics import EpisodeStatistics, means
 from herl.replay import EpisodeAssembler
 
@@ -102,6 +103,7 @@ def _steps(policy: Policy, envs: VectorEnv, seeds: Sequence[int]) -> Iterator[tu
     state = envs.reset(seeds)
     policy.reset()
     while True:
+        abandon_if_overdue()
         action = policy.act(state)
         envs.send(action)
         step = envs.receive()

@@ -1,12 +1,14 @@
 """Keeping the best policy of a run beside the latest."""
 
 import math
+from contextlib import suppress
 from copy import deepcopy
 from typing import Any, NamedTuple
 
 from herl.agents import Policy
 from herl.agents.state import from_arrays, to_arrays
 from herl.core.types import StateDict
+from herl.core.waiting import Abandoned
 from herl.evaluation.evaluator import Evaluator
 from herl.evaluation.rollout import Score
 from herl.runs.folder import BEST_POLICY_FILE
@@ -48,12 +50,14 @@ class BestPolicy(Callback):
             run.policy.save(run.run_dir / BEST_POLICY_FILE)
 
     def on_end(self, run: Run) -> None:
-        while self.shortlist and run.status != "interrupted":
-            candidate = self.shortlist.pop(0)
-            if not self.champion or candidate.merit > self.champion.merit:
-                with run.clock.phase("evaluating"):
-                    score = self.evaluator.rescore(_policy(run, candidate), candidate.env_steps)
-                self._challenge(candidate._replace(merit=_merit(score)))
+        with suppress(Abandoned):
+            while self.shortlist and run.status != "interrupted":
+                candidate = self.shortlist[0]
+                if not self.champion or candidate.merit > self.champion.merit:
+                    with run.clock.phase("evaluating"):
+                        score = self.evaluator.rescore(_policy(run, candidate), candidate.env_steps)
+                    self._challenge(candidate._replace(merit=_merit(score)))
+                self.shortlist.pop(0)
         if self.best:
             _policy(run, self.best).save(run.run_dir / BEST_POLICY_FILE)
 

@@ -11,6 +11,7 @@ from herl.agents.state import from_arrays, to_arrays
 from herl.core.machine import release_freed_memory
 from herl.core.threads import SharedWork
 from herl.core.types import Array, Batch, Replay, State, StateDict
+from herl.core.waiting import is_overdue
 from herl.errors import RunError
 from herl.training.clock import Clock
 
@@ -63,7 +64,7 @@ class Learner:
         """
         self._due_updates = self._due_by(env_steps)
         self._counted_steps = max(self._counted_steps, env_steps)
-        while self._due_updates >= 1 and len(self.replay):
+        while self._due_updates >= 1 and len(self.replay) and not is_overdue():
             blocks = self._next_blocks or self._sample(self._due_updates)
             self._next_blocks = {}
             self._finish_block()

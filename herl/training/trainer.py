@@ -1,10 +1,12 @@
 """The training loop."""
 
 import math
+import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+from herl.core.waiting import Abandoned
 from herl.evaluation.evaluator import Evaluator
 from herl.training.callbacks import Callback, Run
 from herl.training.collector import Collecting
@@ -21,12 +23,37 @@ class Trainer:
     evaluator: Evaluator
     callbacks: Sequence[Callback]
     total_steps: int
+    is_ending: bool = False
 
-    def train(self, run: Run, stop: StopRequest) -> None:
+    def train(self, run: Run, stop: StopRequest, is_scored: bool) -> None:
+        """`is_scored` says whether the run's current step has had an evaluation."""
+        try:
+            self._loop(run, stop, is_scored)
+        except Abandoned as abandoned:
+            subjects = abandoned.args
+        else:
+            return self._end(run)
+        # Outside `except`, whose traceback could keep a `waiting_for` open during the save.
+        self.give_up(run)
+        for subject in subjects:
+            print(f"\nGave up waiting for {subject}.", file=sys.stderr)
+
+    def give_up(self, run: Run) -> None:
+        """End the run without the step or the evaluation that is under way."""
+        self.learner.finish_step()
+        if run.status == "running" or self._evaluated_at < run.env_steps:
+            run.status = "interrupted"
+        self._end(run)
+
+    def _loop(self, run: Run, stop: StopRequest, is_scored: bool) -> None:
         clock = run.clock
-        self._evaluated_at = clock.env_steps
+        self._evaluated_at = clock.env_steps if is_scored else -1
         if clock.env_steps >= self.total_steps:
             run.status = "finished"
+        # A stop may have cut short the evaluation of this step.
+        is_due = self.evaluator.is_due(max(0, clock.env_steps - self.collector.stride), clock.env_steps)
+        if not is_scored and (is_due or run.status == "finished"):
+            self._evaluate(run)
         while run.status == "running":
             before = clock.env_steps
             self._step(run, stop)
@@ -40,6 +67,9 @@ class Trainer:
                 run.status = "interrupted"
         if run.status == "stopped" and self._evaluated_at < clock.env_steps:
             self._evaluate(run)
+
+    def _end(self, run: Run) -> None:
+        self.is_ending = True
         # One that fails must not cost the last checkpoint.
         with ExitStack() as ending:
             for callback in reversed(self.callbacks):

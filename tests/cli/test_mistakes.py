@@ -44,6 +44,7 @@ MISTAKES = [
     ("--ray", "Add -m"),
     ("replay.relay=true", "task.effector"),
     ("replay.symmetries=[left_right]", "no symmetry 'left_right'"),
+    ("env.num_envs=512", "allows no update"),
     ("replay.capacity=5", "must hold an episode"),
     ("replay.capacity=1e13", "Lower replay.capacity"),
     ("agent.cloning=1", "demonstrations.path"),

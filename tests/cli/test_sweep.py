@@ -55,15 +55,18 @@ def test_an_interrupted_sweep_continues_where_it_stopped(toy, tmp_path, capsys):
         assert [row["env_steps"] for row in read_progress(tmp_path / job)] == [200, 400]
 
 
-def test_a_job_that_fails_exits_or_crashes_stops_no_other(toy, tmp_path, capsys):
-    events = "env.kwargs.events=[SIGNOTHING],[exit],[SIGKILL],[]"
+def test_a_job_that_fails_exits_crashes_or_is_stuck_stops_no_other(toy, tmp_path, capsys):
+    events = "env.kwargs.events=[SIGNOTHING],[exit],[SIGKILL],[block],[]"
     assert main(["train", "-m", *toy, *TROUBLED, events, "env.kwargs.after=1", f"run_dir={tmp_path}"]) == 1
-    _, failed, exited, crashed = capsys.readouterr().err.splitlines()
+    _, failed, exited, crashed, stuck = capsys.readouterr().err.splitlines()
     assert failed.startswith(f"{tmp_path / '0'}: ")
     assert "KeyError" in failed
     assert "sys.exit(0)" in exited
     assert "SIGKILL" in crashed
-    assert status(tmp_path / "3") == "finished"
+    assert "before its run did" in stuck
+    assert status(tmp_path / "3") == "interrupted"
+    assert (tmp_path / "3/checkpoint/state.npz").exists()
+    assert status(tmp_path / "4") == "finished"
 
 
 @pytest.fixture

@@ -21,6 +21,7 @@ from hydra.core.utils import JobStatus
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
+from herl.api.train import StoppedAtStartError
 from herl.cli.main import find_modules_here
 from herl.cli.sweep.jobs import Job, in_one_line, raise_failures
 from herl.config.compose import Composer, short_errors
@@ -187,5 +188,5 @@ def _run_until_requeued(jobs: Sequence[Job], _: DictConfig) -> None:
     job = jobs[HydraConfig.get().job.num]
     find_modules_here()
     while not has_ended(job.folder):
-        with stopping_before("SIGUSR1", "SIGUSR2"):
+        with stopping_before("SIGUSR1", "SIGUSR2"), suppress(StoppedAtStartError):
             job.run()

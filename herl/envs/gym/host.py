@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import gymnasium
@@ -9,6 +10,7 @@ import numpy as np
 
 from herl.core.spec import EnvSpec
 from herl.core.types import Array, State, Step
+from herl.core.waiting import Abandoned, abandon_if_overdue, waiting_for
 from herl.envs.description import GOAL_MOVE, Description, task_number
 from herl.envs.gym.wrappers import ActionRepeat, TimeLimit
 from herl.envs.mujoco.divergence import find_divergence_counters
@@ -32,7 +34,8 @@ def read_state(spec: EnvSpec, observation: Any) -> State:
 
 def take_step(spec: EnvSpec, env: gymnasium.Env, action: Array) -> tuple[State, float, bool, bool, dict]:
     """Step one environment with an action in its own bounds, and check what it returns."""
-    with user_code(f"A step of {spec.id}"):
+    abandon_if_overdue()
+    with user_code(f"A step of {spec.id}"), waiting_for(f"a step of {spec.id}"):
         outcome: Any = env.step(action)
         observation, reward, terminated, truncated, info = outcome
     if np.size(reward) != 1 or not np.isfinite(reward).all():
@@ -42,7 +45,8 @@ def take_step(spec: EnvSpec, env: gymnasium.Env, action: Array) -> tuple[State, 
 
 
 def begin_episode(spec: EnvSpec, env: gymnasium.Env, seed: int | None = None) -> tuple[State, dict]:
-    with user_code(f"A reset of {spec.id}"):
+    abandon_if_overdue()
+    with user_code(f"A reset of {spec.id}"), waiting_for(f"a reset of {spec.id}"):
         outcome = env.reset(seed=seed)
     if not (isinstance(outcome, tuple) and len(outcome) == 2 and isinstance(outcome[1], dict)):
         raise InputError(f"The reset of {spec.id} must return (observation, info), as in Gymnasium.")
@@ -105,8 +109,9 @@ class Host:
         return Step(*states, rewards, terminations, truncations, successes, extras, dict(logged), divergences)
 
     def close(self) -> None:
+        id = self._spec.id
         while self._envs:
-            with user_code(f"Closing {self._spec.id}"):
+            with suppress(Abandoned), user_code(f"Closing {id}"), waiting_for(f"{id} to close"):
                 self._envs.pop().close()
 
     def _begin(self, index: int, seed: int | None = None) -> State:

@@ -4,6 +4,7 @@ A worker is a fresh interpreter. Unlike a child of `multiprocessing`, it does no
 module, and with it torch. Requests and replies are pickles on its standard input and output.
 """
 
+import math
 import os
 import pickle
 import signal
@@ -18,6 +19,7 @@ from typing import Any
 
 from gymnasium.vector.utils import CloudpickleWrapper
 
+from herl.core.waiting import abandon_if_overdue, waiting_for
 from herl.envs.description import Description
 from herl.envs.gym.host import Host
 from herl.envs.registry import user_code
@@ -30,7 +32,7 @@ class Worker:
     """The parent's end of a process that runs a `Host`."""
 
     def __init__(self, description: Description, count: int, action_repeat: int) -> None:
-        self._id = description.spec.id
+        self._id, self._deadline = description.spec.id, math.inf
         with user_code(f"Sending {self._id} to a worker process"):
             portable = replace(description, task=None, template=None, make_robot=None)
             make_host = partial(Host, portable, count, action_repeat, description.template is not None)
@@ -54,8 +56,10 @@ class Worker:
             self._process.stdin.flush()
 
     def reply(self) -> Any:
+        abandon_if_overdue()
         try:
-            reply = pickle.load(self._process.stdout)
+            with waiting_for(f"a worker process of {self._id}"):
+                reply = pickle.load(self._process.stdout)
         except (EOFError, pickle.UnpicklingError):
             self.close()
             raise RunError(
@@ -68,6 +72,7 @@ class Worker:
 
     def hang_up(self) -> None:
         """Tell the worker to end, without waiting for it."""
+        self._deadline = min(self._deadline, time.monotonic() + SECONDS_TO_CLOSE)
         for pipe in (self._process.stdin, self._process.stdout):
             with suppress(OSError):
                 pipe.close()
@@ -75,7 +80,7 @@ class Worker:
     def close(self) -> None:
         self.hang_up()
         try:
-            self._process.wait(SECONDS_TO_CLOSE)
+            self._process.wait(self._deadline - time.monotonic())
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()

@@ -25,10 +25,11 @@ def probe(description: Description, env: gymnasium.Env, overrides: TaskOverrides
     require(
         not replaces_reward(overrides), "task.reward and task.tolerance need goals. Set the goal indices."
     )
-    key = _success_key(play_around(description.spec, env, STEPS // 6), overrides)
+    played = play_around(description.spec, env, STEPS // 6)
+    key, ends_early = _success_key(played, overrides), any(each.terminated for each in played)
     env.close()
     verdicts = (Verdict("ok", "no achieved_goal and desired_goal, so no hindsight"), _success_finding(key))
-    return replace(description, success_key=key, verdicts=verdicts)
+    return replace(description, success_key=key, ends_early=ends_early, verdicts=verdicts)
 
 
 def _conclude(description: Description, evidence: Evidence) -> Description:
@@ -50,6 +51,7 @@ def _conclude(description: Description, evidence: Evidence) -> Description:
         description,
         task=task,
         ends_on_success=ends_on_success,
+        ends_early=any(each.terminated for each in evidence.played),
         observation_holds_achieved_goal=holds_goal,
         success_key=success_key,
         tolerance=tolerance or None,

@@ -14,6 +14,8 @@ class Metrics(Callback):
 
     def on_evaluation(self, run: Run, score: Score) -> None:
         (steps, seconds), self._previous = self._previous, (run.env_steps, run.seconds)
+        if steps == run.env_steps:  # A resumed run first plays the evaluation that a stop cut short.
+            steps, seconds = 0, 0.0
         run.metrics["time/steps_per_second"] = (run.env_steps - steps) / (run.seconds - seconds)
         run.metrics |= {f"time/{phase}_seconds": spent for phase, spent in run.clock.phases.items()}
         for logger in run.loggers:

@@ -5,6 +5,7 @@ import sys
 
 from tensorboard.compat.proto.summary_pb2 import Summary
 
+from herl.core.waiting import waiting_for
 from herl.training.callbacks import Run
 from herl.training.logging.tensorboard import Board, Picture
 
@@ -28,7 +29,8 @@ class Videos(Picture):
         command = [sys.executable, "-m", "herl", "eval", str(copy), f"--video={video}"]
         command += [f"--episodes={self.episodes}", f"--video-episodes={self.episodes}"]
         try:
-            done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+            with waiting_for("a video"):
+                done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
         finally:
             copy.unlink()
         if done.returncode:
