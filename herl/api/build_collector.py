@@ -67,10 +67,10 @@ def _check_budget(plan: Plan) -> None:
     has_other_episodes = plan.description.ends_early or config["env"]["end_on_drop"]
     if budget <= needed and not (has_other_episodes or any(config["demonstrations"].values())):
         text = (
-            f"with env.num_envs={count}, the first episode takes {needed:,} steps, so total_steps={budget} "
+            f"env.num_envs={count} makes the first episode take {needed:,} steps, so total_steps={budget} "
             "allows no update. Raise total_steps, or lower env.num_envs."
         )
-        require(count <= MOST_SMOKE_TEST_ENVS, text.capitalize())
+        require(count <= MOST_SMOKE_TEST_ENVS, text)
         warn(text)
     elif budget <= warmup:
         warn(f"learning.warmup_steps={warmup} takes all of total_steps={budget}, so there will be no update.")

@@ -26,7 +26,7 @@ MOST = {
     "task.max_episode_steps": 1_000_000,
     "env.kwargs.max_episode_steps": 1_000_000,
     "replay.n_step": 1000,
-    "learning.batch_size": 1_000_000,
+    "learning.batch_size": 262_144,
     "learning.updates_per_step": 1000,
     "evaluation.episodes": 100_000,
     "evaluation.final_episodes": 100_000,

@@ -19,7 +19,7 @@ GRACE_SECONDS = 2.0
 """What is under way gets this long to finish. Docker kills 10 seconds after its SIGTERM."""
 STUCK_SECONDS = 5.0
 """A call that outlasts a signal by this long cannot be interrupted."""
-SLOW_SECONDS = 30.0
+SLOW_SECONDS = 20.0
 """A call that takes this long is reported."""
 
 
