@@ -9,13 +9,14 @@ from typing import Any, cast
 from hydra._internal.hydra import Hydra
 from hydra._internal.sources_registry import SourcesRegistry
 from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
 from hydra.core.singleton import Singleton
 from hydra.errors import HydraException
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, ListConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
@@ -238,6 +239,7 @@ class Composer:
 
     def hydra_section(self, overrides: Sequence[str]) -> Config:
         """Hydra's own settings, not interpolated. They are the same for all jobs of a sweep."""
+        self._follow_searchpath(overrides)
         chosen = filter(self.is_for_hydra, overrides)
         fixed = [each for each in chosen if not parse(quote_path(each)).is_sweep_override()]
         return dict(self._merge_files(fixed)["hydra"])
@@ -246,6 +248,21 @@ class Composer:
         """Hydra's `--info`."""
         with short_errors():
             self.hydra.show_info(topic, self._store_primary(overrides), list(map(self.spell_out, overrides)))
+
+    def _follow_searchpath(self, overrides: Sequence[str]) -> None:
+        """Hydra applies `hydra.searchpath` only while it composes, and `options` needs it before that."""
+        typed = [parse(each).value() for each in overrides if key_of(each) == "hydra.searchpath"]
+        with short_errors():
+            written = OmegaConf.create({"hydra": self._primary.get("hydra")})
+            paths = typed[0] if typed else OmegaConf.select(written, "hydra.searchpath")
+        loader: Any = self.hydra.config_loader
+        search_path = loader.get_search_path()
+        for path in map(str, paths) if isinstance(paths, list | ListConfig) else ():
+            if path not in [each.path for each in search_path.get_path()]:
+                search_path.prepend("user", path, SearchPathQuery(provider="schema"))
+                with short_errors():
+                    loader.repository.initialize_sources(search_path)
+                self._options.clear()
 
     def _merge_files(self, overrides: Sequence[str]) -> Config:
         """What the YAML files hold, with Hydra's own settings. Overrides of single keys are not yet in it."""
@@ -291,6 +308,7 @@ class Composer:
 
     def _compose(self, overrides: Sequence[str], number: int | None) -> tuple[Config, DictConfig]:
         in_sweep = number is not None
+        self._follow_searchpath(overrides)
         hydra_settings.refuse_misplaced(overrides, in_sweep)
         merged = dict(self._merge_files(overrides))
         hydra = {

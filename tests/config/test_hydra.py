@@ -94,6 +94,12 @@ def test_a_primary_config_of_ones_own(composed, tmp_path, text, words, expected)
     assert expected.items() <= composed(f"--config-path conf --config-name mine {words}").items()
 
 
+def test_the_search_path_adds_options(composed, tmp_path):
+    (tmp_path / "more/env").mkdir(parents=True)
+    (tmp_path / "more/env/mine.yaml").write_text("# @package _global_\nenv: {id: Mine-v0}")
+    assert composed("hydra.searchpath=[file://more] env=mine")["env.id"] == "Mine-v0"
+
+
 def test_a_runs_config_starts_the_same_run_again(train, toy, composed, tmp_path):
     first = train(*toy, "goals=final", "second_goals=future", "seed=3")
     assert main(["train", "--config-path", str(first), "--config-name", "config"]) == 0

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from herl.config import limits
 from herl.config.compose import Composer
 from herl.config.settings import SECTIONS, STAGES
 
@@ -50,3 +51,8 @@ def test_the_agents_keys_and_their_defaults(composer):
             exception = meaning.partition("; ")[2].partition(" for ")
             stated = exception[0] if agent in exception[2] else default
             assert real[key.removeprefix("agent.")] == yaml.safe_load(stated), (agent, key)
+
+
+def test_the_limits():
+    stated = {key: int(row[1].replace(",", "")) for row in table("Limits") for key in row[0].split(", ")}
+    assert stated == {key: most for key, most in limits.MOST.items() if 2 < most < limits.GREATEST}

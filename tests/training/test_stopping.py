@@ -10,11 +10,15 @@ import torch
 
 import herl
 from herl.cli.main import main
+from herl.core.waiting import Abandoned
+from herl.envs.gym import worker
 from herl.errors import RunError
+from herl.evaluation.evaluator import Evaluator
 from herl.replay import ReplayBuffer
 from herl.runs.folder import RunFolder
 from herl.runs.progress import read_progress
 from herl.training import signals
+from tests.saved import weights
 from tests.troubled_envs import OVERRIDES as TROUBLED
 from tests.troubled_envs import Troubled
 
@@ -23,6 +27,7 @@ from tests.troubled_envs import Troubled
 def troubled(toy, tmp_path, monkeypatch):
     """`troubled("[SIGTERM,hang]", phase="evaluation")` gives overrides for a run in `tmp_path / "run"`."""
     monkeypatch.setattr(signals, "GRACE_SECONDS", 0.1)
+    monkeypatch.setattr(worker, "SECONDS_TO_CLOSE", 0.1)
 
     def overrides(events, **kwargs):
         kwargs |= {"events": events, "pid": os.getpid(), "once": tmp_path / "once"}
@@ -73,6 +78,21 @@ def test_long_work_that_never_blocks_is_cut_short(toy, long, tmp_path, monkeypat
     with pytest.raises(KeyboardInterrupt):
         herl.train(overrides=[*words, long], callbacks=[Stop()], run_dir=tmp_path)
     assert json.loads((tmp_path / "run.json").read_text())["status"] == "interrupted"
+
+
+def test_an_abandoned_evaluation_leaves_no_trace_in_the_policy(train, toy, tmp_path, monkeypatch):
+    def abandon(*_, **__):
+        signal.raise_signal(signal.SIGTERM)
+        raise Abandoned
+
+    words = [*toy, "env.id=FetchReach-v4", "task.max_episode_steps=5"]
+    alone = train(*words, name="alone")
+    with monkeypatch.context() as patch:
+        patch.setattr(Evaluator, "evaluate", abandon)
+        stop([*words, f"run_dir={tmp_path / 'run'}"])
+    resumed = train(f"resume={tmp_path / 'run'}")
+    assert torch.equal(weights(alone), weights(resumed))
+    assert len({tuple(row["eval_return"] for row in read_progress(run)) for run in (alone, resumed)}) == 1
 
 
 def test_a_hang_before_training_leaves_nothing(troubled, tmp_path):
