@@ -1,16 +1,25 @@
 # @package _global_
+# Uses knowledge of the task: the relay, symmetry augmentation and which inputs are details. See docs/recipes.md.
 defaults:
-  - fetch_push
+  - shared/fetch_object
   - _self_
+  - override /sampler: prioritized
+  - override /goals: jittered
 env:
   id: FetchPickAndPlace-v4
+  num_envs: 32
+agent:
+  tau: 0.3
 replay:
-  n_step: 2
+  relay: true
 relay:
   # Only an open gripper around the object comes this close to its centre.
   tolerance: 0.02
   future: 0.5
 exploration:
-  relay_updates: 15_000
+  # A random action opens the gripper as often as not, and so ends most grasps.
+  random_share: 0.1
+  relay_share: 1.0
+  relay_updates: 25_000
 evaluation:
-  every: 12_000
+  every: 6400
