@@ -25,7 +25,6 @@ ZOO = {"fetch_push": ("FetchPush-v4", 197_000), "fetch_pick_and_place": ("FetchP
 """Steps to 90% success in the logs that the RL Zoo publishes with its trained TQC + HER agents."""
 EQUAL = {
     "defaults": {"hidden": [128, 128, 128], "batch_size": 256, "updates_per_step": 0.5},
-    "push_preset": {"hidden": [64, 64, 64], "batch_size": 256, "updates_per_step": 0.5},
     "few_updates": {"hidden": [64, 64, 64], "batch_size": 256, "updates_per_step": 0.125},
 }
 """The settings that decide the work in a step."""

@@ -6,11 +6,11 @@ Run it in a clone, on an idle machine. It writes `results/against_release.json`.
 """
 
 import argparse
+import compileall
 import os
 import shutil
 import statistics
 import subprocess
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -27,7 +27,6 @@ SCORED_EPISODES = 200
 def check_out(commit: str, folder: Path) -> Path:
     subprocess.run(["git", "archive", f"--output={folder / 'code.tar'}", commit], cwd=ROOT, check=True)
     shutil.unpack_archive(folder / "code.tar", folder)
-    subprocess.run([sys.executable, "-m", "compileall", "-q", "herl"], cwd=folder, check=True)
     return folder
 
 
@@ -40,6 +39,8 @@ def first_run(code: Path, folder: Path) -> float:
 def main(commit: str, runs: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         codes = {"now": ROOT, commit: check_out(commit, Path(scratch))}
+        for code in codes.values():
+            compileall.compile_dir(code / "herl", quiet=1)
         first = {name: first_run(code, runs / "first" / name) for name, code in codes.items()}
         results: dict = {preset: {name: {} for name in codes} for preset in PRESETS}
         for seed in SEEDS:

@@ -1,5 +1,6 @@
 # @package _global_
-# Uses knowledge of the task: the relay, symmetry augmentation and which inputs are details. See docs/recipes.md.
+# Uses knowledge of the task: the relay, symmetry augmentation and which inputs are details.
+# See docs/recipes.md.
 defaults:
   - shared/fetch_object
   - _self_

@@ -22,7 +22,7 @@ from yaml import YAMLError
 
 from herl.config import hydra_settings
 from herl.config.limits import check_limits
-from herl.config.overrides import key_of, parse, quote_path
+from herl.config.overrides import key_of, parse, quote_path, with_former_sampler
 from herl.config.resolve import TARGET, leaves, resolve, with_defaults
 from herl.config.settings import BORROWED_GROUPS, STAGES, Config
 from herl.config.user_files import find_primary, read_primary, readable, with_groups
@@ -307,7 +307,7 @@ class Composer:
                         yield file
 
     def _compose(self, overrides: Sequence[str], number: int | None) -> tuple[Config, DictConfig]:
-        in_sweep = number is not None
+        in_sweep, overrides = number is not None, with_former_sampler(overrides)
         self._follow_searchpath(overrides)
         hydra_settings.refuse_misplaced(overrides, in_sweep)
         merged = dict(self._merge_files(overrides))

@@ -1,6 +1,7 @@
 """The grammar of an override: Hydra's, except that a path needs no quotes."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -56,3 +57,12 @@ def parse(override: str) -> Override:
             f"Cannot read {override!r}: {reason.rstrip('.')}. Text with punctuation needs quotes inside the "
             f"shell's own, as in \"{key_of(override)}='TEXT'\"."
         ) from None
+
+
+def with_former_sampler(overrides: Sequence[str]) -> Sequence[str]:
+    """Two presets were released with `sampler=moving`, and a command that sets its keys still gets it."""
+    keys = set(map(key_of, overrides))
+    own = {f"sampler.{key}" for key in ("share", "threshold", "horizon", "travel_share", "max_travel")}
+    had_it = {"env=fetch_push", "env=fetch_pick_and_place"} & set(overrides)
+    is_meant = had_it and keys & own and not keys & {"sampler", "sampler._target_"}
+    return ["sampler=moving", *overrides] if is_meant else overrides

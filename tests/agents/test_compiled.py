@@ -12,6 +12,7 @@ from herl.agents.compiled import actor_critic
 from herl.agents.compiled.engine import jit
 from herl.agents.compiled.engine.runner import Runner
 from herl.agents.nn.mlp import MLP
+from herl.core.threads import end_pool
 from herl.core.types import State
 from tests.agents.building import make_agent, random_block
 
@@ -188,6 +189,7 @@ def test_the_result_depends_neither_on_threads_nor_on_how_blocks_are_cut(kind, r
         columns = {name: getattr(block, name)[chosen] for name in ("action", "reward", "discount", "weight")}
         return replace(block, **states, **columns)
 
+    end_pool()
     monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
     errors = whole.update(block)[1]
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)

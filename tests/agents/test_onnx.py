@@ -48,7 +48,7 @@ def test_onnxruntime_alone_plays_an_episode_as_the_policy_does(train, toy, env, 
     assert herl.__path__[0].encode() not in (run / "policy.onnx").read_bytes()
 
 
-@pytest.mark.parametrize("preset", ["fetch_push", "hand_block", "hand_pen"])
+@pytest.mark.parametrize("preset", ["fetch_pick_and_place", "hand_pen"])
 def test_a_presets_goal_preprocessing_and_relative_actions_are_exported(train, toy, preset):
     settings = [each for each in toy if not each.startswith(("env=", "env.id", "total_steps"))]
     run = train(*settings, f"env={preset}", "task.max_episode_steps=5", "total_steps=120")

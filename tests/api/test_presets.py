@@ -58,7 +58,7 @@ class Expected(NamedTuple):
 
 PRESETS = {
     "fetch_reach": Expected(within(0.05), 0.9, (-10, 0)),
-    "fetch_push": Expected(within(0.05 / 1.33), 0.95, (-20, 0), 0.03),
+    "fetch_push": Expected(within(0.05 / 1.33), 0.95, (-20, 0)),
     "fetch_pick_and_place": Expected(within(0.05 / 1.33), 0.95, (-20, 0), 0.02),
     "fetch_slide": Expected(within(0.05 / 1.2), 0.97, (-100 / 3, 0), 0.03),
     "hand_reach": Expected(fingertips, 0.9, None),
@@ -154,7 +154,7 @@ def test_td_errors_reach_the_priorities(collected, toy, option, channel):
 def test_switching_the_relay_off_keeps_the_direction_from_the_effector(collected):
     changes = [[], ["replay.relay=false"], ["replay.relay=false", "inputs.effector_direction=false"]]
     on, off, without = (
-        collected("env=fetch_push", "env.num_envs=1", *each).learner.agent for each in changes
+        collected("env=fetch_pick_and_place", "env.num_envs=1", *each).learner.agent for each in changes
     )
     assert on.inputs.size == off.inputs.size > without.inputs.size
 
@@ -196,3 +196,9 @@ def test_a_detour_ends_with_its_episode(collected, toy):
     collector.exploration.agent.act = lambda state, hidden: (asked.append(state), act(state, hidden))[1]
     collector.begin_step()
     np.testing.assert_array_equal(asked[0].desired_goal, collector.state.desired_goal)
+
+
+def test_a_key_of_the_sampler_that_push_was_released_with_still_works():
+    with Composer() as composer:
+        sampler = composer.compose(["env=fetch_push", "sampler.share=0.3"])["sampler"]
+    assert (sampler["_target_"], sampler["share"]) == ("herl.replay.MovingSampler", 0.3)

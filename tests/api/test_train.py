@@ -178,7 +178,7 @@ def test_ctrl_c_saves_the_run_and_then_interrupts_the_caller(quick, tmp_path):
         ({"env": ID, "overrides": "agent=sac"}, "list of strings"),
         ({"env": ID, "callbacks": [herl.Callback]}, "instances of herl.Callback"),
         ({"env": ID, "agent": lambda seed: None}, "is not an agent: it lacks traits"),
-        ({"env": "fetch_push", "agent": GridQ}, "Set replay.relay=false"),
+        ({"env": "fetch_pick_and_place", "agent": GridQ}, "Set replay.relay=false"),
     ],
 )
 def test_a_mistake_raises_an_error_of_herl_and_leaves_nothing(arguments, words, tmp_path, monkeypatch):

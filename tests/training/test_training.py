@@ -157,7 +157,7 @@ def test_one_seed_gives_one_policy_however_it_is_evaluated_or_spread_over_worker
     ],
 )
 def test_a_fetch_run_stopped_in_mid_episode_resumes_bit_for_bit(train, options):
-    run = ("env=fetch_push", *BRIEF_ROBOT, *options)
+    run = ("env=fetch_pick_and_place", *BRIEF_ROBOT, *options)
     whole, parted = train(*run, "total_steps=120", name="whole"), train(*run, "total_steps=66")
     train(f"resume={parted}", "total_steps=120")
     assert torch.equal(weights(parted), weights(whole))

@@ -31,4 +31,5 @@ def test_training_gets_the_hooks_goals_and_evaluation_keeps_the_tasks_own(train,
     assert read_progress(hooked)[-1]["eval_distance"] == read_progress(own)[-1]["eval_distance"]
     for folder, is_hooked in (own, False), (hooked, True):
         states = RunFolder(folder).read_checkpoint()["buffer"]["store"]["states"]["columns"]
-        assert np.array_equal(states["desired_goal"][::21], states["achieved_goal"][::21]) == is_hooked
+        desired, achieved = (np.concatenate([*states[name]]) for name in ("desired_goal", "achieved_goal"))
+        assert np.array_equal(desired[::21], achieved[::21]) == is_hooked
