@@ -1,12 +1,12 @@
-# Every option that the Push preset has or had, each changed alone.
+# Push with every option that its preset has or had, and each of them changed alone.
 common: >-
-  env=fetch_push total_steps=57600
+  env=fetch_push sampler=moving replay.relay=true exploration.relay_updates=6000 total_steps=57600
   evaluation.every=2400 evaluation.episodes=4 evaluation.final_episodes=40
 seeds: [201, 202, 203, 204, 205, 206, 207, 208, 209, 210]
 jobs: 2
 reuse_processes: true
 variants:
-  the whole preset: ""
+  all options: ""
   no relay: replay.relay=false
   no symmetries: replay.symmetries=[]
   every input: inputs.drop_details=false
@@ -16,3 +16,15 @@ variants:
   priorities: sampler=prioritized
   one-step returns: replay.n_step=1
   the task's tolerance: env.strictness=1
+  priorities and no relay: sampler=prioritized replay.relay=false
+compare:
+  no relay: all options
+  no symmetries: all options
+  every input: all options
+  no directions: all options
+  no jitter: all options
+  uniform sampling: all options
+  priorities: all options
+  one-step returns: all options
+  the task's tolerance: all options
+  priorities and no relay: all options
