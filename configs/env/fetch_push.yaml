@@ -5,7 +5,6 @@ defaults:
   - shared/fetch_object
   - _self_
   - override /sampler: prioritized
-  - override /goals: jittered
 env:
   id: FetchPush-v4
   num_envs: 24

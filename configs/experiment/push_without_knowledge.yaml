@@ -3,6 +3,7 @@
 defaults:
   - override /env: fetch_push
   - override /sampler: moving
+  - override /goals: jittered
 total_steps: 1_000_000
 env:
   num_envs: 48
