@@ -45,8 +45,7 @@ def peer_speed(threads: set[int], **request: object) -> float:
 
 
 def own_speed(hidden: list[int], batch_size: int, updates_per_step: float) -> int:
-    """Plain DDPG + HER on stock physics, so that the recipe plays no part. As in the peers' DDPG, the actor
-    is updated as often as the critic."""
+    """Plain DDPG + HER on stock physics. As in the peers' DDPG, each update includes the actor's."""
     overrides = [
         *("env=custom", "env.id=FetchPush-v4", "env.num_envs=48", "goals=future", "inputs.goal=absolute"),
         *("total_steps=14400", "evaluation.every=4800", "evaluation.episodes=1"),
@@ -61,7 +60,7 @@ def own_speed(hidden: list[int], batch_size: int, updates_per_step: float) -> in
     return round((last["env_steps"] - first["env_steps"]) / (last["wall_seconds"] - first["wall_seconds"]))
 
 
-def main() -> None:
+def main(reach: bool) -> None:
     threads = {1, min(4, machine.available_cores()), machine.available_cores()}
     equal = {}
     for name, settings in EQUAL.items():
@@ -78,7 +77,7 @@ def main() -> None:
         print(name, equal[name], flush=True)
 
     runs = json.loads((RESULTS / "against_release.json").read_text())["runs"]
-    zoo = {"fetch_reach": peer(measure="zoo_reach", seed=1, threads=1)}
+    zoo = {"fetch_reach": peer(measure="zoo_reach", seed=1, threads=1)} if reach else {}
     for preset, (env_id, steps) in ZOO.items():
         speed = peer_speed(threads, measure="zoo_speed", env_id=env_id)
         zoo[preset] = {"steps_per_second": speed, "seconds": round(steps / speed), "extrapolated": True}
@@ -91,7 +90,8 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    argparse.ArgumentParser(
+    parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    ).parse_args()
-    main()
+    )
+    parser.add_argument("--reach", action="store_true", help="also train the Zoo's FetchReach, for minutes")
+    main(parser.parse_args().reach)

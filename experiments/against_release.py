@@ -20,7 +20,6 @@ from study import measure, train_as_command, write_result
 
 ROOT = Path(__file__).parent.parent
 PRESETS = ("fetch_reach", "fetch_push", "fetch_pick_and_place")
-SEEDS = (301, 302, 303, 304, 305)
 SCORED_EPISODES = 200
 
 
@@ -30,20 +29,20 @@ def check_out(commit: str, folder: Path) -> Path:
     return folder
 
 
-def first_run(code: Path, folder: Path) -> float:
+def first_run(code: Path, folder: Path, seed: int) -> float:
     """Seconds for FetchReach with no bytecode at all. That is the only cache that a run leaves."""
     with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, PYTHONPYCACHEPREFIX=cache):
-        return measure(folder, [f"seed={SEEDS[0]}"], train=partial(train_as_command, code=code))["seconds"]
+        return measure(folder, [f"seed={seed}"], train=partial(train_as_command, code=code))["seconds"]
 
 
-def main(commit: str, runs: Path) -> None:
+def main(commit: str, seeds: list[int], runs: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         codes = {"now": ROOT, commit: check_out(commit, Path(scratch))}
         for code in codes.values():
             compileall.compile_dir(code / "herl", quiet=1)
-        first = {name: first_run(code, runs / "first" / name) for name, code in codes.items()}
+        first = {name: first_run(code, runs / "first" / name, seeds[0]) for name, code in codes.items()}
         results: dict = {preset: {name: {} for name in codes} for preset in PRESETS}
-        for seed in SEEDS:
+        for seed in seeds:
             for preset in PRESETS:
                 for name, code in codes.items():
                     results[preset][name][seed] = measure(
@@ -66,6 +65,7 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--commit", default="989becf", help="by default, the first release")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[301, 302, 303])
     parser.add_argument("--runs", type=Path, default=Path("runs/studies/against_release"))
     arguments = parser.parse_args()
-    main(arguments.commit, arguments.runs.absolute())
+    main(arguments.commit, arguments.seeds, arguments.runs.absolute())
