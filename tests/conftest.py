@@ -1,3 +1,6 @@
+import gc
+import os
+
 import pytest
 
 from herl.cli.main import main
@@ -16,6 +19,17 @@ TOY = (
     "evaluation.final_episodes=4",
     "total_steps=400",
 )
+
+
+def pytest_configure():
+    # The tests' processes already fill the cores, and idle threads of these libraries would spin on them.
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+
+
+def pytest_collection_finish():
+    # Otherwise each search for garbage visits all that torch and the other imports have made.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture

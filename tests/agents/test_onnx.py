@@ -24,7 +24,11 @@ def named(observation, prefix=()):
 
 @pytest.mark.parametrize(
     ("env", "overrides"),
-    [("OddUnits", ["agent=sac"]), ("Nested", ["agent=recurrent"]), ("PlainBox", ["agent=tqc", *PLAIN_BOX])],
+    [
+        pytest.param("OddUnits", ["agent=sac"], marks=pytest.mark.slow),
+        ("Nested", ["agent=recurrent"]),
+        pytest.param("PlainBox", ["agent=tqc", *PLAIN_BOX], marks=pytest.mark.slow),
+    ],
 )
 def test_onnxruntime_alone_plays_an_episode_as_the_policy_does(train, toy, env, overrides):
     run = train(*toy, f"env.id=tests.toy_envs:{env}-v0", "total_steps=200", *overrides)
@@ -48,7 +52,8 @@ def test_onnxruntime_alone_plays_an_episode_as_the_policy_does(train, toy, env, 
     assert herl.__path__[0].encode() not in (run / "policy.onnx").read_bytes()
 
 
-@pytest.mark.parametrize("preset", ["fetch_pick_and_place", "hand_pen"])
+@pytest.mark.parametrize("preset", ["fetch_pick_and_place", "hand_block", "hand_pen"])
+@pytest.mark.slow
 def test_a_presets_goal_preprocessing_and_relative_actions_are_exported(train, toy, preset):
     settings = [each for each in toy if not each.startswith(("env=", "env.id", "total_steps"))]
     run = train(*settings, f"env={preset}", "task.max_episode_steps=5", "total_steps=120")

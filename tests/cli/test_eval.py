@@ -115,6 +115,7 @@ def test_a_mistake_names_its_fix(train, toy, capfd, monkeypatch, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")
+@pytest.mark.slow
 def test_a_robot_is_rendered_without_a_display(train, toy, tmp_path, monkeypatch, capfd):
     run = train(*toy, "env.id=FetchReach-v4", "total_steps=4", "task.max_episode_steps=2")
     words = ["eval", str(run), "--episodes=1", f"--video={tmp_path / 'robot.gif'}"]
@@ -151,6 +152,7 @@ class Ball(Plane):
 
 
 @pytest.mark.skipif(not (find_library("EGL") or find_library("OSMesa")), reason="needs EGL or OSMesa")
+@pytest.mark.slow
 def test_a_module_that_has_imported_mujoco_draws_without_a_display(train, toy, tmp_path, monkeypatch):
     (tmp_path / "own_renderer.py").write_text(OWN_RENDERER)
     monkeypatch.syspath_prepend(tmp_path)

@@ -21,6 +21,7 @@ def same_policy(*runs):
     return all(torch.equal(first[name], second[name]) for name in first)
 
 
+@pytest.mark.slow
 def test_a_job_equals_the_same_run_alone_also_in_parallel(train, toy, monkeypatch):
     monkeypatch.setattr(machine, "available_cores", lambda: 2)
     alone = train(*toy, "seed=2", name="alone")
@@ -159,6 +160,7 @@ def test_a_mistake_in_any_job_shows_before_the_first_starts(mistake, words, tmp_
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_a_job_is_requeued_and_resumed_after_slurms_signals(toy, tmp_path, monkeypatch):
     monkeypatch.chdir(Path(__file__).parents[2])
     events = ["env.kwargs.events=[SIGTERM,SIGUSR2]", f"env.kwargs.once={tmp_path / 'once'}"]

@@ -77,9 +77,9 @@ def test_each_flaw_is_reported(env, level, text, register):
 @pytest.mark.parametrize(
     ("id", "fault"),
     [
-        ("FetchSlideDense-v4", None),
+        pytest.param("FetchSlideDense-v4", None, marks=pytest.mark.slow),
         ("PointMaze_Medium_Diverse_GR-v3", None),
-        ("AntMaze_UMaze-v5", None),
+        pytest.param("AntMaze_UMaze-v5", None, marks=pytest.mark.slow),
         ("FrankaKitchen-v1", "stateful"),
         ("AdroitHandDoorSparse-v1", "goals=none"),
     ],

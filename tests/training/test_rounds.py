@@ -41,7 +41,7 @@ class WorkersAtHand:
         pass
 
 
-@pytest.mark.parametrize("agent", ["sac", "recurrent"])
+@pytest.mark.parametrize("agent", ["sac", pytest.param("recurrent", marks=pytest.mark.slow)])
 def test_replacing_workers_or_resuming_changes_nothing(train, toy, agent, monkeypatch):
     run = (
         *toy,
