@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 
 import pytest
 
@@ -30,6 +31,10 @@ def pytest_collection_finish():
     # Otherwise each search for garbage visits all that torch and the other imports have made.
     gc.freeze()
     gc.set_threshold(20_000)
+    # A shell's background job ignores the first, and `nohup` the second, but tests send both.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture

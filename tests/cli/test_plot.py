@@ -60,7 +60,7 @@ def test_a_label_leaves_out_what_an_option_or_a_preset_brings(write_run, plot):
         "replay.n_step=2 goals=future",
         "replay.n_step=10 goals=final",
     ]
-    assert "| FetchReach-v4 | goals=final    | 2 " in plot("--by", "goals").out
+    assert "| FetchReach-v4 | goals=final | 2 " in " ".join(plot("--by", "goals").out.split())
 
 
 def test_runs_that_report_no_success_are_drawn_by_their_return(write_run, plot, tmp_path):
