@@ -21,6 +21,7 @@ import torch
 from study import write_result
 
 from herl.agents import DDPG, SAC, TD3, TQC, ActorCritic, Inputs
+from herl.core.threads import end_pool
 from herl.core.types import Batch, State
 
 OBSERVATION, GOAL, ACTION = 25, 3, 4
@@ -98,6 +99,8 @@ def matrix_products(size: tuple) -> Callable[[], int]:
 
 def microseconds(run: Callable[[], int]) -> float:
     """For one update, over enough blocks to make the cache's first misses negligible."""
+    # A thread that an earlier case left in the pool would help this one.
+    end_pool()
     begun, count = perf_counter(), 0
     while perf_counter() - begun < 0.02:
         count += run()
