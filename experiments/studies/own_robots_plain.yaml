@@ -2,6 +2,7 @@
 common: env=custom recipe=plain cores=1 env.workers=0
 seeds: [402, 403, 404]
 score_episodes: 200
+time_limit: {times: 5, of: own_robots}
 variants:
   Puck: env.id=examples.puck:Puck-v0 total_steps=200000
   PandaPush: env.id=panda_gym:PandaPush-v3 total_steps=200000
