@@ -7,6 +7,7 @@ env:
   id: HandManipulateEggFull-v1
 total_steps: 10_000_000
 replay:
+  capacity: 10_000_000
   gamma: 0.99
 learning:
   updates_per_step: 0.01

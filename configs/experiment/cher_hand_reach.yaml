@@ -24,6 +24,8 @@ inputs:
   goal: absolute
   min_deviation: 0.01
 replay:
+  # Each worker keeps a million, so nothing is ever forgotten.
+  capacity: 5_000_000
   gamma: 0.98
 exploration:
   random_share: 0.3

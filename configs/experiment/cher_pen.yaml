@@ -8,6 +8,7 @@ env:
   id: HandManipulatePenRotate-v1
 total_steps: 10_000_000
 replay:
+  capacity: 10_000_000
   gamma: 0.99
 learning:
   updates_per_step: 0.01

@@ -75,6 +75,9 @@ def test_the_papers_experiments_have_their_task_and_a_baseline_one_override_away
         )
     assert task in config["env"]["id"]
     assert (config["selector"]["group_size"], config["selector"]["rotation_only"]) == (64, rotation_only)
+    assert config["selector"]["proximity"] == "achieved"
+    assert config["selector"]["max_weight"] == pytest.approx((1 + 1e-4) ** (50 * 40), abs=0.01)
+    assert config["replay"]["capacity"] >= config["total_steps"]
     shortcuts = (config["env"]["reduced_physics"], config["replay"]["shaping"], config["actions"]["relative"])
     assert (*shortcuts, config["replay"]["n_step"]) == (False, 0, None, 1)
     assert config["recipe"] == "plain"

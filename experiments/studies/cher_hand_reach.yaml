@@ -1,0 +1,8 @@
+# The CHER paper's HandReach against HER, to the end.
+common: experiment=cher_hand_reach
+seeds: [801, 802]
+jobs: 2
+score_episodes: 200
+variants:
+  CHER: ""
+  HER: selector=none
