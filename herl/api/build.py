@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from herl.api.build_agent import learner_threads, make_agent, warm_start
 from herl.api.build_collector import make_collector, make_evaluator, make_frontier
@@ -57,6 +58,8 @@ def assemble(config: Config, clock: Clock, cleanup: ExitStack) -> Parts:
         print(line)
     cleanup.callback(torch.set_num_threads, torch.get_num_threads())
     cleanup.callback(end_pool)
+    # After each of NumPy's small products, its idle threads would spin on the cores that the run needs.
+    cleanup.enter_context(threadpool_limits(learner_threads(plan), "blas"))
     torch.set_num_threads(learner_threads(plan))
     agent = make_agent(plan)
     # A run's own checkpoint replaces the agent, so resuming does not need the other folder.

@@ -54,7 +54,8 @@ def main(words: Sequence[str] | None = None) -> int:
 
     # NumPy's matrices are small here, and its idle threads would spin on cores that we need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Searching torch's many objects for garbage would delay the exit by half a second.
+    # Searching torch's many objects for garbage would delay both the start and the exit by half a second.
+    gc.set_threshold(10_000)
     atexit.register(gc.freeze)
     find_modules_here()
     module = importlib.import_module(f"herl.cli.{command}")

@@ -11,12 +11,14 @@ from queue import Empty, SimpleQueue
 
 Job = Callable[[], object]
 
-_offers: SimpleQueue[Job] = SimpleQueue()
+_offers: deque[Job] = deque()
+_tickets: SimpleQueue[None] = SimpleQueue()
+"""One for each offer. Threads wait for a ticket and then take the first offer, so a late one can go first."""
 _threads: list[threading.Thread] = []
 _lock = threading.Lock()
 
 
-def offer(job: Job, threads: int) -> None:
+def offer(job: Job, threads: int, first: bool = False) -> None:
     """Leave a job to whichever thread is free first, in a pool of at least `threads`. It may start late."""
     # No job depends on being taken, and waiting for the lock could keep `end_pool` from joining this thread.
     if pool_size() < threads and _lock.acquire(blocking=False):
@@ -28,7 +30,17 @@ def offer(job: Job, threads: int) -> None:
                 _threads[-1].start()
         finally:
             _lock.release()
-    _offers.put(job)
+    _put(job, first)
+
+
+def _put(job: Job, first: bool = False) -> None:
+    (_offers.appendleft if first else _offers.append)(job)
+    _tickets.put(None)
+
+
+def _get(wait: bool) -> Job:
+    _tickets.get(wait)
+    return _offers.popleft()
 
 
 def pool_size() -> int:
@@ -39,7 +51,7 @@ def end_pool() -> None:
     """Let the threads finish what was offered, and end them. The next offer starts new ones."""
     with _lock:
         for _ in range(pool_size()):
-            _offers.put(_end)
+            _put(_end)
         while _threads:
             _threads.pop().join()
 
@@ -49,15 +61,19 @@ def _end() -> None:
 
 
 def _serve() -> None:
-    while (job := _offers.get()) is not _end:
+    while (job := _get(wait=True)) is not _end:
         job()
 
 
 class SharedWork:
-    """Jobs for up to `threads` of the pool. The caller runs those that no thread has begun by `finish`."""
+    """Jobs for up to `threads` of the pool. The caller runs those that no thread has begun by `finish`.
 
-    def __init__(self, threads: int) -> None:
-        self._threads, self._open = threads, 0
+    Args:
+        first: Whether they go ahead of other offers. A long job should, so that short ones fill the gaps.
+    """
+
+    def __init__(self, threads: int, first: bool = False) -> None:
+        self._threads, self._first, self._open = threads, first, 0
         self._jobs: deque[Job] = deque()
         self._outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
 
@@ -66,7 +82,7 @@ class SharedWork:
         self._open += len(jobs)
         self._jobs.extend(jobs)
         for _ in jobs[: self._threads]:
-            offer(self._work, self._threads)
+            offer(self._work, self._threads, self._first)
 
     def finish(self) -> None:
         """Return once every job has run, raising the first error among them."""
@@ -96,11 +112,11 @@ class SharedWork:
 def _take_an_offer() -> bool:
     """Work for the pool instead of waiting idly. False if there was nothing to do."""
     try:
-        job = _offers.get_nowait()
+        job = _get(wait=False)
     except Empty:
         return False
     if job is _end:
-        _offers.put(job)
+        _put(job)
         return False
     job()
     return True

@@ -55,7 +55,7 @@ class Learner:
         self._latest: Mapping[str, Tensor] = {}
         self._next_blocks: dict[str, Batch] = {}
         self._errors: Array | None = None
-        self._work = SharedWork(threads)
+        self._work = SharedWork(threads, first=True)
 
     def begin_step(self, env_steps: int, stride: int) -> None:
         """Start the updates that are due by this step, and sample the first block of the next one.

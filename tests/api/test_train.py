@@ -12,6 +12,7 @@ import yaml
 from hydra import compose, initialize
 from hydra.core.config_store import ConfigStore
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import herl
 from examples.own_agent import Greedy, GridQ
@@ -155,6 +156,19 @@ def test_the_callers_hydra_signals_threads_and_random_numbers_stay_as_they_were(
             assert compose("config").theirs == 1
     finally:
         torch.set_num_threads(threads)
+
+
+def test_numpy_keeps_to_one_thread_while_a_small_agent_trains(quick):
+    def counts():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    class Look(herl.Callback):
+        def on_step(self, run):
+            self.counts = counts()
+
+    with threadpool_limits(2, "blas"):
+        quick(env=ID, callbacks=[look := Look()])
+        assert (look.counts, counts()) == ({1}, {2})
 
 
 def test_ctrl_c_saves_the_run_and_then_interrupts_the_caller(quick, tmp_path):

@@ -46,6 +46,17 @@ def test_a_caller_that_waits_helps_the_job_that_it_waits_for():
     assert results == [True]
 
 
+def test_work_that_goes_first_overtakes_earlier_offers():
+    is_free, is_done, order = threading.Event(), threading.Event(), []
+    offer(lambda: is_free.wait(20), threads=1)
+    short, long = SharedWork(1), SharedWork(1, first=True)
+    short.start([lambda: order.append("short"), is_done.set])
+    long.start([lambda: order.append("long")])
+    is_free.set()
+    is_done.wait(20)
+    assert order == ["long", "short"]
+
+
 def test_the_pool_ends_although_a_job_offers_more_work_meanwhile():
     def late_offer():
         while pool_size():
