@@ -150,7 +150,7 @@ def test_the_reduced_gripper_stays_within_millimetres_of_the_stock_one(id, descr
         stock, reduced = (envs.receive().reached for envs in both)
         gaps.append(np.linalg.norm(stock.observation[:, :3] - reduced.observation[:, :3], axis=1))
     # With no feedback, the error of the longer substeps adds up over the episode.
-    mean, worst = (0.0015, 0.003) if "Slide" in id else (0.004, 0.009)
+    mean, worst = (0.0015, 0.003) if "Slide" in id or "Pick" in id else (0.004, 0.009)
     assert 0 < np.mean(gaps) < mean
     assert np.max(gaps) < worst
 

@@ -30,7 +30,6 @@ COLLIDING = ("gripper_link", "gripper_finger_link")
 # weld between them are least-squares fits to the stock paths, by substeps and whether the fingers are locked.
 WELD = {
     (4, True): (0.02983, 0.856),
-    (4, False): (0.02442, 0.871),
     (8, True): (0.02233, 0.958),
     (8, False): (0.02260, 0.926),
 }
@@ -154,8 +153,8 @@ def _reduced_fetch(template: Any) -> Any:
         elif geom.parent.name.startswith("robot0:"):
             spec.delete(geom)
     model = spec.compile()
-    # Substeps over 5 ms soften the contacts, which changes how far a struck puck slides.
-    substeps = 8 if np.any(template.target_offset) else 4
+    # Substeps over 5 ms soften the contacts. A struck puck then slides differently, and grasps come later.
+    substeps = 4 if template.block_gripper and not np.any(template.target_offset) else 8
     model.opt.timestep = template.dt / substeps
     model.eq_data[:], model.eq_solref[:] = stock.eq_data, WELD[substeps, template.block_gripper]
 
