@@ -7,6 +7,7 @@ from herl.config.choosing import earlier_choices, has_own_agent, open_settings, 
 from herl.config.resolve import build
 from herl.config.settings import GIVEN, Config
 from herl.envs import Description
+from herl.envs.perturbation.settings import Perturbations
 from herl.recipe import Choice, explain, find_recipe
 
 
@@ -40,4 +41,11 @@ def _choices(config: Config, description: Description) -> list[Choice]:
         return [*agent, Choice("start_from was trained so", earlier)]
     task = config["task"]
     has_no_effector = task["effector"] == [] or ("task.structure" in config[GIVEN] and not task["structure"])
-    return find_recipe(description, 0 if has_no_effector else config["total_steps"] // 4)
+    most_steps = 0 if has_no_effector else config["total_steps"] // 4
+    return find_recipe(description, most_steps, may_repeat=not _goes_step_by_step(config))
+
+
+def _goes_step_by_step(config: Config) -> bool:
+    """Delays, memory and demonstrations all count in the environment's own steps."""
+    is_delayed = Perturbations(**config["perturb"]).longest_delay > 0
+    return is_delayed or "memory" in config["agent"] or any(config["demonstrations"].values())

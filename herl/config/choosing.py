@@ -49,7 +49,9 @@ def with_settings(config: Config, settings: Mapping[str, Any]) -> Config:
             result[section][name] = value
         elif key in STAGES and isinstance(value, str):
             option = read_option(key, value)
-            typed = {each: result[key][each] for each in result[key] if f"{key}.{each}" in config[GIVEN]}
+            typed = {
+                each: result[key][each] for each in result[key] or () if f"{key}.{each}" in config[GIVEN]
+            }
             result[key] = option.get(key, option) | typed
         else:
             result[key] = value

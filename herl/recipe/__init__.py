@@ -14,8 +14,13 @@ from herl.structure import TaskStructure
 __all__ = ["Choice", "explain", "find_recipe"]
 
 
-def find_recipe(description: Description, most_steps: float = np.inf) -> list[Choice]:
-    """Play is the same for every seed. `most_steps` limits the search for an effector."""
+def find_recipe(
+    description: Description, most_steps: float = np.inf, may_repeat: bool = True
+) -> list[Choice]:
+    """Play is the same for every seed.
+
+    `most_steps` limits the search for an effector, and `may_repeat` allows `env.action_repeat`.
+    """
     known = description.structure
     if description.spec.is_discrete:
         return [Choice("the actions are discrete", {"agent": "dqn"})]
@@ -25,7 +30,7 @@ def find_recipe(description: Description, most_steps: float = np.inf) -> list[Ch
         found = measure(env, description, most_steps)
     if not found.distance:
         return [Choice("every episode began at its goal, so the defaults stay", {})]
-    return choose(found, description, is_structure_known=known != TaskStructure(known.effector))
+    return choose(found, description, known != TaskStructure(known.effector), may_repeat)
 
 
 def explain(choices: Sequence[Choice]) -> str:

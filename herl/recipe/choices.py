@@ -15,6 +15,8 @@ MOST_ENTRIES = 32
 SLOW_STEP = 10
 """In updates. Few simulators come near it, so the clock seldom decides anything."""
 MIRROR_UPDATES = 60_000
+LONG_WAY = 20
+"""In steps, straight to the goal. An arm that reaches needs under 10, and a ball in a maze over 25."""
 
 
 class Choice(NamedTuple):
@@ -23,7 +25,9 @@ class Choice(NamedTuple):
     """By dotted key, or by group for an option."""
 
 
-def choose(found: Measurements, description: Description, is_structure_known: bool) -> list[Choice]:
+def choose(
+    found: Measurements, description: Description, is_structure_known: bool, may_repeat: bool = True
+) -> list[Choice]:
     spec = description.spec
     noise = f", with sensor noise of {found.noise:.2g}" if found.noise else ""
     scale = f"about {found.distance:.3g} from its goal{noise}"
@@ -41,15 +45,41 @@ def choose(found: Measurements, description: Description, is_structure_known: bo
             }
             choices.append(Choice("no effector was found (task.effector names one)", vigour))
     else:
-        is_small = is_point and spec.observation_size <= MOST_ENTRIES
-        networks = _small_networks(0.002) if is_small else {}
-        if isinstance(task := description.task, ProbedTask) and not task.compute_reward.batched:
-            # A reward that is called once for each transition costs more than learning, for every step ahead.
-            networks.pop("replay.n_step", None)
-        choices = [Choice(reason, networks | _evaluation(16 * spec.max_episode_steps))]
+        choices = _agent(reason, found, description, may_repeat)
     if found.step_cost > SLOW_STEP:
         choices.append(Choice("a step takes far longer than an update", {"learning.updates_per_step": 4.0}))
     return choices
+
+
+def _agent(reason: str, found: Measurements, description: Description, may_repeat: bool) -> list[Choice]:
+    """For an achieved goal that moves with the agent, or that is more than a point."""
+    spec, task = description.spec, description.task
+    is_point = spec.goal_size <= len(AXES)
+    networks = _small_networks(0.002) if is_point and spec.observation_size <= MOST_ENTRIES else {}
+    way = found.distance / found.pace if is_point and found.pace else 0
+    is_beyond_play = way >= LONG_WAY and found.gap > found.distance / 2
+    # A reward that is called once for each transition costs more than learning, for every step ahead.
+    # And the steps after a random action would hold the frontier's values down.
+    if is_beyond_play or (isinstance(task, ProbedTask) and not task.compute_reward.batched):
+        networks.pop("replay.n_step", None)
+    choices = [Choice(reason, networks | _evaluation(16 * spec.max_episode_steps))]
+    # A body with more joints than the goal has axes has a gait, which held actions would break.
+    if way >= LONG_WAY and may_repeat and spec.action_size <= spec.goal_size + 1:
+        choices.append(Choice(f"the way there takes {way:.0f} steps or more", _long_way(way)))
+    if is_beyond_play:
+        short = f"play stays {found.gap:.2g} away from most goals"
+        choices.append(Choice(short, {"curriculum": "frontier", "total_steps": 400_000}))
+    return choices
+
+
+def _long_way(steps: float) -> dict[str, Any]:
+    return {
+        "env.action_repeat": min(4, max(2, round(steps / 15))),
+        "replay.gamma": 0.98,
+        "learning.updates_per_step": 0.25,
+        "exploration.noise": 0.3,
+        "exploration.random_share": 0.05,
+    }
 
 
 def _small_networks(learning_rate: float) -> dict[str, Any]:

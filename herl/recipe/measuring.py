@@ -48,6 +48,10 @@ class Measurements:
     """The task's own, or else a quarter of the distance."""
     distance: float
     """From the start to the goal, on average."""
+    gap: float
+    """From a typical goal to the nearest place that play reached."""
+    pace: float
+    """How far the achieved goal moves in one of its longer steps."""
     noise: float
     reward_spread: float
     step_cost: float
@@ -90,9 +94,17 @@ def measure(
     play = Play(player.episodes)
     motion = find_motion(play, tolerance, description.goal_noise)
     step_cost = min(each.seconds_per_step for each in player.episodes) / _seconds_per_update()
-    spread = float(play.reward.std())
     return Measurements(
-        len(play), tolerance, _distance(play), motion.noise, spread, step_cost, motion.is_object, handling
+        steps=len(play),
+        tolerance=tolerance,
+        distance=_distance(play),
+        gap=_gap(play),
+        pace=float(np.quantile(length(play.change.achieved_goal), 0.9)),
+        noise=motion.noise,
+        reward_spread=float(play.reward.std()),
+        step_cost=step_cost,
+        is_object=motion.is_object,
+        handling=handling,
     )
 
 
@@ -154,6 +166,11 @@ def _find_servos(player: Player) -> Servos | None:
 
 def _distance(play: Play) -> float:
     return float(length(play.first.desired_goal - play.first.achieved_goal).mean())
+
+
+def _gap(play: Play) -> float:
+    reached = play.after.achieved_goal
+    return float(np.median([length(reached - goal).min() for goal in play.first.desired_goal]))
 
 
 def _seconds_per_update() -> float:

@@ -124,3 +124,20 @@ def test_plain_replay_leaves_a_goal_in_info_alone_as_the_first_release_did():
     )
     plan = make_plan(config)
     assert (plan.description.spec.goal_size, plan.config["task"]["goal_in_info"]) == (0, False)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "repeat", "has_curriculum"),
+    [
+        (["env.id=MazeFar-v0"], 2, True),
+        (["env.id=MazeFar-v0", "perturb.action_delay=1"], 1, True),
+        (["env.id=MazeFar-v0", "agent=recurrent", "curriculum=none"], 1, False),
+        (["env.id=PointMaze_UMaze-v3"], 3, False),
+        (["env.id=tests.toy_envs:PointReach-v0"], 1, False),
+    ],
+)
+def test_a_long_way_repeats_actions_and_goals_beyond_play_get_the_curriculum(
+    overrides, repeat, has_curriculum
+):
+    config = make_plan(composed("env=custom", *overrides)).config
+    assert (config["env"]["action_repeat"], bool(config["curriculum"])) == (repeat, has_curriculum)
