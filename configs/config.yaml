@@ -7,6 +7,7 @@ defaults:
   - selector: none
   - sampler: uniform
   - window: all
+  - goals@actor_goals: null
   - goals@second_goals: null
   - sampler@actor_sampler: null
   # A preset picks options above, and sets only keys that every option has. So any override combines with it.

@@ -5,6 +5,7 @@ Recorded episodes hold flat states, and actions in the environment's own units.
 
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -33,13 +34,14 @@ def load_episodes(path: str | Path) -> list[Episode]:
     return [Episode(**fields | {"states": State(*fields["states"])}) for fields in stored]
 
 
-def load_minari(dataset: str, spec: EnvSpec, info_keys: Collection[str]) -> list[Episode]:
-    """The episodes of a dataset that Minari has on this machine."""
+def open_minari(dataset: str) -> tuple[Any, list[Any]]:
+    """The action space and Minari's own episodes, of a dataset that it has on this machine."""
     require_extra("minari", "A Minari dataset", "minari")
     import minari
 
     try:
-        recorded = list(minari.load_dataset(dataset).iterate_episodes())
+        opened = minari.load_dataset(dataset)
+        return opened.action_space, list(opened.iterate_episodes())
     except FileNotFoundError as error:
         raise InputError(
             f"Minari has no dataset '{dataset}' on this machine. Fetch it with: "
@@ -50,6 +52,9 @@ def load_minari(dataset: str, spec: EnvSpec, info_keys: Collection[str]) -> list
             f"Minari {minari.__version__} cannot read the dataset '{dataset}' ({error!s:.200}). "
             "Upgrade minari, or download the dataset again."
         ) from error
+
+
+def load_minari(dataset: str, spec: EnvSpec, info_keys: Collection[str]) -> list[Episode]:
     return [
         Episode(
             spec.flatten(each.observations),
@@ -63,7 +68,7 @@ def load_minari(dataset: str, spec: EnvSpec, info_keys: Collection[str]) -> list
                 if key in (each.infos or {})
             },
         )
-        for each in recorded
+        for each in open_minari(dataset)[1]
     ]
 
 
@@ -97,7 +102,7 @@ def fit_to_environment(
             (np.abs(action) <= 1.001).all(),
             f"{name} has actions outside the bounds of {spec.id}. Clip them.",
         )
-        extras = _extras(episode, columns, name)
+        extras = fit_extras(episode, columns, name)
         states = State(*(found[field] for field in State._fields))
         fitted.append(Episode(states, action.clip(-1, 1), found["reward"], episode.terminated, extras))
     if task and task.reward_range:
@@ -105,7 +110,7 @@ def fit_to_environment(
     return fitted
 
 
-def _extras(episode: Episode, columns: Columns, name: str) -> dict[str, Array]:
+def fit_extras(episode: Episode, columns: Columns, name: str) -> dict[str, Array]:
     """An episode may hold each under the name of its column, or of its field of `info`."""
     goals = np.asarray(episode.states.desired_goal)
     given = {GOAL_MOVE: np.stack([goals[:-1], goals[1:]], axis=1), **episode.extras}

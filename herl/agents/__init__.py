@@ -3,7 +3,9 @@
 from herl.agents.actor_critic import ActorCritic
 from herl.agents.ddpg import DDPG
 from herl.agents.dqn import DQN
+from herl.agents.gcbc import GCBC
 from herl.agents.interface import Agent, Traits
+from herl.agents.iql import IQL
 from herl.agents.nn.actions import Actions
 from herl.agents.nn.features import Inputs
 from herl.agents.policy import Policy
@@ -19,6 +21,8 @@ FastDDPG = DDPG
 __all__ = [
     "DDPG",
     "DQN",
+    "GCBC",
+    "IQL",
     "SAC",
     "TD3",
     "TQC",

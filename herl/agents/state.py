@@ -1,5 +1,6 @@
 """An agent's state in a form that is stored without pickle, and sent between processes."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -17,6 +18,19 @@ def from_arrays(state: Any) -> Any:
     if isinstance(state, dict) and state.keys() == {"tensor"}:
         return torch.tensor(state["tensor"])
     return _map(from_arrays, state)
+
+
+@dataclass
+class Tensors:
+    """A module as a part of a checkpoint."""
+
+    module: torch.nn.Module
+
+    def state_dict(self) -> dict[str, Any]:
+        return dict(to_arrays(self.module.state_dict()))
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.module.load_state_dict(from_arrays(state))
 
 
 def _map(function: Any, state: Any) -> Any:

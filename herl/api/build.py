@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import torch
 from threadpoolctl import threadpool_limits
 
-from herl.api.build_agent import learner_threads, make_agent, warm_start
+from herl.agents.state import Tensors
+from herl.api.build_agent import learner_threads, make_agent, make_waypoints, warm_start
 from herl.api.build_collector import make_collector, make_evaluator, make_frontier
 from herl.api.build_replay import add_demonstrations, make_buffer, make_stages
 from herl.api.plan import Plan, make_plan
@@ -18,6 +19,7 @@ from herl.curriculum import Frontier
 from herl.evaluation.evaluator import Evaluator
 from herl.evaluation.rollout import Score
 from herl.replay import ReplayBuffer
+from herl.replay.read_only import ReadOnly, checksum
 from herl.runs.folder import RunFolder, has_checkpoint
 from herl.training.best_policy import BestPolicy
 from herl.training.callbacks import Callback, Run
@@ -53,7 +55,7 @@ class Parts:
 
 def assemble(config: Config, clock: Clock, cleanup: ExitStack) -> Parts:
     plan = make_plan(config)
-    config = plan.config
+    config, clock.is_offline = plan.config, bool(plan.dataset)
     for line in filter(None, (*plan.description.findings, plan.chosen.explanation)):
         print(line)
     cleanup.callback(torch.set_num_threads, torch.get_num_threads())
@@ -74,21 +76,24 @@ def assemble(config: Config, clock: Clock, cleanup: ExitStack) -> Parts:
         agent,
         buffer,
         demonstrations,
-        bool(config["actor_sampler"]),
+        bool(config["actor_sampler"] or config["actor_goals"]),
         clock,
         plan.cores - 1,
-        **config["learning"],
+        **config["learning"] | ({"updates_per_step": 1, "warmup_steps": 0} if plan.dataset else {}),
     )
     evaluator = make_evaluator(plan, agent, cleanup)
     collector, best = make_collector(plan, agent, buffer, frontier, clock, cleanup), BestPolicy(evaluator)
     saved: dict[str, Stateful] = {
         "clock": clock,
-        "buffer": buffer,
+        "buffer": ReadOnly(buffer, checksum(plan.dataset)) if plan.dataset else buffer,
         "learner": learner,
         **({"frontier": frontier} if frontier else {}),
         "collector": collector,
     }
     saved |= {"best": best} if demonstrations is None else {"best": best, "demonstrations": demonstrations}
+    if config["waypoints"]:
+        evaluator.policy.waypoints = make_waypoints(plan)
+        saved["waypoints"] = Tensors(evaluator.policy.waypoints)
     watchdog = Watchdog(plan.value_range, relabelling=stages["goals"].needs_task)
     return Parts(plan, clock, buffer, collector, learner, evaluator, best, watchdog, frontier, saved)
 
@@ -98,11 +103,11 @@ def make_callbacks(
 ) -> list[Callback]:
     """Checkpoints come last, so that they hold what the other callbacks did."""
     config, task = parts.plan.config, parts.plan.description.task
-    console = cleanup.enter_context(closing(Console(run.env_steps, config["total_steps"])))
+    console = cleanup.enter_context(closing(Console(run.steps, parts.plan.budget, run.clock.unit)))
     callbacks: list[Callback] = [FrontierMap(board, parts.frontier)] if parts.frontier else []
     callbacks += [Metrics(run), console, parts.watchdog, parts.best]
     if config["films"]["every"]:
-        callbacks.append(Videos(board, run.env_steps, **config["films"]))
+        callbacks.append(Videos(board, run.steps, **config["films"]))
     if config["selector"] and task:
         callbacks.append(GoalMap(board, parts.learner, parts.buffer, task))
     if parts.plan.description.single_instance and isinstance(parts.collector, Collector):

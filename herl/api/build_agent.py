@@ -9,16 +9,17 @@ from typing import Any
 
 import torch
 
-from herl.agents import Actions, Agent, Inputs
+from herl.agents import Actions, ActorCritic, Agent, Inputs
 from herl.agents.policy import NetworkNeededError, load_policy
 from herl.agents.policy.comparison import network_differences, space_differences
+from herl.agents.policy.waypoints import Waypoints, map_waypoints
 from herl.agents.state import from_arrays
 from herl.api.plan import Plan
 from herl.config.resolve import TARGET, build, locate
 from herl.core.seeds import derive
 from herl.envs.perturbation.settings import Perturbations
 from herl.errors import InputError, require
-from herl.runs.folder import CHECKPOINT_FILE, RunFolder, read_record
+from herl.runs.folder import CHECKPOINT_FILE, RunFolder, has_checkpoint, read_record
 from herl.training.clock import Clock
 
 PRODUCTS_PER_THREAD = 4e7
@@ -61,6 +62,7 @@ def make_agent(plan: Plan) -> Agent:
         "replay.relay=false": config["replay"]["relay"] and not agent.traits.subgoals,
         "second_goals=null": config["second_goals"] and not agent.traits.second_goals,
         "actor_sampler=null": config["actor_sampler"] and not agent.traits.actor_batches,
+        "actor_goals=null": config["actor_goals"] and not agent.traits.actor_batches,
         "actions.relative=null": config["actions"]["relative"] and "actions" not in taken,
     }
     fixes = [fix for fix, is_needed in unsupported.items() if is_needed]
@@ -100,14 +102,33 @@ def warm_start(plan: Plan, agent: Agent, clock: Clock) -> None:
             f"In this run, the policy of {folder} would have another shape or be another function: "
             f"{'; '.join(differences)}. Give this run the same settings.",
         )
+    theirs = from_arrays(state["learner"]["agent"])
+    if isinstance(agent, ActorCritic) and "tensors" in theirs:
+        # IQL's state value is of no use to another algorithm, but its actor and critic are.
+        own = agent.state_dict()["tensors"]
+        theirs["tensors"] = {key: each for key, each in theirs["tensors"].items() if key in own}
     try:
-        agent.load_state_dict(from_arrays(state["learner"]["agent"]))
+        agent.load_state_dict(theirs)
     except (RuntimeError, KeyError) as error:
         raise InputError(
             f"The networks of {folder} have another shape. Give this run its agent, agent.hidden and inputs."
         ) from error
     agent.reseed(derive(plan.config["seed"], "agent") + 1)
-    clock.updates = state["clock"]["updates"]
+    clock.updates = 0 if clock.is_offline else state["clock"]["updates"]
+
+
+def make_waypoints(plan: Plan) -> Waypoints:
+    """From the dataset, or else those of `start_from`. A run's own checkpoint replaces them."""
+    config, count = plan.config, plan.config["waypoints"]
+    require(plan.description.goals_are_points, "waypoints need goals that are points. Set waypoints=0.")
+    if has_checkpoint(config["resume"]):
+        return Waypoints(torch.zeros(count, plan.description.spec.goal_size), torch.zeros(count, count))
+    if plan.dataset:
+        return map_waypoints([each.states.achieved_goal for each in plan.dataset], count)
+    theirs = (RunFolder(Path(config["start_from"]).expanduser()).read_checkpoint() or {}).get("waypoints")
+    kept = from_arrays(theirs or {"points": []})
+    require(len(kept["points"]) == count, f"start_from has waypoints={len(kept['points'])}. Set that, or 0.")
+    return Waypoints(**kept)
 
 
 def learner_threads(plan: Plan) -> int:

@@ -34,6 +34,7 @@ from herl.training.exploration.noise import EpsilonGreedy, OUNoise
 from herl.training.exploration.sensors import NoisySensors
 from herl.training.exploration.training_goals import WithTrainingGoals
 from herl.training.logging.console import warn
+from herl.training.offline import NoCollector
 from herl.training.ray.rounds import RolloutWorker, RoundCollector
 from herl.training.ray.workers import RayWorkers
 
@@ -59,6 +60,8 @@ def make_collector(
     clock: Clock,
     cleanup: ExitStack,
 ) -> Collecting:
+    if plan.dataset:
+        return NoCollector()
     config, repeat = plan.config, plan.config["env"]["action_repeat"]
     require(
         repeat == 1 or not (agent.traits.hidden_size or any(config["demonstrations"].values())),
@@ -118,7 +121,9 @@ def make_evaluator(plan: Plan, agent: Agent, cleanup: ExitStack) -> Evaluator:
     """The learner rests during an evaluation, so that has all the cores. It has the run's perturbations."""
     perturb = perturbations(plan)
     config, description, is_parallel = plan.config, plan.description, bool(_workers(plan))
-    if description.supports_direct and config["env"]["backend"] != "gymnasium":
+    if not description.has_simulator:
+        envs = None
+    elif description.supports_direct and config["env"]["backend"] != "gymnasium":
         count = min(config["evaluation"]["episodes"], 32)
         envs = _envs(plan, perturb, cleanup, count, (plan.cores - 1) * is_parallel, "direct")
     else:

@@ -39,9 +39,10 @@ def make_stages(plan: Plan) -> dict[str, Any]:
 def make_buffer(plan: Plan, agent: Agent, stages: dict[str, Any]) -> ReplayBuffer:
     config, settings = plan.config, plan.config["replay"]
     symmetries = _symmetries(plan, agent)
-    _require_room(plan, agent)
-    return ReplayBuffer(
-        settings["capacity"],
+    if not plan.dataset:
+        _require_room(plan, agent)
+    buffer = ReplayBuffer(
+        sum(len(each.action) for each in plan.dataset) or settings["capacity"],
         plan.task,
         gamma=plan.gamma,
         n_step=settings["n_step"],
@@ -54,6 +55,8 @@ def make_buffer(plan: Plan, agent: Agent, stages: dict[str, Any]) -> ReplayBuffe
         seed=derive(config["seed"], "replay"),
         **stages,
     )
+    buffer.add_episodes(_as_collected(plan, agent, plan.dataset))
+    return buffer
 
 
 def add_demonstrations(plan: Plan, agent: Agent, buffer: ReplayBuffer) -> ReplayBuffer | None:
@@ -80,20 +83,27 @@ def add_demonstrations(plan: Plan, agent: Agent, buffer: ReplayBuffer) -> Replay
     if not has_checkpoint(config["resume"]):
         info_keys = [key for key, _, _ in columns.values()]
         episodes = load_episodes(path) if path else load_minari(dataset, spec, info_keys)
-        episodes = fit_to_environment(episodes, spec, plan.description.task, columns)
-        episodes = [episode_with_past_actions(each, perturbations(plan).longest_delay) for each in episodes]
-        from_env = make_actions(plan).from_env
-        episodes = [
-            replace(each, action=from_env(each.states.observation[:-1], each.action)) for each in episodes
-        ]
-        if size := agent.traits.hidden_size:
-            episodes = [
-                replace(each, extras={**each.extras, HIDDEN: np.zeros((len(each.reward), size))})
-                for each in episodes
-            ]
+        episodes = _as_collected(
+            plan, agent, fit_to_environment(episodes, spec, plan.description.task, columns)
+        )
         buffer.add_episodes(episodes)
         demonstrations.add_episodes(episodes if agent.traits.imitates else [])
     return demonstrations if agent.traits.imitates else None
+
+
+def _as_collected(plan: Plan, agent: Agent, episodes: list[Episode]) -> list[Episode]:
+    """Recorded episodes with the past actions, relative actions and hidden states that this run stores."""
+    episodes = [episode_with_past_actions(each, perturbations(plan).longest_delay) for each in episodes]
+    from_env = make_actions(plan).from_env
+    episodes = [
+        replace(each, action=from_env(each.states.observation[:-1], each.action)) for each in episodes
+    ]
+    if size := agent.traits.hidden_size:
+        episodes = [
+            replace(each, extras={**each.extras, HIDDEN: np.zeros((len(each.reward), size))})
+            for each in episodes
+        ]
+    return episodes
 
 
 def _relay(plan: Plan) -> Relay:

@@ -3,9 +3,11 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from herl.api.offline import offline_choices
 from herl.config.choosing import earlier_choices, has_own_agent, open_settings, with_settings
 from herl.config.resolve import build
 from herl.config.settings import GIVEN, Config
+from herl.core.types import Episode
 from herl.envs import Description
 from herl.envs.perturbation.settings import Perturbations
 from herl.recipe import Choice, explain, find_recipe
@@ -18,11 +20,14 @@ class Chosen:
     """A few lines on what was chosen and why."""
 
 
-def complete(config: Config, description: Description) -> tuple[Config, Description, Chosen]:
+def complete(
+    config: Config, description: Description, dataset: list[Episode]
+) -> tuple[Config, Description, Chosen]:
     """A config that has been completed before, such as a resumed run's, stays as it is."""
     if GIVEN not in config:
         return config, description, Chosen()
-    choices = [Choice(reason, open_settings(config, each)) for reason, each in _choices(config, description)]
+    found = offline_choices(config, description, dataset) or _choices(config, description)
+    choices = [Choice(reason, open_settings(config, each)) for reason, each in found]
     settings = {key: value for each in choices for key, value in each.settings.items()}
     config = with_settings(config, settings)
     if "task.structure" in settings:

@@ -1,14 +1,17 @@
 """What every part of a run is built from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from herl.api.choices import Chosen, complete
+from herl.api.offline import open_dataset, with_absolute_dataset
 from herl.config.naming import as_overrides
 from herl.config.objects import given_objects
 from herl.config.resolve import build
 from herl.config.settings import GIVEN, Config
 from herl.core import machine
+from herl.core.types import Episode
 from herl.envs import Description, TaskOverrides, describe
+from herl.envs.registry import NO_ENV
 from herl.errors import require
 from herl.tasks.geometric import PoseTask
 from herl.tasks.modifiers import CrashPenalty, Shaped, Tightened
@@ -26,6 +29,13 @@ class Plan:
     gamma: float
     cores: int
     chosen: Chosen
+    dataset: list[Episode] = field(repr=False)
+    """Empty unless the run learns from one."""
+
+    @property
+    def budget(self) -> int:
+        """In the steps of the run's clock."""
+        return int(self.config["total_updates" if self.dataset else "total_steps"])
 
     @property
     def value_range(self) -> tuple[float, float] | None:
@@ -40,7 +50,14 @@ def describe_env(config: Config) -> Description:
 def make_plan(config: Config) -> Plan:
     if GIVEN in config and config["task"]["goal_in_info"] is None and as_overrides(config)["goals"] == "none":
         config = config | {"task": config["task"] | {"goal_in_info": False}}
-    config, description, chosen = complete(config, describe_env(config))
+    dataset: list[Episode] = []
+    if config["dataset"]:
+        config = with_absolute_dataset(config)
+        simulated = None if config["env"]["id"] == NO_ENV else describe_env(config)
+        description, dataset = open_dataset(config, simulated)
+    else:
+        description = describe_env(config)
+    config, description, chosen = complete(config, description, dataset)
     gamma = config["replay"]["gamma"]
     if gamma is None:
         gamma = min(max(1 - 1 / description.spec.max_episode_steps, 0.9), 0.99)
@@ -50,7 +67,9 @@ def make_plan(config: Config) -> Plan:
         "with as many numbers as a goal has. Set task.effector=[INDICES], or replay.relay=false.",
     )
     task = _training_task(config, description, gamma)
-    return Plan(config, description, task, gamma, config["cores"] or machine.available_cores(), chosen)
+    return Plan(
+        config, description, task, gamma, config["cores"] or machine.available_cores(), chosen, dataset
+    )
 
 
 def _training_task(config: Config, description: Description, gamma: float) -> Task | None:

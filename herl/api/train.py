@@ -24,6 +24,7 @@ from herl.config.resume import resumed_config
 from herl.config.settings import Config
 from herl.core import machine
 from herl.core.waiting import Abandoned
+from herl.envs.registry import NO_ENV
 from herl.errors import HerlError, RunError, require
 from herl.runs.folder import (
     CHECKPOINT_FILE,
@@ -41,6 +42,7 @@ from herl.training.clock import Clock
 from herl.training.logging.console import describe_success
 from herl.training.logging.tensorboard import Board
 from herl.training.logging.trackers import TRACKERS, Tracker
+from herl.training.offline import OfflineTrainer
 from herl.training.signals import StopRequest
 from herl.training.trainer import Trainer
 
@@ -63,6 +65,7 @@ class Result:
     """Of the last evaluation. NaN if the environment reports no success, or the run was interrupted."""
     env_steps: int
     status: Status
+    updates: int
 
 
 @contextmanager
@@ -99,15 +102,16 @@ def train(config: Config, clock: Clock, callbacks: Sequence[Callback] = ()) -> R
         config = parts.plan.config
         run = Run(clock, parts.learner.agent, parts.evaluator.policy, folder.path)
         tracker_ids = _start_trackers(trackers, config, run, cleanup)
-        board = cleanup.enter_context(closing(Board(folder.path, run.env_steps)))
+        board = cleanup.enter_context(closing(Board(folder.path, run.steps)))
         run.loggers.append(board.add_scalars)
         _record_start(parts, folder, board, tracker_ids)
-        print(f"Training on {config['env']['id']} in {folder.path}", flush=True)
+        print(f"Training on {config['dataset'] or config['env']['id']} in {folder.path}", flush=True)
         callbacks = make_callbacks(parts, run, folder, board, callbacks, cleanup)
-        trainer = Trainer(parts.collector, parts.learner, parts.evaluator, callbacks, config["total_steps"])
+        loop = OfflineTrainer if clock.is_offline else Trainer
+        trainer = loop(parts.collector, parts.learner, parts.evaluator, callbacks, parts.plan.budget)
         stop.last_resort = partial(_give_up, trainer, run, folder)
         try:
-            trainer.train(run, stop, _was_scored(folder.path, run.env_steps))
+            trainer.train(run, stop, _was_scored(folder.path, clock))
         except BaseException as error:
             _record_failure(folder, error)
             raise
@@ -153,7 +157,7 @@ def _open(config: Config, clock: Clock, cleanup: ExitStack) -> tuple[Parts, RunF
         if path:
             require_no_run(path)
         parts = assemble(config, clock, cleanup)
-        folder = cleanup.enter_context(RunFolder(path or claim_fresh_path(config["env"]["id"])))
+        folder = cleanup.enter_context(RunFolder(path or claim_fresh_path(_subject(config))))
         require_no_run(folder.path)
         return parts, folder
     folder = cleanup.enter_context(RunFolder(Path(config["run_dir"]).expanduser()))
@@ -161,7 +165,11 @@ def _open(config: Config, clock: Clock, cleanup: ExitStack) -> tuple[Parts, RunF
     warn_of_changed_versions(folder.path)
     parts = assemble(as_it_began(config, folder.path), clock, cleanup)
     config = parts.plan.config
-    restore(folder, parts.saved, parts.plan.task, parts.evaluator.policy)
+    restore(folder, parts.saved, parts.plan.task, parts.evaluator.policy, clock)
+    require(
+        not clock.is_offline or clock.updates <= parts.plan.budget,
+        f"This run has {clock.updates:,} updates already. Give a total_updates above that.",
+    )
     require(
         clock.env_steps < config["total_steps"] + parts.collector.stride,
         f"This run has {clock.env_steps:,} steps already. Give a total_steps above that.",
@@ -169,8 +177,12 @@ def _open(config: Config, clock: Clock, cleanup: ExitStack) -> tuple[Parts, RunF
     return parts, folder
 
 
-def _was_scored(path: Path, steps: int) -> bool:
-    return steps == 0 or steps in [row["env_steps"] for row in read_progress(path)]
+def _subject(config: Config) -> str:
+    return "offline" if config["env"]["id"] == NO_ENV else str(config["env"]["id"])
+
+
+def _was_scored(path: Path, clock: Clock) -> bool:
+    return clock.steps == 0 or clock.steps in [row[clock.column] for row in read_progress(path)]
 
 
 def _start_trackers(
@@ -205,7 +217,7 @@ def _record_start(parts: Parts, folder: RunFolder, board: Board, tracker_ids: di
         config=text,
         **recipe,
     )
-    board.add_config(text, as_overrides(config), parts.clock.env_steps)
+    board.add_config(text, as_overrides(config), parts.clock.steps)
 
 
 def _record_failure(folder: RunFolder, error: BaseException) -> None:
@@ -225,10 +237,12 @@ def _record_failure(folder: RunFolder, error: BaseException) -> None:
 
 
 def _conclude(run: Run) -> Result:
-    print(f"\n{HEADLINES[run.status]} after {run.env_steps:,} steps and {run.seconds:.1f} s.")
+    print(f"\n{HEADLINES[run.status]} after {run.steps:,} {run.clock.unit}s and {run.seconds:.1f} s.")
     success = float("nan")
     if run.status == "interrupted":
         print(f"Continue with: herl train resume={shlex.quote(str(run.run_dir))}", flush=True)
+    elif run.policy.spec.id == NO_ENV:
+        print(f"Without an environment, the policy has no score. The results are in {run.run_dir}.")
     else:
         last = read_progress(run.run_dir)[-1]
         success = last["eval_success"]
@@ -240,4 +254,4 @@ def _conclude(run: Run) -> Result:
     run.policy.network.cpu()
     run.policy.reset()
     run.policy.file = run.run_dir.absolute() / POLICY_FILE
-    return Result(run.policy, run.run_dir, success, run.env_steps, run.status)
+    return Result(run.policy, run.run_dir, success, run.env_steps, run.status, run.updates)

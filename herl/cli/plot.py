@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("paths", nargs="+", type=Path, metavar="FOLDER", help="a run, or a folder of runs such as a sweep's")
     add("-o", "--output", type=Path, default="curves.png", metavar="FILE", help="default: curves.png")
-    add("-x", choices=AXES, default="steps", help="default: steps")
+    add("-x", choices=AXES, help="default: steps, or updates for runs on a dataset")
     add("-y", metavar="COLUMN", help="a column of progress.csv; default: eval_success")
     add("--by", action="append", default=[], metavar="KEY", help="group by this key alone; may be repeated")
     add("--threshold", type=float, default=0.9, metavar="RATE", help="the success to time; default: 0.9")
@@ -47,7 +47,10 @@ def run(arguments: argparse.Namespace) -> int:
     columns = {name for each in runs for name, values in each.progress.items() if not np.isnan(values).all()}
     columns.intersection_update(*(each.progress for each in runs))
     y = arguments.y or ("eval_success" if "eval_success" in columns else "eval_return")
-    for name in AXES[arguments.x], y:
+    x = AXES[
+        arguments.x or ("steps" if any(each.progress["env_steps"].any() for each in runs) else "updates")
+    ]
+    for name in x, y:
         require(
             name in columns, f"The runs' progress.csv has no values for '{name}'. {suggest(name, columns)}"
         )
@@ -55,6 +58,6 @@ def run(arguments: argparse.Namespace) -> int:
     groups = group_runs(runs, arguments.by)
     write = table.to_csv if arguments.table == "csv" else table.to_markdown
     print(write(table.summarize(groups, arguments.threshold)), end="", flush=True)
-    curves.draw(groups, AXES[arguments.x], y, arguments.output.expanduser())
+    curves.draw(groups, x, y, arguments.output.expanduser())
     print(f"Drew {arguments.output}.", file=sys.stderr)
     return 0

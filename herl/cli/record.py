@@ -1,8 +1,10 @@
-"""Save a policy's episodes as demonstrations for another run.
+"""Save a policy's episodes as demonstrations for another run, or as a dataset for offline training.
 
-example:
+examples:
   herl record runs/x -o shown.npz --episodes 50 --successful
   herl train env=fetch_pick_and_place demonstrations.path=shown.npz agent.cloning=1
+  herl record runs/x -o noisy.npz --episodes 500 --noise 0.5
+  herl train env=fetch_push dataset=noisy.npz
 """
 
 import argparse
@@ -17,6 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, required=True, help="the file to write")
     parser.add_argument("--episodes", type=int, default=100, help="how many to play (default: %(default)s)")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument(
+        "--noise", type=float, default=0.0, metavar="STD", help="on the actions, which span -1 to 1"
+    )
     parser.add_argument("--successful", action="store_true", help="keep only those that end in success")
 
 
@@ -30,6 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
     require(
         arguments.episodes > 0 and arguments.seed >= 0, "--episodes must be at least 1, and --seed 0 or more."
     )
+    require(0 <= arguments.noise <= 100, "--noise must be a standard deviation between 0 and 100.")
     file = arguments.output.expanduser()
     require(not file.exists(), f"{file} exists. Choose another name, or delete it.")
     policy = open_policy(arguments.run)
@@ -37,10 +43,11 @@ def run(arguments: argparse.Namespace) -> int:
     # They will be trained on, so they must not be the episodes that `herl eval` scores.
     seeds = episode_seeds(arguments.seed, "training", arguments.episodes, "demonstrations")
     with closing(make_vector_env(description, 1, backend="gymnasium", workers=0)) as env:
-        kept = [
-            episode for episode, success in record(policy, env, seeds) if success or not arguments.successful
-        ]
+        played = list(record(policy, env, seeds, arguments.noise))
+    kept = [episode for episode, success in played if success or not arguments.successful]
     require(kept, "No episode ended in success. Train the policy further, or leave out --successful.")
     save_episodes(file, kept)
     print(f"Saved {len(kept)} of {arguments.episodes} episodes to {file}.")
+    if arguments.noise:
+        print(f"With the noise, {sum(success for _, success in played)} ended in success.")
     return 0

@@ -90,12 +90,17 @@ def run(arguments: argparse.Namespace) -> int:
             _print_config(composer, overrides, arguments.config_name, part, arguments.package)
             return 0
         config = _compose(composer, overrides, arguments.config_name)
+    from herl.envs.registry import NO_ENV
+
     result = train(config, Clock(started))
     folder = shlex.quote(str(result.run_dir))
-    further = f"total_steps={2 * result.env_steps}" + " stop_at_success=null" * (result.status == "solved")
+    further = (
+        f"total_updates={2 * result.updates}" if config["dataset"] else f"total_steps={2 * result.env_steps}"
+    )
+    further += " stop_at_success=null" * (result.status == "solved")
     print(
         "Next:",
-        f"herl eval {folder}",
+        f"herl {'export' if config['env']['id'] == NO_ENV else 'eval'} {folder}",
         f"tensorboard --logdir {folder}",
         f"herl train resume={folder} {further}",
         sep="\n  ",

@@ -23,6 +23,7 @@ from yaml import YAMLError
 
 from herl.config import hydra_settings
 from herl.config.limits import check_limits
+from herl.config.offline import check_offline, with_offline_options
 from herl.config.overrides import key_of, parse, quote_path, with_former_sampler
 from herl.config.resolve import TARGET, leaves, resolve, with_defaults
 from herl.config.settings import BORROWED_GROUPS, GIVEN, STAGES, Config
@@ -156,6 +157,7 @@ def finish(config: DictConfig, overrides: Sequence[str]) -> Config:
     plain = {key: to_plain(value) if OmegaConf.is_config(value) else value for key, value in values.items()}
     complete = resolve(plain, list(map(key_of, overrides)), interpolated)
     check_limits(complete)
+    check_offline(complete, list(map(key_of, overrides)))
     return complete
 
 
@@ -311,6 +313,9 @@ class Composer:
         in_sweep, overrides = number is not None, with_former_sampler(overrides)
         self._follow_searchpath(overrides)
         hydra_settings.refuse_misplaced(overrides, in_sweep)
+        merged = dict(self._merge_files(overrides))
+        is_stock = self._file == config_folder() / "config.yaml"
+        overrides = with_offline_options(overrides, merged, self._given(merged, overrides), is_stock)
         merged = dict(self._merge_files(overrides))
         hydra = {
             key: value for key, value in merged.pop("hydra").items() if not key.endswith(("logging", "help"))

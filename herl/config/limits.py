@@ -20,6 +20,7 @@ GREATEST = 10**18
 MOST = {
     "seed": 2**128,
     "cores": 4096,
+    "waypoints": 4096,
     "env.num_envs": 16_384,
     "env.workers": 1024,
     "env.action_repeat": 1000,

@@ -12,7 +12,7 @@ from hydra.errors import HydraException
 from herl.errors import InputError, require
 
 PATH_KEYS = (
-    *("run_dir", "resume", "start_from", "demonstrations.path"),
+    *("run_dir", "resume", "start_from", "dataset", "demonstrations.path"),
     *("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir"),
 )
 

@@ -14,6 +14,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from herl.agents import ActorCritic
 from herl.config.objects import given_objects
 from herl.config.settings import SECTIONS, STAGES, SUPPLIED, Config, RunSettings
+from herl.envs.registry import NO_ENV
 from herl.errors import InputError, require, suggest
 
 TARGET, PARTIAL = "_target_", "_partial_"
@@ -39,6 +40,8 @@ def resolve(given: Config, typed: Collection[str] = (), interpolated: Collection
             config[name] = _fill(SECTIONS[name], values, f"{name}.", interpolated)
         else:
             config[name] = _stage(name, values, typed, interpolated)
+    if config["dataset"] and config["env"]["id"] is None:
+        config["env"]["id"] = NO_ENV
     RunSettings(**{key: value for key, value in config.items() if key not in sections})
     for name, section in SECTIONS.items():
         if dataclasses.is_dataclass(section):

@@ -14,7 +14,7 @@ from herl.errors import require
 from herl.runs.folder import CONFIG_FILE
 
 FIXED = (
-    *("seed", "start_from", "task", "perturb", "inputs", "actions", "demonstrations"),
+    *("seed", "start_from", "waypoints", "task", "perturb", "inputs", "actions", "demonstrations"),
     *(
         "env.id",
         "env.kwargs",
@@ -76,6 +76,10 @@ def resumed_config(composer: Composer, overrides: Sequence[str]) -> Config:
     }
     announce_connections(before, folder / CONFIG_FILE)
     old, new = dict(leaves(before)), dict(leaves(after))
+    require(
+        bool(old["dataset"]) == bool(new["dataset"]),
+        "A resumed run stays online or on its dataset. To switch, begin a new run with start_from.",
+    )
     for key in SWITCHES:
         require(
             bool(old.get(key)) == bool(new.get(key)),

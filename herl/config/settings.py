@@ -21,6 +21,9 @@ class RunSettings:
         recipe: `auto` plays the task and chooses the keys that were not given. `plain` keeps their defaults.
         seed: Every random stream derives from it.
         total_steps: The budget in environment steps, summed over the parallel environments.
+        dataset: Learn from this file or Minari id, and collect nothing.
+        total_updates: The budget with a dataset. None: herl chooses it.
+        waypoints: How many of the dataset's goals the policy keeps, to plan long trips over.
         stop_at_success: Stop once the stock environment confirms this rate. None: use the whole budget.
         run_dir: The output folder. None: a fresh one under `runs/`.
         resume: A run folder to continue.
@@ -32,6 +35,9 @@ class RunSettings:
     recipe: Literal["auto", "plain"] = "plain"
     seed: int = 0
     total_steps: int = 200_000
+    dataset: str | None = None
+    total_updates: int | None = None
+    waypoints: int = 0
     stop_at_success: float | None = 0.95
     run_dir: str | None = None
     resume: str | None = None
@@ -42,6 +48,8 @@ class RunSettings:
     def __post_init__(self) -> None:
         require(self.seed >= 0, "seed must be 0 or more.")
         require(self.total_steps > 0, "total_steps must be at least 1.")
+        require(self.total_updates is None or self.total_updates > 0, "total_updates must be at least 1.")
+        require(self.waypoints >= 0, "waypoints must be 0 or more.")
         require(self.cores is None or self.cores > 0, "cores must be at least 1, or null for all.")
         require(
             self.stop_at_success is None or 0 <= self.stop_at_success <= 1,
@@ -258,11 +266,14 @@ SECTIONS: dict[str, Callable[..., Any]] = {
     "tracking": TrackingSettings,
     "ray": RaySettings,
 }
-STAGES = ("agent", "curriculum", "goals", "selector", "sampler", "window", "second_goals", "actor_sampler")
+STAGES = (
+    *("agent", "curriculum", "goals", "selector", "sampler", "window"),
+    *("actor_goals", "second_goals", "actor_sampler"),
+)
 """Sections whose `_target_` names the class that they build."""
 GIVEN = "given"
 """Until herl has chosen the other keys, a config lists here the dotted ones that the user or a preset set."""
 SUPPLIED = ("effector_offset",)
 """Arguments that have a default but are no keys, because they come from the task's structure."""
-BORROWED_GROUPS = {"second_goals": "goals", "actor_sampler": "sampler"}
+BORROWED_GROUPS = {"actor_goals": "goals", "second_goals": "goals", "actor_sampler": "sampler"}
 """Stages that take the options of another group."""

@@ -90,7 +90,8 @@ def _parse(content: bytes, file: Path, advice: str) -> Config:
 
 def _is_complete(config: Config) -> bool:
     """Whether it has what every release has written. The stages come last, so a cut loses one of them."""
-    stages = [config.get(name, "missing") for name in STAGES if name in config or name != "curriculum"]
+    newer = ("curriculum", "actor_goals")
+    stages = [config.get(name, "missing") for name in STAGES if name in config or name not in newer]
     return (
         all(isinstance(config.get(name), dict) for name in ("env", "task", "agent"))
         and isinstance(config["env"].get("id"), str)

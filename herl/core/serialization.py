@@ -7,7 +7,7 @@ import json
 import os
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -96,6 +96,13 @@ def write(path: str | os.PathLike[str], format: Format, state: StateDict) -> Non
 
         contents = {"herl": format.kind, "version": format.version, "state": _encode(state, store, "state")}
         archive.writestr(zipfile.ZipInfo(_CONTENTS), json.dumps(contents))
+
+
+def is_herl_file(path: Path) -> bool:
+    """Whether `write` wrote it, as far as its list of members tells."""
+    with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return _CONTENTS in archive.namelist()
+    return False
 
 
 def read(path: str | os.PathLike[str], format: Format, *context: Any) -> StateDict:

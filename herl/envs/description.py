@@ -11,7 +11,7 @@ import numpy as np
 from herl.core.spec import EnvSpec
 from herl.core.types import GoalTask
 from herl.envs.mujoco.robot import Robot
-from herl.envs.registry import Blueprint
+from herl.envs.registry import NO_ENV, Blueprint
 from herl.errors import require
 from herl.structure import TaskStructure
 
@@ -126,6 +126,11 @@ class Description:
     """What was found out about the environment."""
     template: gymnasium.Env | None = field(default=None, repr=False)
     """An unused Fetch or Hand environment, which the back ends clone instead of compiling its model again."""
+
+    @property
+    def has_simulator(self) -> bool:
+        """If not, all of this was taken from a dataset."""
+        return self.spec.id != NO_ENV
 
     @property
     def supports_direct(self) -> bool:

@@ -59,8 +59,7 @@ def describe(
     blueprint = Blueprint(name_of(id), source, kwargs, overrides.max_episode_steps)
     env = blueprint.build()
     try:
-        description = _describe_instance(blueprint, env, overrides)
-        return replace(description, structure=_structure(description, overrides))
+        return with_structure(_describe_instance(blueprint, env, overrides), overrides)
     except BaseException:
         env.close()
         raise
@@ -98,7 +97,7 @@ def _time_limit(blueprint: Blueprint, spec: EnvSpec, env: gymnasium.Env) -> int:
     return limit or find_time_limit(spec, env)
 
 
-def _structure(description: Description, overrides: TaskOverrides) -> TaskStructure:
+def with_structure(description: Description, overrides: TaskOverrides) -> Description:
     spec, structure = description.spec, overrides.structure or description.structure
     require(isinstance(structure, TaskStructure), "task.structure must be a herl.structure.TaskStructure.")
     if overrides.effector is not None and tuple(overrides.effector) != tuple(structure.effector):
@@ -138,4 +137,4 @@ def _structure(description: Description, overrides: TaskOverrides) -> TaskStruct
             sizes == expected,
             f"The symmetry '{name}' has the observation, goal and action sizes {sizes}, not {expected}.",
         )
-    return structure
+    return replace(description, structure=structure)

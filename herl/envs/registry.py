@@ -28,6 +28,8 @@ from herl.errors import HerlError, InputError, UserCodeError, require
 
 EnvLike = str | Callable[..., gymnasium.Env] | gymnasium.Env
 """A Gymnasium id, "module:ClassName", a class or other factory, or a live instance."""
+NO_ENV = "none"
+"""The id of a run that has only a dataset."""
 
 far.register()
 
@@ -103,6 +105,11 @@ def _loaded_entry_point(registration: Registration) -> Any:
 
 def find(id: str) -> Registration | Callable[..., gymnasium.Env] | gymnasium.Env:
     """What an id names: a registration or, in the module of its `module:` prefix, a class or factory."""
+    require(
+        id != NO_ENV,
+        "There is no environment to play in. For a policy that was trained on a dataset alone, give one: "
+        "herl.evaluate(policy, env=...).",
+    )
     module, _, name = id.rpartition(":")
     from_python = (
         f"'{id}' was defined in a script, a notebook or a function, so herl cannot import it. "

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from herl.agents.policy import Policy
 from herl.core.seeds import episode_seeds
 from herl.core.types import GoalTask, VectorEnv
@@ -12,6 +14,7 @@ ONE_SIDED_99 = 2.326
 """A confirmation looks at its results after every few episodes, so its bound is stricter than the usual."""
 FEWEST_TO_CONFIRM = 20
 """Fewer episodes could prove a low target, but would make a poor figure for the run's success."""
+UNSCORED = Score(np.empty(0), np.empty(0), np.empty(0), np.empty(0))
 
 
 @dataclass
@@ -19,12 +22,12 @@ class Evaluator:
     """Scores the policy on episodes that training never sees.
 
     Attributes:
-        envs: They behave exactly as the stock environment does.
+        envs: They behave exactly as the stock environment does. Without any, a score has no episodes.
         target: The success rate that solves the task, if any does.
     """
 
     policy: Policy
-    envs: VectorEnv
+    envs: VectorEnv | None
     task: GoalTask | None
     seed: int
     target: float | None
@@ -42,6 +45,8 @@ class Evaluator:
         A small evaluation that reaches the target is followed by a confirmation on fresh episodes, which
         ends as soon as its verdict is clear. The evaluation that ends a run anyway is played in full.
         """
+        if self.envs is None:
+            return UNSCORED, False
         seeds = episode_seeds(self.seed, "evaluation", self.episodes + self.final_episodes, str(env_steps))
         if last:
             result = score(self.policy, self.envs, self.task, seeds[self.episodes :])
@@ -55,7 +60,7 @@ class Evaluator:
     def rescore(self, policy: Policy, env_steps: int) -> Score:
         """A full evaluation of the policy of an earlier step, on episodes that it has not played."""
         seeds = episode_seeds(self.seed, "evaluation", self.final_episodes, f"{env_steps} again")
-        return score(policy, self.envs, self.task, seeds)
+        return UNSCORED if self.envs is None else score(policy, self.envs, self.task, seeds)
 
     def _is_clear(self, successes: int, episodes: int) -> bool:
         """Whether a confirmation can end here. Its success rate is then on the side of its verdict.

@@ -1,5 +1,6 @@
 """Playing the deterministic policy, to score it or to record its episodes."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from herl import geometry
 from herl.agents.policy import Policy
+from herl.core.seeds import derive
 from herl.core.types import Array, Episode, GoalTask, State, Step, VectorEnv
 from herl.core.waiting import abandon_if_overdue
 from herl.evaluation.statistics import EpisodeStatistics, means
@@ -33,10 +35,16 @@ class Score:
 
     @property
     def success_rate(self) -> float:
-        return float(self.success.mean())
+        return float(self.success.mean()) if self.episodes else math.nan
+
+    @property
+    def mean_return(self) -> float:
+        return float(self.returns.mean()) if self.episodes else math.nan
 
     def metrics(self) -> dict[str, float]:
         """Means by their TensorBoard tags."""
+        if not self.episodes:
+            return {}
         named = {
             "success_rate": self.success_rate,
             "ever_success_rate": self.ever_success.mean(),
@@ -70,12 +78,18 @@ def score(
     return Score(success, ever_success, returns, distance, info)
 
 
-def record(policy: Policy, env: VectorEnv, seeds: Iterable[int]) -> Iterator[tuple[Episode, bool]]:
-    """For each seed, an episode of a single environment and whether it ended in success."""
+def record(
+    policy: Policy, env: VectorEnv, seeds: Iterable[int], noise: float = 0.0
+) -> Iterator[tuple[Episode, bool]]:
+    """For each seed, an episode of a single environment and whether it ended in success.
+
+    Args:
+        noise: The std of Gaussian noise on the actions, which span -1 to 1. The noisy ones are recorded.
+    """
     finished: list[Episode] = []
     assembler = EpisodeAssembler(finished.extend)
     for seed in seeds:
-        for state, action, step in _steps(policy, env, [seed]):
+        for state, action, step in _steps(policy, env, [seed], noise):
             assembler.add(state, policy.spec.scale(action), step)
             if finished:
                 yield finished.pop(), bool(step.success[0] == 1)
@@ -98,13 +112,17 @@ def _first_episodes(
     return [found[env] for env in range(len(seeds))]
 
 
-def _steps(policy: Policy, envs: VectorEnv, seeds: Sequence[int]) -> Iterator[tuple[State, Array, Step]]:
+def _steps(
+    policy: Policy, envs: VectorEnv, seeds: Sequence[int], noise: float = 0.0
+) -> Iterator[tuple[State, Array, Step]]:
     """Reset the environments and play on for ever."""
-    state = envs.reset(seeds)
+    state, random = envs.reset(seeds), np.random.default_rng(derive(int(seeds[0]), "recording"))
     policy.reset()
     while True:
         abandon_if_overdue()
         action = policy.act(state)
+        if noise:
+            action = (action + noise * random.standard_normal(action.shape, np.float32)).clip(-1, 1)
         envs.send(action)
         step = envs.receive()
         yield state, action, step

@@ -48,6 +48,7 @@ class ReplayBuffer:
         sampler: Which transitions it holds. By default, uniform ones.
         actor_sampler: The sampler of the channel "actor". The channel "uniform" always exists.
         goals: Which goals they get. By default 80% future and 20% original, if there is a task.
+        actor_goals: Draws the goals of the channel "actor" instead.
         second_goals: Draws the goals of `Batch.second`.
         selector: Keeps the best of more transitions than are needed.
         relay: Gives some transitions a goal for the effector.
@@ -80,6 +81,7 @@ class ReplayBuffer:
         sequence: Sequences | None = None,
         seed: int = 0,
         symmetry_updates: int | None = None,
+        actor_goals: GoalMixture | None = None,
     ) -> None:
         _require_count("capacity", capacity)
         _require_count("n_step", n_step)
@@ -96,10 +98,12 @@ class ReplayBuffer:
         self._averages, self._has_task = Averages(), task is not None
         self._window, self._selector = window or Window(), selector
         self._goals = goals or GoalMixture(original=1, future=4 if self._has_task else 0)
+        self._actor_goals = actor_goals or self._goals
         augmentation = Mirrors(symmetries) if symmetries else None
         for name, stage, kind in [
             ("window", self._window, Window),
             ("goals", self._goals, GoalMixture),
+            ("actor_goals", actor_goals, GoalMixture),
             ("second_goals", second_goals, GoalMixture),
             ("selector", selector, Selector),
             ("relay", relay, Relay),
@@ -111,8 +115,8 @@ class ReplayBuffer:
         self._updates: dict[str, int] = {}
         self.add_channel("main", sampler or Sampler())
         self.add_channel("uniform", Sampler())
-        if actor_sampler is not None:
-            self.add_channel("actor", actor_sampler)
+        if actor_sampler is not None or actor_goals is not None:
+            self.add_channel("actor", actor_sampler or Sampler())
         self._plain_builder = BatchBuilder(
             self._store, self._task, gamma, n_step, relay, augmentation, transform, augment
         )
@@ -324,7 +328,8 @@ class ReplayBuffer:
         self._require_drawn(ids, request, sampler)
         weight = np.ones(ids.shape, np.float32) if weight is None else weight.astype(np.float32, copy=False)
         rows = self._store.rows(ids.ravel())
-        draw = Draw(rows, *self._goals.draw(rows, random), weight)
+        goals = self._actor_goals if channel == "actor" else self._goals
+        draw = Draw(rows, *goals.draw(rows, random), weight)
         if self._selector:
             draw = self._select(self._selector, draw, candidates, kept, sampler)
         shape = (batch_size,) if count is None else (count, batch_size)

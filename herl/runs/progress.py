@@ -117,10 +117,8 @@ def write_progress(folder: Path, rows: Sequence[Row]) -> list[Row]:
 class ProgressFile:
     """Appends rows, after dropping any beyond `first_step` that a stopped run left."""
 
-    def __init__(self, folder: Path, first_step: int) -> None:
-        kept = write_progress(
-            folder, [row for row in read_progress(folder) if row["env_steps"] <= first_step]
-        )
+    def __init__(self, folder: Path, first_step: int, column: str = "env_steps") -> None:
+        kept = write_progress(folder, [row for row in read_progress(folder) if row[column] <= first_step])
         self.folder, self._rows, self._checksum = folder, len(kept), _checksum(kept)
 
     def append(

@@ -34,11 +34,11 @@ def require_resumable(folder: Path) -> None:
     )
 
 
-def rewind_results(folder: Path, steps: int, saved: list[Row] | None) -> None:
+def rewind_results(folder: Path, steps: int, saved: list[Row] | None, column: str = "env_steps") -> None:
     """Keep a copy of results that are ahead of the checkpoint, and mend a damaged curve.
 
     Args:
-        steps: The checkpoint's environment steps.
+        steps: The checkpoint's count of what the curve has in `column`.
         saved: The curve that it holds, if any.
     """
     try:
@@ -46,7 +46,7 @@ def rewind_results(folder: Path, steps: int, saved: list[Row] | None) -> None:
     except InputError as error:
         require(saved is not None, f"{error} Or move it away, to go on without the earlier curve.")
         rows, is_whole = [], False
-    reached = max([read_record(folder).get("env_steps", 0), *(row["env_steps"] for row in rows)])
+    reached = max([read_record(folder).get(column, 0), *(row[column] for row in rows)])
     if not is_whole:
         copy = _copy_results(folder)
         write_progress(folder, rows if saved is None else saved)

@@ -37,7 +37,7 @@ class BestPolicy(Callback):
         self.shortlist: list[Candidate] = []
 
     def on_evaluation(self, run: Run, score: Score) -> None:
-        candidate = Candidate(_merit(score), run.env_steps, to_arrays(run.policy.network.state_dict()))
+        candidate = Candidate(_merit(score), run.steps, to_arrays(run.policy.network.state_dict()))
         if score.episodes >= self.evaluator.final_episodes:
             self._challenge(candidate)
         elif run.status == "solved" and self.evaluator.target is not None:
@@ -77,6 +77,8 @@ class BestPolicy(Callback):
 
 
 def _merit(score: Score) -> float:
+    if not score.episodes:
+        return 0.0
     return float(score.returns.mean()) if math.isnan(score.success_rate) else score.success_rate
 
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Status = Literal["running", "solved", "finished", "stopped", "interrupted"]
 Logger = Callable[[Mapping[str, float], int], None]
-"""Takes scalars by their tags, and the environment step that they belong to."""
+"""Takes scalars by their tags, and the step that they belong to."""
 
 
 @dataclass
@@ -40,6 +40,11 @@ class Run:
         return self.clock.updates
 
     @property
+    def steps(self) -> int:
+        """`env_steps` or, on a dataset, `updates`."""
+        return self.clock.steps
+
+    @property
     def seconds(self) -> float:
         return self.clock.seconds
 
@@ -50,7 +55,7 @@ class Run:
         except (TypeError, ValueError):
             raise InputError(f"run.log takes one number, but '{tag}' is {value!r}.") from None
         for logger in self.loggers:
-            logger(scalars, self.env_steps)
+            logger(scalars, self.steps)
 
     def stop(self) -> None:
         """End the run after this step. It is evaluated and saved as usual, and can be resumed."""

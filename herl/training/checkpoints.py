@@ -16,6 +16,7 @@ from herl.runs.progress import inspect_progress
 from herl.runs.recovery import rewind_results
 from herl.tasks.task import Task
 from herl.training.callbacks import Callback, Run
+from herl.training.clock import Clock
 
 MOST_TIME_SHARE = 0.02
 """Checkpoints are spaced so that they take at most this share of a run."""
@@ -59,11 +60,13 @@ class Checkpoints(Callback):
         return state
 
 
-def restore(folder: RunFolder, parts: Mapping[str, Stateful], task: Task | None, policy: Policy) -> None:
+def restore(
+    folder: RunFolder, parts: Mapping[str, Stateful], task: Task | None, policy: Policy, clock: Clock
+) -> None:
     """Continue from the folder's checkpoint, and mend from it what is damaged. Without one, begin again."""
     state, path = folder.read_checkpoint(task), folder.path
     if state is None:
-        return rewind_results(path, 0, None)
+        return rewind_results(path, 0, None, clock.column)
     misfit = f"{path / CONFIG_FILE} does not fit {path / CHECKPOINT_FILE}"
     advice = "Undo the edit or damage, or start a new run."
     differences, is_whole = [], True
@@ -79,7 +82,7 @@ def restore(folder: RunFolder, parts: Mapping[str, Stateful], task: Task | None,
         raise
     except (LookupError, ValueError, RuntimeError) as error:
         raise InputError(f"{misfit}: the {name} differs. {advice}") from error
-    rewind_results(path, state["clock"]["env_steps"], state.get("progress"))
+    rewind_results(path, clock.steps, state.get("progress"), clock.column)
     if not is_whole:
         policy.save(path / POLICY_FILE)
         print(

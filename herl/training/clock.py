@@ -13,8 +13,23 @@ class Clock:
 
     def __init__(self, started: float | None = None) -> None:
         self.env_steps = self.updates = 0
+        self.is_offline = False
         self.phases: dict[str, float] = defaultdict(float)
         self._started = perf_counter() if started is None else started
+
+    @property
+    def steps(self) -> int:
+        """What the budget and all periods count: environment steps or, on a dataset, updates."""
+        return self.updates if self.is_offline else self.env_steps
+
+    @property
+    def column(self) -> str:
+        """The column of `progress.csv` that holds `steps`."""
+        return "updates" if self.is_offline else "env_steps"
+
+    @property
+    def unit(self) -> str:
+        return "update" if self.is_offline else "step"
 
     @property
     def seconds(self) -> float:

@@ -41,31 +41,31 @@ class Trainer:
     def give_up(self, run: Run) -> None:
         """End the run without the step or the evaluation that is under way."""
         self.learner.finish_step()
-        if run.status == "running" or self._evaluated_at < run.env_steps:
+        if run.status == "running" or self._evaluated_at < run.steps:
             run.status = "interrupted"
         self._end(run)
 
     def _loop(self, run: Run, stop: StopRequest, is_scored: bool) -> None:
         clock = run.clock
-        self._evaluated_at = clock.env_steps if is_scored else -1
-        if clock.env_steps >= self.total_steps:
+        self._evaluated_at = clock.steps if is_scored else -1
+        if clock.steps >= self.total_steps:
             run.status = "finished"
         # A stop may have cut short the evaluation of this step.
-        is_due = self.evaluator.is_due(max(0, clock.env_steps - self.collector.stride), clock.env_steps)
+        is_due = self.evaluator.is_due(max(0, clock.steps - self.collector.stride), clock.steps)
         if not is_scored and (is_due or run.status == "finished"):
             self._evaluate(run)
         while run.status == "running":
-            before = clock.env_steps
+            before = clock.steps
             self._step(run, stop)
-            if clock.env_steps >= self.total_steps:
+            if clock.steps >= self.total_steps:
                 run.status = "finished"
-            if run.status == "finished" or self.evaluator.is_due(before, clock.env_steps):
+            if run.status == "finished" or self.evaluator.is_due(before, clock.steps):
                 self._evaluate(run)
             for callback in self.callbacks:
                 callback.on_step(run)
             if stop.signal and run.status == "running":
                 run.status = "interrupted"
-        if run.status == "stopped" and self._evaluated_at < clock.env_steps:
+        if run.status == "stopped" and self._evaluated_at < clock.steps:
             self._evaluate(run)
 
     def _end(self, run: Run) -> None:
@@ -81,7 +81,7 @@ class Trainer:
             collector.begin_step()
         # Simulating, learning and storing overlap, but none sees the others' results before the next step.
         # So timing changes nothing.
-        self.learner.begin_step(clock.env_steps + collector.stride, collector.stride)
+        self.learner.begin_step(clock.steps + collector.stride, collector.stride)
         with clock.phase("collecting"):
             while not collector.finish_step() and not stop.signal:
                 pass
@@ -89,8 +89,8 @@ class Trainer:
 
     def _evaluate(self, run: Run) -> None:
         with run.clock.phase("evaluating"):
-            score, solved = self.evaluator.evaluate(run.env_steps, last=run.status != "running")
-        self._evaluated_at = run.env_steps
+            score, solved = self.evaluator.evaluate(run.steps, last=run.status != "running")
+        self._evaluated_at = run.steps
         if solved:
             run.status = "solved"
         metrics = score.metrics() | self.collector.metrics() | self.learner.metrics()

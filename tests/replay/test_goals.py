@@ -143,3 +143,17 @@ def test_a_goal_given_beside_a_flat_observation_is_appended():
 def test_a_senseless_mixture_is_refused(options, cause):
     with pytest.raises(InputError, match=cause):
         GoalMixture(**options)
+
+
+def test_geometric_goals_halve_with_each_step_and_end_with_the_episode():
+    batch = filled([2, 4, 2], goals=GoalMixture(geometric=1, horizon=2)).sample(20_000)
+    goals = batch.state.desired_goal[batch.ids == 2]
+    assert set(goals[:, 1]) == {1}
+    assert_frequencies(goals[:, 0], [0, 4, 2, 1, 1])
+
+
+def test_the_actor_has_goals_of_its_own():
+    buffer = filled([1, 3], goals=GoalMixture(random=1), actor_goals=GoalMixture(final=1))
+    assert_frequencies(buffer.sample(3000).state.desired_goal[:, 0], [2, 2, 1, 1])
+    state = buffer.sample(50, channel="actor").state
+    np.testing.assert_array_equal(state.desired_goal[:, 0], 1 + 2 * state.observation[:, 0])

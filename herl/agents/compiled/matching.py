@@ -9,9 +9,12 @@ from torch import Tensor, nn
 
 from herl.agents.compiled.algorithms import CompiledDDPG, CompiledSAC, CompiledTD3, CompiledTQC
 from herl.agents.compiled.dqn import CompiledDQN
+from herl.agents.compiled.offline import CompiledGCBC, CompiledIQL
 from herl.agents.compiled.value_agent import CompiledValueAgent
 from herl.agents.ddpg import DDPG
 from herl.agents.dqn import DQN
+from herl.agents.gcbc import GCBC
+from herl.agents.iql import IQL
 from herl.agents.nn.adam import Adam
 from herl.agents.nn.features import Inputs
 from herl.agents.nn.mlp import MLP
@@ -27,6 +30,8 @@ TWINS: dict[type, type[CompiledValueAgent]] = {
     SAC: CompiledSAC,
     TQC: CompiledTQC,
     DQN: CompiledDQN,
+    GCBC: CompiledGCBC,
+    IQL: CompiledIQL,
 }
 FREE_TO_OVERRIDE = frozenset(
     {"update", "averaging_rate", "act", "explore", "command", "choice", "observe", "reseed"}
@@ -105,15 +110,19 @@ def _settings(kind: Any) -> list[str]:
 
 
 def _networks(agent: Any) -> list[MLP]:
-    """Each trained network, in the order of the optimizers, and after it one that follows it."""
+    """Each trained network, in the order of the optimizers, and after it any that follows it."""
     if isinstance(agent, DQN):
         return [agent.network, agent.target_network, agent.deployed.actor]
-    return [agent.actor, agent.deployed.actor, agent.critic, agent.target_critic]
+    critics = [] if isinstance(agent, GCBC) else [agent.critic, agent.target_critic]
+    state_value = [agent.state_value] if isinstance(agent, IQL) else []
+    return [agent.actor, agent.deployed.actor, *critics, *state_value]
 
 
 def _optimizers(agent: Any) -> list[Adam]:
-    if isinstance(agent, DQN):
+    if isinstance(agent, DQN | GCBC):
         return [agent.optimizer]
+    if isinstance(agent, IQL):
+        return [agent.actor_optimizer, agent.critic_optimizer, agent.value_optimizer]
     temperature = [agent.temperature_optimizer] if isinstance(agent, SAC) else []
     return [agent.actor_optimizer, agent.critic_optimizer, *temperature]
 

@@ -14,6 +14,7 @@ from torch.utils.serialization import config as torch_files
 from herl.agents.nn.actions import Actions, Greedy
 from herl.agents.nn.features import Inputs
 from herl.agents.nn.mlp import MLP
+from herl.agents.policy.waypoints import Waypoints
 from herl.core.serialization import Format, replacing
 from herl.core.spec import EnvSpec
 from herl.core.types import Array, State
@@ -111,6 +112,8 @@ class Policy:
         self.network, self.spec, self.past_actions = network, spec, past_actions
         self._network_hidden_size = network.memory_size if isinstance(network, PolicyNetwork) else hidden_size
         self.hidden_size = self._network_hidden_size + past_actions * spec.action_size
+        self.waypoints: Waypoints | None = None
+        """If set, the network is sent to the next waypoint instead of to a distant goal."""
         self.file: Path | None = None
         """Where it was loaded from. The run's config lies beside that."""
         self._hidden: Tensor | None = None
@@ -150,6 +153,8 @@ class Policy:
 
     def step(self, state: Sequence[Tensor], hidden: Tensor) -> tuple[Tensor, Tensor]:
         """Actions [B, A] and the next hidden state, from the three parts of flat states [B, ...]."""
+        if self.waypoints is not None:
+            state = [*state[:2], self.waypoints.to(hidden.device)(*state[1:])]
         if not self.past_actions:
             return self.network(*state, hidden)
         own, past = hidden[:, : self._network_hidden_size], hidden[:, self._network_hidden_size :]
@@ -181,6 +186,8 @@ class Policy:
             "past_actions": self.past_actions,
             "weights": {name: value.cpu() for name, value in network.state_dict().items()},
         }
+        if self.waypoints is not None:
+            content["waypoints"] = {name: value.cpu() for name, value in self.waypoints.state_dict().items()}
         if type(network) is PolicyNetwork:
             content["inputs"], content["actions"] = network.inputs.arguments(), network.actions.arguments
             content["network"] = network.arguments
@@ -234,6 +241,7 @@ def load_policy(path: str | Path, network: nn.Module | None = None) -> Policy:
         network.load_state_dict(content["weights"])
         spec = EnvSpec.from_dict(content["spec"])
         policy = Policy(network, spec, own.get("hidden_size", 0), content.get("past_actions", 0))
+        policy.waypoints = Waypoints(**content["waypoints"]) if "waypoints" in content else None
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(misfit) from error
     policy.file = file.absolute()

@@ -37,6 +37,7 @@ class Deployed(nn.Module):
     def __init__(self, policy: Policy) -> None:
         super().__init__()
         self.network, self.step, self.spec = policy.network, policy.step, policy.spec
+        self.waypoints = policy.waypoints
         self.input_names = [*named_entries(self.spec), *["memory"] * bool(policy.hidden_size)]
         actions = [".".join(map(str, ("action", *entry.path))) for entry in self.spec.action_entries]
         self.output_names = [*(actions or ["action"]), *["next_memory"] * bool(policy.hidden_size)]

@@ -36,6 +36,10 @@ def _desired(store: Store, rows: Rows, random: Generator) -> Array:
     return store.desired(store.state_ring.start + below(len(store.state_ring), len(rows.ids), random))
 
 
+def _random(store: Store, rows: Rows, random: Generator) -> Array:
+    return store.achieved(store.state_ring.start + below(len(store.state_ring), len(rows.ids), random))
+
+
 class GoalMixture(Stage):
     """Each transition draws its strategy with these relative weights.
 
@@ -53,6 +57,9 @@ class GoalMixture(Stage):
         task_of: Or a function from an episode to that name. With neither, there is one task.
         pool_size: How many goals each task keeps.
         min_pool_size: How many it needs before they are used.
+        geometric: A goal achieved a geometrically distributed number of steps later, or else at the end.
+        horizon: The mean of that number.
+        random: A goal achieved at any time in the buffer.
     """
 
     def __init__(
@@ -71,8 +78,11 @@ class GoalMixture(Stage):
         task_of: Callable[..., Any] | None = None,
         pool_size: int = 100_000,
         min_pool_size: int = 100,
+        geometric: float = 0.0,
+        horizon: float = 20.0,
+        random: float = 0.0,
     ) -> None:
-        weights = [future, final, episode, desired, task, custom]
+        weights = [future, final, episode, desired, task, custom, geometric, random]
         require(
             all(0 <= value < math.inf for value in (original, *weights, replay_k or 0, jitter)),
             "Goal weights, replay_k and jitter must be finite and not negative.",
@@ -89,7 +99,10 @@ class GoalMixture(Stage):
         )
         require(task_key is None or task_of is None, "Name the task by task_key or by task_of, not both.")
         require(1 <= min_pool_size <= pool_size, "Goal pools need 1 <= min_pool_size <= pool_size.")
+        require(1 <= horizon < math.inf, "The horizon of geometric goals must be at least 1 step.")
+        self.horizon = horizon
         strategies = [_future, _final, _episode, _desired, self._same_task, self._custom]
+        strategies += [self._geometric, _random]
         self._strategies = [(s, w / total) for s, w in zip(strategies, weights, strict=True) if w]
         self._original, self._strategy, self.jitter = original / total, strategy, jitter
         self.task_key, self._task_of, self.min_pool_size = task_key, task_of, min_pool_size
@@ -126,6 +139,10 @@ class GoalMixture(Stage):
         # Dropping two coordinates of a uniform point on a sphere leaves a uniform point in the ball.
         normal = random.standard_normal((shape[1] + 2, shape[0]), np.float32)
         return (normal[2:] * (self.jitter / np.sqrt(np.square(normal).sum(axis=0)))).T
+
+    def _geometric(self, store: Store, rows: Rows, random: Generator) -> Array:
+        steps = random.geometric(1 / self.horizon, len(rows.ids))
+        return store.achieved(np.minimum(rows.state + steps, rows.final))
 
     def _same_task(self, store: Store, rows: Rows, random: Generator) -> Array:
         tasks = self._tasks.take("task", rows.ids)

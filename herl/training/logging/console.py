@@ -18,8 +18,8 @@ def warn(message: str) -> None:
 
 
 class Console(Callback):
-    def __init__(self, first_step: int, total_steps: int) -> None:
-        self.total_steps = total_steps
+    def __init__(self, first_step: int, total_steps: int, unit: str = "step") -> None:
+        self.total_steps, self.unit = total_steps, unit
         # A notebook's output is no terminal, but it redraws a line as one does.
         in_notebook = type(sys.stdout).__module__.startswith("ipykernel")
         self.bar = tqdm(
@@ -27,7 +27,7 @@ class Console(Callback):
             total=total_steps,
             file=sys.stdout,
             disable=False if in_notebook else None,
-            unit=" steps",
+            unit=f" {unit}s",
             unit_scale=True,
             smoothing=0.05,
             dynamic_ncols=not in_notebook,
@@ -36,20 +36,22 @@ class Console(Callback):
 
     def on_step(self, run: Run) -> None:
         if not self.bar.disable:
-            self.bar.update(min(run.env_steps, self.total_steps) - self.bar.n)
+            self.bar.update(min(run.steps, self.total_steps) - self.bar.n)
 
     def on_evaluation(self, run: Run, score: Score) -> None:
         success, speed = (
             f"success {describe_success(score.success_rate)}",
             run.metrics["time/steps_per_second"],
         )
+        outcome = f"{success} of {score.episodes:<3}  return {score.mean_return:7.2f}"
+        if not score.episodes:
+            success = outcome = f"actor loss {run.metrics.get('loss/actor', math.nan):.3g}"
         if not self.bar.disable:
             self.bar.set_description_str(f"{success} ")
             return
-        left = tqdm.format_interval(max(0, self.total_steps - run.env_steps) / speed)
+        left = tqdm.format_interval(max(0, self.total_steps - run.steps) / speed)
         print(
-            f"step {run.env_steps:>9,}  {success} of {score.episodes:<3}  "
-            f"return {score.returns.mean():7.2f}  {speed:5.0f} steps/s  at most {left} left",
+            f"{self.unit} {run.steps:>9,}  {outcome}  {speed:5.0f} {self.unit}s/s  at most {left} left",
             flush=True,
         )
 

@@ -36,7 +36,7 @@ class GoalMap(Picture):
         wanted = buffer.read(np.maximum(batch.ids, buffer.ids.start)).state.desired_goal
         points = [self.task.embed(goals.reshape(-1, goals.shape[-1])) for goals in (wanted, chosen)]
         self.board.writer.add_image(
-            "curriculum/chosen_goals", self.image(*points), run.env_steps, dataformats="HWC"
+            "curriculum/chosen_goals", self.image(*points), run.steps, dataformats="HWC"
         )
 
     def image(self, wanted: Array, chosen: Array) -> Array:

@@ -9,15 +9,15 @@ class Metrics(Callback):
     """Also adds the speed and the time in each phase to `run.metrics`, so it precedes the other callbacks."""
 
     def __init__(self, run: Run) -> None:
-        self.progress = ProgressFile(run.run_dir, run.env_steps)
-        self._previous = (run.env_steps, run.seconds)
+        self.progress = ProgressFile(run.run_dir, run.steps, run.clock.column)
+        self._previous = (run.steps, run.seconds)
 
     def on_evaluation(self, run: Run, score: Score) -> None:
-        (steps, seconds), self._previous = self._previous, (run.env_steps, run.seconds)
-        if steps == run.env_steps:  # A resumed run first plays the evaluation that a stop cut short.
+        (steps, seconds), self._previous = self._previous, (run.steps, run.seconds)
+        if steps == run.steps:  # A resumed run first plays the evaluation that a stop cut short.
             steps, seconds = 0, 0.0
-        run.metrics["time/steps_per_second"] = (run.env_steps - steps) / (run.seconds - seconds)
+        run.metrics["time/steps_per_second"] = (run.steps - steps) / (run.seconds - seconds)
         run.metrics |= {f"time/{phase}_seconds": spent for phase, spent in run.clock.phases.items()}
         for logger in run.loggers:
-            logger(run.metrics, run.env_steps)
+            logger(run.metrics, run.steps)
         self.progress.append(run.env_steps, run.updates, run.seconds, score.episodes, run.metrics)

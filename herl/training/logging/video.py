@@ -21,10 +21,10 @@ class Videos(Picture):
         self.board, self.every, self.episodes, self._previous = board, every, episodes, first_step
 
     def draw(self, run: Run) -> None:
-        previous, self._previous = self._previous, run.env_steps
-        if run.env_steps // self.every == previous // self.every:
+        previous, self._previous = self._previous, run.steps
+        if run.steps // self.every == previous // self.every:
             return
-        copy, video = run.run_dir / "filmed.pt", run.run_dir / "films" / f"{run.env_steps}.gif"
+        copy, video = run.run_dir / "filmed.pt", run.run_dir / "films" / f"{run.steps}.gif"
         run.policy.save(copy)
         command = [sys.executable, "-m", "herl", "eval", str(copy), f"--video={video}"]
         command += [f"--episodes={self.episodes}", f"--video-episodes={self.episodes}"]
@@ -37,4 +37,4 @@ class Videos(Picture):
             raise RuntimeError(done.stderr.strip() or f"rendering ended with status {done.returncode}")
         image = Summary.Image(encoded_image_string=video.read_bytes())
         summary = Summary(value=[{"tag": "eval/film", "image": image}])
-        self.board.writer._get_file_writer().add_summary(summary, run.env_steps)
+        self.board.writer._get_file_writer().add_summary(summary, run.steps)

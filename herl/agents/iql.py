@@ -1,0 +1,63 @@
+"""Implicit Q-learning (Kostrikov et al. 2022), with the actor of TD3+BC (Fujimoto and Gu 2021)."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from herl.agents.actor_critic import ActorCritic
+from herl.agents.nn.adam import Adam
+from herl.agents.nn.mlp import MLP
+from herl.agents.value_agent import Rows
+from herl.errors import require
+
+
+@dataclass(kw_only=True, eq=False)
+class IQL(ActorCritic):
+    """Learns values from recorded actions alone, so it cannot bootstrap from an action that was never tried.
+
+    Attributes:
+        expectile: The state's value V is this expectile of Q over the recorded actions. At 0.5 it is the
+            value of the recorded behaviour, and towards 1 that of its best actions.
+        bc_weight: What the actor pays for its mean squared distance from the recorded action, in units of
+            reward.
+    """
+
+    expectile: float = 0.8
+    bc_weight: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(0.5 <= self.expectile < 1, "agent.expectile must be at least 0.5 and below 1.")
+        require(self.bc_weight >= 0, "agent.bc_weight must be 0 or more.")
+        initial = torch.Generator().manual_seed(self.seed + 2)
+        self.state_value = MLP(self.inputs.size, self.hidden, 1, self.layer_norm, None, initial)
+        self.value_optimizer = Adam(self.state_value.to(self.device).parameters(), self.learning_rate)
+
+    def target(self, rows: Rows) -> Tensor:
+        """r + discount * V(s')"""
+        return rows.reward + rows.discount * self.bounded(self.state_value(rows.next_inputs)[:, 0])
+
+    def value_loss(self, rows: Rows) -> Tensor:
+        """|expectile - [u < 0]| u^2, where u = min over critics of Q'(s, a) - V(s)"""
+        value = self.value(self.target_critic, rows.inputs, rows.action).amin(0)
+        advantage = value - self.state_value(rows.inputs)[:, 0]
+        return (rows.weight * (self.expectile - (advantage < 0).float()).abs() * advantage.square()).mean()
+
+    def actor_loss(self, rows: Rows) -> Tensor:
+        action = self.actor(rows.inputs).tanh()
+        cost = self.bc_weight * (action - rows.action).square().mean(-1) + self.penalty(action)
+        return (rows.weight * (cost - self.value(self.critic, rows.inputs, action))).mean()
+
+    def update_critic(self, rows: Rows, second: Rows | None) -> Tensor:
+        error, loss = super().update_critic(rows, second), self.value_loss(rows)
+        if second:
+            loss = (loss + self.value_loss(second)) / 2
+        self.value_optimizer.minimize(loss)
+        self.metrics["loss/value"] = loss
+        return error
+
+    def _modules(self) -> nn.ModuleDict:
+        modules = super()._modules()
+        modules.update({"state_value": self.state_value, "value_optimizer": self.value_optimizer})
+        return modules

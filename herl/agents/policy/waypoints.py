@@ -1,0 +1,86 @@
+"""A search over waypoints, which breaks a long trip into short ones that a policy can make."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from herl.core.types import Array
+from herl.geometry import distance
+
+REACH = 20
+"""The steps to the waypoint that the policy is sent to."""
+NO_ROUTE = 1e6
+MOST_GOALS = 50_000
+"""Waypoints are chosen among about this many of the recorded goals."""
+
+
+class Waypoints(nn.Module):
+    """A map of recorded goals, with the length of the shortest route between each two.
+
+    Attributes:
+        points: [K, G]
+        steps: [K, K] from one to another, or `NO_ROUTE`.
+    """
+
+    points: Tensor
+    steps: Tensor
+
+    def __init__(self, points: Tensor, steps: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("points", points)
+        self.register_buffer("steps", steps)
+
+    def forward(self, achieved: Tensor, goal: Tensor) -> Tensor:
+        """[B, G] of the waypoints within reach, the one with the shortest route to the goal.
+
+        A route ends at the nearest waypoint to the goal that any route leads to. Once that is within reach,
+        the goal stays as it is.
+        """
+        outward = self.steps[self._gaps(achieved).argmin(dim=1)]
+        last = torch.where(outward < NO_ROUTE, self._gaps(goal), torch.inf).argmin(dim=1)
+        best = torch.where(outward <= REACH, self.steps.T[last], NO_ROUTE).argmin(dim=1)
+        return torch.where(outward.gather(1, last[:, None]) > REACH, self.points[best], goal)
+
+    def _gaps(self, goals: Tensor) -> Tensor:
+        return (goals[:, None] - self.points).square().sum(dim=-1)
+
+    @property
+    def typical_trip(self) -> float:
+        """The median steps of a route."""
+        return float(self.steps[self.steps < NO_ROUTE].median())
+
+
+def map_waypoints(paths: list[Array], count: int) -> Waypoints:
+    """From each episode's achieved goals [T + 1, G].
+
+    Each goal belongs to its nearest waypoint. Two waypoints are joined if a recorded step led from one to the
+    other, so no route relies on a learned value. The join takes as long as their distance does at the speed
+    of those steps.
+    """
+    goals = np.concatenate(paths, dtype=np.float32)
+    points = _spread_out(goals[:: 1 + len(goals) // MOST_GOALS], count)
+    centred, lengths = points - points.mean(0), np.square(points - points.mean(0)).sum(1)
+    parts = np.array_split(goals - points.mean(0), 1 + len(goals) // 256)
+    nearest = np.concatenate([(lengths - 2 * part @ centred.T).argmin(1) for part in parts])
+    crosses = np.append(nearest[1:] != nearest[:-1], False)
+    crosses[np.cumsum([len(path) for path in paths]) - 1] = False
+    (step,) = crosses.nonzero()
+    join = nearest[step] * count + nearest[step + 1]
+    used = np.bincount(join, minlength=count**2).reshape(count, count)
+    moved = np.bincount(join, distance(goals[step], goals[step + 1]), count**2).reshape(count, count)
+    apart = np.stack([distance(point, points) for point in points])
+    steps = np.where(used, np.clip(apart * used / np.where(used, moved, 1), 1, REACH), NO_ROUTE)
+    steps = steps.astype(np.float32)
+    np.fill_diagonal(steps, 0)
+    for via in range(count):  # Floyd and Warshall's shortest paths.
+        np.minimum(steps, steps[:, via, None] + steps[via], out=steps)
+    return Waypoints(torch.from_numpy(points), torch.from_numpy(steps))
+
+
+def _spread_out(goals: Array, count: int) -> Array:
+    """[count, G] by farthest-point sampling, which covers rarely visited places as well as crowded ones."""
+    chosen, gaps, columns = [0], np.full(len(goals), np.inf, np.float32), goals.T.copy()
+    while len(chosen) < count:
+        np.minimum(gaps, np.square(columns - goals[chosen[-1], :, None]).sum(0), out=gaps)
+        chosen.append(int(gaps.argmax()))
+    return goals[chosen]
