@@ -14,7 +14,7 @@ from herl.agents.nn.actions import Actions
 from herl.agents.nn.adam import Adam
 from herl.agents.nn.mlp import MLP
 from herl.agents.policy import PolicyNetwork
-from herl.agents.value_agent import Rows, ValueAgent, parameter_pairs
+from herl.agents.value_agent import Rows, ValueAgent, deployed_copy, parameter_pairs
 from herl.core.types import Array, Batch, State
 from herl.errors import require
 
@@ -59,7 +59,7 @@ class ActorCritic(ValueAgent):
             initial,
         ).to(self.device)
         self.actor = self.policy.actor
-        self.deployed = deepcopy(self.policy, {id(self.inputs): self.inputs}).requires_grad_(False)
+        self.deployed = deployed_copy(self.policy)
         critic_inputs = self.inputs.size + self.memory_size() + self.action_size
         self.critic = MLP(
             critic_inputs, self.hidden, self.critic_outputs(), self.layer_norm, self.critics, initial
@@ -67,7 +67,8 @@ class ActorCritic(ValueAgent):
         self.target_critic = deepcopy(self.critic).requires_grad_(False)
         self.actor_optimizer = Adam(self.actor.parameters(), self.learning_rate)
         self.critic_optimizer = Adam(
-            [*self.critic.parameters(), *self.policy.memory_parameters()], self.learning_rate
+            [*self.critic.parameters(), *self.policy.memory_parameters(), *self.policy.encoder_parameters()],
+            self.learning_rate,
         )
         self._target_pairs = parameter_pairs(self.target_critic, self.critic)
         self._deployed_pairs = parameter_pairs(self.deployed, self.policy)
@@ -77,6 +78,7 @@ class ActorCritic(ValueAgent):
         return Traits(
             hidden_size=self.memory_size(),
             transitions_per_draw=self.rows_per_draw(),
+            images=True,
             stochastic=self.stochastic,
             imitates=self.cloning > 0,
             actor_batches=True,

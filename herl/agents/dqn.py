@@ -12,7 +12,7 @@ from herl.agents.interface import Traits
 from herl.agents.nn.actions import Actions
 from herl.agents.nn.adam import Adam
 from herl.agents.policy import PolicyNetwork
-from herl.agents.value_agent import Rows, ValueAgent, parameter_pairs
+from herl.agents.value_agent import Rows, ValueAgent, deployed_copy, parameter_pairs
 from herl.core.spec import EnvSpec
 from herl.core.types import Array, Batch, State
 
@@ -42,15 +42,17 @@ class DQN(ValueAgent):
         ).to(self.device)
         self.network = self.policy.actor
         self.target_network = deepcopy(self.network).requires_grad_(False)
-        self.deployed = deepcopy(self.policy, {id(self.inputs): self.inputs}).requires_grad_(False)
-        self.optimizer = Adam(self.network.parameters(), self.learning_rate)
+        self.deployed = deployed_copy(self.policy)
+        self.optimizer = Adam(
+            [*self.network.parameters(), *self.policy.encoder_parameters()], self.learning_rate
+        )
         self._target_pairs = parameter_pairs(self.target_network, self.network)
         self._deployed_pairs = parameter_pairs(self.deployed, self.policy)
         self.uniform = self._tensor(np.array([1 / count for count in self.choices for _ in range(count)]))
 
     @property
     def traits(self) -> Traits:
-        return Traits(discrete=True, second_goals=True, subgoals=True)
+        return Traits(discrete=True, images=True, second_goals=True, subgoals=True)
 
     def value(self, outputs: Tensor, scores: Tensor) -> Tensor:
         """[B] Q from a network's outputs [B, A + 1], for the action with the highest `scores` [B, A]."""

@@ -1,6 +1,5 @@
 """Goal-conditioned behaviour cloning (Ghosh et al. 2021)."""
 
-from copy import deepcopy
 from dataclasses import dataclass, field
 
 import torch
@@ -10,7 +9,7 @@ from herl.agents.interface import Traits
 from herl.agents.nn.actions import Actions
 from herl.agents.nn.adam import Adam
 from herl.agents.policy import PolicyNetwork
-from herl.agents.value_agent import Rows, ValueAgent, parameter_pairs
+from herl.agents.value_agent import Rows, ValueAgent, deployed_copy, parameter_pairs
 from herl.core.types import Array, Batch, State
 
 
@@ -30,13 +29,15 @@ class GCBC(ValueAgent):
             self.inputs, self.actions, size, size, self.hidden, self.layer_norm, 0, initial
         ).to(self.device)
         self.actor = self.policy.actor
-        self.deployed = deepcopy(self.policy, {id(self.inputs): self.inputs}).requires_grad_(False)
-        self.optimizer = Adam(self.actor.parameters(), self.learning_rate)
+        self.deployed = deployed_copy(self.policy)
+        self.optimizer = Adam(
+            [*self.actor.parameters(), *self.policy.encoder_parameters()], self.learning_rate
+        )
         self._deployed_pairs = parameter_pairs(self.deployed, self.policy)
 
     @property
     def traits(self) -> Traits:
-        return Traits(subgoals=True)
+        return Traits(images=True, subgoals=True)
 
     def errors(self, rows: Rows) -> Tensor:
         """[B] the mean squared difference from the recorded action."""

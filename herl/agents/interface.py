@@ -21,6 +21,8 @@ class Traits:
     """How much of `learning.batch_size` each sampled sequence counts for."""
     discrete: bool = False
     """Whether it takes discrete actions, and not continuous ones. It then gives a score for each choice."""
+    images: bool = False
+    """Whether it learns from states that hold images, for instance by training the encoders in `inputs`."""
     stochastic: bool = False
     """Whether it explores by itself, so that no noise is added to its actions."""
     imitates: bool = False

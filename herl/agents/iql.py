@@ -40,8 +40,9 @@ class IQL(ActorCritic):
 
     def value_loss(self, rows: Rows) -> Tensor:
         """|expectile - [u < 0]| u^2, where u = min over critics of Q'(s, a) - V(s)"""
-        value = self.value(self.target_critic, rows.inputs, rows.action).amin(0)
-        advantage = value - self.state_value(rows.inputs)[:, 0]
+        inputs = rows.inputs.detach()  # Only the critic trains an encoder.
+        value = self.value(self.target_critic, inputs, rows.action).amin(0)
+        advantage = value - self.state_value(inputs)[:, 0]
         return (rows.weight * (self.expectile - (advantage < 0).float()).abs() * advantage.square()).mean()
 
     def actor_loss(self, rows: Rows) -> Tensor:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from torch import Tensor, nn
 from herl.agents.compiled import CompiledUpdate
 from herl.agents.interface import Traits
 from herl.agents.nn.features import Inputs
+from herl.agents.nn.image_inputs import ImageInputs
+from herl.agents.policy import PolicyNetwork
 from herl.core.types import Array, Batch, State, StateDict
 from herl.errors import require
 
@@ -47,7 +50,7 @@ class ValueAgent(ABC):
         compiled: Run updates as machine code, where `herl.agents.compiled` has a twin of the algorithm.
     """
 
-    inputs: Inputs
+    inputs: Inputs | ImageInputs
     action_size: int
     value_range: tuple[float, float] | None
     seed: int
@@ -88,6 +91,8 @@ class ValueAgent(ABC):
 
     def batches(self, block: Batch) -> Iterator[Rows]:
         """Move a whole block to the device and normalize it at once, then hand out its batches."""
+        if isinstance(self.inputs, ImageInputs):
+            return self._encoded_batches(block, self.inputs)
         columns = (
             self.inputs(*self._tensors(block.state, block.subgoal)),
             *map(self._tensor, (block.action, block.reward, block.discount, block.weight)),
@@ -95,9 +100,19 @@ class ValueAgent(ABC):
         )
         return map(Rows._make, zip(*(column.unbind() for column in columns), strict=True))
 
+    def _encoded_batches(self, block: Batch, inputs: ImageInputs) -> Iterator[Rows]:
+        """Images are shifted and encoded batch by batch, since each update changes the encoder."""
+        columns = [self._tensor(each) for each in (block.action, block.reward, block.discount, block.weight)]
+        states, next_states = (self._tensors(each, block.subgoal) for each in (block.state, block.next_state))
+        for index, (action, reward, discount, weight) in enumerate(zip(*columns, strict=True)):
+            with torch.no_grad():
+                after = inputs(*(part[index] for part in next_states), shifts=self.generator)
+            before = inputs(*(part[index] for part in states), shifts=self.generator)
+            yield Rows(before, action, reward, discount, weight, after)
+
     def observe(self, batch: Batch) -> None:
         """Refresh the normalizer from these transitions."""
-        self.inputs.observe(self.inputs.join(*self._tensors(batch.state, batch.subgoal)))
+        self.inputs.observe_states(*self._tensors(batch.state, batch.subgoal))
 
     def reseed(self, seed: int) -> None:
         self.generator.manual_seed(seed)
@@ -129,6 +144,13 @@ class ValueAgent(ABC):
         if self.device in state["generator"]:
             self.generator.set_state(torch.tensor(state["generator"][self.device]))
         self.updates = state["updates"]
+
+
+def deployed_copy(policy: PolicyNetwork) -> PolicyNetwork:
+    """A copy with weights of its own, which shares the normalizers."""
+    shared = {id(each): each for each in policy.inputs.modules() if isinstance(each, Inputs)}
+    buffers = {id(each): each for each in policy.inputs.buffers()}
+    return deepcopy(policy, shared | buffers).requires_grad_(False).eval()
 
 
 def parameter_pairs(follower: nn.Module, leader: nn.Module) -> tuple[list[Tensor], list[Tensor]]:

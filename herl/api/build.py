@@ -7,10 +7,18 @@ from dataclasses import dataclass
 import torch
 from threadpoolctl import threadpool_limits
 
+from herl.agents import Agent
 from herl.agents.state import Tensors
+from herl.agents.student import StudentSettings
 from herl.api.build_agent import learner_threads, make_agent, make_waypoints, warm_start
 from herl.api.build_collector import make_collector, make_evaluator, make_frontier
-from herl.api.build_replay import add_demonstrations, make_buffer, make_stages
+from herl.api.build_replay import (
+    add_dataset,
+    add_demonstrations,
+    make_buffer,
+    make_stages,
+    make_student_buffers,
+)
 from herl.api.plan import Plan, make_plan
 from herl.config.settings import Config
 from herl.core.threads import end_pool
@@ -34,6 +42,7 @@ from herl.training.logging.metrics import Metrics
 from herl.training.logging.tensorboard import Board
 from herl.training.logging.video import Videos
 from herl.training.logging.watchdog import Watchdog
+from herl.training.teaching import TeachingLearner, TwoBuffers
 
 
 @dataclass
@@ -71,21 +80,20 @@ def assemble(config: Config, clock: Clock, cleanup: ExitStack) -> Parts:
     buffer = make_buffer(plan, agent, stages)
     if frontier:
         stages["goals"].curriculum = frontier.relabel
-    demonstrations = add_demonstrations(plan, agent, buffer)
-    learner = Learner(
-        agent,
-        buffer,
-        demonstrations,
-        bool(config["actor_sampler"] or config["actor_goals"]),
-        clock,
-        plan.cores - 1,
-        **config["learning"] | ({"updates_per_step": 1, "warmup_steps": 0} if plan.dataset else {}),
-    )
+    both = make_student_buffers(plan, buffer) if plan.description.spec.has_training_only else None
+    demonstrations = add_demonstrations(plan, agent, both or buffer)
+    add_dataset(plan, agent, both or buffer)
+    learner = _make_learner(plan, agent, both or buffer, demonstrations, clock)
     evaluator = make_evaluator(plan, agent, cleanup)
-    collector, best = make_collector(plan, agent, buffer, frontier, clock, cleanup), BestPolicy(evaluator)
+    collector = make_collector(plan, agent, both or buffer, frontier, clock, cleanup)
+    best = BestPolicy(evaluator)
+    buffers = {"buffer": buffer} | ({"student's buffer": both.student} if both else {})
     saved: dict[str, Stateful] = {
         "clock": clock,
-        "buffer": ReadOnly(buffer, checksum(plan.dataset)) if plan.dataset else buffer,
+        **{
+            name: ReadOnly(each, checksum(plan.dataset)) if plan.dataset else each
+            for name, each in buffers.items()
+        },
         "learner": learner,
         **({"frontier": frontier} if frontier else {}),
         "collector": collector,
@@ -96,6 +104,23 @@ def assemble(config: Config, clock: Clock, cleanup: ExitStack) -> Parts:
         saved["waypoints"] = Tensors(evaluator.policy.waypoints)
     watchdog = Watchdog(plan.value_range, relabelling=stages["goals"].needs_task)
     return Parts(plan, clock, buffer, collector, learner, evaluator, best, watchdog, frontier, saved)
+
+
+def _make_learner(
+    plan: Plan,
+    agent: Agent,
+    buffer: ReplayBuffer | TwoBuffers,
+    demonstrations: ReplayBuffer | None,
+    clock: Clock,
+) -> Learner:
+    config = plan.config
+    # On a dataset, the clock's steps are updates.
+    settings = config["learning"] | ({"updates_per_step": 1, "warmup_steps": 0} if plan.dataset else {})
+    rest = demonstrations, bool(config["actor_sampler"] or config["actor_goals"]), clock, plan.cores - 1
+    if isinstance(buffer, TwoBuffers):
+        student = StudentSettings(**config["student"])
+        return TeachingLearner(buffer.student, student, agent, buffer.teacher, *rest, **settings)
+    return Learner(agent, buffer, *rest, **settings)
 
 
 def make_callbacks(

@@ -10,14 +10,18 @@ from typing import Any
 import torch
 
 from herl.agents import Actions, ActorCritic, Agent, Inputs
+from herl.agents.nn.image_inputs import EstimatedInputs, ImageInputs, with_images
 from herl.agents.policy import NetworkNeededError, load_policy
 from herl.agents.policy.comparison import network_differences, space_differences
 from herl.agents.policy.waypoints import Waypoints, map_waypoints
 from herl.agents.state import from_arrays
+from herl.agents.student import StudentSettings, TeacherAndStudent
 from herl.api.plan import Plan
 from herl.config.resolve import TARGET, build, locate
 from herl.core.seeds import derive
+from herl.core.spec import EnvSpec
 from herl.envs.perturbation.settings import Perturbations
+from herl.envs.registry import user_code
 from herl.errors import InputError, require
 from herl.runs.folder import CHECKPOINT_FILE, RunFolder, has_checkpoint, read_record
 from herl.training.clock import Clock
@@ -26,15 +30,18 @@ PRODUCTS_PER_THREAD = 4e7
 """Multiply-adds in one forward pass that keep one more torch thread usefully busy."""
 PRODUCTS_FOR_GPU = 1e8
 """Below this, launching a GPU's kernels takes longer than the CPU's arithmetic."""
+PRODUCTS_PER_PIXEL = 200
+"""About what the default encoder spends on each number of an image."""
 
 
 def make_agent(plan: Plan) -> Agent:
-    config, spec = plan.config, plan.description.spec
+    config, spec = plan.config, plan.agent_spec
     require(config["agent"], "A run needs an agent, such as agent=ddpg.")
     seed, name = derive(config["seed"], "agent"), config["agent"][TARGET]
+    inputs = _inputs(plan)
     offered = {
         "spec": spec,
-        "inputs": _inputs(plan),
+        "inputs": _with_images(plan, inputs, spec) if spec.has_images else inputs,
         "actions": make_actions(plan),
         "action_size": spec.action_size,
         "value_range": plan.value_range,
@@ -58,6 +65,11 @@ def make_agent(plan: Plan) -> Agent:
         if spec.is_discrete
         else f"{spec.id} has continuous actions, which {name} cannot take. Set agent=ddpg.",
     )
+    require(
+        agent.traits.images or not spec.has_images,
+        f"{spec.id} has images, which {name} does not learn from. Choose another agent, or let yours train "
+        "the parameters of its inputs and declare Traits(images=True).",
+    )
     unsupported = {
         "replay.relay=false": config["replay"]["relay"] and not agent.traits.subgoals,
         "second_goals=null": config["second_goals"] and not agent.traits.second_goals,
@@ -67,16 +79,33 @@ def make_agent(plan: Plan) -> Agent:
     }
     fixes = [fix for fix, is_needed in unsupported.items() if is_needed]
     require(not fixes, f"{name} does not support some of this run's options. Set {' '.join(fixes)}.")
-    return agent
+    return _with_student(plan, agent) if plan.description.spec.has_training_only else agent
+
+
+def _with_student(plan: Plan, teacher: Agent) -> Agent:
+    require(
+        not teacher.traits.hidden_size,
+        "With task.training_only, a student without a hidden state imitates the agent, so that can have none "
+        "either. Set agent=ddpg, and stack frames if the policy needs the past.",
+    )
+    spec, seed = plan.description.spec, derive(plan.config["seed"], "student")
+    inputs, settings = _with_images(plan, _inputs(plan), spec), StudentSettings(**plan.config["student"])
+    assert isinstance(inputs, EstimatedInputs)
+    return TeacherAndStudent(teacher, inputs, make_actions(plan), spec, settings, seed, choose_device(plan))
+
+
+def _with_images(plan: Plan, inputs: Inputs, spec: EnvSpec) -> Inputs | ImageInputs:
+    with torch.random.fork_rng(devices=[]), user_code("images.encoder"):
+        torch.default_generator.manual_seed(derive(plan.config["seed"], "encoder"))
+        return with_images(inputs, spec, **build(plan.config["images"]))
 
 
 def perturbations(plan: Plan) -> Perturbations:
     return Perturbations(**plan.config["perturb"])
 
 
-def observation_size(plan: Plan) -> int:
+def observation_size(plan: Plan, spec: EnvSpec) -> int:
     """As the agent and the buffer know it: with the actions that a delay may still hold back."""
-    spec = plan.description.spec
     return spec.observation_size + perturbations(plan).longest_delay * spec.action_size
 
 
@@ -121,6 +150,10 @@ def make_waypoints(plan: Plan) -> Waypoints:
     """From the dataset, or else those of `start_from`. A run's own checkpoint replaces them."""
     config, count = plan.config, plan.config["waypoints"]
     require(plan.description.goals_are_points, "waypoints need goals that are points. Set waypoints=0.")
+    require(
+        not plan.description.spec.has_training_only,
+        "waypoints need the achieved goal, which task.training_only keeps from the policy. Set waypoints=0.",
+    )
     if has_checkpoint(config["resume"]):
         return Waypoints(torch.zeros(count, plan.description.spec.goal_size), torch.zeros(count, count))
     if plan.dataset:
@@ -150,18 +183,22 @@ def choose_device(plan: Plan) -> str:
 def _products(plan: Plan) -> int:
     hidden = (plan.config["agent"] or {}).get("hidden", ())
     widths = hidden if isinstance(hidden, list | tuple) else ()
-    return int(plan.config["learning"]["batch_size"] * sum(a * b for a, b in pairwise(widths)))
+    pixels = sum(entry.size for entry in plan.description.spec.entries if entry.is_image)
+    products = sum(a * b for a, b in pairwise(widths)) + PRODUCTS_PER_PIXEL * pixels
+    return int(plan.config["learning"]["batch_size"] * products)
 
 
 def _inputs(plan: Plan) -> Inputs:
-    spec, structure, settings = plan.description.spec, plan.description.structure, dict(plan.config["inputs"])
+    """The features of the vectors."""
+    spec, structure = plan.description.spec.without_images(), plan.description.structure
+    settings = dict(plan.config["inputs"])
     if settings["achieved_goal"] is None:
         settings["achieved_goal"] = not plan.description.observation_holds_achieved_goal
     has_direction = settings["direction_scale"] and settings["effector_direction"]
     is_used = plan.config["replay"]["relay"] or settings["effector_gap"] or has_direction
     effector, body = structure.effector if is_used else (), _fields(structure.body)
     settings["effector_offset"] = structure.effector_offset
-    return Inputs(observation_size(plan), spec.goal_size, effector, structure.details, body, **settings)
+    return Inputs(observation_size(plan, spec), spec.goal_size, effector, structure.details, body, **settings)
 
 
 def _fields(part: Any) -> dict[str, Any] | None:

@@ -37,6 +37,7 @@ from herl.training.logging.console import warn
 from herl.training.offline import NoCollector
 from herl.training.ray.rounds import RolloutWorker, RoundCollector
 from herl.training.ray.workers import RayWorkers
+from herl.training.teaching import TwoBuffers
 
 MOST_SMOKE_TEST_ENVS = 64
 """As many as any preset has, so that each can be tried with a tiny budget."""
@@ -55,7 +56,7 @@ def make_frontier(plan: Plan) -> Frontier | None:
 def make_collector(
     plan: Plan,
     agent: Agent,
-    buffer: ReplayBuffer,
+    buffer: ReplayBuffer | TwoBuffers,
     frontier: Frontier | None,
     clock: Clock,
     cleanup: ExitStack,

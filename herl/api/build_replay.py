@@ -12,15 +12,18 @@ from herl.config.resolve import build
 from herl.config.settings import STAGES
 from herl.core import machine
 from herl.core.seeds import derive
+from herl.core.spec import EnvSpec
 from herl.core.types import HIDDEN, Episode, State
 from herl.demonstrations import fit_to_environment, load_episodes, load_minari
 from herl.envs.perturbation.past_actions import episode_with_past_actions, symmetry_with_past_actions
 from herl.errors import require, suggest
 from herl.replay import GoalMixture, Relay, ReplayBuffer, Sequences
 from herl.replay.batches import Augment
+from herl.replay.store.pixels import pixels_of
 from herl.runs.folder import has_checkpoint
 from herl.structure import Symmetry
 from herl.training.exploration.sensors import NoisySensors
+from herl.training.teaching import TwoBuffers
 
 
 def make_stages(plan: Plan) -> dict[str, Any]:
@@ -41,8 +44,8 @@ def make_buffer(plan: Plan, agent: Agent, stages: dict[str, Any]) -> ReplayBuffe
     symmetries = _symmetries(plan, agent)
     if not plan.dataset:
         _require_room(plan, agent)
-    buffer = ReplayBuffer(
-        sum(len(each.action) for each in plan.dataset) or settings["capacity"],
+    return ReplayBuffer(
+        _capacity(plan),
         plan.task,
         gamma=plan.gamma,
         n_step=settings["n_step"],
@@ -50,16 +53,33 @@ def make_buffer(plan: Plan, agent: Agent, stages: dict[str, Any]) -> ReplayBuffe
         symmetries=symmetries,
         symmetry_updates=settings["symmetry_updates"],
         transform=build(settings["transform"]),
-        augment=_observation_noise(plan),
+        augment=_observation_noise(plan, plan.agent_spec),
         sequence=_sequences(agent),
         seed=derive(config["seed"], "replay"),
+        pixels=pixels_of(plan.agent_spec),
         **stages,
     )
+
+
+def make_student_buffers(plan: Plan, teacher: ReplayBuffer) -> TwoBuffers:
+    """The student's buffer holds whole states, and the teacher's the same without their images."""
+    spec = plan.description.spec
+    student = ReplayBuffer(
+        _capacity(plan),
+        plan.task,
+        goals=GoalMixture(original=1, future=1 if plan.task else 0),
+        augment=_observation_noise(plan, spec),
+        seed=derive(plan.config["seed"], "student's replay"),
+        pixels=pixels_of(spec),
+    )
+    return TwoBuffers(teacher, student, spec)
+
+
+def add_dataset(plan: Plan, agent: Agent, buffer: ReplayBuffer | TwoBuffers) -> None:
     buffer.add_episodes(_as_collected(plan, agent, plan.dataset))
-    return buffer
 
 
-def add_demonstrations(plan: Plan, agent: Agent, buffer: ReplayBuffer) -> ReplayBuffer | None:
+def add_demonstrations(plan: Plan, agent: Agent, buffer: ReplayBuffer | TwoBuffers) -> ReplayBuffer | None:
     """Fill the buffer with them. Returns a second one that holds only them, if the agent clones."""
     config = plan.config
     path, dataset = config["demonstrations"]["path"], config["demonstrations"]["minari"]
@@ -75,9 +95,10 @@ def add_demonstrations(plan: Plan, agent: Agent, buffer: ReplayBuffer) -> Replay
         plan.task,
         gamma=plan.gamma,
         goals=GoalMixture(original=1),
-        augment=_observation_noise(plan),
+        augment=_observation_noise(plan, plan.agent_spec),
         sequence=_sequences(agent),
         seed=derive(config["seed"], "demonstrations"),
+        pixels=pixels_of(plan.agent_spec),
     )
     # A checkpoint holds both buffers, so resuming does not need the file.
     if not has_checkpoint(config["resume"]):
@@ -87,6 +108,8 @@ def add_demonstrations(plan: Plan, agent: Agent, buffer: ReplayBuffer) -> Replay
             plan, agent, fit_to_environment(episodes, spec, plan.description.task, columns)
         )
         buffer.add_episodes(episodes)
+        if isinstance(buffer, TwoBuffers):
+            episodes = buffer.for_teacher(episodes)
         demonstrations.add_episodes(episodes if agent.traits.imitates else [])
     return demonstrations if agent.traits.imitates else None
 
@@ -106,6 +129,10 @@ def _as_collected(plan: Plan, agent: Agent, episodes: list[Episode]) -> list[Epi
     return episodes
 
 
+def _capacity(plan: Plan) -> int:
+    return sum(len(each.action) for each in plan.dataset) or int(plan.config["replay"]["capacity"])
+
+
 def _relay(plan: Plan) -> Relay:
     structure = plan.description.structure
     return Relay(structure.effector, **plan.config["relay"], effector_offset=structure.effector_offset)
@@ -116,15 +143,19 @@ def _symmetries(plan: Plan, agent: Agent) -> list[Symmetry]:
     for name in names:
         hint = suggest(name, known) if known else "It has none: set replay.symmetries=[]."
         require(name in known, f"{plan.description.spec.id} has no symmetry '{name}'. {hint}")
+    require(
+        not (names and plan.agent_spec.has_images),
+        "The mirror image of a camera's frame is not known. Set replay.symmetries=[].",
+    )
     if names and agent.traits.hidden_size:
         print("A stored hidden state has no mirror image, so this agent trains without replay.symmetries.")
         return []
     return [symmetry_with_past_actions(known[name], perturbations(plan).longest_delay) for name in names]
 
 
-def _observation_noise(plan: Plan) -> Augment | None:
+def _observation_noise(plan: Plan, spec: EnvSpec) -> Augment | None:
     bounds = perturbations(plan).bounds("observation_noise")
-    return NoisySensors(plan.description.spec, bounds).augment if bounds[1] else None
+    return NoisySensors(spec, bounds).augment if bounds[1] else None
 
 
 def _stage(plan: Plan, name: str) -> Any:
@@ -146,7 +177,7 @@ def _require_room(plan: Plan, agent: Agent) -> None:
     )
     steps = spec.max_episode_steps
     require(capacity >= steps, f"replay.capacity must hold an episode, which can have {steps} steps.")
-    sizes = (observation_size(plan), spec.goal_size, spec.goal_size)
+    sizes = (observation_size(plan, spec), spec.goal_size, spec.goal_size)
     extras = {name: np.zeros((steps, *shape), dtype) for name, (_, shape, dtype) in columns.items()}
     example = Episode(
         State(*(np.zeros((steps + 1, size)) for size in sizes)),
@@ -154,9 +185,10 @@ def _require_room(plan: Plan, agent: Agent) -> None:
         np.zeros(steps),
         extras=extras | {HIDDEN: np.zeros((steps, agent.traits.hidden_size))},
     )
-    needed, free = ReplayBuffer.bytes_needed(capacity, example), machine.free_memory()
+    smaller = ", or shrink the images" * spec.has_images
+    needed, free = ReplayBuffer.bytes_needed(capacity, example, pixels_of(spec)), machine.free_memory()
     require(
         needed < free,
         f"A buffer of {capacity:,} transitions needs {needed / 2**30:.1f} GiB of memory, and "
-        f"{free / 2**30:.1f} GiB are free. Lower replay.capacity.",
+        f"{free / 2**30:.1f} GiB are free. Lower replay.capacity{smaller}.",
     )

@@ -105,6 +105,9 @@ def _own_config(policy: Policy, is_used: bool) -> Config:
             announce_imports(built, file.with_name(CONFIG_FILE))
             return config
     config = {"env": {"id": spec.id, "kwargs": {}}, "task": {"max_episode_steps": spec.max_episode_steps}}
+    if spec.has_training_only:
+        entries = [entry for entry in spec.entries if entry.training_only]
+        config["task"]["training_only"] = [".".join(map(str, entry.path)) for entry in entries]
     if is_used:
         print(
             f"Warning: the {CONFIG_FILE} and {RECORD_FILE} of the policy's run are not beside it, so "

@@ -6,7 +6,7 @@ from typing import Any
 
 from herl.agents.policy.waypoints import REACH, map_waypoints
 from herl.config.choosing import earlier_choices
-from herl.config.resolve import build
+from herl.config.resolve import TARGET, build
 from herl.config.settings import Config
 from herl.config.stored import read_config
 from herl.core.types import Episode
@@ -65,10 +65,11 @@ def _from_dataset(config: Config, description: Description, episodes: list[Episo
     choices = [Choice("it learns from a dataset, and counts updates", settings)]
     if not description.task:
         return choices
-    settings |= {"goals": "geometric"}
+    # Cloning an action for a goal that it never led to would teach only noise.
+    settings["goals"] = "future" if (config["agent"] or {}).get(TARGET) == "herl.agents.GCBC" else "geometric"
     if description.goals_are_points and description.tolerance:
         settings["inputs.direction_scale"] = float(f"{0.6 * description.tolerance:.2g}")
-    if description.goals_are_points:
+    if description.goals_are_points and not description.spec.has_training_only:
         trip = map_waypoints([each.states.achieved_goal for each in episodes], WAYPOINTS).typical_trip
         if trip > 2 * REACH:
             reason = f"a typical trip between recorded goals takes {trip:.0f} steps"

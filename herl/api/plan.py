@@ -9,6 +9,7 @@ from herl.config.objects import given_objects
 from herl.config.resolve import build
 from herl.config.settings import GIVEN, Config
 from herl.core import machine
+from herl.core.spec import EnvSpec
 from herl.core.types import Episode
 from herl.envs import Description, TaskOverrides, describe
 from herl.envs.registry import NO_ENV
@@ -36,6 +37,12 @@ class Plan:
     def budget(self) -> int:
         """In the steps of the run's clock."""
         return int(self.config["total_updates" if self.dataset else "total_steps"])
+
+    @property
+    def agent_spec(self) -> EnvSpec:
+        """What the agent and its buffer know. Given training-only entries, it is a teacher without images."""
+        spec = self.description.spec
+        return spec.without_images() if spec.has_training_only else spec
 
     @property
     def value_range(self) -> tuple[float, float] | None:

@@ -59,11 +59,11 @@ POSITIVE = (
     *("agent.hidden", "agent.critics", "agent.quantiles", "agent.memory", "agent.policy_delay"),
     *("agent.learning_rate", "agent.tau", "agent.averaging", "agent.temperature", "agent.sequence_length"),
     *("inputs.clip", "inputs.min_deviation", "inputs.direction_scale", "actions.relative"),
-    *("replay.capacity", "replay.n_step"),
+    *("inputs.detail_weight", "agent.expectile", "replay.capacity", "replay.n_step"),
 )
 NOT_NEGATIVE = (
     *("agent.action_penalty", "agent.cloning", "agent.smoothing", "agent.smoothing_clip"),
-    *("agent.dropped", "agent.burn_in", "replay.shaping"),
+    *("agent.dropped", "agent.burn_in", "agent.bc_weight", "inputs.min_aspect", "replay.shaping"),
 )
 
 

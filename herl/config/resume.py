@@ -26,6 +26,7 @@ FIXED = (
         "env.strictness",
         "env.training_goals",
     ),
+    *("images", "student.hidden"),
     *("replay.capacity", "replay.relay", "replay.symmetries"),
     *(
         "agent.hidden",

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from herl.agents import Actions, Inputs
+from herl.agents.student import StudentSettings
 from herl.envs import TaskOverrides
 from herl.envs.perturbation.settings import Perturbations
 from herl.errors import require
@@ -123,6 +124,25 @@ class ReplaySettings:
             self.symmetry_updates is None or self.symmetry_updates >= 0,
             "replay.symmetry_updates must be 0 or more.",
         )
+
+
+@dataclass
+class ImageSettings:
+    """How the networks read images.
+
+    Attributes:
+        features: How many numbers the default encoder makes of an image.
+        shift: In training, images move at random by up to this many pixels. None: by 1/32 of their side.
+        encoder: A function (channels, height, width) -> a torch module from [B, C, H, W] to [B, features].
+    """
+
+    features: int = 64
+    shift: int | None = None
+    encoder: Any = None
+
+    def __post_init__(self) -> None:
+        require(1 < self.features <= 16_384, "images.features must be between 2 and 16,384.")
+        require(0 <= (self.shift or 0) <= 64, "images.shift must be between 0 and 64.")
 
 
 @dataclass
@@ -255,6 +275,8 @@ SECTIONS: dict[str, Callable[..., Any]] = {
     "perturb": Perturbations,
     "inputs": Inputs,
     "actions": Actions,
+    "images": ImageSettings,
+    "student": StudentSettings,
     "replay": ReplaySettings,
     "relay": Relay,
     "demonstrations": DemonstrationSettings,

@@ -18,6 +18,7 @@ from herl.runs.migrations import CONFIG
 
 OWN_CLASS = re.compile(
     r"herl\.(agents|curriculum|replay|structure)\.[A-Z]\w*|herl\.structure\.Reflection\.of"
+    r"|herl\.envs\.camera\.fetch\.push_structure"
 )
 """A longer name that begins with `herl.` could lead on to any module that herl imports."""
 

@@ -1,7 +1,8 @@
 """How an environment's observations and actions map to flat arrays, in plain values that a policy carries."""
 
 import math
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from itertools import accumulate, groupby
 from typing import Any
 
@@ -27,6 +28,12 @@ class Entry:
     """For a discrete entry, the least value of each number."""
     indices: tuple[int, ...] | None = None
     """Which of its numbers to keep, if not all."""
+    is_image: bool = False
+    """Whether it is an array of bytes that a convolutional encoder reads."""
+    symbols: int = 0
+    """If the image is a symbolic grid, how many values its numbers can take."""
+    training_only: bool = False
+    """Whether the deployed policy does without it."""
 
     @property
     def name(self) -> str:
@@ -46,7 +53,7 @@ class Entry:
         except (LookupError, TypeError):
             raise InputError(f"{self.name} is missing. Pass the observation with all of its keys.") from None
         try:
-            values = np.asarray(observation, np.float64)
+            values = np.asarray(observation, None if self.is_image else np.float64)
         except (TypeError, ValueError):
             raise InputError(f"{self.name} must be an array of numbers with shape {self.shape}.") from None
         leading = values.ndim - len(self.shape)
@@ -55,6 +62,8 @@ class Entry:
                 f"{self.name} has shape {values.shape}. Expected {self.shape}, or a batch of that."
             )
         values = values.reshape(*values.shape[:leading], math.prod(self.shape))
+        if self.is_image:
+            self._require_pixels(values)
         if self.categories:
             levels = np.concatenate([np.arange(count) for count in self.categories])
             values = np.repeat(values - self.first, self.categories, axis=-1) == levels
@@ -63,6 +72,25 @@ class Entry:
                 f"{self.name} lies outside its discrete space.",
             )
         return values if self.indices is None else values[..., list(self.indices)]
+
+    def _require_pixels(self, values: Array) -> None:
+        """Floats are refused, because those from 0 to 1 would pass for a black image."""
+        most = (self.symbols or 256) - 1
+        require(
+            values.dtype.kind in "iu",
+            f"{self.name} is an image of {values.dtype}. Give it as uint8, from 0 to {most}.",
+        )
+        least, greatest = values.min(initial=0), values.max(initial=0)
+        require(
+            least >= 0 and greatest <= most,
+            f"{self.name} holds {least if least < 0 else greatest}. Give it as uint8, from 0 to {most}.",
+        )
+
+
+def spans(entries: Sequence[Entry]) -> list[tuple[Entry, slice]]:
+    """Each entry with its place in the flat array that holds them all."""
+    stops = accumulate(entry.size for entry in entries)
+    return [(entry, slice(stop - entry.size, stop)) for entry, stop in zip(entries, stops, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -86,6 +114,7 @@ class EnvSpec:
     id: str
     max_episode_steps: int
     observation_entries: tuple[Entry, ...]
+    """Images come last, so an index into the vectors holds with or without them."""
     achieved_entries: tuple[Entry, ...]
     desired_entries: tuple[Entry, ...]
     action_low: tuple[float, ...]
@@ -118,13 +147,41 @@ class EnvSpec:
     def action_size(self) -> int:
         return sum(self.action_choices) or len(self.action_low)
 
-    def flatten(self, observation: Any, dtype: DTypeLike = np.float32) -> State:
-        """Copy the environment's own observation, or a batch, into arrays [..., O], [..., G] and [..., G]."""
-        parts = [[entry.read(observation) for entry in getattr(self, part)] for part in PARTS]
-        batches = {values.shape[:-1] for part in parts for values in part}
+    @property
+    def entries(self) -> tuple[Entry, ...]:
+        return self.observation_entries + self.achieved_entries + self.desired_entries
+
+    @property
+    def has_images(self) -> bool:
+        return any(entry.is_image for entry in self.entries)
+
+    @property
+    def has_training_only(self) -> bool:
+        return any(entry.training_only for entry in self.entries)
+
+    def without_images(self) -> "EnvSpec":
+        """The spec of the vectors alone."""
+        kept = {part: tuple(each for each in getattr(self, part) if not each.is_image) for part in PARTS}
+        return replace(self, **kept)  # type: ignore[arg-type]
+
+    def flatten(self, observation: Any, dtype: DTypeLike = np.float32, *, deployed: bool = False) -> State:
+        """Copy the environment's own observation, or a batch, into arrays [..., O], [..., G] and [..., G].
+
+        If `deployed`, training-only entries are not read, and zeros stand in their places.
+        """
+        parts: list[list[Any]] = [
+            [entry if deployed and entry.training_only else entry.read(observation) for entry in entries]
+            for entries in (self.observation_entries, self.achieved_entries, self.desired_entries)
+        ]
+        batches = {each.shape[:-1] for part in parts for each in part if not isinstance(each, Entry)}
         if len(batches) > 1:
             raise InputError(f"The observation's entries have different batch shapes: {sorted(batches)}.")
         batch = batches.pop()
+        if deployed:
+            parts = [
+                [np.zeros((*batch, each.size)) if isinstance(each, Entry) else each for each in part]
+                for part in parts
+            ]
         if self.fixed_goal:
             parts[2] = [np.broadcast_to(self.fixed_goal, (*batch, len(self.fixed_goal)))]
         return State(*(np.concatenate(part or [np.empty((*batch, 0))], -1, dtype=dtype) for part in parts))

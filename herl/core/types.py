@@ -25,7 +25,7 @@ class State(NamedTuple):
     """What an agent acts on. The fields share their leading axes."""
 
     observation: Any
-    """[..., O]. The replay alone also takes other shapes and dtypes, or a dict of arrays."""
+    """[..., O], with any images' pixels. The replay alone also takes other shapes and dtypes, or a dict."""
     achieved_goal: Array
     """[..., G]"""
     desired_goal: Array

@@ -56,6 +56,8 @@ class TaskOverrides:
     """If not, the policy needs the achieved goal as a further input."""
     task_key: str | None = None
     """The field of `info` that names the episode's task or layout. It is stored as the column `task`."""
+    training_only: list[str] | None = None
+    """Keys of the observation that only training may read. None: those in `metadata["training_only"]`."""
 
     effector: list[int] | None = None
     """Where the flat observation holds the effector's position, in the coordinates of the goal."""
@@ -139,6 +141,8 @@ class Description:
     @property
     def goals_are_points(self) -> bool:
         """Whether there are goals, and their distance is the Euclidean one between their own numbers."""
+        if any(entry.is_image for entry in self.spec.achieved_entries):
+            return False
         goals = np.eye(self.spec.goal_size)
         return self.task is not None and np.array_equal(self.task.embed(goals), goals)
 

@@ -19,6 +19,7 @@ from herl.envs.probing.layout import find_layout
 from herl.envs.probing.playing import Announced, find_time_limit
 from herl.envs.registry import Blueprint, EnvLike, find, name_of, registered_time_limit, registration_of
 from herl.envs.robotics import describe_robot, is_stock_robot
+from herl.envs.spaces import mark_training_only
 from herl.errors import require
 from herl.structure import TaskStructure
 
@@ -73,6 +74,8 @@ def _describe_instance(blueprint: Blueprint, env: gymnasium.Env, overrides: Task
     )
     spare = Announced(env, blueprint.id)
     spec, overrides, goal_key, verdicts = find_layout(blueprint.id, spare, overrides)
+    keys = overrides.training_only
+    spec = mark_training_only(spec, env.metadata.get("training_only", ()) if keys is None else keys)
     hooks = partial(apply_hooks, spec=spec, overrides=overrides, goal_key=goal_key)
     limit = overrides.max_episode_steps or _time_limit(blueprint, spec, hooks(spare))
     blueprint = replace(blueprint, max_episode_steps=limit, wrapper=hooks)
@@ -99,14 +102,15 @@ def _time_limit(blueprint: Blueprint, spec: EnvSpec, env: gymnasium.Env) -> int:
 
 def with_structure(description: Description, overrides: TaskOverrides) -> Description:
     spec, structure = description.spec, overrides.structure or description.structure
+    size = spec.without_images().observation_size
     require(isinstance(structure, TaskStructure), "task.structure must be a herl.structure.TaskStructure.")
     if overrides.effector is not None and tuple(overrides.effector) != tuple(structure.effector):
         structure = replace(structure, effector=tuple(overrides.effector), effector_offset=0)
     require(
         len(structure.effector) in (0, spec.goal_size)
-        and all(0 <= index < spec.observation_size for index in structure.effector),
+        and all(0 <= index < size for index in structure.effector),
         f"The effector must be {spec.goal_size} indices, one for each number of a goal, "
-        f"between 0 and {spec.observation_size - 1}. Got {list(structure.effector)}.",
+        f"between 0 and {size - 1}. Got {list(structure.effector)}.",
     )
     body, servos = structure.body, structure.servos
     indices = [
@@ -115,8 +119,8 @@ def with_structure(description: Description, overrides: TaskOverrides) -> Descri
         *(servos.joints if servos else ()),
     ]
     require(
-        all(0 <= index < spec.observation_size for index in indices),
-        f"The structure's details, body and servos must lie between 0 and {spec.observation_size - 1}.",
+        all(0 <= index < size for index in indices),
+        f"The structure's details, body and servos must lie between 0 and {size - 1}.",
     )
     require(
         not body or (spec.goal_size == 7 and len(body.spin) in (0, 3)),
@@ -132,7 +136,7 @@ def with_structure(description: Description, overrides: TaskOverrides) -> Descri
     )
     for name, symmetry in structure.symmetries.items():
         sizes = tuple(len(part.order) for part in (symmetry.observation, symmetry.goal, symmetry.action))
-        expected = (spec.observation_size, spec.goal_size, spec.action_size)
+        expected = (size, spec.goal_size, spec.action_size)
         require(
             sizes == expected,
             f"The symmetry '{name}' has the observation, goal and action sizes {sizes}, not {expected}.",

@@ -21,7 +21,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec as Registration
 
 from herl.core.waiting import SignalExit, waiting_for
-from herl.envs import far
+from herl.envs import camera, far
 from herl.envs.gym.wrappers import Borrowed, TimeLimit
 from herl.envs.mujoco.joints import repair_joint_accessors
 from herl.errors import HerlError, InputError, UserCodeError, require
@@ -31,6 +31,7 @@ EnvLike = str | Callable[..., gymnasium.Env] | gymnasium.Env
 NO_ENV = "none"
 """The id of a run that has only a dataset."""
 
+camera.register()
 far.register()
 
 
@@ -73,7 +74,7 @@ def name_of(env: EnvLike) -> str:
     if isinstance(env, gymnasium.Env):
         registration, env = registration_of(env), type(env.unwrapped)
         if registration:
-            is_built_in = env.__module__.startswith(("gymnasium.", "gymnasium_robotics.", far.ENTRY_POINTS))
+            is_built_in = env.__module__.startswith(("gymnasium.", "gymnasium_robotics.", "herl.envs."))
             return registration.id if is_built_in else f"{env.__module__}:{registration.id}"
     require(callable(env), f"env must be a Gymnasium id, a class, a factory or a gymnasium.Env, not {env!r}.")
     if not hasattr(env, "__qualname__"):

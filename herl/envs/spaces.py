@@ -1,5 +1,6 @@
 """Turning Gymnasium's spaces into an `EnvSpec`, and refusing those that herl cannot learn."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,10 +12,14 @@ from herl.core.spec import ActionEntry, Entry, EnvSpec
 from herl.core.types import Array
 from herl.envs.description import TaskOverrides
 from herl.envs.registry import user_code
-from herl.errors import InputError, require
+from herl.errors import InputError, require, suggest
 
 GOAL_KEYS = ("achieved_goal", "desired_goal")
 Path = tuple[str | int, ...]
+FEWEST_PIXELS = 256
+"""A smaller array of bytes is read as a vector."""
+MOST_SYMBOLS = 32
+"""An image whose space allows no more values than this is a symbolic grid."""
 
 
 def read_spec(id: str, env: gymnasium.Env, overrides: TaskOverrides) -> EnvSpec:
@@ -25,6 +30,11 @@ def read_spec(id: str, env: gymnasium.Env, overrides: TaskOverrides) -> EnvSpec:
     entries = [_entry(*leaf) for leaf in _leaves(env.observation_space, ())]
     achieved, desired = ([entry for entry in entries if entry.path[:1] == (key,)] for key in GOAL_KEYS)
     observation = [entry for entry in entries if entry not in achieved + desired]
+    observation.sort(key=lambda entry: entry.is_image)
+    images = [
+        [(entry.shape, entry.symbols) for entry in part if entry.is_image] for part in (achieved, desired)
+    ]
+    require(images[0] == images[1], f"The two goals of {id} hold different images. Give both the same space.")
     hooks = ("achieved_goal_indices", "state_to_goal", "desired_goal_indices", "fixed_goal")
     if any(getattr(overrides, hook) is not None for hook in hooks):
         observation, achieved, desired = _split_box(env.observation_space, overrides)
@@ -44,6 +54,42 @@ def read_spec(id: str, env: gymnasium.Env, overrides: TaskOverrides) -> EnvSpec:
         fixed_goal=tuple(map(float, overrides.fixed_goal or ())),
         **_action_fields(id, env.action_space),
     )
+
+
+def mark_training_only(spec: EnvSpec, keys: Sequence[str]) -> EnvSpec:
+    """Mark the entries under these dotted keys, and with them the achieved goal, which gives them away."""
+
+    def is_under(entry: Entry, key: str) -> bool:
+        return f"{'.'.join(map(str, entry.path))}.".startswith(f"{key}.")
+
+    if not keys:
+        return spec
+    for key in keys:
+        entries = [
+            entry for entry in spec.observation_entries + spec.achieved_entries if is_under(entry, key)
+        ]
+        known = [".".join(map(str, entry.path)) for entry in spec.observation_entries + spec.achieved_entries]
+        require(
+            entries,
+            f"task.training_only names '{key}', which the observation of {spec.id} lacks, or which the "
+            f"policy needs. {suggest(key, known) if any(known) else 'Make the observation a Dict.'}",
+        )
+    observation = tuple(
+        replace(entry, training_only=any(is_under(entry, key) for key in keys))
+        for entry in spec.observation_entries
+    )
+    achieved = tuple(replace(entry, training_only=True) for entry in spec.achieved_entries)
+    for entry in observation + achieved:
+        require(
+            not (entry.training_only and entry.is_image),
+            f"{entry.name} is an image, but with task.training_only a teacher learns from vectors alone. "
+            "Give it as a vector, or set task.training_only=[].",
+        )
+    require(
+        not all(entry.training_only for entry in observation),
+        f"task.training_only leaves the policy nothing of the observation of {spec.id}. Name fewer keys.",
+    )
+    return replace(spec, observation_entries=observation, achieved_entries=achieved)
 
 
 def _action_fields(id: str, space: gymnasium.Space) -> dict[str, Any]:
@@ -101,16 +147,23 @@ def _entry(path: Path, space: gymnasium.Space) -> Entry:
     if isinstance(space, spaces.Discrete):
         return Entry(path, (), (int(space.n),), (int(space.start),))
     if isinstance(space, spaces.MultiDiscrete):
-        return Entry(path, space.shape, *(tuple(row.ravel().tolist()) for row in (space.nvec, space.start)))
+        return Entry(
+            path, space.shape, tuple(space.nvec.ravel().tolist()), tuple(space.start.ravel().tolist())
+        )
     name = Entry(path, ()).name
     if not isinstance(space, spaces.Box | spaces.MultiBinary):
         raise InputError(f"{name} is a {type(space).__name__} space. Turn it into numbers, or leave it out.")
+    shape = tuple(map(int, space.shape))
+    if isinstance(space, spaces.Box) and space.dtype == np.uint8 and len(shape) > 1:
+        values = int(space.high.max()) + 1
+        if np.prod(shape) >= FEWEST_PIXELS:
+            return Entry(path, shape, is_image=True, symbols=values if values <= MOST_SYMBOLS else 0)
     require(
-        len(space.shape) < 2 or np.prod(space.shape) < (256 if space.dtype == np.uint8 else 4096),
-        f"{name} looks like an image, with shape {space.shape}, and herl's agents take vectors only. "
-        "Encode it with an ObservationWrapper, or leave it out.",
+        len(shape) < 2 or np.prod(shape) < 4096,
+        f"{name} looks like an image, with shape {shape}, but holds {space.dtype}. "
+        "Make it a Box of uint8 from 0 to 255, with an ObservationWrapper if need be.",
     )
-    return Entry(path, tuple(map(int, space.shape)))
+    return Entry(path, shape)
 
 
 def _split_box(space: gymnasium.Space, overrides: TaskOverrides) -> tuple[list[Entry], ...]:

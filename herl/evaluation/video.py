@@ -1,9 +1,6 @@
 """Showing a policy's episodes, in a file or in a window."""
 
-import importlib
 import os
-import subprocess
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import chain
@@ -19,18 +16,12 @@ from herl.core.machine import has_display
 from herl.core.optional import require_extra
 from herl.core.serialization import replacing
 from herl.envs import Description
+from herl.envs.mujoco.opengl import use_opengl, working_opengl
 from herl.envs.perturbation.physics import with_random_physics
 from herl.envs.perturbation.settings import Perturbations
 from herl.envs.perturbation.signals import Link
 from herl.envs.registry import user_code
 from herl.errors import InputError, require
-
-PROBE = """
-import mujoco
-context = mujoco.GLContext(8, 8)
-context.make_current()
-mujoco.MjrContext(mujoco.MjModel.from_xml_string("<mujoco/>"), 100)
-"""
 
 
 def require_format(file: Path) -> None:
@@ -93,32 +84,9 @@ def _make(description: Description, mode: str, perturb: Perturbations) -> gymnas
             "Add it there, with a render_mode argument and a render method.",
         )
         if type(getattr(plain.unwrapped, "model", None)).__module__.startswith("mujoco"):
-            _use_opengl(_working_opengl(window=mode == "human"))
+            use_opengl(working_opengl(window=mode == "human"))
         elif not (has_display() or os.environ.get("MUJOCO_GL")):
             # It may keep a MuJoCo simulation under another name, or need no OpenGL at all.
             with suppress(InputError):
-                _use_opengl(_working_opengl(window=False))
+                use_opengl(working_opengl(window=False))
     return with_random_physics(description.blueprint, perturb).make(render_mode=mode)
-
-
-def _use_opengl(kind: str) -> None:
-    """MuJoCo reads the variable when it is imported, which the environment's module may have done already."""
-    os.environ["MUJOCO_GL"] = kind
-    if mujoco := sys.modules.get("mujoco"):
-        contexts = importlib.reload(sys.modules[mujoco.Renderer.__module__].gl_context)
-        vars(mujoco)["GLContext"] = contexts.GLContext
-
-
-def _working_opengl(window: bool) -> str:
-    """Each kind is tried in a process of its own, because one that fails may abort."""
-    chosen = os.environ.get("MUJOCO_GL")
-    kinds = ["glfw"] if window else [chosen] if chosen else [*["glfw"] * has_display(), "egl", "osmesa"]
-    for kind in kinds:
-        environment = os.environ | {"MUJOCO_GL": kind}
-        if not subprocess.run([sys.executable, "-c", PROBE], env=environment, capture_output=True).returncode:
-            return kind
-    remedy = "Unset MUJOCO_GL, or install" if chosen else "Install"
-    raise InputError(
-        f"MuJoCo cannot draw with {' or '.join(kinds)}. {remedy} an OpenGL library. On Debian or Ubuntu: "
-        f"sudo apt-get install {'libgl1 libgl1-mesa-dri' if window else 'libosmesa6'}"
-    )

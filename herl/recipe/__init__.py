@@ -3,11 +3,12 @@
 import textwrap
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 
 from herl.envs import Description, make_vector_env
-from herl.recipe.choices import Choice, choose
+from herl.recipe.choices import Choice, choose, for_images
 from herl.recipe.measuring import measure
 from herl.structure import TaskStructure
 
@@ -21,6 +22,19 @@ def find_recipe(
 
     `most_steps` limits the search for an effector, and `may_repeat` allows `env.action_repeat`.
     """
+    spec = description.spec
+    if not spec.has_images:
+        return _for_vectors(description, most_steps, may_repeat)
+    if not spec.has_training_only:
+        return [
+            *(_for_vectors(description, most_steps, may_repeat) if spec.is_discrete else []),
+            for_images(spec),
+        ]
+    teacher = _for_vectors(replace(description, spec=spec.without_images()), most_steps, may_repeat)
+    return [*teacher, for_images(spec)]
+
+
+def _for_vectors(description: Description, most_steps: float, may_repeat: bool) -> list[Choice]:
     known = description.structure
     if description.spec.is_discrete:
         return [Choice("the actions are discrete", {"agent": "dqn"})]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from herl.core.spec import EnvSpec
 from herl.envs import Description
 from herl.envs.probing.task import ProbedTask
 from herl.recipe.measuring import AXES, Handling, Measurements
@@ -17,6 +18,8 @@ SLOW_STEP = 10
 MIRROR_UPDATES = 60_000
 LONG_WAY = 20
 """In steps, straight to the goal. An arm that reaches needs under 10, and a ball in a maze over 25."""
+PIXEL_BYTES = 1e9
+"""The memory for a buffer's images."""
 
 
 class Choice(NamedTuple):
@@ -63,6 +66,8 @@ def _agent(reason: str, found: Measurements, description: Description, may_repea
     if is_beyond_play or (isinstance(task, ProbedTask) and not task.compute_reward.batched):
         networks.pop("replay.n_step", None)
     choices = [Choice(reason, networks | _evaluation(16 * spec.max_episode_steps))]
+    if spec.has_training_only and is_point and _is_sparse(description) and not description.ends_on_success:
+        choices.append(Choice("a student needs room for its errors", {"env.strictness": 2.0}))
     # A body with more joints than the goal has axes has a gait, which held actions would break.
     if way >= LONG_WAY and may_repeat and spec.action_size <= spec.goal_size + 1:
         choices.append(Choice(f"the way there takes {way:.0f} steps or more", _long_way(way)))
@@ -80,6 +85,13 @@ def _long_way(steps: float) -> dict[str, Any]:
         "exploration.noise": 0.3,
         "exploration.random_share": 0.05,
     }
+
+
+def for_images(spec: EnvSpec) -> Choice:
+    pixels = sum(entry.size for entry in spec.entries if entry.is_image)
+    capacity = min(1_000_000, max(int(_rounded(PIXEL_BYTES / pixels)), 20 * spec.max_episode_steps))
+    settings = {} if spec.has_training_only else {"learning.batch_size": 64}
+    return Choice(f"a state has {pixels:,} bytes of images", settings | {"replay.capacity": capacity})
 
 
 def _small_networks(learning_rate: float) -> dict[str, Any]:

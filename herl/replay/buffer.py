@@ -21,6 +21,7 @@ from herl.replay.stage import Averages, Stage
 from herl.replay.store import Store
 from herl.replay.store import columns as fields
 from herl.replay.store.episodes import EpisodeAssembler, split_episodes
+from herl.replay.store.pixels import Pixels
 from herl.replay.symmetry import Mirrors
 from herl.structure import Symmetry
 from herl.tasks.function import FunctionTask
@@ -58,6 +59,7 @@ class ReplayBuffer:
         augment: Rewrites each batch last of all, given the buffer's random generator.
         sequence: Turns each transition into a sequence.
         seed: Decides every draw.
+        pixels: Where flat states hold whole numbers from 0 to 255, which are stored as bytes.
     """
 
     def __init__(
@@ -82,6 +84,7 @@ class ReplayBuffer:
         seed: int = 0,
         symmetry_updates: int | None = None,
         actor_goals: GoalMixture | None = None,
+        pixels: Pixels | None = None,
     ) -> None:
         _require_count("capacity", capacity)
         _require_count("n_step", n_step)
@@ -90,7 +93,7 @@ class ReplayBuffer:
         # Without a task, all of a reward is bonus and every termination is a crash.
         self._given_task = FunctionTask(_no_reward) if task is None else task
         self._task = Shaped(as_task(self._given_task), shaping) if shaping else as_task(self._given_task)
-        self._store, self._gamma, self._symmetry_updates = Store(capacity), gamma, symmetry_updates
+        self._store, self._gamma, self._symmetry_updates = Store(capacity, pixels), gamma, symmetry_updates
         self._stages: dict[str, Stage] = {}
         self._open: dict[str, EpisodeAssembler] = {}
         self._open_priorities: dict[str, dict[int, float]] = {}
@@ -145,9 +148,9 @@ class ReplayBuffer:
         return range(self._store.start, self._store.stop)
 
     @staticmethod
-    def bytes_needed(capacity: int, example: Episode) -> int:
+    def bytes_needed(capacity: int, example: Episode, pixels: Pixels | None = None) -> int:
         """The memory of a full buffer of episodes like `example`. Priorities add 10 bytes a transition."""
-        return Store(capacity).bytes_needed(example)
+        return Store(capacity, pixels).bytes_needed(example)
 
     def add_channel(self, name: str, sampler: Sampler) -> None:
         """Add a further sampler over the same transitions, with its own priorities."""

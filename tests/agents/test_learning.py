@@ -8,7 +8,11 @@ from herl.config.compose import config_folder
 SMALL = ["cores=1", "agent.hidden=[32,32]", "learning.batch_size=128", "learning.warmup_steps=200"]
 
 
-@pytest.mark.parametrize("agent", sorted(file.stem for file in (config_folder() / "agent").glob("*.yaml")))
+AGENTS = {file.stem for file in (config_folder() / "agent").glob("*.yaml")}
+
+
+# The offline agents learn in tests/datasets.
+@pytest.mark.parametrize("agent", sorted(AGENTS - {"gcbc", "iql"}))
 def test_each_agent_solves_a_point_task(agent, tmp_path):
     overrides = [*SMALL, "evaluation.every=400", "evaluation.final_episodes=40"]
     env = "tests.discrete_envs:Bits" if agent == "dqn" else "tests.toy_envs:Plane-v0"

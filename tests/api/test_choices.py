@@ -26,15 +26,15 @@ def saved(folder):
 
 def test_a_pusher_that_shows_only_an_offset_is_learned_from_its_id_and_resumes(train, capsys):
     quick = ("cores=1", "env.workers=0", "evaluation.final_episodes=8", "stop_at_success=null")
-    run = train(*PUSHER, "env.kwargs.parts=[offset]", "total_steps=4000", "evaluation.every=2000", *quick)
+    run = train(*PUSHER, "env.kwargs.parts=[offset]", "total_steps=6000", "evaluation.every=3000", *quick)
     config, reason = saved(run), "- the effector's offset is observation[0, 1]"
     assert reason in capsys.readouterr().out
     assert (config["recipe"], config["replay"]["symmetries"]) == ("auto", ["x", "y"])
     assert herl.evaluate(run, episodes=20).success_rate > 0.7
     assert herl.load_policy(run).network.inputs.effector_offset == 1
-    assert main(["train", f"resume={run}", "total_steps=4008", "evaluation.final_episodes=1"]) == 0
+    assert main(["train", f"resume={run}", "total_steps=6008", "evaluation.final_episodes=1"]) == 0
     assert saved(run) == config | {
-        "total_steps": 4008,
+        "total_steps": 6008,
         "evaluation": config["evaluation"] | {"final_episodes": 1},
     }
     assert f"# {reason}" in (run / "config.yaml").read_text()

@@ -12,6 +12,7 @@ GROUPS = {
     group: sorted(file.stem for file in (config_folder() / group).glob("*.yaml"))
     for group in ("agent", "goals", "selector", "sampler", "window")
 } | {"replay.n_step": ["1", "3"]}
+GROUPS["agent"].remove("gcbc")  # It has no critic, and runs with the others in tests/datasets.
 EVERY_RUN = [
     tuple(f"{group}={option}" for group, option in zip(GROUPS, options, strict=True))
     for options in itertools.product(*GROUPS.values())

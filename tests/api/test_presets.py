@@ -97,7 +97,8 @@ def collected():
 
 
 def test_every_preset_is_listed():
-    assert {*PRESETS, "custom"} == {file.stem for file in (config_folder() / "env").glob("*.yaml")}
+    cameras = {"fetch_reach_camera", "fetch_push_camera"}  # See test_image_runs.py.
+    assert {*PRESETS, *cameras, "custom"} == {file.stem for file in (config_folder() / "env").glob("*.yaml")}
 
 
 @pytest.mark.parametrize(

@@ -83,3 +83,12 @@ def test_every_key_refuses_wrong_values():
             assert key in message
 
         check()
+
+
+@pytest.mark.slow
+def test_every_number_that_has_no_sign_refuses_a_negative_one():
+    with Composer() as composer:
+        for key, (choice, values) in mistakes().items():
+            if "-1" in values:
+                with pytest.raises(InputError, match=key):
+                    composer.compose([*choice, f"{key}=-1"])

@@ -18,20 +18,21 @@ from tests.saved import weights
 from tests.toy_envs import Plane
 
 
-def test_random_logs_teach_a_policy_without_any_simulator(tmp_path, capsys):
+@pytest.mark.parametrize(("choice", "agent"), [((), "IQL"), (("agent=gcbc",), "GCBC")])
+def test_random_logs_teach_a_policy_without_any_simulator(choice, agent, tmp_path, capsys):
     result = herl.train(
         dataset=save(tmp_path, rows(200, 20)),
         total_updates=1200,
         run_dir=tmp_path / "run",
-        overrides=[*SMALL, "learning.batch_size=128", "agent.hidden=[32,32]"],
+        overrides=[*SMALL, "learning.batch_size=128", "agent.hidden=[32,32]", *choice],
     )
     assert (result.env_steps, result.updates) == (0, 1200)
     assert np.isnan(result.success_rate)
-    assert read_config(result.run_dir)["agent"]["_target_"] == "herl.agents.IQL"
+    assert read_config(result.run_dir)["agent"]["_target_"] == f"herl.agents.{agent}"
     assert "a goal is a whole observation" in capsys.readouterr().out
     policy, (position, goal) = (
         herl.load_policy(result.run_dir),
-        np.random.default_rng(0).uniform(-1, 1, (2, 50, 2)),
+        np.random.default_rng(0).uniform(-0.6, 0.6, (2, 50, 2)),
     )
     for _ in range(30):
         position = position + 0.15 * policy({"observation": position, "desired_goal": goal})

@@ -226,7 +226,7 @@ class OldReset(Plane):
     [
         (with_spaces(spaces.Box(0, 3, (2,), int)), "which no agent takes"),
         (with_spaces(box(2)), "unbounded actions"),
-        (with_spaces(camera=spaces.Box(0, 255, (32, 32, 3), np.uint8)), r"\['camera'\] looks like an image"),
+        (with_spaces(camera=spaces.Box(0, 1, (64, 64, 3))), r"\['camera'\] looks like an image"),
         (with_spaces(mission=spaces.Text(9)), r"\['mission'\] is a Text space"),
         (with_spaces(achieved_goal=box(3)), "3 numbers in achieved_goal and 2 in desired_goal"),
         (with_spaces(observation=box(5)), r"\['observation'\] has shape \(2,\)"),

@@ -18,7 +18,7 @@ from tests.saved import weights
 ROBOT_PRESETS = sorted(
     file.stem for file in (config_folder() / "env").glob("*.yaml") if file.stem != "custom"
 )
-SLOW_PRESETS = ("ant_maze", "fetch_pick_high", "fetch_stack")
+SLOW_PRESETS = ("ant_maze", "fetch_pick_high", "fetch_stack", "fetch_reach_camera", "fetch_push_camera")
 BRIEF_ROBOT = (
     *(
         "cores=1",

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
+from herl.agents.nn.image_inputs import ImageInputs
 from herl.core.types import Batch
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ class CompiledUpdate:
         demonstrations: Batch | None = None,
     ) -> tuple[dict[str, Tensor], Tensor] | None:
         """What `agent.update` returns, or None if torch has to do this update."""
-        if agent.device != "cpu":
+        if agent.device != "cpu" or isinstance(agent.inputs, ImageInputs):
             return None
         # LLVM is loaded by the first update, so a process that only acts never pays for it.
         from herl.agents.compiled import matching

@@ -128,6 +128,7 @@ def _optimizers(agent: Any) -> list[Adam]:
 
 
 def _tensors(agent: ValueAgent) -> Iterator[Tensor]:
+    assert isinstance(agent.inputs, Inputs)
     yield from (agent.inputs.shift, agent.inputs.scale)
     for network in _networks(agent):
         for layer in network.layers:

@@ -15,6 +15,7 @@ from herl.agents.compiled import nn
 from herl.agents.compiled.engine.program import Program
 from herl.agents.compiled.engine.tile import Tile, read
 from herl.agents.nn.adam import Adam
+from herl.agents.nn.features import Inputs
 from herl.agents.nn.mlp import MLP
 from herl.agents.value_agent import ValueAgent
 from herl.core.threads import pool_size
@@ -151,6 +152,7 @@ class CompiledValueAgent(ABC, Generic[Agent]):
 
         def features(name: str) -> Tile:
             agent, inputs = self.agent, self.agent.inputs
+            assert isinstance(inputs, Inputs)
             if not self.own_features:
                 return column(
                     name,

@@ -134,6 +134,10 @@ class Inputs(nn.Module):
         raw = self.join(observation, achieved, goal, relay)
         return ((raw - self.shift) * self.scale).clamp(-self.clip, self.clip)
 
+    def observe_states(self, *state: Tensor) -> None:
+        """Refresh the normalizer from the arguments of `forward`."""
+        self.observe(self.join(*state))
+
     def observe(self, raw: Tensor) -> None:
         """Merge raw features [..., size] into the normalizer's mean and variance (Chan et al. 1979)."""
         raw = raw.reshape(-1, self.size).double()

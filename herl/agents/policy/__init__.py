@@ -13,6 +13,7 @@ from torch.utils.serialization import config as torch_files
 
 from herl.agents.nn.actions import Actions, Greedy
 from herl.agents.nn.features import Inputs
+from herl.agents.nn.image_inputs import ImageInputs, with_images
 from herl.agents.nn.mlp import MLP
 from herl.agents.policy.waypoints import Waypoints
 from herl.core.serialization import Format, replacing
@@ -40,7 +41,7 @@ class PolicyNetwork(nn.Module):
 
     def __init__(
         self,
-        inputs: Inputs,
+        inputs: Inputs | ImageInputs,
         actions: Actions,
         action_size: int,
         outputs: int,
@@ -71,6 +72,9 @@ class PolicyNetwork(nn.Module):
 
     def memory_parameters(self) -> list[nn.Parameter]:
         return list(self.memory.parameters()) if self.memory else []
+
+    def encoder_parameters(self) -> list[nn.Parameter]:
+        return [parameter for parameter in self.inputs.parameters() if parameter.requires_grad]
 
     def unroll(self, inputs: Tensor, memory: Tensor) -> Tensor:
         """The hidden states [B, L, H] after each of the inputs [B, L, I], from the hidden state [B, H]."""
@@ -124,7 +128,7 @@ class Policy:
 
     def __call__(self, observation: Any) -> Any:
         """Act on one observation, or on a batch of them. A bad one raises, and leaves the hidden state."""
-        return self.spec.nest(self.spec.scale(self.act(self.spec.flatten(observation))))
+        return self.spec.nest(self.spec.scale(self.act(self.spec.flatten(observation, deployed=True))))
 
     @torch.no_grad()
     def act(self, state: State) -> Array:
@@ -188,12 +192,14 @@ class Policy:
         }
         if self.waypoints is not None:
             content["waypoints"] = {name: value.cpu() for name, value in self.waypoints.state_dict().items()}
-        if type(network) is PolicyNetwork:
+        images = next((each.settings for each in network.modules() if isinstance(each, ImageInputs)), {})
+        if type(network) is PolicyNetwork and not images.get("encoder"):
             content["inputs"], content["actions"] = network.inputs.arguments(), network.actions.arguments
+            content["images"] = images
             content["network"] = network.arguments
         else:
             content["own_network"] = {
-                "name": type(network).__name__,
+                "name": type(network).__name__ + " with an encoder" * bool(images.get("encoder")),
                 "hidden_size": self._network_hidden_size,
             }
         with (
@@ -233,13 +239,13 @@ def load_policy(path: str | Path, network: nn.Module | None = None) -> Policy:
     misfit = damaged if network is None else f"The weights in {file} do not fit this network. Build it alike."
     try:
         FORMAT.migrate(content, content["format_version"])
+        spec = EnvSpec.from_dict(content["spec"])
         if network is None:
             # Building a network draws its first weights, which must not shift the caller's random numbers.
             with torch.random.fork_rng(devices=[]):
-                parts = Inputs(**content["inputs"]), Actions(**content["actions"])
-                network = PolicyNetwork(*parts, **content["network"])
+                inputs = with_images(Inputs(**content["inputs"]), spec, **content.get("images", {}))
+                network = PolicyNetwork(inputs, Actions(**content["actions"]), **content["network"])
         network.load_state_dict(content["weights"])
-        spec = EnvSpec.from_dict(content["spec"])
         policy = Policy(network, spec, own.get("hidden_size", 0), content.get("past_actions", 0))
         policy.waypoints = Waypoints(**content["waypoints"]) if "waypoints" in content else None
     except (KeyError, TypeError, ValueError, RuntimeError) as error:

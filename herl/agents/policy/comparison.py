@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import nn
 
+from herl.agents.nn.image_inputs import ImageInputs
 from herl.agents.policy import PolicyNetwork
 from herl.core.spec import PARTS, EnvSpec
 
@@ -31,6 +32,8 @@ def _settings(network: PolicyNetwork) -> dict[str, Any]:
         "servos": not actions["relative"],
     }
     sections = {"agent": network.arguments, "inputs": inputs, "actions": actions}
+    if isinstance(network.inputs, ImageInputs):
+        sections["images"] = network.inputs.settings | {"encoder": bool(network.inputs.settings["encoder"])}
     return {
         f"{name}.{key}": value
         for name, section in sections.items()

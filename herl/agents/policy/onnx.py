@@ -28,7 +28,7 @@ def input_name(entry: Entry) -> str:
 
 
 def named_entries(spec: EnvSpec) -> dict[str, Entry]:
-    return {input_name(entry): entry for part in PARTS for entry in getattr(spec, part)}
+    return {input_name(entry): entry for entry in spec.entries if not entry.training_only}
 
 
 class Deployed(nn.Module):
@@ -44,8 +44,16 @@ class Deployed(nn.Module):
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         spec, given = self.spec, dict(zip(self.input_names, inputs, strict=True))
-        parts = [[_read(entry, given[input_name(entry)]) for entry in getattr(spec, part)] for part in PARTS]
         batch = inputs[0].shape[0]
+        parts = [
+            [
+                torch.zeros(batch, entry.size)
+                if entry.training_only
+                else _read(entry, given[input_name(entry)])
+                for entry in getattr(spec, part)
+            ]
+            for part in PARTS
+        ]
         if spec.fixed_goal:
             parts[2] = [torch.tensor(spec.fixed_goal).expand(batch, -1)]
         state = [torch.cat(part, dim=1) if part else torch.zeros(batch, 0) for part in parts]
@@ -72,6 +80,9 @@ def _one_if_finite(values: Tensor) -> Tensor:
 
 def _read(entry: Entry, values: Tensor) -> Tensor:
     values = values.reshape(values.shape[0], -1)
+    if entry.is_image:
+        # A symbol out of range becomes infinity, which the graph refuses.
+        return values.float() / (values < entry.symbols).float() if entry.symbols else values.float()
     if entry.categories:
         owners = [index for index, count in enumerate(entry.categories) for _ in range(count)]
         ranges = zip(entry.first, entry.categories, strict=True)
@@ -140,6 +151,8 @@ def _random_inputs(policy: Policy, batch: int, random: np.random.Generator) -> d
         if entry.categories:
             levels = random.integers(entry.categories, size=(batch, len(entry.categories))) + entry.first
             inputs[name] = levels.reshape(shape)
+        elif entry.is_image:
+            inputs[name] = random.integers(entry.symbols or 256, size=shape, dtype=np.uint8)
         else:
             known = entry in seen and entry.indices is None
             mean, deviation = statistics[:, seen[entry] : seen[entry] + entry.size] if known else (0, 0.1)

@@ -15,7 +15,7 @@ from herl.errors import require
 
 
 class ObservationNoise:
-    """Independent Gaussian noise on each number of an observation and an achieved goal, but one-hot ones."""
+    """Independent Gaussian noise on an observation and an achieved goal, but not on images or one-hots."""
 
     def __init__(self, spec: EnvSpec) -> None:
         self._masks = _is_measured(spec.observation_entries), _is_measured(spec.achieved_entries)
@@ -30,7 +30,9 @@ class ObservationNoise:
 
 
 def _is_measured(entries: Sequence[Entry]) -> Array:
-    return np.array([not entry.categories for entry in entries for _ in range(entry.size)], bool)
+    return np.array(
+        [not (entry.categories or entry.is_image) for entry in entries for _ in range(entry.size)], bool
+    )
 
 
 class Link:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import gymnasium
 import numpy as np
 
+from herl.core.spec import Entry
 from herl.envs.auditing import Audit, Sample
 from herl.envs.description import Description, TaskOverrides, Verdict
 from herl.envs.goal_wrappers import replaces_reward
@@ -12,7 +13,7 @@ from herl.envs.gym.host import begin_episode
 from herl.envs.probing.endings import find_ending, find_tolerance
 from herl.envs.probing.evidence import STEPS, Evidence, find_success_key
 from herl.envs.probing.isolation import EXCLUSIVE, find_conflict
-from herl.envs.probing.observations import check_precision, holds_achieved_goal, look_for_leaks
+from herl.envs.probing.observations import check_precision, holds_achieved_goal, look_for_leaks, thinned
 from herl.envs.probing.playing import Transition, own_time_limit, play_around
 from herl.envs.probing.rewards import find_reward
 from herl.envs.registry import user_code
@@ -21,10 +22,13 @@ from herl.errors import UserCodeError, require
 
 def probe(description: Description, env: gymnasium.Env, overrides: TaskOverrides) -> Description:
     """Complete a description. If there are goals, its task keeps `env`, which must not be used again."""
+    entries = description.spec.observation_entries
+    description = _with_entries(description, tuple(map(thinned, entries)))
     if description.spec.goal_size:
         description = _conclude(description, Evidence(description, env, overrides))
     else:
         description = _without_goals(description, env, overrides)
+    description = _with_entries(description, entries)
     conflict = (
         None if description.single_instance else find_conflict(description.spec, env, description.blueprint)
     )
@@ -34,6 +38,10 @@ def probe(description: Description, env: gymnasium.Env, overrides: TaskOverrides
         verdict = Verdict("ok", f"{conflict}, so each gets a process of its own, whatever env.workers says")
         return replace(description, one_per_process=True, verdicts=(*description.verdicts, verdict))
     return description
+
+
+def _with_entries(description: Description, entries: tuple[Entry, ...]) -> Description:
+    return replace(description, spec=replace(description.spec, observation_entries=entries))
 
 
 def _close(description: Description, env: gymnasium.Env) -> None:

@@ -1,19 +1,38 @@
 """What an observation holds of the two goals, and whether float32 can hold it."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
 
+from herl.core.spec import Entry, spans
 from herl.core.types import Array
 from herl.envs.probing.evidence import Evidence
 from herl.geometry import distance
+
+MOST_PIXELS = 4096
+
+
+def thinned(entry: Entry) -> Entry:
+    """Probing keeps every transition, so it reads only scattered pixels of a large image."""
+    if not entry.is_image or entry.size <= MOST_PIXELS:
+        return entry
+    indices = np.random.default_rng(0).choice(entry.size, MOST_PIXELS, replace=False)
+    return replace(entry, indices=tuple(sorted(indices.tolist())))
 
 
 def look_for_leaks(evidence: Evidence) -> None:
     """Anything of the desired goal in the observation contradicts every relabelled goal."""
     desired, observation = evidence.before.desired_goal[: len(evidence.played)], evidence.reached.observation
     # A goal that never changes is a landmark like any other.
-    if np.ptp(desired, axis=0).any() and (
-        leaks := np.flatnonzero(follows_goal(evidence, observation)).tolist()
-    ):
+    if not np.ptp(desired, axis=0).any():
+        return
+    size = evidence.spec.without_images().observation_size
+    for entry, span in spans(evidence.spec.observation_entries):
+        if entry.is_image and _changes_with_goal(evidence, observation[:, span]).any():
+            text = f"{entry.name} shows the desired goal. Relabelling cannot move it there, so do not draw it"
+            evidence.note(text, "fault")
+    if leaks := np.flatnonzero(follows_goal(evidence, observation[:, :size])).tolist():
         evidence.note(
             f"the observation repeats the desired goal, or the way or distance to it, at indices {leaks}. "
             "Relabelling cannot change those numbers, so remove them",
@@ -21,8 +40,8 @@ def look_for_leaks(evidence: Evidence) -> None:
         )
 
 
-def follows_goal(evidence: Evidence, values: Array) -> Array:
-    """[C] bool: which columns of the transitions' values [R, C] depend on the desired goal."""
+def _changes_with_goal(evidence: Evidence, values: Array) -> Array:
+    """[C] bool: which columns of the values [R, C] differ between repeats of a step under other goals."""
     follows = np.zeros(values.shape[1], bool)
     is_held = (evidence.before.desired_goal == evidence.reached.desired_goal).all(1) | evidence.goals.move
     for rows in evidence.repeats:
@@ -30,10 +49,16 @@ def follows_goal(evidence: Evidence, values: Array) -> Array:
         compared = rows[is_held[rows] & ~evidence.terminated[rows]]
         is_steady = values[rows[0]] == values[rows[-1]]
         follows |= is_steady & (values[compared] != values[compared[:1]]).any(0)
+    return follows
+
+
+def follows_goal(evidence: Evidence, values: Array) -> Array:
+    """[C] bool: which columns of the transitions' values [R, C] depend on the desired goal."""
+    follows = _changes_with_goal(evidence, values)
     played, achieved, desired = (each[: len(evidence.played)] for each in (values, *evidence.reached[1:]))
     # With few distinct goals, another number could follow them by chance.
     varied = np.array([len(np.unique(numbers)) > 5 for numbers in desired.T])
-    if varied.any():
+    if varied.any() and not any(entry.is_image for entry in evidence.spec.desired_entries):
         gap = distance(achieved, desired)[:, None]
         way = (desired - achieved)[:, varied]
         follows |= _correlates(
@@ -61,14 +86,24 @@ def _ranks(values: Array) -> Array:
 def holds_achieved_goal(evidence: Evidence) -> bool:
     """Whether the achieved goal is a linear function of the observation."""
     holds = evidence.overrides.observation_holds_achieved_goal
+    if holds is None and any(entry.is_image for entry in evidence.spec.achieved_entries):
+        pixels, achieved = evidence.reached.observation, evidence.reached.achieved_goal
+        # The pixels that probing kept of one of the observation's images are the achieved goal's.
+        holds = any(
+            np.array_equal(pixels[:, span], achieved[:, list(entry.indices or range(entry.size))])
+            for entry, span in spans(evidence.spec.observation_entries)
+            if math.prod(entry.shape) == evidence.spec.goal_size
+        )
     if holds is None:
-        observation, achieved = (part - part.mean(0) for part in evidence.reached[:2])
+        size = evidence.spec.without_images().observation_size
+        vectors = evidence.reached.observation[:, :size], evidence.reached.achieved_goal
+        observation, achieved = (part - part.mean(0) for part in vectors)
         observation /= np.maximum(observation.std(0), 1e-12)
         error = achieved - observation @ np.linalg.lstsq(observation, achieved, rcond=1e-6)[0]
-        is_overfitted = 2 * evidence.spec.observation_size > len(achieved)
+        is_overfitted = 2 * size > len(achieved)
         allowed = 1e-3 * achieved.std(0) + 1e-8 * evidence.goals.scale
         holds = not is_overfitted and bool((error.std(0) <= allowed).all())
-    if not holds:
+    if not (holds or evidence.spec.has_training_only):
         evidence.note("the observation lacks the achieved goal, so the policy needs it as an input")
     return holds
 

@@ -9,6 +9,7 @@ from herl.core.types import HIDDEN, Array, Episode, State, StateDict
 from herl.errors import require
 from herl.replay.store import columns as fields
 from herl.replay.store.columns import Columns, Layout
+from herl.replay.store.pixels import PixelRing, Pixels, packed
 from herl.replay.store.ring import Ring
 
 
@@ -31,10 +32,10 @@ class Rows(NamedTuple):
 class Store:
     """The live transitions are the ids in [start, stop). Old episodes leave whole."""
 
-    def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
+    def __init__(self, capacity: int, pixels: Pixels | None = None) -> None:
+        self.capacity, self.pixels = capacity, pixels or {}
         self._adopt({})
-        self.row_ring, self.state_ring = Ring(capacity), Ring(1)
+        self.row_ring, self.state_ring = Ring(capacity), PixelRing(1, pixels) if pixels else Ring(1)
         # Most tasks have none of these, and then no draw has to look them up.
         self.has_moving_goals = self.has_bonuses = self.has_crashes = False
 
@@ -98,6 +99,7 @@ class Store:
         example, layout = self.validate(example, {})
         length = len(example.reward)
         states, rows = _columns(example, layout, 0, np.zeros(length), False)
+        states = packed(states, self.pixels)
         state_bytes, row_bytes = (sum(value[:1].nbytes for value in part.values()) for part in (states, rows))
         return state_bytes * _states_needed(self.capacity, length) + row_bytes * self.capacity
 

@@ -18,6 +18,7 @@ from herl.training.clock import Clock
 from herl.training.collector import Collector, report
 from herl.training.exploration import Exploration
 from herl.training.exploration.frontier import WithFrontierGoals
+from herl.training.teaching import TwoBuffers
 
 
 class Request(NamedTuple):
@@ -87,7 +88,7 @@ class RoundCollector:
         workers: Workers,
         stride: int,
         agent: Agent,
-        buffer: ReplayBuffer,
+        buffer: ReplayBuffer | TwoBuffers,
         clock: Clock,
         seed: int,
         frontier: Frontier | None,

@@ -1,0 +1,167 @@
+"""A student that imitates a teacher, without the entries of the observation that only training may read.
+
+The teacher is any agent. It labels the student's own states as well as its own (DAgger, Ross et al. 2011).
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from herl.agents.interface import Agent, Traits
+from herl.agents.nn.actions import Actions
+from herl.agents.nn.adam import Adam
+from herl.agents.nn.image_inputs import EstimatedInputs
+from herl.agents.policy import PolicyNetwork
+from herl.agents.value_agent import deployed_copy, parameter_pairs
+from herl.core.spec import EnvSpec
+from herl.core.types import Array, Batch, State, StateDict
+from herl.errors import require
+
+GOALS_PER_STATE = 4
+"""A frame costs far more to encode than a goal to label, so it is also shown with the goals of others."""
+AVERAGING = 0.01
+OBSERVE_EVERY, OBSERVE_UNTIL = 20, 2000
+"""In updates. The normalizers then stay fixed, since any change to them moves the estimates."""
+
+
+@dataclass
+class StudentSettings:
+    """The policy that is deployed if some entries of the observation are training-only.
+
+    Attributes:
+        hidden: Widths of its hidden layers.
+        update_share: Its updates for each one of the teacher, but at least one for each block of those.
+        acting_share: The share of the training environments in which it acts, and not the teacher.
+    """
+
+    hidden: tuple[int, ...] = (128, 128)
+    learning_rate: float = 1e-3
+    batch_size: int = 64
+    update_share: float = 0.5
+    acting_share: float = 0.5
+
+    def __post_init__(self) -> None:
+        require(
+            self.hidden and min(self.hidden) > 0 and max(self.hidden) <= 16_384,
+            "student.hidden needs widths from 1 to 16,384, such as [128,128].",
+        )
+        require(self.learning_rate > 0, "student.learning_rate must be above 0.")
+        require(0 < self.batch_size <= 4096, "student.batch_size must be between 1 and 4,096.")
+        require(0 < self.update_share <= 16, "student.update_share must be above 0 and at most 16.")
+        require(0 <= self.acting_share <= 1, "student.acting_share must be between 0 and 1.")
+
+
+class TeacherAndStudent:
+    """An `Agent` whose deployed policy is the student. The teacher's states and batches have no images."""
+
+    def __init__(
+        self,
+        teacher: Agent,
+        inputs: EstimatedInputs,
+        actions: Actions,
+        spec: EnvSpec,
+        settings: StudentSettings,
+        seed: int,
+        device: str,
+    ) -> None:
+        joints = actions.arguments["servos"]["joints"] if actions.relative else ()  # type: ignore[index]
+        require(
+            not set(joints) & set(inputs.hidden.tolist()),
+            "actions.relative reads joints that are training-only. Unmark them, or set it to null.",
+        )
+        self.teacher, self.inputs, self.settings, self.device = teacher, inputs, settings, device
+        size, initial = spec.action_size, torch.Generator().manual_seed(seed)
+        self.policy = PolicyNetwork(
+            inputs, actions, size, size, settings.hidden, True, 0, initial, spec.action_choices
+        ).to(device)
+        self.deployed = deployed_copy(self.policy)
+        trained = [*self.policy.actor.parameters(), *self.policy.encoder_parameters()]
+        self.optimizer = Adam(trained, settings.learning_rate)
+        self.generator = torch.Generator(device).manual_seed(seed + 1)
+        self.updates = 0
+        self._deployed_pairs = parameter_pairs(self.deployed, self.policy)
+
+    @property
+    def traits(self) -> Traits:
+        return replace(self.teacher.traits, images=True)
+
+    @torch.no_grad()
+    def act(self, state: State, hidden: Array, *subgoal: Array) -> tuple[Array, Array]:
+        """The student acts in the last environments, except on a subgoal, which only the teacher knows."""
+        tensors = self._tensors(state)
+        vectors = State(*(part.cpu().numpy() for part in self.inputs.strip(*tensors)))
+        action, hidden = self.teacher.act(vectors, hidden, *subgoal)
+        first = len(action) - int(len(action) * self.settings.acting_share)
+        if first == len(action):
+            return action, hidden
+        observation, achieved, goal = (part[first:] for part in tensors)
+        chosen = self.deployed(observation, achieved, goal, goal[:, :0])[0]
+        own = np.concatenate([action[:first], self.policy.actions.choice(observation, chosen).cpu().numpy()])
+        return np.where(subgoal[0][:, None], action, own) if subgoal else own, hidden
+
+    def observe(self, batch: Batch) -> None:
+        self.teacher.observe(batch)
+
+    def update(self, block: Batch, /, **blocks: Batch) -> tuple[Mapping[str, Tensor], Tensor]:
+        """The teacher learns from `block`, and then the student from the whole states of `student_block`."""
+        states = self._tensors(blocks.pop("student_block").state)
+        metrics, errors = self.teacher.update(block, **blocks)
+        for observation, achieved, goal in zip(*states, strict=True):
+            if self.updates < OBSERVE_UNTIL and self.updates % OBSERVE_EVERY == 0:
+                self.inputs.observe_states(observation, achieved, goal)
+            losses = self.losses(observation, achieved, goal)
+            self.optimizer.minimize(losses["loss/imitation"] + losses["loss/estimation"])
+            self.updates += 1
+            torch._foreach_lerp_(*self._deployed_pairs, max(AVERAGING, min(1, 10 / self.updates)))
+        return {**metrics, **losses}, errors
+
+    def losses(self, observation: Tensor, achieved: Tensor, goal: Tensor) -> dict[str, Tensor]:
+        """How far the student's actions are from the teacher's, and its estimates from the true entries."""
+        features, estimated = self.inputs.perceive(observation, self.generator)
+        errors = self.inputs.errors(estimated, observation, achieved).abs()
+        # The achieved goal counts as much as all the rest, of which much may not show in a frame.
+        size = self.inputs.vectors.observation_size
+        estimation = errors[:, :size].mean() + errors[:, size:].sum(1).mean() / max(1, goal.shape[1])
+
+        goals = torch.cat([goal.roll(places, 0) for places in range(GOALS_PER_STATE)])
+        true = (*self.inputs.strip(observation), achieved)
+        vectors, achieved, estimated, *features = (
+            each.repeat(GOALS_PER_STATE, 1) for each in (*true, estimated, *features)
+        )
+        with torch.no_grad():
+            label = self.teacher.deployed(vectors, achieved, goals, goals[:, :0])[0]
+        outputs = self.policy.actor(self.inputs.for_goals(features, estimated, goals))
+        if choices := self.policy.choices:
+            logs = torch.cat([each.log_softmax(1) for each in outputs.split(choices, dim=1)], dim=1)
+            imitation = -(logs * self.policy.greedy(label)).sum(1).mean() / len(choices)
+        else:
+            imitation = (outputs.tanh() - self.policy.actions.choice(vectors, label)).abs().mean()
+        return {"loss/imitation": imitation, "loss/estimation": estimation}
+
+    def reseed(self, seed: int) -> None:
+        self.teacher.reseed(seed)
+        self.generator.manual_seed(seed + 1)
+
+    def state_dict(self) -> StateDict:
+        return {
+            "teacher": self.teacher.state_dict(),
+            "tensors": dict(self._modules().state_dict()),
+            "generator": {self.device: self.generator.get_state()},
+            "updates": self.updates,
+        }
+
+    def load_state_dict(self, state: StateDict) -> None:
+        self.teacher.load_state_dict(state["teacher"])
+        self._modules().load_state_dict(state["tensors"])
+        if self.device in state["generator"]:
+            self.generator.set_state(state["generator"][self.device])
+        self.updates = state["updates"]
+
+    def _modules(self) -> nn.ModuleDict:
+        return nn.ModuleDict({"policy": self.policy, "deployed": self.deployed, "optimizer": self.optimizer})
+
+    def _tensors(self, state: State) -> list[Tensor]:
+        return [torch.from_numpy(np.asarray(part, np.float32)).to(self.device) for part in state]
