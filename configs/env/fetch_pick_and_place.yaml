@@ -8,7 +8,7 @@ defaults:
   - override /goals: jittered
 env:
   id: FetchPickAndPlace-v4
-  num_envs: 32
+  num_envs: 16
 agent:
   tau: 0.3
 replay:
@@ -23,4 +23,4 @@ exploration:
   relay_share: 1.0
   relay_updates: 25_000
 evaluation:
-  every: 6400
+  every: 3200
