@@ -5,7 +5,6 @@ defaults:
   - shared/fetch_object
   - _self_
   - override /sampler: prioritized
-  - override /goals: jittered
 env:
   id: FetchPickAndPlace-v4
   num_envs: 16

@@ -1,17 +1,17 @@
-# The PickAndPlace preset with each option changed alone, scored at about the step where the preset nears 0.9.
+# PickAndPlace with every option that its preset has or had, and each changed alone. It is scored at a fixed step.
 common: >-
-  env=fetch_pick_and_place total_steps=28800 stop_at_success=null
+  env=fetch_pick_and_place goals=jittered total_steps=28800 stop_at_success=null
   evaluation.every=28800 evaluation.final_episodes=48
 seeds: [201, 202, 203, 204, 205, 206, 207, 208, 209, 210]
 jobs: 2
 reuse_processes: true
 variants:
-  the preset: ""
+  with jitter: ""
   no relay: replay.relay=false
   no symmetries: replay.symmetries=[]
   every input: inputs.drop_details=false
   no directions: inputs.direction_scale=null
-  no jitter: goals=mixed
+  no jitter, as in the preset: goals=mixed
   uniform sampling: sampler=uniform
   one-step returns: replay.n_step=1
   the task's tolerance: env.strictness=1
