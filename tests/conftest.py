@@ -1,10 +1,13 @@
 import gc
 import os
 import signal
+from copy import deepcopy
+from pathlib import Path
 
 import pytest
 
 from herl.cli.main import main
+from herl.config.compose import Composer, config_folder
 
 TOY = (
     "env=custom",
@@ -36,6 +39,24 @@ def pytest_collection_finish():
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def merge_the_stock_files_once():
+    """Hydra's merge is a quarter of a toy run, and hundreds of tests choose the same options."""
+    ask, known = Composer._ask_hydra, {}
+
+    def remembering(composer, name, overrides):
+        is_stock = not composer._user_folders and composer._file == config_folder() / "config.yaml"
+        if not is_stock or any("hydra" in each for each in overrides):
+            return ask(composer, name, overrides)
+        if (key := (Path.cwd(), name, *overrides)) not in known:
+            known[key] = ask(composer, name, overrides)
+        return deepcopy(known[key])
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Composer, "_ask_hydra", remembering)
+        yield
 
 
 @pytest.fixture

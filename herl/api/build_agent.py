@@ -20,7 +20,6 @@ from herl.api.plan import Plan
 from herl.config.resolve import TARGET, build, locate
 from herl.core.seeds import derive
 from herl.core.spec import EnvSpec
-from herl.envs.perturbation.settings import Perturbations
 from herl.envs.registry import user_code
 from herl.errors import InputError, require
 from herl.runs.folder import CHECKPOINT_FILE, RunFolder, has_checkpoint, read_record
@@ -100,13 +99,9 @@ def _with_images(plan: Plan, inputs: Inputs, spec: EnvSpec) -> Inputs | ImageInp
         return with_images(inputs, spec, **build(plan.config["images"]))
 
 
-def perturbations(plan: Plan) -> Perturbations:
-    return Perturbations(**plan.config["perturb"])
-
-
 def observation_size(plan: Plan, spec: EnvSpec) -> int:
     """As the agent and the buffer know it: with the actions that a delay may still hold back."""
-    return spec.observation_size + perturbations(plan).longest_delay * spec.action_size
+    return spec.observation_size + plan.perturbations.longest_delay * spec.action_size
 
 
 def make_actions(plan: Plan) -> Actions:
@@ -124,7 +119,7 @@ def warm_start(plan: Plan, agent: Agent, clock: Clock) -> None:
         other = load_policy(folder)
         differences = network_differences(agent.deployed, other.network)
         differences += space_differences(plan.description.spec, other.spec)
-        if (delay := perturbations(plan).longest_delay) != other.past_actions:
+        if (delay := plan.perturbations.longest_delay) != other.past_actions:
             differences = [f"the longest perturb.action_delay is {delay} here and {other.past_actions} there"]
         require(
             not differences,

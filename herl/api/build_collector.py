@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from herl.agents import Agent, Policy
-from herl.api.build_agent import learner_threads, make_actions, make_agent, perturbations
+from herl.api.build_agent import learner_threads, make_actions, make_agent
 from herl.api.plan import Plan, make_plan
 from herl.config.objects import given_objects, giving
 from herl.config.resolve import build
@@ -69,7 +69,7 @@ def make_collector(
         "A hidden state and demonstrations go step by step, so they need env.action_repeat=1.",
     )
     require(
-        repeat == 1 or not perturbations(plan).longest_delay,
+        repeat == 1 or not plan.perturbations.longest_delay,
         "perturb.action_delay counts single steps, so it needs env.action_repeat=1.",
     )
     if not config["resume"]:
@@ -120,7 +120,7 @@ def make_rollout_worker(config: Config, objects: Mapping[str, Any]) -> RolloutWo
 
 def make_evaluator(plan: Plan, agent: Agent, cleanup: ExitStack) -> Evaluator:
     """The learner rests during an evaluation, so that has all the cores. It has the run's perturbations."""
-    perturb = perturbations(plan)
+    perturb = plan.perturbations
     config, description, is_parallel = plan.config, plan.description, bool(_workers(plan))
     if not description.has_simulator:
         envs = None
@@ -149,7 +149,7 @@ def _exploration(plan: Plan, agent: Agent, envs: VectorEnv, seed: int) -> Explor
             settings["relay_updates"],
             structure.effector_offset,
         )
-    if (noise := perturbations(plan).bounds("observation_noise"))[1]:
+    if (noise := plan.perturbations.bounds("observation_noise"))[1]:
         explorers["sensors"] = NoisySensors(plan.description.spec, noise)
     if not agent.traits.stochastic:
         explorers["noise"] = OUNoise(settings["noise"], settings["spread"], settings["correlation"])
@@ -168,7 +168,7 @@ def _training_envs(plan: Plan, frontier: Frontier | None, cleanup: ExitStack) ->
     settings, task = plan.config["env"], plan.description.task
     shortcuts = {key: settings[key] for key in ("reduced_physics", "action_repeat", "end_on_drop")}
     # The buffer must get true states, so `NoisySensors` adds the observation noise instead.
-    perturb = replace(perturbations(plan), observation_noise=0.0)
+    perturb = replace(plan.perturbations, observation_noise=0.0)
     envs = _envs(
         plan, perturb, cleanup, settings["num_envs"], _workers(plan), settings["backend"], **shortcuts
     )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from herl.agents import Agent
-from herl.api.build_agent import make_actions, observation_size, perturbations
+from herl.api.build_agent import make_actions, observation_size
 from herl.api.plan import Plan
 from herl.config.resolve import build
 from herl.config.settings import STAGES
@@ -116,7 +116,7 @@ def add_demonstrations(plan: Plan, agent: Agent, buffer: ReplayBuffer | TwoBuffe
 
 def _as_collected(plan: Plan, agent: Agent, episodes: list[Episode]) -> list[Episode]:
     """Recorded episodes with the past actions, relative actions and hidden states that this run stores."""
-    episodes = [episode_with_past_actions(each, perturbations(plan).longest_delay) for each in episodes]
+    episodes = [episode_with_past_actions(each, plan.perturbations.longest_delay) for each in episodes]
     from_env = make_actions(plan).from_env
     episodes = [
         replace(each, action=from_env(each.states.observation[:-1], each.action)) for each in episodes
@@ -150,11 +150,11 @@ def _symmetries(plan: Plan, agent: Agent) -> list[Symmetry]:
     if names and agent.traits.hidden_size:
         print("A stored hidden state has no mirror image, so this agent trains without replay.symmetries.")
         return []
-    return [symmetry_with_past_actions(known[name], perturbations(plan).longest_delay) for name in names]
+    return [symmetry_with_past_actions(known[name], plan.perturbations.longest_delay) for name in names]
 
 
 def _observation_noise(plan: Plan, spec: EnvSpec) -> Augment | None:
-    bounds = perturbations(plan).bounds("observation_noise")
+    bounds = plan.perturbations.bounds("observation_noise")
     return NoisySensors(spec, bounds).augment if bounds[1] else None
 
 

@@ -12,6 +12,7 @@ from herl.core import machine
 from herl.core.spec import EnvSpec
 from herl.core.types import Episode
 from herl.envs import Description, TaskOverrides, describe
+from herl.envs.perturbation.settings import Perturbations
 from herl.envs.registry import NO_ENV
 from herl.errors import require
 from herl.tasks.geometric import PoseTask
@@ -43,6 +44,10 @@ class Plan:
         """What the agent and its buffer know. Given training-only entries, it is a teacher without images."""
         spec = self.description.spec
         return spec.without_images() if spec.has_training_only else spec
+
+    @property
+    def perturbations(self) -> Perturbations:
+        return Perturbations(**self.config["perturb"])
 
     @property
     def value_range(self) -> tuple[float, float] | None:

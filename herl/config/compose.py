@@ -197,7 +197,9 @@ class Composer:
         group = BORROWED_GROUPS.get(key, key.partition("@")[0])
         is_name = re.fullmatch(r"[\w/-]+", group) and group != "hydra"
         if group not in self._options:
-            self._options[group] = self.hydra.config_loader.get_group_options(group) if is_name else []
+            # The loader's own method copies the whole repository first.
+            loader: Any = self.hydra.config_loader
+            self._options[group] = loader.repository.get_group_options(group) if is_name else []
         return self._options[group]
 
     def is_for_hydra(self, override: str) -> bool:

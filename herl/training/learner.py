@@ -67,15 +67,12 @@ class Learner:
         while self._due_updates >= 1 and len(self.replay) and not is_overdue():
             blocks = self._next_blocks or self._sample(self._due_updates)
             self._next_blocks = {}
-            self._finish_block()
+            self.finish_step()
             self._start_block(blocks)
         if not self._next_blocks and (due := self._due_by(env_steps + stride)) >= 1 and len(self.replay):
             self._next_blocks = self._sample(due)
 
     def finish_step(self) -> None:
-        self._finish_block()
-
-    def _finish_block(self) -> None:
         """Wait for the block under way, and pass its TD errors on to the replay."""
         self._work.finish()
         errors, self._errors = self._errors, None

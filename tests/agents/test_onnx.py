@@ -25,8 +25,8 @@ def named(observation, prefix=()):
 @pytest.mark.parametrize(
     ("env", "overrides"),
     [
-        pytest.param("OddUnits", ["agent=sac"], marks=pytest.mark.slow),
-        ("Nested", ["agent=recurrent"]),
+        ("OddUnits", ["agent=sac"]),
+        pytest.param("Nested", ["agent=recurrent"], marks=pytest.mark.slow),
         pytest.param("PlainBox", ["agent=tqc", *PLAIN_BOX], marks=pytest.mark.slow),
     ],
 )

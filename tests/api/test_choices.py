@@ -92,6 +92,7 @@ def test_a_run_that_starts_from_another_takes_over_its_recipe(recipe, train):
     assert saved(first)["agent"]["hidden"] == [64 if recipe == "auto" else 128] * 3
 
 
+@pytest.mark.slow
 def test_an_interrupted_job_of_a_sweep_resumes_with_its_choices(toy, tmp_path, capfd):
     words = ["train", "-m", *toy, "recipe=auto", "seed=4"]
     assert main([*words, f"run_dir={tmp_path}"]) == 0

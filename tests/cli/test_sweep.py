@@ -99,6 +99,7 @@ def test_hydras_keys_name_the_folders_of_a_sweep(planned, words, folders):
     assert list(planned("-m", "seed=1,2", *words.split())) == folders
 
 
+@pytest.mark.slow
 def test_runs_in_named_subfolders_are_counted_and_skipped_on_resuming(toy, tmp_path, capsys):
     words = ["train", "-m", *toy, "seed=4", "hydra.sweep.subdir=seeds/${seed}"]
     assert main([*words, f"hydra.sweep.dir={tmp_path}"]) == 0

@@ -88,7 +88,7 @@ def test_after_a_crash_the_curves_go_on_without_gaps_or_repeats(train, toy, tmp_
         ("exception", 0, ["toy_envs.py", "ZeroDivisionError: the gearbox broke"]),
         ("exception", 1, ["toy_envs.py", "ZeroDivisionError: the gearbox broke"]),
         ("nan", 0, ["NaN or infinity in its observation"]),
-        ("exit", 1, ["worker"]),
+        pytest.param("exit", 1, ["worker"], marks=pytest.mark.slow),
     ],
 )
 def test_a_fault_in_the_environment_stops_the_run_with_its_cause(
