@@ -65,7 +65,7 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--commit", default="989becf", help="by default, the first release")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[311, 312, 313, 314, 315])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[321, 322, 323, 324, 325])
     parser.add_argument("--runs", type=Path, default=Path("runs/studies/against_release"))
     arguments = parser.parse_args()
     main(arguments.commit, arguments.seeds, arguments.runs.absolute())

@@ -6,3 +6,6 @@ defaults:
   - override /curriculum: frontier
 env:
   id: FetchPickHigh-v0
+replay:
+  # The way up is longer.
+  gamma: 0.95

@@ -1,7 +1,9 @@
 # PickAndPlace with every option that its preset has or had, and each changed alone. It is scored at a fixed step.
+# The last line of `common` holds the rates and shares that the recorded runs had.
 common: >-
   env=fetch_pick_and_place goals=jittered total_steps=28800 stop_at_success=null
   evaluation.every=28800 evaluation.final_episodes=48
+  agent.learning_rate=0.003 replay.gamma=0.95 replay.n_step=3 relay.share=0.25 exploration.relay_updates=25000
 seeds: [201, 202, 203, 204, 205, 206, 207, 208, 209, 210]
 jobs: 2
 reuse_processes: true

@@ -63,7 +63,7 @@ class Expected(NamedTuple):
 PRESETS = {
     "fetch_reach": Expected(within(0.05), 0.9, (-10, 0)),
     "fetch_push": Expected(within(0.05 / 1.33), 0.95, (-20, 0)),
-    "fetch_pick_and_place": Expected(within(0.05 / 1.33), 0.95, (-20, 0), 0.02),
+    "fetch_pick_and_place": Expected(within(0.05 / 1.33), 0.93, (-1 / 0.07, 0), 0.02),
     "fetch_slide": Expected(within(0.05 / 1.2), 0.97, (-100 / 3, 0), 0.03),
     "hand_reach": Expected(fingertips, 0.9, None),
     "hand_block": Expected(pose(with_position=False), 0.9, None),
