@@ -3,6 +3,7 @@
     python experiments/study.py experiments/studies/push_techniques.yaml
 
 A study's file has `common` overrides, `variants` (name: overrides) and `seeds`. Optionally:
+    extends         another study, whose keys hold unless this one has them
     jobs            runs side by side
     reuse_processes train through `herl.train`, so that short runs do not each import torch
     score_episodes  fresh stock episodes on which `herl eval` then scores each policy
@@ -124,8 +125,13 @@ def time_limit(study: dict, variant: str) -> float:
     return limit["times"] * statistics.median(run["seconds"] for run in runs.values())
 
 
-def run_study(file: Path, runs: Path) -> dict:
+def read_study(file: Path) -> dict:
     study = yaml.safe_load(file.read_text())
+    return (read_study(file.with_stem(study["extends"])) if "extends" in study else {}) | study
+
+
+def run_study(file: Path, runs: Path) -> dict:
+    study = read_study(file)
     jobs = study.get("jobs", 1)
     shared = [f"cores={max(1, machine.available_cores() // jobs)}"] if jobs > 1 else []
 

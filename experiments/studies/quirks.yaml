@@ -1,7 +1,6 @@
 # One small environment for each quirk that probing must find, with no setting but its id.
-common: env=custom
+common: env=custom cores=1
 seeds: [301]
-jobs: 2
 variants:
   Wrapped: env.id=tests.toy_envs:Wrapped-v0
   SingleGoal: env.id=tests.toy_envs:SingleGoal-v0
