@@ -13,7 +13,7 @@ variants:
   no symmetries: replay.symmetries=[]
   every input: inputs.drop_details=false
   no directions: inputs.direction_scale=null
-  no jitter, as in the preset: goals=mixed
+  no jitter: goals=mixed
   uniform sampling: sampler=uniform
   one-step returns: replay.n_step=1
   the task's tolerance: env.strictness=1
