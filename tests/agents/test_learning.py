@@ -12,7 +12,10 @@ AGENTS = {file.stem for file in (config_folder() / "agent").glob("*.yaml")}
 
 
 # The offline agents learn in tests/datasets.
-@pytest.mark.parametrize("agent", [*sorted(AGENTS - {"gcbc", "iql", "recurrent"}), pytest.param("recurrent", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "agent",
+    [*sorted(AGENTS - {"gcbc", "iql", "recurrent"}), pytest.param("recurrent", marks=pytest.mark.slow)],
+)
 def test_each_agent_solves_a_point_task(agent, tmp_path):
     overrides = [*SMALL, "evaluation.every=400", "evaluation.final_episodes=40"]
     env = "tests.discrete_envs:Bits" if agent == "dqn" else "tests.toy_envs:Plane-v0"
