@@ -82,6 +82,7 @@ def test_each_kind_of_discrete_action_and_goal_is_learned(env, tmp_path):
     assert herl.evaluate(tmp_path, episodes=40).success_rate >= 0.8
 
 
+@pytest.mark.slow
 def test_a_run_is_resumed_recorded_and_learned_from(train, toy, tmp_path):
     run = train(*toy, *BOARD)
     before = RunFolder(run).read_checkpoint()["learner"]["agent"]

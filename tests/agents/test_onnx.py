@@ -63,6 +63,7 @@ def test_a_presets_goal_preprocessing_and_relative_actions_are_exported(train, t
     assert action[0] == pytest.approx(herl.load_policy(run)(observation), abs=1e-3)
 
 
+@pytest.mark.slow
 def test_an_export_that_acts_differently_is_not_written(train, toy, monkeypatch, capsys):
     run = train(*toy)
     monkeypatch.setattr(export, "_read", lambda entry, values: -values)

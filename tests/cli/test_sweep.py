@@ -37,6 +37,7 @@ def status(run):
     return json.loads((run / "run.json").read_text())["status"]
 
 
+@pytest.mark.slow
 def test_an_interrupted_sweep_continues_where_it_stopped(toy, tmp_path, capsys):
     events = ["env.kwargs.events=[],[SIGTERM],[]", f"env.kwargs.pid={os.getpid()}"]
     words = ["train", "-m", *toy, *TROUBLED, *events, f"env.kwargs.once={tmp_path / 'once'}"]
@@ -56,6 +57,7 @@ def test_an_interrupted_sweep_continues_where_it_stopped(toy, tmp_path, capsys):
         assert [row["env_steps"] for row in read_progress(tmp_path / job)] == [200, 400]
 
 
+@pytest.mark.slow
 def test_a_job_that_fails_exits_crashes_or_is_stuck_stops_no_other(toy, tmp_path, capsys):
     events = "env.kwargs.events=[SIGNOTHING],[exit],[SIGKILL],[block],[]"
     assert main(["train", "-m", *toy, *TROUBLED, events, "env.kwargs.after=1", f"run_dir={tmp_path}"]) == 1

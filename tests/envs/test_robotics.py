@@ -154,6 +154,7 @@ def test_touch_tasks_are_known_but_not_stepped_directly(described, make):
     assert expected[61:].any()
 
 
+@pytest.mark.slow
 def test_a_wrapped_or_overridden_robot_is_probed(register):
     wrapped = describe(register(lambda: gymnasium.Wrapper(gymnasium.make("FetchReach-v4"))))
     assert not wrapped.supports_direct

@@ -117,6 +117,7 @@ def run(*arguments):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_the_bit_flipping_example_is_solved_with_numpy_alone_and_only_with_hindsight():
     output = run("from examples.bit_flipping_dqn import train", "print(train(12, True), train(12, False))")
     with_hindsight, without = map(float, output.split()[-2:])

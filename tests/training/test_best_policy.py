@@ -60,6 +60,7 @@ def test_a_short_confirmation_counts_for_the_target_and_no_more(tmp_path):
         assert truth_of(herl.load_policy(tmp_path / "best_policy.pt")) == truth
 
 
+@pytest.mark.slow
 def test_a_policy_that_is_spoilt_after_resuming_stays_the_best(tmp_path):
     class Spoil(herl.Callback):
         def on_step(self, run):

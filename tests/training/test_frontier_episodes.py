@@ -89,6 +89,7 @@ def test_tensorboard_gets_the_progress_and_the_map(train, maze):
     )
 
 
+@pytest.mark.slow
 def test_rollout_workers_share_the_frontier_and_may_be_replaced_or_resumed(train, maze, monkeypatch):
     run = (*maze, "ray.collectors=2", "env.num_envs=2")
     monkeypatch.setattr(build_collector, "RayWorkers", WorkersAtHand)

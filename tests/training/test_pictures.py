@@ -2,6 +2,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
@@ -55,6 +56,7 @@ def test_a_video_reaches_tensorboard_when_it_is_due(train, toy, monkeypatch):
     assert (image.step, image.encoded_image_string) == (400, (run / "films/400.gif").read_bytes())
 
 
+@pytest.mark.slow
 def test_a_video_that_fails_warns_once_and_the_run_goes_on(train, toy, capsys):
     run = train(*toy, "films.every=200")
     assert capsys.readouterr().err.count("cannot draw itself") == 1

@@ -86,7 +86,9 @@ def test_after_a_crash_the_curves_go_on_without_gaps_or_repeats(train, toy, tmp_
     ("fault", "workers", "words"),
     [
         ("exception", 0, ["toy_envs.py", "ZeroDivisionError: the gearbox broke"]),
-        ("exception", 1, ["toy_envs.py", "ZeroDivisionError: the gearbox broke"]),
+        pytest.param(
+            "exception", 1, ["toy_envs.py", "ZeroDivisionError: the gearbox broke"], marks=pytest.mark.slow
+        ),
         ("nan", 0, ["NaN or infinity in its observation"]),
         pytest.param("exit", 1, ["worker"], marks=pytest.mark.slow),
     ],
