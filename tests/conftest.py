@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from herl.cli.main import main
-from herl.config.compose import Composer, config_folder
+from herl.config.compose import Composer
 
 TOY = (
     "env=custom",
@@ -47,7 +47,7 @@ def merge_the_stock_files_once():
     ask, known = Composer._ask_hydra, {}
 
     def remembering(composer, name, overrides):
-        is_stock = not composer._user_folders and composer._file == config_folder() / "config.yaml"
+        is_stock = not composer._user_folders and composer._is_stock_primary
         if not is_stock or any("hydra" in each for each in overrides):
             return ask(composer, name, overrides)
         if (key := (Path.cwd(), name, *overrides)) not in known:

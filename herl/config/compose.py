@@ -175,6 +175,7 @@ class Composer:
         self._file = find_primary(name or "config", [*reversed(self._user_folders), config_folder()])
         with short_errors(f"{self._file}: "):
             self._primary = read_primary(self._file)
+        self._is_stock_primary = self._file == config_folder() / "config.yaml"
         self._cleanup = ExitStack()
         self._options: dict[str, list[str]] = {}
         self._merged: dict[tuple[str, ...], Config] = {}
@@ -316,8 +317,8 @@ class Composer:
         self._follow_searchpath(overrides)
         hydra_settings.refuse_misplaced(overrides, in_sweep)
         merged = dict(self._merge_files(overrides))
-        is_stock = self._file == config_folder() / "config.yaml"
-        overrides = with_offline_options(overrides, merged, self._given(merged, overrides), is_stock)
+        given = self._given(merged, overrides)
+        overrides = with_offline_options(overrides, merged, given, self._is_stock_primary)
         merged = dict(self._merge_files(overrides))
         hydra = {
             key: value for key, value in merged.pop("hydra").items() if not key.endswith(("logging", "help"))
@@ -354,8 +355,7 @@ class Composer:
     def _given(self, merged: Config, overrides: Sequence[str]) -> list[str]:
         """The keys that were typed or that a file sets, apart from those of the groups' default options."""
         typed = {key_of(each) for each in overrides}
-        is_stock = self._file == config_folder() / "config.yaml"
-        named = {*typed, *(() if is_stock else named_groups(self._primary))}
+        named = {*typed, *(() if self._is_stock_primary else named_groups(self._primary))}
         written = dict(merged)
         for stage, option in ChainMap(
             *read_primary(config_folder() / "config.yaml")["defaults"][:-1]
