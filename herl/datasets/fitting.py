@@ -127,7 +127,8 @@ def _read(observations: dict[str, Any], field: str, entries: tuple[Entry, ...], 
 def _rewards(recording: Recording, spec: EnvSpec, steps: int, name: str) -> Array:
     require(
         recording.rewards is not None,
-        f"{name} lacks 'rewards', and {spec.id} has no goals that they could follow from. Record them.",
+        f"{name} lacks 'rewards', and {spec.id} has no goals that they could follow from. Record them, "
+        f"or give it goals: `herl check {spec.id}` says what it lacks.",
     )
     rewards = numbers(recording.rewards, "reward", name)
     require(rewards.size == steps, f"{name}: 'reward' has {rewards.size} numbers for {steps} actions.")

@@ -1,11 +1,11 @@
 """What a thousand or so steps of play show of a task."""
 
-from dataclasses import dataclass, field
-from time import perf_counter
+from dataclasses import dataclass
 from timeit import repeat
 
 import numpy as np
 
+from herl.core.notice import Notice
 from herl.core.types import Array, VectorEnv
 from herl.envs import Description
 from herl.recipe.effector import FEWEST_ONSETS, Effector, Search
@@ -22,7 +22,6 @@ FEWEST_EPISODES = 48
 """With an object. Fewer starts and goals would not show their centre."""
 MOST_ROUNDS = 30
 AXES = "xyz"
-QUIET_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -61,22 +60,17 @@ class Measurements:
     """None if no effector was found."""
 
 
-@dataclass
 class Player:
     """Plays episodes on consecutive seeds, and keeps them."""
 
-    env: VectorEnv
-    seed: int
-    episodes: list[Episode] = field(default_factory=list)
-    _announce_at: float = field(default_factory=lambda: perf_counter() + QUIET_SECONDS)
+    def __init__(self, env: VectorEnv, seed: int) -> None:
+        self.env, self.seed = env, seed
+        self.episodes: list[Episode] = []
+        self._notice = Notice(f"Playing {env.spec.id} to choose its recipe. recipe=plain skips this.")
 
     def play(self, count: int, controller: Controller = wander) -> Play:
         for _ in range(count):
-            if perf_counter() > self._announce_at:
-                self._announce_at = np.inf
-                print(
-                    f"Playing {self.env.spec.id} to choose its recipe. recipe=plain skips this.", flush=True
-                )
+            self._notice.print_if_due()
             self.episodes.append(play_episode(self.env, self.seed + len(self.episodes), controller))
         return Play(self.episodes)
 

@@ -9,9 +9,10 @@ import pytest
 
 import herl
 from herl.cli.main import main
+from herl.core import notice
 from herl.envs import TaskOverrides, check, describe
 from herl.envs.auditing import Audited
-from herl.envs.probing import playing
+from herl.envs.probing.attributes import find_slots, numbers_in
 from herl.errors import InputError
 from herl.replay import GoalMixture
 from tests import subtle_envs as subtle
@@ -239,6 +240,13 @@ def test_a_breach_of_gymnasiums_interface_gets_one_line_with_the_fix(env, messag
         assert "\n" not in str(raised.value)
 
 
+def test_a_fixed_goal_of_one_number_is_not_planted_in_every_other_number():
+    env = Plane()
+    env.mass, env.height = 3.0, 0.25
+    slots = find_slots(env, [numbers_in(env)] * 4, np.full((4, 1), 0.25))
+    assert [slot.path for slot in slots] == [(0, ("height",))]
+
+
 class Sluggish(Plane):
     """Its user presses Ctrl-C in the third step."""
 
@@ -252,8 +260,8 @@ class Sluggish(Plane):
 
 
 def test_slow_probing_is_announced_and_stops_within_a_step(toy, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(playing, "QUIET_SECONDS", 0.01)
+    monkeypatch.setattr(notice, "QUIET_SECONDS", 0.01)
     words = [f"env.id={__name__}:Sluggish", "task.max_episode_steps=20", f"run_dir={tmp_path / 'run'}"]
     with pytest.raises(SystemExit, match="130"):
         main(["train", *toy, *words])
-    assert (Sluggish.count, "Probing" in capsys.readouterr().out) == (3, True)
+    assert (Sluggish.count, capsys.readouterr().out.count("Probing")) == (3, 1)

@@ -43,7 +43,7 @@ def numbers_in(env: gymnasium.Env) -> dict[Path, Array]:
 
 def find_slots(env: gymnasium.Env, snapshots: Sequence[dict[Path, Array]], goals: Array) -> list[Slot]:
     """The values that followed the goals [E, G] of E episodes, in whichever units and frame."""
-    slots = []
+    slots, varies = [], np.ptp(goals, axis=0).any()
     for path in snapshots[0]:
         if any(np.size(each.get(path, ())) != goals.shape[1] for each in snapshots):
             continue
@@ -51,13 +51,17 @@ def find_slots(env: gymnasium.Env, snapshots: Sequence[dict[Path, Array]], goals
         if not np.isfinite(values).all():
             continue
         # A constant goal shows no offset.
-        origins = (values[0], goals[0]) if np.ptp(goals, axis=0).any() else (0 * goals[0],) * 2
+        origins = (values[0], goals[0]) if varies else (0 * goals[0],) * 2
         moves, goal_moves = values - origins[0], goals - origins[1]
         scale = float((moves * goal_moves).sum() / (np.square(moves).sum() or 1))
         if scale > 0 and np.abs(scale * moves - goal_moves).max() <= 1e-4 * np.abs(goal_moves).max():
             is_plain = np.array_equal(np.float32(values), np.float32(goals)) and abs(scale - 1) < 1e-4
             offset = origins[1] - scale * origins[0]
-            slots.append(Slot(path, 1, 0 * offset) if is_plain else Slot(path, scale, offset))
+            if is_plain:
+                slots.append(Slot(path, 1, 0 * offset))
+            # One constant number is a multiple of any other, such as a mass or a time step.
+            elif varies or goals.shape[1] > 1:
+                slots.append(Slot(path, scale, offset))
     # herl's own copy of a goal changes what is observed, but not what the environment goes by.
     owners = _environments(env)
     return [] if all(isinstance(owners[slot.path[0]], GoalFromInfo) for slot in slots) else slots

@@ -1,12 +1,12 @@
 """Playing a spare instance of an environment with random actions."""
 
 from collections.abc import Iterable, Sequence
-from time import perf_counter
 from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
 
+from herl.core.notice import Notice
 from herl.core.spec import EnvSpec
 from herl.core.types import Array, State
 from herl.core.waiting import abandon_if_asked
@@ -16,7 +16,6 @@ from herl.errors import require
 LONGEST_OWN_LIMIT = 2000
 SHORT, LONG = 50, 1000
 """The most steps of most episodes, and of the few that are played to their end."""
-QUIET_SECONDS = 1.0
 
 
 class Transition(NamedTuple):
@@ -39,17 +38,13 @@ class Announced(gymnasium.Wrapper):
 
     def __init__(self, env: gymnasium.Env, id: str) -> None:
         super().__init__(env)
-        self._id, self._due = id, perf_counter() + QUIET_SECONDS
+        self._notice = Notice(f"Probing {id} with random actions, usually under 1,000. Ctrl-C stops it.")
 
     def reset(self, **arguments: Any) -> Any:
         return self.env.reset(**arguments)
 
     def step(self, action: Any) -> Any:
-        if perf_counter() > self._due:
-            self._due = np.inf
-            print(
-                f"Probing {self._id} with random actions, usually under 1,000. Ctrl-C stops it.", flush=True
-            )
+        self._notice.print_if_due()
         return self.env.step(action)
 
 
