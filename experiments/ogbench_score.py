@@ -2,7 +2,8 @@
 
     python experiments/ogbench_score.py runs/studies/offline_mazes/*/*/ --name offline_mazes_protocol
 
-The policy is the run's last one, and gets the environment's `info["goal"]`.
+The policy is the run's last one, and gets the environment's `info["goal"]`. It reads the part that it was
+trained on.
 """
 
 import argparse

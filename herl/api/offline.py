@@ -16,6 +16,7 @@ from herl.datasets.reading import is_minari_id, read_log
 from herl.envs import Description, TaskOverrides
 from herl.envs.description import Verdict
 from herl.recipe import Choice
+from herl.recipe.logs import for_an_object, for_smooth_actions
 
 WAYPOINTS = 512
 SHAPING = ("agent.hidden", "inputs.", "actions.", "task.", "replay.relay", "waypoints")
@@ -65,10 +66,15 @@ def _from_dataset(config: Config, description: Description, episodes: list[Episo
     choices = [Choice("it learns from a dataset, and counts updates", settings)]
     if not description.task:
         return choices
+    agent = (config["agent"] or {}).get(TARGET)
     # Cloning an action for a goal that it never led to would teach only noise.
-    settings["goals"] = "future" if (config["agent"] or {}).get(TARGET) == "herl.agents.GCBC" else "geometric"
+    settings["goals"] = "future" if agent == "herl.agents.GCBC" else "geometric"
     if description.goals_are_points and description.tolerance:
         settings["inputs.direction_scale"] = float(f"{0.6 * description.tolerance:.2g}")
+    if agent == "herl.agents.IQL":
+        choices += for_smooth_actions(episodes)
+    if config["recipe"] == "auto":
+        choices += for_an_object(episodes, description)
     if description.goals_are_points and not description.spec.has_training_only:
         trip = map_waypoints([each.states.achieved_goal for each in episodes], WAYPOINTS).typical_trip
         if trip > 2 * REACH:

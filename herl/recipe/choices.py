@@ -132,15 +132,12 @@ def _handling(
         joints = f"the actions are targets for observation{list(structure.servos.joints)}"
         choices.append(Choice(joints, {"actions.relative": _rounded(relative)}))
     horizon = min(max(20, 2 * found.distance / speed), max(20, description.spec.max_episode_steps), 100)
-    form = "the effector's offset" if structure.effector_offset else "the effector"
     settings = {
         "inputs.effector_gap": True,
         "replay.gamma": round(1 - 1 / horizon, 3),
         "agent.action_penalty": _penalty(0.5, found, description),
     } | ({} if is_known else {"task.structure": as_config(structure)})
-    place = (
-        f"{form} is observation{list(structure.effector)}, and touches the object from {handling.contact:.2g}"
-    )
+    place = f"{effector_place(structure)}, and touches the object from {handling.contact:.2g}"
     choices.insert(0, Choice(place, settings))
     if structure.details:
         details = f"observation{list(structure.details)} says little about what a push does"
@@ -161,6 +158,11 @@ def _handling(
             Choice("goals lie where no push moves the object", _lifting(found, handling, description))
         )
     return choices
+
+
+def effector_place(structure: TaskStructure) -> str:
+    form = "the effector's offset" if structure.effector_offset else "the effector"
+    return f"{form} is observation{list(structure.effector)}"
 
 
 def _lifting(found: Measurements, handling: Handling, description: Description) -> dict[str, Any]:

@@ -82,6 +82,18 @@ class Search:
                 guesses.append(guess)
         return min((each for each in guesses if cost(each) < np.inf), key=cost, default=None)
 
+    def confirmed_guess(self) -> Effector | None:
+        """The best guess, if both it and the best without the held-out episodes pass the test on those."""
+        if not self.has_enough_onsets:
+            return None
+        guess, blind = self.guess(np.ones(len(self.play), bool)), self.guess(~self.play.held_out)
+        return guess if guess and blind and self.confirms(blind) and self.confirms(guess) else None
+
+    @property
+    def has_enough_onsets(self) -> bool:
+        held_out = self.play.held_out
+        return all((self.motion.onset & half).sum() >= FEWEST_ONSETS for half in (held_out, ~held_out))
+
     def candidates(self) -> list[Effector]:
         """Before any onset: runs of neighbouring entries that move, those that came nearest first."""
         size, could_be = self.play.after.achieved_goal.shape[1], self._is_position

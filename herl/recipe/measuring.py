@@ -8,7 +8,7 @@ import numpy as np
 from herl.core.notice import Notice
 from herl.core.types import Array, VectorEnv
 from herl.envs import Description
-from herl.recipe.effector import FEWEST_ONSETS, Effector, Search
+from herl.recipe.effector import Effector, Search
 from herl.recipe.motion import find_motion
 from herl.recipe.play import Controller, Episode, Play, play_episode, wander
 from herl.recipe.servos import guess_servos, holds_still, still
@@ -113,16 +113,14 @@ def push_the_object(
         if not motion.is_object or len(play) >= most_steps or not motion.resting.any():
             break
         search = Search(play, motion, tolerance)
+        has_evidence = len(player.episodes) >= FEWEST_EPISODES and search.has_enough_onsets
+        if has_evidence and (effector := given or search.confirmed_guess()):
+            return Scene(play, motion, effector, tolerance)
         if given or motion.onset.any():
             guess = given or search.guess(np.ones(len(play), bool))
         else:
             # Random play has not come near the object, so each candidate gets its turn.
             guess = candidates[rounds % len(candidates)] if (candidates := search.candidates()) else None
-        onsets = min((motion.onset & half).sum() for half in (play.held_out, ~play.held_out))
-        if guess and len(player.episodes) >= FEWEST_EPISODES and onsets >= FEWEST_ONSETS:
-            blind = given or search.guess(~play.held_out)
-            if given or (blind and search.confirms(blind) and search.confirms(guess)):
-                return Scene(play, motion, guess, tolerance)
         player.play(ROUND // 2)
         play = player.play(ROUND // 2, search.steer(guess) if guess else wander)
     return None

@@ -28,8 +28,9 @@ class Episode:
     """[T, A]"""
     reward: Array
     """[T]"""
-    is_random: bool
-    seconds_per_step: float
+    is_random: bool = True
+    """False if it was steered by a guess at the effector."""
+    seconds_per_step: float = 0.0
 
 
 def episode_steps(env: VectorEnv) -> int:
