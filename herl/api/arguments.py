@@ -9,6 +9,7 @@ import gymnasium
 from herl.config.compose import Composer
 from herl.config.objects import literal, to_overrides
 from herl.config.overrides import key_of
+from herl.config.resume import is_resuming
 from herl.envs.registry import name_of
 from herl.errors import require
 
@@ -41,8 +42,3 @@ def gather(
     first = [f"env.id={literal(name, 'env')}", *["env.num_envs=1"] * isinstance(env, gymnasium.Env)]
     has_preset = is_resuming(words) or "env" in map(key_of, words)
     return [*["env=custom"] * (not has_preset), *first, *words], objects
-
-
-def is_resuming(overrides: Sequence[str]) -> bool:
-    given = [each for each in overrides if key_of(each) == "resume"]
-    return bool(given) and not (given[-1].endswith("=null") or given[-1].startswith("~"))

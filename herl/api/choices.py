@@ -4,7 +4,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from herl.api.offline import offline_choices
-from herl.config.choosing import earlier_choices, has_own_agent, open_settings, with_settings
+from herl.config.choosing import (
+    earlier_choices,
+    has_own_agent,
+    open_settings,
+    refuses_effector,
+    with_settings,
+)
 from herl.config.resolve import build
 from herl.config.settings import GIVEN, Config
 from herl.core.types import Episode
@@ -44,9 +50,7 @@ def _choices(config: Config, description: Description) -> list[Choice]:
         earlier.pop("total_steps", None)
         agent = find_recipe(description) if description.spec.is_discrete and "agent" not in earlier else []
         return [*agent, Choice("start_from was trained so", earlier)]
-    task = config["task"]
-    has_no_effector = task["effector"] == [] or ("task.structure" in config[GIVEN] and not task["structure"])
-    most_steps = 0 if has_no_effector else config["total_steps"] // 4
+    most_steps = 0 if refuses_effector(config) else config["total_steps"] // 4
     return find_recipe(description, most_steps, may_repeat=not _goes_step_by_step(config))
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from herl.agents.policy.waypoints import REACH, map_waypoints
-from herl.config.choosing import earlier_choices
+from herl.config.choosing import earlier_choices, refuses_effector
 from herl.config.resolve import TARGET, build
 from herl.config.settings import Config
 from herl.config.stored import read_config
@@ -73,7 +73,7 @@ def _from_dataset(config: Config, description: Description, episodes: list[Episo
         settings["inputs.direction_scale"] = float(f"{0.6 * description.tolerance:.2g}")
     if agent == "herl.agents.IQL":
         choices += for_smooth_actions(episodes)
-    if config["recipe"] == "auto":
+    if config["recipe"] == "auto" and not refuses_effector(config):
         choices += for_an_object(episodes, description)
     if description.goals_are_points and not description.spec.has_training_only:
         trip = map_waypoints([each.states.achieved_goal for each in episodes], WAYPOINTS).typical_trip

@@ -13,14 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from herl.agents.policy import POLICY_FILE, Policy
-from herl.api.arguments import gather, is_resuming
+from herl.api.arguments import gather
 from herl.api.build import Parts, assemble, make_callbacks
 from herl.api.build_agent import choose_device
 from herl.config.choosing import as_it_began
 from herl.config.compose import Composer, to_yaml
 from herl.config.naming import as_overrides
 from herl.config.objects import giving
-from herl.config.resume import resumed_config
+from herl.config.resume import compose_or_resume
 from herl.config.settings import Config
 from herl.core import machine
 from herl.core.waiting import Abandoned
@@ -77,7 +77,7 @@ def configured(
         with Composer(Path(config_dir).expanduser() if config_dir else None) as composer:
             words, objects = gather(composer, env, overrides, settings)
             stack.enter_context(giving(objects))
-            config = resumed_config(composer, words) if is_resuming(words) else composer.compose(words)
+            config = compose_or_resume(composer, words)
         yield config
 
 

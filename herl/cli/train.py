@@ -22,7 +22,6 @@ from herl.errors import InputError, require
 
 if TYPE_CHECKING:
     from herl.config.compose import Composer
-    from herl.config.settings import Config
 
 PARTS = ("job", "hydra", "all")
 INFO = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
@@ -74,6 +73,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     from herl.api.train import Clock, train
     from herl.config.compose import Composer
+    from herl.config.resume import compose_or_resume
 
     with Composer(arguments.config_dir, arguments.config_path, name=arguments.config_name) as composer:
         if arguments.multirun or (not any(modes) and composer.hydra_section(overrides)["mode"] == "MULTIRUN"):
@@ -87,9 +87,9 @@ def run(arguments: argparse.Namespace) -> int:
             composer.print_info(arguments.info, overrides)
             return 0
         if arguments.cfg:
-            _print_config(composer, overrides, arguments.config_name, part, arguments.package)
+            _print_config(composer, overrides, part, arguments.package)
             return 0
-        config = _compose(composer, overrides, arguments.config_name)
+        config = compose_or_resume(composer, overrides)
     from herl.envs.registry import NO_ENV
 
     result = train(config, Clock(started))
@@ -108,28 +108,17 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _compose(composer: "Composer", overrides: list[str], name: str | None) -> "Config":
-    from herl.api.arguments import is_resuming
-    from herl.config.resume import resumed_config
-
-    if not is_resuming(overrides):
-        return composer.compose(overrides)
-    require(not name, "A resumed run keeps its own config. Leave out --config-name.")
-    return resumed_config(composer, overrides)
-
-
-def _print_config(
-    composer: "Composer", overrides: list[str], name: str | None, part: str, package: str | None
-) -> None:
+def _print_config(composer: "Composer", overrides: list[str], part: str, package: str | None) -> None:
     from omegaconf import OmegaConf
 
     from herl.config.compose import to_yaml
+    from herl.config.resume import compose_or_resume
     from herl.config.settings import GIVEN
 
     shown = {} if part == "job" else {"hydra": composer.hydra_section(overrides)}
     if part != "hydra":
         is_sweep = composer.hydra_section(overrides)["mode"] == "MULTIRUN"
-        shown |= composer.compose_job(overrides, 0)[0] if is_sweep else _compose(composer, overrides, name)
+        shown |= composer.compose_job(overrides, 0)[0] if is_sweep else compose_or_resume(composer, overrides)
     shown.pop(GIVEN, None)
     selected: Any = shown
     for key in package.split(".") if package and package != "_global_" else ():

@@ -18,6 +18,11 @@ def has_own_agent(config: Config) -> bool:
     return not str((config["agent"] or {}).get(TARGET)).startswith("herl.")
 
 
+def refuses_effector(config: Config) -> bool:
+    task = config["task"]
+    return task["effector"] == [] or ("task.structure" in config[GIVEN] and not task["structure"])
+
+
 def open_settings(config: Config, settings: Mapping[str, Any]) -> dict[str, Any]:
     """Those of the settings, by dotted key or by group, that the user has left to herl.
 

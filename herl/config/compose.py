@@ -172,6 +172,7 @@ class Composer:
         self._user_folders = [folder.expanduser() for folder in user_folders if folder]
         for folder in self._user_folders:
             require(folder.is_dir(), f"{folder} is not a folder. Give one that holds your YAML files.")
+        self.name = name
         self._file = find_primary(name or "config", [*reversed(self._user_folders), config_folder()])
         with short_errors(f"{self._file}: "):
             self._primary = read_primary(self._file)

@@ -51,7 +51,19 @@ def saved_config(folder: Path) -> DictConfig:
         return OmegaConf.create(escaped(config))
 
 
-def resumed_config(composer: Composer, overrides: Sequence[str]) -> Config:
+def is_resuming(overrides: Sequence[str]) -> bool:
+    given = [each for each in overrides if key_of(each) == "resume"]
+    return bool(given) and not (given[-1].endswith("=null") or given[-1].startswith("~"))
+
+
+def compose_or_resume(composer: Composer, overrides: Sequence[str]) -> Config:
+    if not is_resuming(overrides):
+        return composer.compose(overrides)
+    require(not composer.name, "A resumed run keeps its own config. Leave out --config-name.")
+    return _resumed_config(composer, overrides)
+
+
+def _resumed_config(composer: Composer, overrides: Sequence[str]) -> Config:
     """The config saved in the `resume=` folder, with the other overrides on top."""
     values = {key_of(each): parse(quote_path(each)).value() for each in overrides}
     folder = Path(str(values["resume"])).expanduser()

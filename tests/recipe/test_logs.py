@@ -35,10 +35,15 @@ def pushes(parts):
 
 
 @pytest.mark.parametrize(
-    ("parts", "effector"), [(("puck", "decoy", "finger"), [4, 5]), (("puck", "decoy"), [])]
+    ("parts", "given", "effector"),
+    [
+        (("puck", "decoy", "finger"), [], [4, 5]),
+        (("puck", "decoy", "finger"), ["task.effector=[]"], []),
+        (("puck", "decoy"), [], []),
+    ],
 )
-def test_the_networks_see_the_gap_to_an_effector_that_the_logs_confirm(parts, effector, tmp_path):
-    overrides = [*SMALL, "task.achieved_goal_indices=[0,1]", f"task.tolerance={TOLERANCE}"]
+def test_the_networks_see_the_gap_to_an_effector_that_the_logs_confirm(parts, given, effector, tmp_path):
+    overrides = [*SMALL, *given, "task.achieved_goal_indices=[0,1]", f"task.tolerance={TOLERANCE}"]
     result = herl.train(
         dataset=save(tmp_path, pushes(parts)), total_updates=2, run_dir=tmp_path / "run", overrides=overrides
     )
