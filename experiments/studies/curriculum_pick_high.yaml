@@ -1,6 +1,7 @@
 # High goals with and without the curriculum. The relay knows where the gripper is, so it is also left out.
 common: env=fetch_pick_high
 seeds: [701, 702, 703, 704, 705]
+score_episodes: 200
 compare:
   frontier: none
   frontier, no relay: none, no relay

@@ -11,4 +11,3 @@ variants:
   HiddenPickAndPlace: env.id=experiments.suite:HiddenPickAndPlace-v0 total_steps=300000
   ArmPush: env.id=experiments.suite:ArmPush-v0 total_steps=100000
   Dense PandaReachJoints: env.id=panda_gym:PandaReachJointsDense-v3 total_steps=100000
-  PointMaze Medium: env.id=PointMaze_Medium-v3 total_steps=100000
