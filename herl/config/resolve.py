@@ -33,7 +33,8 @@ def resolve(given: Config, typed: Collection[str] = (), interpolated: Collection
     for name in sections:
         values = given.get(name)
         require(
-            isinstance(values, dict | None), f"{name} is a section. Set its keys, as in {name}.KEY=VALUE."
+            isinstance(values, dict | None),
+            f"{name} is a section, but holds {values!r}. Set its keys, as in {name}.KEY=VALUE.",
         )
         values = dict(values or {})
         if name in SECTIONS:

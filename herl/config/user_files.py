@@ -37,7 +37,7 @@ def readable(folder: Path, cleanup: ExitStack) -> Path:
 
 def find_primary(name: str, folders: Sequence[Path]) -> Path:
     """The first file of this name in the folders, or else the file at this path."""
-    file = Path(name if name.endswith((".yaml", ".yml")) else f"{name}.yaml").expanduser()
+    file = Path(name if name.lower().endswith((".yaml", ".yml")) else f"{name}.yaml").expanduser()
     for path in (*(folder / file for folder in folders), file):
         if path.is_file():
             return path

@@ -94,6 +94,17 @@ def test_a_primary_config_of_ones_own(composed, tmp_path, text, words, expected)
     assert expected.items() <= composed(f"--config-path conf --config-name mine {words}").items()
 
 
+def test_a_primary_config_may_have_its_extension_in_capitals(composed, tmp_path):
+    (tmp_path / "mine.YAML").write_text("seed: 5")
+    assert composed("--config-name mine.YAML")["seed"] == 5
+
+
+def test_a_section_that_a_no_break_space_turned_into_text_is_shown(tmp_path, capsys):
+    (tmp_path / "mine.yaml").write_text("env: \u00a0id")
+    assert main(["train", "--config-name", "mine"]) == 1
+    assert "env is a section, but holds '\\xa0id'" in capsys.readouterr().err
+
+
 def test_the_search_path_adds_options(composed, tmp_path):
     (tmp_path / "more/env").mkdir(parents=True)
     (tmp_path / "more/env/mine.yaml").write_text("# @package _global_\nenv: {id: Mine-v0}")
