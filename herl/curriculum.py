@@ -19,6 +19,8 @@ MOST_LANDMARKS, COARSENING = 512, 1.25
 NEIGHBOURHOOD = 1.5
 """In radii. An episode that comes this close to a landmark visits it."""
 SHARPNESS = 1.5
+DIRECTION = 16
+"""A landmark r > 1 times as far from the task's goal as the start has its weight divided by r to this."""
 FAMILIAR = 5
 """The visits at which an own goal is kept half the time. A single one may have been a fluke."""
 RECENT = 64
@@ -46,6 +48,8 @@ class Frontier:
 
     A landmark is pursued with a probability proportional to (visits + pursuits) ^ -SHARPNESS, both counted in
     episodes. So one that was achieved by a fluke, and cannot be reached again, fades as it is tried.
+    Landmarks that lead away from the task's goal come later. The rarest goals are otherwise accidents, such
+    as an object that has rolled across the floor.
 
     Args:
         replay_share: The greatest share of replayed transitions that `relabel` takes over.
@@ -64,8 +68,8 @@ class Frontier:
         """Distances are those of the task's embedding, and the radius is no finer than its tolerance."""
         self.embed, self._tolerance = task.embed, tolerance or 0.0
 
-    def choose(self, desired: Array, random: np.random.Generator) -> Array:
-        """Goals [n, G] for new episodes whose own are `desired` [n, G].
+    def choose(self, start: Array, desired: Array, random: np.random.Generator) -> Array:
+        """Goals [n, G] for new episodes that begin at `start` [n, G] and whose own are `desired` [n, G].
 
         An own goal is kept with probability v^2 / (v^2 + FAMILIAR^2), where v is the most visits near it.
         """
@@ -73,8 +77,10 @@ class Frontier:
             return desired
         visits = (self.visits * self._is_near(desired)).max(axis=1)
         is_kept = random.random(len(desired)) < visits**2 / (visits**2 + FAMILIAR**2)
-        weights = (self.visits + self.pursuits) ** -SHARPNESS
-        rare = random.choice(self.landmarks, len(desired), p=weights / weights.sum())
+        way = np.maximum(distance(self.embed(start), self.embed(desired)), self.radius)
+        further = np.maximum(self._distances(desired, self.landmarks) / way[:, None], 1)
+        log_weights = -SHARPNESS * np.log(self.visits + self.pursuits) - DIRECTION * np.log(further)
+        rare = self.landmarks[np.argmax(log_weights + random.gumbel(size=log_weights.shape), axis=1)]
         return np.where(is_kept[:, None], desired, rare)
 
     def relabel(self, count: int, random: np.random.Generator) -> tuple[Array, Array]:

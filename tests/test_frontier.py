@@ -27,7 +27,8 @@ def shares(goals):
 
 
 def chosen(frontier, desired=FAR):
-    return shares(frontier.choose(np.full((DRAWS, 1), desired), np.random.default_rng(0)))
+    start = np.zeros((DRAWS, 1))
+    return shares(frontier.choose(start, start + desired, np.random.default_rng(0)))
 
 
 @pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
@@ -48,6 +49,12 @@ def test_a_rare_landmark_is_preferred_until_pursuing_it_has_failed():
     failed = [([0], 4)] * 5
     odds = (9 / 6) ** 1.5
     assert chosen(frontier_after(*episodes, *failed))[4] == pytest.approx(odds / (odds + 1), abs=0.01)
+
+
+def test_a_landmark_that_leads_away_from_the_goal_waits():
+    odds = (28 / 30) ** 16
+    expected = {-2: odds / (odds + 3), 0: 1 / (odds + 3), 2: 1 / (odds + 3), 20: 1 / (odds + 3)}
+    assert chosen(frontier_after(([0, -2, 2, 20], FAR))) == pytest.approx(expected, abs=0.01)
 
 
 @pytest.mark.parametrize(("desired", "kept"), [(1.4, 9 / 34), (5.4, 1 / 26), (5.6, 0)])

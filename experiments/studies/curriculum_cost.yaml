@@ -1,4 +1,6 @@
 # What the curriculum costs on tasks that do not need it.
+common: cores=1 env.workers=0
+reuse_processes: true
 seeds: [701, 702, 703, 704, 705]
 compare:
   Push, frontier: Push

@@ -1,12 +1,9 @@
-# High goals with and without the curriculum. The relay knows where the gripper is, so it is also left out.
-common: env=fetch_pick_high
+# High goals with and without the curriculum, until 40 episodes confirm 0.95.
+common: env=fetch_pick_high total_steps=128000 cores=1 env.workers=0
 seeds: [701, 702, 703, 704, 705]
-score_episodes: 200
+reuse_processes: true
 compare:
   frontier: none
-  frontier, no relay: none, no relay
 variants:
   frontier: curriculum=frontier
   none: curriculum=none
-  frontier, no relay: curriculum=frontier replay.relay=false total_steps=1000000
-  none, no relay: curriculum=none replay.relay=false total_steps=1000000

@@ -37,7 +37,9 @@ class WithFrontierGoals(WithTrainingGoals):
     """Training goals that a `Frontier` chooses. Each episode that ends is passed to `report`."""
 
     def __init__(self, envs: VectorEnv, task: GoalTask, frontier: Frontier) -> None:
-        super().__init__(envs, task, lambda first, random: frontier.choose(first.desired_goal, random))
+        super().__init__(
+            envs, task, lambda first, random: frontier.choose(first.achieved_goal, first.desired_goal, random)
+        )
         self.frontier = frontier
         self.report: Callable[[Attempt], None] = frontier.add
         self._patience = math.ceil(PATIENCE * self.spec.max_episode_steps / self.steps_per_action)
