@@ -22,7 +22,7 @@ SHARPNESS = 1.5
 DIRECTION = 16
 """A landmark r > 1 times as far from the task's goal as the start has its weight divided by r to this."""
 FAMILIAR = 5
-"""The visits at which an own goal is kept half the time. A single one may have been a fluke."""
+"""The visits at which a goal is half familiar. A single one may have been a fluke."""
 RECENT = 64
 """How many episodes relabelling, the metrics and the map look back on."""
 
@@ -71,12 +71,13 @@ class Frontier:
     def choose(self, start: Array, desired: Array, random: np.random.Generator) -> Array:
         """Goals [n, G] for new episodes that begin at `start` [n, G] and whose own are `desired` [n, G].
 
-        An own goal is kept with probability v^2 / (v^2 + FAMILIAR^2), where v is the most visits near it.
+        An own goal is left with probability u * mean(u)^2, where u is how unfamiliar it is, and the mean is
+        over recent own goals. Once some of those are within reach, they lead to the rest.
         """
         if not len(self.landmarks):
             return desired
-        visits = (self.visits * self._is_near(desired)).max(axis=1)
-        is_kept = random.random(len(desired)) < visits**2 / (visits**2 + FAMILIAR**2)
+        usual = self._unfamiliarity(np.array([attempt.desired for attempt in self.recent])).mean()
+        is_kept = random.random(len(desired)) >= self._unfamiliarity(desired) * usual**2
         way = np.maximum(distance(self.embed(start), self.embed(desired)), self.radius)
         further = np.maximum(self._distances(desired, self.landmarks) / way[:, None], 1)
         log_weights = -SHARPNESS * np.log(self.visits + self.pursuits) - DIRECTION * np.log(further)
@@ -124,6 +125,11 @@ class Frontier:
     def _is_near(self, goals: Array) -> Array:
         """[n, K] bool"""
         return self._distances(goals, self.landmarks) <= NEIGHBOURHOOD * self.radius
+
+    def _unfamiliarity(self, goals: Array) -> Array:
+        """[n] FAMILIAR^2 / (v^2 + FAMILIAR^2), where v is the most visits of a landmark near the goal."""
+        visits = (self.visits * self._is_near(goals)).max(axis=1)
+        return FAMILIAR**2 / (visits**2 + FAMILIAR**2)
 
     def _spaced(self, goals: Array) -> Array:
         """[n] bool: the goals that remain when each, in turn, removes the later ones within the radius."""

@@ -63,6 +63,14 @@ def test_an_own_goal_is_kept_the_more_the_more_often_it_was_reached(desired, kep
     assert chosen(frontier, desired).get(desired, 0) == pytest.approx(kept, abs=0.01)
 
 
+def test_a_far_goal_is_kept_once_the_tasks_other_goals_are_within_reach():
+    frontier = frontier_after(([0, 4], FAR))
+    for _ in range(3):
+        frontier.add(Attempt(np.array([[0.0], [4.0]]), np.array([4.0]), np.array([4.0]), arrived=True))
+    usual = (1 + 3 * 25 / (4**2 + 25)) / 4
+    assert chosen(frontier)[FAR] == pytest.approx(1 - usual**2, abs=0.01)
+
+
 def test_a_full_archive_grows_coarser_and_still_covers_what_was_achieved(monkeypatch):
     monkeypatch.setattr(curriculum, "MOST_LANDMARKS", 5)
     frontier = frontier_after((1.1 * np.arange(9), FAR))
