@@ -1,6 +1,7 @@
-# The ant's maze with and without the curriculum.
-common: env=ant_maze stop_at_success=0.8
+# The ant's maze with and without the curriculum, until 40 episodes confirm 0.8.
+common: env=ant_maze cores=1 env.workers=0
 seeds: [701, 702]
+score_episodes: 100
 compare:
   frontier: none
 variants:

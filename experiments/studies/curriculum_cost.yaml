@@ -1,7 +1,7 @@
 # What the curriculum costs on tasks that do not need it.
 common: cores=1 env.workers=0
 reuse_processes: true
-seeds: [701, 702, 703, 704, 705]
+seeds: [711, 712, 713, 714, 715]
 compare:
   Push, frontier: Push
   PickAndPlace, frontier: PickAndPlace

@@ -1,6 +1,6 @@
-# High goals with and without the curriculum, until 40 episodes confirm 0.95.
-common: env=fetch_pick_high total_steps=128000 cores=1 env.workers=0
-seeds: [701, 702, 703, 704, 705]
+# High goals with and without the curriculum, until fresh episodes confirm 0.95.
+common: env=fetch_pick_high cores=1 env.workers=0
+seeds: [711, 712, 713, 714, 715]
 reuse_processes: true
 compare:
   frontier: none

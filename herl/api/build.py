@@ -42,6 +42,7 @@ from herl.training.logging.metrics import Metrics
 from herl.training.logging.tensorboard import Board
 from herl.training.logging.video import Videos
 from herl.training.logging.watchdog import Watchdog
+from herl.training.mapping import Mapping
 from herl.training.teaching import TeachingLearner, TwoBuffers
 
 
@@ -58,6 +59,7 @@ class Parts:
     best: BestPolicy
     watchdog: Watchdog
     frontier: Frontier | None
+    mapping: Mapping | None
     saved: dict[str, Stateful]
     """What a checkpoint holds, in the order in which it is restored."""
 
@@ -85,7 +87,8 @@ def assemble(config: Config, clock: Clock, cleanup: ExitStack) -> Parts:
     add_dataset(plan, agent, both or buffer)
     learner = _make_learner(plan, agent, both or buffer, demonstrations, clock)
     evaluator = make_evaluator(plan, agent, cleanup)
-    collector = make_collector(plan, agent, both or buffer, frontier, clock, cleanup)
+    waypoints = evaluator.policy.waypoints = make_waypoints(plan)
+    collector = make_collector(plan, agent, both or buffer, frontier, waypoints, clock, cleanup)
     best = BestPolicy(evaluator)
     buffers = {"buffer": buffer} | ({"student's buffer": both.student} if both else {})
     saved: dict[str, Stateful] = {
@@ -99,11 +102,14 @@ def assemble(config: Config, clock: Clock, cleanup: ExitStack) -> Parts:
         "collector": collector,
     }
     saved |= {"best": best} if demonstrations is None else {"best": best, "demonstrations": demonstrations}
-    if config["waypoints"]:
-        evaluator.policy.waypoints = make_waypoints(plan)
-        saved["waypoints"] = Tensors(evaluator.policy.waypoints)
+    mapping = None
+    if waypoints is not None:
+        saved["waypoints"] = Tensors(waypoints)
+        # The buffer of a run with start_from begins empty, so a new map would know less than the old.
+        if not (plan.dataset or config["start_from"]):
+            mapping = saved["mapping"] = Mapping(waypoints, buffer)
     watchdog = Watchdog(plan.value_range, relabelling=stages["goals"].needs_task)
-    return Parts(plan, clock, buffer, collector, learner, evaluator, best, watchdog, frontier, saved)
+    return Parts(plan, clock, buffer, collector, learner, evaluator, best, watchdog, frontier, mapping, saved)
 
 
 def _make_learner(
@@ -130,6 +136,7 @@ def make_callbacks(
     config, task = parts.plan.config, parts.plan.description.task
     console = cleanup.enter_context(closing(Console(run.steps, parts.plan.budget, run.clock.unit)))
     callbacks: list[Callback] = [FrontierMap(board, parts.frontier)] if parts.frontier else []
+    callbacks += [parts.mapping] if parts.mapping else []
     callbacks += [Metrics(run), console, parts.watchdog, parts.best]
     if config["films"]["every"]:
         callbacks.append(Videos(board, run.steps, **config["films"]))

@@ -75,6 +75,7 @@ def make_agent(plan: Plan) -> Agent:
         "actor_sampler=null": config["actor_sampler"] and not agent.traits.actor_batches,
         "actor_goals=null": config["actor_goals"] and not agent.traits.actor_batches,
         "actions.relative=null": config["actions"]["relative"] and "actions" not in taken,
+        "actions.scale=1": config["actions"]["scale"] != 1 and "actions" not in taken,
     }
     fixes = [fix for fix, is_needed in unsupported.items() if is_needed]
     require(not fixes, f"{name} does not support some of this run's options. Set {' '.join(fixes)}.")
@@ -141,16 +142,18 @@ def warm_start(plan: Plan, agent: Agent, clock: Clock) -> None:
     clock.updates = 0 if clock.is_offline else state["clock"]["updates"]
 
 
-def make_waypoints(plan: Plan) -> Waypoints:
-    """From the dataset, or else those of `start_from`. A run's own checkpoint replaces them."""
+def make_waypoints(plan: Plan) -> Waypoints | None:
+    """From the dataset, those of `start_from`, or else blank. A run's own checkpoint replaces them."""
     config, count = plan.config, plan.config["waypoints"]
+    if not count:
+        return None
     require(plan.description.goals_are_points, "waypoints need goals that are points. Set waypoints=0.")
     require(
         not plan.description.spec.has_training_only,
         "waypoints need the achieved goal, which task.training_only keeps from the policy. Set waypoints=0.",
     )
-    if has_checkpoint(config["resume"]):
-        return Waypoints(torch.zeros(count, plan.description.spec.goal_size), torch.zeros(count, count))
+    if has_checkpoint(config["resume"]) or not (plan.dataset or config["start_from"]):
+        return Waypoints.blank(count, plan.description.spec.goal_size)
     if plan.dataset:
         return map_waypoints([each.states.achieved_goal for each in plan.dataset], count)
     theirs = (RunFolder(Path(config["start_from"]).expanduser()).read_checkpoint() or {}).get("waypoints")

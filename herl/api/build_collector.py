@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from herl.agents import Agent, Policy
+from herl.agents.policy.waypoints import Waypoints
 from herl.api.build_agent import learner_threads, make_actions, make_agent
 from herl.api.plan import Plan, make_plan
 from herl.config.objects import given_objects, giving
@@ -28,8 +29,8 @@ from herl.replay import ReplayBuffer
 from herl.training.clock import Clock
 from herl.training.collector import Collecting, Collector
 from herl.training.exploration import Exploration, Explorer
-from herl.training.exploration.frontier import Onwards, WithFrontierGoals
-from herl.training.exploration.goals import Detours, RelayApproach
+from herl.training.exploration.frontier import Onwards, Roaming, WithFrontierGoals
+from herl.training.exploration.goals import Detours, NextWaypoint, RelayApproach
 from herl.training.exploration.noise import EpsilonGreedy, OUNoise
 from herl.training.exploration.sensors import NoisySensors
 from herl.training.exploration.training_goals import WithTrainingGoals
@@ -58,6 +59,7 @@ def make_collector(
     agent: Agent,
     buffer: ReplayBuffer | TwoBuffers,
     frontier: Frontier | None,
+    waypoints: Waypoints | None,
     clock: Clock,
     cleanup: ExitStack,
 ) -> Collecting:
@@ -76,7 +78,7 @@ def make_collector(
         _check_budget(plan)
     if not config["ray"]["collectors"]:
         envs = _training_envs(plan, frontier, cleanup)
-        exploration = _exploration(plan, agent, envs, derive(config["seed"], "exploration"))
+        exploration = _exploration(plan, agent, envs, waypoints, derive(config["seed"], "exploration"))
         return Collector(envs, exploration, make_actions(plan).to_env, buffer, clock, config["seed"])
     require(not plan.description.single_instance, "A live environment cannot go to Ray. Give env its class.")
     stride = config["ray"]["collectors"] * config["env"]["num_envs"] * _actions_per_episode(plan) * repeat
@@ -87,7 +89,7 @@ def make_collector(
     )
     workers = RayWorkers(partial(make_rollout_worker, config, dict(given_objects.get())), **config["ray"])
     return RoundCollector(
-        cleanup.enter_context(workers), stride, agent, buffer, clock, config["seed"], frontier
+        cleanup.enter_context(workers), stride, agent, buffer, clock, config["seed"], frontier, waypoints
     )
 
 
@@ -135,11 +137,17 @@ def make_evaluator(plan: Plan, agent: Agent, cleanup: ExitStack) -> Evaluator:
     return Evaluator(policy, envs, description.task, config["seed"], target, **config["evaluation"])
 
 
-def _exploration(plan: Plan, agent: Agent, envs: VectorEnv, seed: int) -> Exploration:
+def _exploration(
+    plan: Plan, agent: Agent, envs: VectorEnv, waypoints: Waypoints | None, seed: int
+) -> Exploration:
     config, settings = plan.config, plan.config["exploration"]
     explorers: dict[str, Explorer] = {}
     if settings["detour_rate"]:
         explorers["detours"] = Detours(settings["detour_rate"])
+    if waypoints is not None:
+        explorers["waypoints"] = NextWaypoint(waypoints)
+        if isinstance(envs, WithFrontierGoals):
+            explorers["roaming"] = Roaming(envs)
     if config["replay"]["relay"]:
         structure, tolerance = plan.description.structure, config["relay"]["tolerance"]
         explorers["relay"] = RelayApproach(
@@ -154,7 +162,7 @@ def _exploration(plan: Plan, agent: Agent, envs: VectorEnv, seed: int) -> Explor
     if not agent.traits.stochastic:
         explorers["noise"] = OUNoise(settings["noise"], settings["spread"], settings["correlation"])
     explorers["epsilon"] = EpsilonGreedy(settings["random_share"])
-    if isinstance(envs, WithFrontierGoals):
+    if isinstance(envs, WithFrontierGoals) and waypoints is None:
         explorers["onwards"] = Onwards(envs.wandering)
     return Exploration(agent, explorers, seed)
 

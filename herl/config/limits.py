@@ -41,6 +41,7 @@ MOST = {
     "agent.tau": 1,
     "agent.averaging": 1,
     "actions.relative": 2,
+    "actions.scale": 1,
     "goals.pool_size": 100_000_000,
     "selector.ratio": 100,
     "selector.group_size": 4096,
@@ -59,7 +60,7 @@ POSITIVE = (
     *("agent.hidden", "agent.critics", "agent.quantiles", "agent.memory", "agent.policy_delay"),
     *("agent.learning_rate", "agent.tau", "agent.averaging", "agent.temperature", "agent.sequence_length"),
     *("inputs.clip", "inputs.min_deviation", "inputs.direction_scale", "actions.relative"),
-    *("inputs.detail_weight", "agent.expectile", "replay.capacity", "replay.n_step"),
+    *("inputs.detail_weight", "agent.expectile", "replay.capacity", "replay.n_step", "actions.scale"),
 )
 NOT_NEGATIVE = (
     *("agent.action_penalty", "agent.cloning", "agent.smoothing", "agent.smoothing_clip"),

@@ -33,10 +33,6 @@ def check_offline(config: Config, typed: Collection[str]) -> None:
             config["total_updates"] is None,
             "total_updates is the budget of a run on a dataset. Give dataset=FILE, or set total_steps.",
         )
-        require(
-            config["start_from"] or not config["waypoints"],
-            "waypoints are mapped from a dataset. Give dataset=FILE, or leave it out.",
-        )
         return
     require(
         "total_steps" not in typed or "total_updates" in typed,

@@ -24,7 +24,7 @@ class RunSettings:
         total_steps: The budget in environment steps, summed over the parallel environments.
         dataset: Learn from this file or Minari id, and collect nothing.
         total_updates: The budget with a dataset. None: herl chooses it.
-        waypoints: How many of the dataset's goals the policy keeps, to plan long trips over.
+        waypoints: How many achieved goals the policy keeps, to plan long trips over.
         stop_at_success: Stop once the stock environment confirms this rate. None: use the whole budget.
         run_dir: The output folder. None: a fresh one under `runs/`.
         resume: A run folder to continue.

@@ -22,6 +22,7 @@ class Candidate(NamedTuple):
     """The success rate, or the mean return where the environment reports no success."""
     env_steps: int
     weights: Any
+    waypoints: Any = None
 
 
 class BestPolicy(Callback):
@@ -37,7 +38,9 @@ class BestPolicy(Callback):
         self.shortlist: list[Candidate] = []
 
     def on_evaluation(self, run: Run, score: Score) -> None:
-        candidate = Candidate(_merit(score), run.steps, to_arrays(run.policy.network.state_dict()))
+        weights, waypoints = run.policy.network.state_dict(), run.policy.waypoints
+        its_map = None if waypoints is None else to_arrays(waypoints.state_dict())
+        candidate = Candidate(_merit(score), run.steps, to_arrays(weights), its_map)
         if score.episodes >= self.evaluator.final_episodes:
             self._challenge(candidate)
         elif run.status == "solved" and self.evaluator.target is not None:
@@ -90,4 +93,6 @@ def _rank(candidate: Candidate) -> tuple[float, int]:
 def _policy(run: Run, candidate: Candidate) -> Policy:
     policy = deepcopy(run.policy)
     policy.network.load_state_dict(from_arrays(candidate.weights))
+    if candidate.waypoints and policy.waypoints is not None:
+        policy.waypoints.load_state_dict(from_arrays(candidate.waypoints))
     return policy

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from gymnasium_robotics.utils import rotations
 
+import herl
 from herl.api.build import assemble
 from herl.config.compose import Composer, config_folder
 from herl.training.clock import Clock
@@ -53,6 +54,10 @@ def both_blocks(before, after, goal):
     return (np.maximum(gap(after[:, :3], goal[:, :3]), gap(after[:, 3:], goal[:, 3:])) < 0.03) - 1.0
 
 
+def shaped_maze(before, after, goal):
+    return (gap(after, goal) <= 0.45) + 3 * (gap(before, goal) - gap(after, goal))
+
+
 class Expected(NamedTuple):
     reward: object
     gamma: float
@@ -71,9 +76,9 @@ PRESETS = {
     "hand_pen": Expected(pen, 0.95, (-20, 0)),
     "point_maze": Expected(lambda before, after, goal: 1.0 * (gap(after, goal) <= 0.45), 0.99, (0, 100)),
     "maze_far": Expected(within(0.45), 0.98, (-50, 0)),
-    "ant_maze": Expected(lambda before, after, goal: 1.0 * (gap(after, goal) <= 0.45), 0.99, (0, 100)),
+    "ant_maze": Expected(shaped_maze, 0.97, None),
     "fetch_pick_high": Expected(within(0.05 / 1.33), 0.95, (-20, 0), 0.02),
-    "fetch_stack": Expected(both_blocks, 0.98, (-50, 0)),
+    "fetch_stack": Expected(both_blocks, 0.95, (-20, 0), 0.02),
 }
 SLOW = ("ant_maze", "fetch_pick_high", "fetch_stack")
 
@@ -116,7 +121,7 @@ def test_a_batch_has_the_rewards_and_discounts_of_the_task(collected, preset):
     before, after, goal = batch.state.achieved_goal, batch.next_state.achieved_goal, batch.state.desired_goal
     reward = expected.reward(before, after, goal)
     if expected.relay_tolerance:
-        effector = batch.next_state.observation[:, :3]
+        effector = batch.next_state.observation[:, [0, 1, 2, 25, 26, 27][: goal.shape[1]]]
         reward = np.where(batch.subgoal, within(expected.relay_tolerance)(None, effector, goal), reward)
         assert batch.subgoal.any()
     dropped = (after.shape[1] == 7) & (after[:, -5 % after.shape[1]] < 0.1)
@@ -153,6 +158,21 @@ def test_a_relative_action_is_stored_as_chosen_and_sent_as_a_joint_target(collec
     joints = stored.state.observation[:, list(servos.joints)]
     still = 2 * (joints - servos.low) / np.subtract(servos.high, servos.low) - 1
     np.testing.assert_allclose(sent, np.clip(still + 0.1 * stored.action, -1, 1), atol=1e-5)
+
+
+def test_a_scaled_action_is_stored_as_chosen_and_the_saved_policy_scales_it_too(collected, toy, tmp_path):
+    parts = collected(*toy, "env.num_envs=1", "actions.scale=0.25", "task.max_episode_steps=5")
+    collector, sent = parts.collector, []
+    send = collector.envs.send
+    collector.envs.send = lambda action: (sent.append(action[0]), send(action))
+    for _ in range(5):
+        collector.begin_step()
+        collector.finish_step()
+    stored = parts.buffer.export()
+    np.testing.assert_allclose(sent, stored.action / 4)
+    parts.evaluator.policy.save(tmp_path / "policy.pt")
+    chosen, _ = parts.learner.agent.act(stored.state, np.zeros((5, 0)))
+    np.testing.assert_allclose(herl.load_policy(tmp_path).act(stored.state), chosen / 4, atol=1e-6)
 
 
 @pytest.mark.parametrize(("option", "channel"), [("sampler", "main"), ("actor_sampler", "actor")])

@@ -27,6 +27,7 @@ MISTAKES = [
     ("sampler._target_=nowhere.Sampler", "cannot import 'nowhere.Sampler'"),
     ("inputs.rotations=true", "goals that are poses"),
     ("actions.relative=0.3", "joint targets"),
+    ("actions.scale=1.5", "actions.scale"),
     ("env.end_on_drop=true", "Shadow Hand"),
     ("env.action_repeat=2 agent=recurrent", "step by step"),
     ("env.action_repeat=0", "at least 1"),

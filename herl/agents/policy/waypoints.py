@@ -30,6 +30,11 @@ class Waypoints(nn.Module):
         self.register_buffer("points", points)
         self.register_buffer("steps", steps)
 
+    @classmethod
+    def blank(cls, count: int, goal_size: int) -> "Waypoints":
+        """A map on which every goal is within reach."""
+        return cls(torch.zeros(count, goal_size), torch.zeros(count, count))
+
     def forward(self, achieved: Tensor, goal: Tensor) -> Tensor:
         """[B, G] of the waypoints within reach, the one with the shortest route to the goal.
 

@@ -9,13 +9,15 @@ import numpy as np
 from herl.core.types import Array, GoalTask, State, StateDict, Step, VectorEnv
 from herl.curriculum import Attempt, Frontier
 from herl.geometry import distance
-from herl.training.exploration import Context, Explorer
+from herl.training.exploration import Aim, Context, Explorer
 from herl.training.exploration.training_goals import WithTrainingGoals
 
 PATIENCE = 1 / 12
 """An episode is stuck once it has found no new ground for this share of the time limit."""
 TURNING = 0.2
 """The probability that a held random action is drawn anew."""
+ROAMING_RADII, ROAMING_TURNING = 5, 0.07
+"""How far ahead a roaming episode aims, and the probability that its heading is drawn anew."""
 
 
 @dataclass
@@ -127,3 +129,30 @@ class Onwards(Explorer):
 
     def load_state_dict(self, state: StateDict) -> None:
         self._held = state.get("held")
+
+
+@dataclass
+class Roaming(Explorer):
+    """In place of `Onwards`, where there are waypoints: head in a random direction, and hold it for a while.
+
+    Random actions carry a body with a gait nowhere, while its policy walks on into ground it has not seen.
+    """
+
+    envs: WithFrontierGoals
+    _heading: Array | None = None
+
+    def pursue(self, aim: Aim, context: Context) -> Aim:
+        _, achieved, goal = aim.state
+        fresh = context.random.standard_normal(achieved.shape)
+        fresh /= np.linalg.norm(fresh, axis=1, keepdims=True)
+        turning = context.random.random((len(goal), 1)) < ROAMING_TURNING
+        self._heading = fresh if self._heading is None else np.where(turning, fresh, self._heading)
+        ahead = achieved + ROAMING_RADII * self.envs.frontier.radius * self._heading
+        goal = np.where(self.envs.wandering()[:, None], ahead, goal)
+        return aim._replace(state=aim.state._replace(desired_goal=goal))
+
+    def state_dict(self) -> StateDict:
+        return {"heading": self._heading}
+
+    def load_state_dict(self, state: StateDict) -> None:
+        self._heading = state.get("heading")

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
+from herl.agents.policy.waypoints import Waypoints
 from herl.core.types import Array, StateDict
 from herl.structure import effector_position
 from herl.training.exploration import Aim, Context, Explorer
@@ -40,6 +42,19 @@ class Detours(Explorer):
 
     def load_state_dict(self, state: StateDict) -> None:
         self._goals = state.get("goals")
+
+
+@dataclass
+class NextWaypoint(Explorer):
+    """Aims at the next waypoint on the way to a distant goal, as the policy does."""
+
+    waypoints: Waypoints
+
+    def pursue(self, aim: Aim, context: Context) -> Aim:
+        device, goal = self.waypoints.points.device, aim.state.desired_goal
+        ends = (torch.tensor(each, dtype=torch.float32, device=device) for each in aim.state[1:])
+        near = self.waypoints(*ends).cpu().numpy().astype(goal.dtype)
+        return aim._replace(state=aim.state._replace(desired_goal=near))
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Collecting in rounds: each rollout worker gets the agent, any frontier and a seed, and returns episodes.
+"""Collecting in rounds: each rollout worker gets a `Request` and a seed, and returns episodes.
 
 A round's episodes depend on these alone. So a round that was lost with its worker is simply played again,
 and the run goes on as if nothing had happened.
@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from herl.agents import Agent
-from herl.agents.state import from_arrays, to_arrays
+from herl.agents.policy.waypoints import Waypoints
+from herl.agents.state import Tensors, from_arrays, to_arrays
 from herl.core.seeds import derive
 from herl.core.types import Array, Episode, StateDict, VectorEnv
 from herl.curriculum import Attempt, Frontier
@@ -25,7 +26,8 @@ class Request(NamedTuple):
     agent: StateDict
     updates: int
     """Exploration depends on how far learning has come."""
-    frontier: StateDict | None
+    frontier: StateDict | None = None
+    waypoints: StateDict | None = None
 
 
 class Rollout(NamedTuple):
@@ -45,12 +47,13 @@ class RolloutWorker:
     """Takes `length` actions in each of its environments. An episode that is open by then is truncated."""
 
     envs: VectorEnv
-    make_exploration: Callable[[int], Exploration]
+    make_exploration: Callable[[Waypoints | None, int], Exploration]
     to_env: Callable[[Array, Array], Array]
     length: int
 
     def play(self, request: Request, seed: int) -> Rollout:
-        exploration, clock = self.make_exploration(derive(seed, "exploration")), Clock()
+        waypoints = Waypoints(**from_arrays(request.waypoints)) if request.waypoints else None
+        exploration, clock = self.make_exploration(waypoints, derive(seed, "exploration")), Clock()
         exploration.agent.load_state_dict(from_arrays(request.agent))
         exploration.agent.reseed(derive(seed, "agent"))
         clock.updates = request.updates
@@ -92,8 +95,9 @@ class RoundCollector:
         clock: Clock,
         seed: int,
         frontier: Frontier | None,
+        waypoints: Waypoints | None,
     ) -> None:
-        self.workers, self.stride, self.agent = workers, stride, agent
+        self.workers, self.stride, self.agent, self.waypoints = workers, stride, agent, waypoints
         self.buffer, self.clock, self.seed, self.frontier = buffer, clock, seed, frontier
         self.episodes: list[dict[str, float]] = []
 
@@ -102,7 +106,9 @@ class RoundCollector:
             derive(self.seed, f"round {self.clock.env_steps} {index}") for index in range(len(self.workers))
         ]
         frontier = self.frontier.state_dict() if self.frontier else None
-        self.workers.send(Request(to_arrays(self.agent.state_dict()), self.clock.updates, frontier), seeds)
+        waypoints = None if self.waypoints is None else Tensors(self.waypoints).state_dict()
+        agent = to_arrays(self.agent.state_dict())
+        self.workers.send(Request(agent, self.clock.updates, frontier, waypoints), seeds)
 
     def finish_step(self) -> bool:
         if (rollouts := self.workers.receive()) is None:
