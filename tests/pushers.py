@@ -17,15 +17,16 @@ class Pusher(gymnasium.Env):
         inertia: The share of its last step that the finger keeps, so that actions are forces.
         curl: The puck leaves a push by this angle to the left.
         away: How far from the pucks' centre the finger starts.
-        lift: Goals have a height too.
+        lift: Goals have a height too, of at least `lowest`.
     """
 
     def __init__(
         self, parts=("finger", "puck"), order=None, unit=1.0, centre=(0.0, 0.0), noise=0.0, servo=False,
-        curl=0.0, away=0.0, lift=False, inertia=0.0,
+        curl=0.0, away=0.0, lift=False, inertia=0.0, lowest=0.0,
     ):  # fmt: skip
         self.parts, self.order, self.unit, self.centre, self.noise = parts, order, unit, centre, noise
         self.servo, self.curl, self.away, self.size = servo, curl, away, 2 + lift
+        self.lowest = lowest
         self.inertia = inertia
         self.action_space = spaces.Box(-1, 1, (self.size + 2 * ("decoy" in parts),), np.float32)
         sizes = {"observation": self.size * len(parts), "achieved_goal": self.size, "desired_goal": self.size}
@@ -39,7 +40,7 @@ class Pusher(gymnasium.Env):
         self.finger, self.puck, self.last, self.decoy = np.zeros((4, self.size))
         self.finger[0], self.puck[:2] = self.away, 0.1 * np.array([np.cos(angle), np.sin(angle)])
         self.goal, self.obstacle = self.np_random.uniform(-0.15, 0.15, (2, self.size))
-        self.goal[2:] = abs(self.goal[2:])
+        self.goal[2:] = self.lowest + abs(self.goal[2:])
         return self.observe(), {}
 
     def step(self, action):

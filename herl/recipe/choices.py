@@ -157,6 +157,8 @@ def _handling(
         choices.append(
             Choice("goals lie where no push moves the object", _lifting(found, handling, description))
         )
+    if handling.has_only_high_goals:
+        choices.append(Choice("no low goals lead the way up", {"curriculum": "frontier"}))
     return choices
 
 

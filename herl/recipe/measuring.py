@@ -36,6 +36,7 @@ class Handling:
     needs_lifting: bool
     false_mirrors: tuple[str, ...] = ()
     """Those that the starts and goals suggested, and held-out transitions refuted."""
+    has_only_high_goals: bool = False
 
 
 @dataclass(frozen=True)
@@ -140,7 +141,9 @@ def _handling(scene: Scene, player: Player, known: TaskStructure) -> Handling:
     push = play.action - still(structure.servos, play.before) if structure.servos else play.action
     speed = length(effector.step(play.change.observation)[rows]).mean() / length(push[rows]).mean()
     contact = np.median(length(effector.gap(play.after)[scene.motion.onset]))
-    return Handling(structure, float(contact), float(speed), scene.needs_lifting, tuple(false))
+    return Handling(
+        structure, float(contact), float(speed), scene.needs_lifting, tuple(false), scene.has_only_high_goals
+    )
 
 
 def _find_servos(player: Player) -> Servos | None:

@@ -33,10 +33,18 @@ class Scene:
     @cached_property
     def needs_lifting(self) -> bool:
         """Whether many goals lie off the plane in which pushes move the object."""
-        way = np.delete(
-            self.play.first.desired_goal - self.play.first.achieved_goal, self.motion.plane, axis=1
-        )
-        return bool((length(way) > self.tolerance + 3 * self.motion.noise).mean() > 0.15)
+        return bool((self.heights > self.tolerance + 3 * self.motion.noise).mean() > 0.15)
+
+    @property
+    def has_only_high_goals(self) -> bool:
+        """Whether hardly a goal lies near enough to that plane to lead the way up."""
+        return bool((self.heights > 2 * self.tolerance + 3 * self.motion.noise).mean() > 0.9)
+
+    @cached_property
+    def heights(self) -> Array:
+        """[episodes] of their goals, over that plane."""
+        way = self.play.first.desired_goal - self.play.first.achieved_goal
+        return length(np.delete(way, self.motion.plane, axis=1))
 
     @cached_property
     def copies(self) -> Array:

@@ -135,6 +135,8 @@ def test_plain_replay_leaves_a_goal_in_info_alone_as_the_first_release_did():
         (["env.id=MazeFar-v0", "agent=recurrent", "curriculum=none"], 1, False),
         (["env.id=PointMaze_UMaze-v3"], 3, False),
         (["env.id=tests.toy_envs:PointReach-v0"], 1, False),
+        ([PUSHER[1], "env.kwargs.lift=true"], 1, False),
+        ([PUSHER[1], "env.kwargs.lift=true", "env.kwargs.lowest=0.1"], 1, True),
     ],
 )
 def test_a_long_way_repeats_actions_and_goals_beyond_play_get_the_curriculum(

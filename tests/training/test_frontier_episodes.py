@@ -34,7 +34,7 @@ def maze(toy):
 def test_an_episode_wanders_once_it_has_arrived_or_is_stuck_and_is_then_reported():
     description, frontier = describe("MazeFar-v0"), Frontier()
     frontier.attach(description.task, 0.6)
-    frontier.add(Attempt(LANDMARK[None], LANDMARK, LANDMARK, True))
+    frontier.add(Attempt(LANDMARK[None], LANDMARK, LANDMARK + 5, True))
     envs = WithFrontierGoals(make_vector_env(description, 3, workers=0), description.task, frontier)
     np.testing.assert_array_equal(envs.reset([0, 1, 2]).desired_goal, [LANDMARK] * 3)
     wandering = []
