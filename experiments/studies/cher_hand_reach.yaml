@@ -1,4 +1,4 @@
-# The CHER paper's HandReach against HER, to the end.
+# The CHER paper's HandReach against HER, to the end. Each run takes about two hours on one core.
 common: experiment=cher_hand_reach
 seeds: [801, 802]
 jobs: 2
