@@ -76,6 +76,30 @@ class Servos:
 
 
 @dataclass(frozen=True)
+class Chain:
+    """Hinges in a row. Each turns its frame about that frame's z axis."""
+
+    joints: tuple[int, ...]
+    """Where the observation holds their angles."""
+    frames: tuple[tuple[float, ...], ...]
+    """Each hinge's frame in the one before, and lastly that of the chain's end: [rotation | shift] by rows."""
+
+
+@dataclass(frozen=True)
+class Grip:
+    """The hand that holds the `Body`, and the body's surface, which is a box with a rounded skin."""
+
+    wrist: Chain
+    """From the world to the palm."""
+    fingers: tuple[Chain, ...]
+    """From the palm to each fingertip, with at least two hinges."""
+    half_size: tuple[float, ...]
+    """Of the box. A ball has 0 along all three axes, and a rod along two."""
+    skin: float
+    """How far from the box the middle of a finger is when it touches the body."""
+
+
+@dataclass(frozen=True)
 class TaskStructure:
     """Optional knowledge of a task."""
 
@@ -91,6 +115,8 @@ class TaskStructure:
     """Given if actions are joint targets."""
     effector_offset: Literal[-1, 0, 1] = 0
     """1 if the effector's entries hold its position minus the achieved goal, and -1 if the reverse."""
+    grip: Grip | None = None
+    """Given if a hand holds the body."""
 
 
 def effector_position(entries: Points, achieved: Points, offset: int) -> Points:

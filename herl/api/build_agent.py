@@ -195,7 +195,7 @@ def _inputs(plan: Plan) -> Inputs:
     has_direction = settings["direction_scale"] and settings["effector_direction"]
     is_used = plan.config["replay"]["relay"] or settings["effector_gap"] or has_direction
     effector, body = structure.effector if is_used else (), _fields(structure.body)
-    settings["effector_offset"] = structure.effector_offset
+    settings |= {"effector_offset": structure.effector_offset, "grip": _fields(structure.grip)}
     return Inputs(observation_size(plan, spec), spec.goal_size, effector, structure.details, body, **settings)
 
 

@@ -295,7 +295,7 @@ STAGES = (
 """Sections whose `_target_` names the class that they build."""
 GIVEN = "given"
 """Until herl has chosen the other keys, a config lists here the dotted ones that the user or a preset set."""
-SUPPLIED = ("effector_offset",)
+SUPPLIED = ("effector_offset", "grip")
 """Arguments that have a default but are no keys, because they come from the task's structure."""
 BORROWED_GROUPS = {"actor_goals": "goals", "second_goals": "goals", "actor_sampler": "sampler"}
 """Stages that take the options of another group."""

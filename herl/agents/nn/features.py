@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from herl.agents.nn.poses import PoseInputs
+from herl.agents.nn.touch import Touch
 from herl.errors import require
 from herl.structure import Body, effector_position
 
@@ -37,6 +38,8 @@ class Inputs(nn.Module):
         mismatch: Also give the magnitude of each entry of the offset to the goal. For binary goals, this
             marks the entries that are wrong.
         effector_offset: As in `TaskStructure`.
+        touch: With `rotations`, also give where the fingers meet the body, and see it all from the palm.
+        grip: The fields of a `Grip`, if a hand holds the body.
     """
 
     count: Tensor
@@ -65,6 +68,8 @@ class Inputs(nn.Module):
         min_aspect: float = 0.0,
         mismatch: bool = False,
         effector_offset: int = 0,
+        touch: bool = False,
+        grip: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__()
         require(clip > 0 and min_deviation > 0, "inputs.clip and inputs.min_deviation must be above 0.")
@@ -72,6 +77,10 @@ class Inputs(nn.Module):
         require(
             body or not rotations,
             "inputs.rotations needs goals that are poses. Give task.structure a body, or set it to false.",
+        )
+        require(
+            (grip and rotations) or not touch,
+            "inputs.touch needs inputs.rotations=true and a task.structure with a grip. Or set it to false.",
         )
         require(0 < detail_weight <= 1, "inputs.detail_weight must be above 0 and at most 1.")
         require(0 <= min_aspect <= 1, "inputs.min_aspect must be between 0 and 1.")
@@ -83,14 +92,17 @@ class Inputs(nn.Module):
         self.goal, self.achieved_goal, self.direction_scale = goal, bool(achieved_goal), direction_scale
         self.clip, self.min_deviation, self.effector_direction = clip, min_deviation, effector_direction
         self.body, self.rotations, self.mismatch = body, rotations, mismatch
-        self.poses = PoseInputs(Body(**body)) if body and rotations else None
+        self.touch, self.grip = touch, grip if touch else None
+        feeling = Touch(**self.grip) if self.grip else None
+        self.poses = PoseInputs(Body(**body), feeling) if body and rotations else None
         dropped = [*details] * drop_details
         dropped += [*self.poses.body.orientation, *self.poses.body.spin] if self.poses else []
         self.kept = [index for index in range(observation_size) if index not in dropped]
         """The entries of the observation that are the first inputs."""
-        self.state_size = sum(map(len, self._state(torch.zeros(observation_size), torch.zeros(goal_size))))
+        blank = torch.zeros(observation_size), *torch.zeros(2, goal_size)
+        self.state_size = sum(map(len, self._state_and_offsets(*blank)[0]))
         """The number of leading features that do not depend on the goal."""
-        self.size = len(self.join(torch.zeros(observation_size), *torch.zeros(2, goal_size)))
+        self.size = len(self.join(*blank))
         self.register_buffer("count", torch.zeros((), dtype=torch.float64))
         self.register_buffer("mean", torch.zeros(self.size, dtype=torch.float64))
         self.register_buffer("variance", torch.zeros(self.size, dtype=torch.float64))
@@ -105,8 +117,7 @@ class Inputs(nn.Module):
         self, observation: Tensor, achieved: Tensor, goal: Tensor, relay: Tensor | None = None
     ) -> Tensor:
         """Features [..., size] before normalization. Where `relay` [...] is 1, the goal is the effector's."""
-        parts = self._state(observation, achieved)
-        offsets = self.poses.offsets(achieved, goal) if self.poses else [goal - achieved]
+        parts, offsets = self._state_and_offsets(observation, achieved, goal)
         goals = {"absolute": [goal], "relative": [*offsets], "both": [goal, *offsets]}[self.goal]
         for offset in offsets:
             goals += self._direction(offset) + ([offset.abs()] if self.mismatch else [])
@@ -118,10 +129,13 @@ class Inputs(nn.Module):
             parts += [achieved - effector] if self.effector_gap else []
         return torch.cat(parts + goals, dim=-1)
 
-    def _state(self, observation: Tensor, achieved: Tensor) -> list[Tensor]:
+    def _state_and_offsets(
+        self, observation: Tensor, achieved: Tensor, goal: Tensor
+    ) -> tuple[list[Tensor], list[Tensor]]:
         parts = [observation[..., self.kept] if len(self.kept) < self.observation_size else observation]
         parts += [achieved] if self.achieved_goal else []
-        return parts + (self.poses.attitude(observation, achieved) if self.poses else [])
+        attitude, offsets = self.poses(observation, achieved, goal) if self.poses else ([], [goal - achieved])
+        return parts + attitude, offsets
 
     def _direction(self, offset: Tensor) -> list[Tensor]:
         if self.direction_scale is None:

@@ -6,6 +6,7 @@ With raw quaternions, a network has to learn each turn anew for every orientatio
 import torch
 from torch import Tensor, nn
 
+from herl.agents.nn.touch import Touch
 from herl.structure import Body
 
 RADIUS = 0.1
@@ -19,9 +20,9 @@ class PoseInputs(nn.Module):
     to_turn: Tensor
     to_matrix: Tensor
 
-    def __init__(self, body: Body) -> None:
+    def __init__(self, body: Body, touch: Touch | None = None) -> None:
         super().__init__()
-        self.body = body
+        self.body, self.touch = body, touch
         product = torch.zeros(4, 4, 4)
         for index in range(4):
             product[index, index, 0] = -1
@@ -34,9 +35,22 @@ class PoseInputs(nn.Module):
         self.register_buffer("to_turn", to_turn.reshape(16, 4), persistent=False)
         self.register_buffer("to_matrix", to_matrix.reshape(16, 9), persistent=False)
 
+    def forward(self, observation: Tensor, pose: Tensor, goal: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        """The features of the state, and the offsets to the goal. With touch, all are in the palm's frame."""
+        offsets = self.offsets(pose, goal)
+        if not self.touch:
+            return self.attitude(observation, pose), offsets
+        matrix = self._matrix(pose)
+        felt, palm = self.touch(observation, pose[..., :3], matrix)
+        attitude = self._attitude(observation, palm @ matrix)
+        return [*attitude, felt], [(palm @ offset[..., None])[..., 0] for offset in offsets]
+
     def attitude(self, observation: Tensor, pose: Tensor) -> list[Tensor]:
         """How the body lies, and its angular velocity in the world's frame."""
-        body, matrix = self.body, self._matrix(pose)
+        return self._attitude(observation, self._matrix(pose))
+
+    def _attitude(self, observation: Tensor, matrix: Tensor) -> list[Tensor]:
+        body = self.body
         if body.shape == "cube":
             # The lowest moments of the three axes that tell a cube's orientations apart are of fourth order.
             squares, neighbours = matrix * matrix, matrix * matrix.roll(1, -2)

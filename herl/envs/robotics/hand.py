@@ -9,14 +9,18 @@ import numpy as np
 from gymnasium_robotics.utils.mujoco_utils import MujocoModelNames
 
 from herl.core.types import Array
+from herl.envs.mujoco.kinematics import chain, rounded_box
 from herl.envs.mujoco.robot import Robot
 from herl.envs.robotics.clones import ClonedRobot, clone
 from herl.errors import require
-from herl.structure import Body, Servos, TaskStructure
+from herl.structure import Body, Grip, Servos, TaskStructure
 from herl.tasks.geometric import PoseTask, PositionTask
 
 JOINTS = 24
-FINGERTIPS = tuple(f"robot0:S_{finger}tip" for finger in ("ff", "mf", "rf", "lf", "th"))
+FINGERS = ("ff", "mf", "rf", "lf", "th")
+FINGERTIPS = tuple(f"robot0:S_{finger}tip" for finger in FINGERS)
+FINGER_RADIUS = 0.008
+PALM = "robot0:palm"
 DROP_HEIGHT = 0.1
 """Metres above the floor. An object that lies in the hand is some 6 cm higher."""
 REDUCED_SUBSTEPS = 5
@@ -61,7 +65,20 @@ def _structure(env: Any) -> TaskStructure:
         ignore_position=env.target_position == "ignore",
         ignore_spin=env.ignore_z_target_rotation,
     )
-    return TaskStructure(details=details, body=body, servos=servos)
+    return TaskStructure(details=details, body=body, servos=servos, grip=_grip(env.model))
+
+
+def _grip(model: Any) -> Grip:
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+    palm = data.body(PALM)
+    # A pad is the centre of a finger's rounded end, and the site of a fingertip lies on its surface.
+    tips = [model.geom(f"robot0:C_{finger}distal") for finger in FINGERS]
+    ends = [data.geom_xpos[tip.id] + tip.size[1] * data.geom_xmat[tip.id, 2::3] for tip in tips]
+    fingers = [chain(model, data, palm.id, tip.bodyid[0], end) for tip, end in zip(tips, ends, strict=True)]
+    half_size, radius = rounded_box(model.geom("object"))
+    wrist = chain(model, data, 0, palm.id, palm.xpos)
+    return Grip(wrist, tuple(fingers), half_size, radius + FINGER_RADIUS)
 
 
 class HandRobot(ClonedRobot):
