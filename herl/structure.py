@@ -82,7 +82,7 @@ class Chain:
     joints: tuple[int, ...]
     """Where the observation holds their angles."""
     frames: tuple[tuple[float, ...], ...]
-    """Each hinge's frame in the one before, and lastly that of the chain's end: [rotation | shift] by rows."""
+    """Each hinge's frame in the one before, and lastly that of the end: [rotation | shift] by rows."""
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,8 @@ class ActorCritic(ValueAgent):
         policy_delay: Critic updates for each actor update. The Polyak updates follow the actor's.
         action_penalty: Weight of the mean squared action, which keeps tanh out of saturation.
         cloning: Weight of the behaviour cloning loss on demonstrations, which has a Q-filter.
+        halving_updates: The learning rate is divided by 2 after this many updates, by 3 after twice as many,
+            and so on. None keeps it constant.
     """
 
     actions: Actions = field(default_factory=lambda: Actions(None))
@@ -36,6 +38,7 @@ class ActorCritic(ValueAgent):
     policy_delay: int = 2
     action_penalty: float = 0.0
     cloning: float = 0.0
+    halving_updates: int | None = None
 
     stochastic: ClassVar[bool] = False
     """Whether the policy explores by itself. Its actor then gives a mean and a log standard deviation."""
@@ -46,6 +49,8 @@ class ActorCritic(ValueAgent):
         require(self.policy_delay > 0, "agent.policy_delay must be at least 1.")
         require(self.action_penalty >= 0, "agent.action_penalty must be 0 or more.")
         require(self.cloning >= 0, "agent.cloning must be 0 or more.")
+        halving = self.halving_updates
+        require(halving is None or halving > 0, "agent.halving_updates must be above 0, or null.")
         initial = torch.Generator().manual_seed(self.seed)
         outputs = self.action_size * (2 if self.stochastic else 1)
         self.policy = PolicyNetwork(
@@ -65,10 +70,13 @@ class ActorCritic(ValueAgent):
             critic_inputs, self.hidden, self.critic_outputs(), self.layer_norm, self.critics, initial
         ).to(self.device)
         self.target_critic = deepcopy(self.critic).requires_grad_(False)
-        self.actor_optimizer = Adam(self.actor.parameters(), self.learning_rate)
+        self.actor_optimizer = Adam(
+            self.actor.parameters(), self.learning_rate, halving and halving / self.policy_delay
+        )
         self.critic_optimizer = Adam(
             [*self.critic.parameters(), *self.policy.memory_parameters(), *self.policy.encoder_parameters()],
             self.learning_rate,
+            halving,
         )
         self._target_pairs = parameter_pairs(self.target_critic, self.critic)
         self._deployed_pairs = parameter_pairs(self.deployed, self.policy)

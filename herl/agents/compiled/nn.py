@@ -170,7 +170,7 @@ def batch_sum(values: Tile) -> Tile:
 def adam_factors(optimizer: Adam, step: float) -> tuple[float, float]:
     """What `adam_step` needs for the step of this number."""
     first, second = kernels.ADAM_BETAS
-    return optimizer.learning_rate / (1 - first**step), (1 - second**step) ** -0.5
+    return optimizer.rate(step) / (1 - first**step), (1 - second**step) ** -0.5
 
 
 def adam_step(optimizer: Adam, numbers: Slice, gradient: Tile, factors: Tile) -> None:
