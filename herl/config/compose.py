@@ -22,6 +22,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from herl.config import hydra_settings
+from herl.config.choosing import with_networks_of_start
 from herl.config.limits import check_limits
 from herl.config.offline import check_offline, with_offline_options
 from herl.config.overrides import key_of, parse, quote_path, with_former_sampler
@@ -351,7 +352,8 @@ class Composer:
         # `${now:...}` is the same time for all jobs of a sweep.
         OmegaConf.set_cache(config, self._resolver_cache or OmegaConf.get_cache(config))
         self._resolver_cache = OmegaConf.get_cache(config)
-        return finish(config, overrides) | {GIVEN: self._given(merged, overrides)}, config
+        finished = finish(config, overrides) | {GIVEN: self._given(merged, overrides)}
+        return with_networks_of_start(finished, list(map(key_of, overrides))), config
 
     def _given(self, merged: Config, overrides: Sequence[str]) -> list[str]:
         """The keys that were typed or that a file sets, apart from those of the groups' default options."""

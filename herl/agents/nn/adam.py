@@ -9,8 +9,8 @@ from torch import Tensor, nn
 class Adam(nn.Module):
     """`torch.optim.Adam` with its default moments, less the seconds that its first use spends on imports.
 
-    It is a module so that its moments are saved with the networks. With `halving`, the learning rate is divided
-    by 2 after that many steps, by 3 after twice as many, and so on.
+    It is a module so that its moments are saved with the networks. With `halving`, the learning rate is
+    divided by 2 after that many steps, by 3 after twice as many, and so on.
     """
 
     def __init__(
