@@ -1,16 +1,16 @@
 """Settings that herl chooses once it has seen the environment. Whatever the user gave wins over them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 from herl.config.limits import check_limits
 from herl.config.naming import read_option
-from herl.config.resolve import TARGET, leaves, options, resolve
-from herl.config.settings import GIVEN, SECTIONS, STAGES, Config
+from herl.config.resolve import TARGET, leaves, resolve
+from herl.config.settings import GIVEN, STAGES, Config
 from herl.config.stored import read_config
-from herl.runs.folder import has_checkpoint, read_record
+from herl.runs.folder import read_record
 
 
 def has_own_agent(config: Config) -> bool:
@@ -73,26 +73,6 @@ def earlier_choices(folder: Path) -> dict[str, Any]:
         if section in saved and (not name or name in (saved[section] or ())):
             choices[key] = saved[section][name] if name else saved[section]
     return choices
-
-
-def with_networks_of_start(config: Config, typed: Collection[str]) -> Config:
-    """The config with the networks of `start_from`, where a file asks for others on the same task.
-
-    A preset may have changed since that run. Keys that were typed stay, and are refused if they differ.
-    """
-    folder = config["start_from"] and Path(config["start_from"]).expanduser()
-    if not (folder and has_checkpoint(str(folder))):
-        return config
-    earlier, result = read_config(folder), deepcopy(config)
-    if earlier["env"].get("id") != config["env"]["id"]:
-        return config
-    for key in {*config[GIVEN]} - {*typed}:
-        section, _, name = key.partition(".")
-        if section in ("inputs", "actions") and name:
-            result[section][name] = earlier[section].get(name, options(SECTIONS[section])[name])
-        elif key == "agent.hidden" and "hidden" in earlier["agent"]:
-            result["agent"]["hidden"] = earlier["agent"]["hidden"]
-    return result
 
 
 def as_it_began(config: Config, folder: Path) -> Config:

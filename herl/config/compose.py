@@ -22,12 +22,12 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from herl.config import hydra_settings
-from herl.config.choosing import with_networks_of_start
 from herl.config.limits import check_limits
 from herl.config.offline import check_offline, with_offline_options
 from herl.config.overrides import key_of, parse, quote_path, with_former_sampler
 from herl.config.resolve import TARGET, leaves, resolve, with_defaults
 from herl.config.settings import BORROWED_GROUPS, GIVEN, STAGES, Config
+from herl.config.starting import with_networks_of_start
 from herl.config.user_files import find_primary, named_groups, read_primary, readable, with_groups
 from herl.errors import HerlError, InputError, require, suggest
 

@@ -17,6 +17,7 @@ from herl.core.types import State
 from tests.agents.building import make_agent, random_block
 
 AGENT_FILE = serialization.Format("agent")
+NETWORKS = ("actor", "critic")
 
 
 def weights(*networks):
@@ -60,6 +61,19 @@ def test_fused_adam_matches_torch():
         reference(values).square().mean().backward()
         reference_optimizer.step()
     torch.testing.assert_close(weights(own), weights(reference))
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_both_learning_rates_are_a_third_after_twice_the_halving_updates(compiled):
+    steps = []
+    for halving in None, 4:
+        agent = make_agent(DDPG, compiled=compiled)
+        agent.update(random_block((7, 8)))
+        follower = make_agent(DDPG, compiled=compiled, halving_updates=halving)
+        follower.load_state_dict(agent.state_dict())
+        follower.update(random_block((1, 8)))
+        steps.append([(weights(getattr(follower, n)) - weights(getattr(agent, n))).norm() for n in NETWORKS])
+    assert np.divide(steps[1], steps[0]) == pytest.approx([1 / 3, 1 / 3], rel=0.01)
 
 
 def test_stacked_critics_match_separate_networks():
