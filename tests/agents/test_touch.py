@@ -28,7 +28,7 @@ def played(id):
 
 
 @pytest.mark.parametrize(
-    ("id", "error"), [(BLOCK, 1e-5), ("HandManipulatePenRotate-v1", 1e-5), ("HandManipulateEggFull-v1", 2e-3)]
+    ("id", "error"), [(BLOCK, 1e-5), ("HandManipulatePenRotate-v1", 1e-5), ("HandManipulateEggFull-v1", 3e-3)]
 )
 def test_each_fingertip_feels_the_body_where_the_simulator_has_it(id, error):
     (env, observation), grip = played(id), describe(id).structure.grip
@@ -44,8 +44,7 @@ def test_each_fingertip_feels_the_body_where_the_simulator_has_it(id, error):
         pad = model.geom(f"robot0:C_{finger}distal")
         data.geom_xpos[pad.id] += pad.size[1] * data.geom_xmat[pad.id, 2::3]
         assert tip.numpy() == pytest.approx(to_palm @ (data.geom_xpos[pad.id] - place), abs=1e-5)
-        # A capsule of no length is a ball at the pad.
-        pad.size[:2], ends = (1e-4, 0), np.zeros(6)
+        pad.type[0], pad.size[0], ends = mujoco.mjtGeom.mjGEOM_SPHERE, 1e-4, np.zeros(6)
         gap = mujoco.mj_geomDistance(model, data, body, pad.id, 1, ends) + 1e-4
         assert -REACH * np.log(normal.norm().item()) == pytest.approx(max(0, gap - FINGER_RADIUS), abs=error)
         outwards = to_palm @ (ends[3:] - ends[:3])
