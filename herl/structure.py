@@ -92,7 +92,7 @@ class Grip:
     wrist: Chain
     """From the world to the palm."""
     fingers: tuple[Chain, ...]
-    """From the palm to each fingertip, with at least two hinges."""
+    """From the palm to each fingertip, with at least three hinges."""
     half_size: tuple[float, ...]
     """Of the box. A ball has 0 along all three axes, and a rod along two."""
     skin: float

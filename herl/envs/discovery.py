@@ -21,7 +21,7 @@ from herl.envs.registry import Blueprint, EnvLike, find, name_of, registered_tim
 from herl.envs.robotics import describe_robot, is_stock_robot
 from herl.envs.spaces import mark_training_only
 from herl.errors import require
-from herl.structure import TaskStructure
+from herl.structure import Grip, TaskStructure
 
 # Other overrides may contradict what herl knows of a Fetch or Hand task, which is then probed like any other.
 HARMLESS = frozenset(
@@ -100,6 +100,20 @@ def _time_limit(blueprint: Blueprint, spec: EnvSpec, env: gymnasium.Env) -> int:
     return limit or find_time_limit(spec, env)
 
 
+def _check_grip(grip: Grip) -> None:
+    require(len(grip.half_size) == 3, "The grip's half_size needs 3 numbers.")
+    require(
+        grip.wrist.joints and grip.fingers and all(len(finger.joints) >= 3 for finger in grip.fingers),
+        "The grip needs a wrist of at least 1 hinge, and fingers of at least 3.",
+    )
+    for chain in grip.wrist, *grip.fingers:
+        count = len(chain.joints) + 1
+        require(
+            [len(frame) for frame in chain.frames] == [12] * count,
+            f"The grip's chain of the joints {list(chain.joints)} needs {count} frames of 12 numbers.",
+        )
+
+
 def with_structure(description: Description, overrides: TaskOverrides) -> Description:
     spec, structure = description.spec, overrides.structure or description.structure
     size = spec.without_images().observation_size
@@ -112,15 +126,17 @@ def with_structure(description: Description, overrides: TaskOverrides) -> Descri
         f"The effector must be {spec.goal_size} indices, one for each number of a goal, "
         f"between 0 and {size - 1}. Got {list(structure.effector)}.",
     )
-    body, servos = structure.body, structure.servos
+    body, servos, grip = structure.body, structure.servos, structure.grip
+    chains = (grip.wrist, *grip.fingers) if grip else ()
     indices = [
         *structure.details,
         *((*body.orientation, *body.spin) if body else ()),
         *(servos.joints if servos else ()),
+        *(joint for chain in chains for joint in chain.joints),
     ]
     require(
         all(0 <= index < size for index in indices),
-        f"The structure's details, body and servos must lie between 0 and {size - 1}.",
+        f"The structure's details, body, servos and grip must lie between 0 and {size - 1}.",
     )
     require(
         not body or (spec.goal_size == 7 and len(body.spin) in (0, 3)),
@@ -134,6 +150,8 @@ def with_structure(description: Description, overrides: TaskOverrides) -> Descri
         ),
         f"The structure's servos need {spec.action_size} joints, each with a low and a different high.",
     )
+    if grip:
+        _check_grip(grip)
     for name, symmetry in structure.symmetries.items():
         sizes = tuple(len(part.order) for part in (symmetry.observation, symmetry.goal, symmetry.action))
         expected = (size, spec.goal_size, spec.action_size)

@@ -1,6 +1,6 @@
 """The computed sense of touch against MuJoCo's own kinematics and distances."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import gymnasium
 import mujoco
@@ -11,9 +11,11 @@ import torch
 from herl.agents import Inputs
 from herl.agents.nn.touch import REACH, Touch
 from herl.envs import describe
+from herl.envs.discovery import TaskOverrides, with_structure
 from herl.envs.robotics.hand import FINGER_RADIUS, FINGERS
 from herl.errors import InputError
 from herl.geometry import rotation_matrix
+from herl.structure import Chain
 
 BLOCK = "HandManipulateBlockRotateXYZ-v1"
 
@@ -79,3 +81,17 @@ def test_bending_the_wrist_with_the_body_and_its_goal_changes_only_the_wrists_ow
 def test_touch_without_a_grip_is_refused():
     with pytest.raises(InputError, match="with a grip"):
         Inputs(4, 2, (), (), None, touch=True)
+
+
+def test_a_misshapen_grip_is_refused():
+    description = describe(BLOCK)
+    grip = description.structure.grip
+    for words, change in {
+        "half_size needs 3": {"half_size": (0.1,)},
+        "fingers of at least 3": {"fingers": (grip.wrist,)},
+        "needs 3 frames": {"wrist": Chain((0, 1), grip.wrist.frames[:2])},
+        "between 0 and 60": {"wrist": Chain((0, 61), grip.wrist.frames)},
+    }.items():
+        structure = replace(description.structure, grip=replace(grip, **change))
+        with pytest.raises(InputError, match=words):
+            with_structure(description, TaskOverrides(structure=structure))
