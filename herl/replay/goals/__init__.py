@@ -14,6 +14,9 @@ from herl.replay.stage import Averages, Stage, below
 from herl.replay.store import Rows, Store
 from herl.replay.store.ring import Ring
 
+NEAREST_SHARE = 0.03
+"""The least share of the way at which a partway goal lies."""
+
 
 def future_states(rows: Rows, random: Generator) -> Array:
     """[R] state ids, uniform over t + 1 .. T."""
@@ -40,6 +43,12 @@ def _random(store: Store, rows: Rows, random: Generator) -> Array:
     return store.achieved(store.state_ring.start + below(len(store.state_ring), len(rows.ids), random))
 
 
+def _partway(store: Store, rows: Rows, random: Generator) -> Array:
+    here = store.achieved(rows.state)
+    share = NEAREST_SHARE ** random.random((len(here), 1), np.float32)
+    return here + share * (_desired(store, rows, random) - here)
+
+
 class GoalMixture(Stage):
     """Each transition draws its strategy with these relative weights.
 
@@ -60,6 +69,8 @@ class GoalMixture(Stage):
         geometric: A goal achieved a geometrically distributed number of steps later, or else at the end.
         horizon: The mean of that number.
         random: A goal achieved at any time in the buffer.
+        partway: A point on the line from the achieved goal to a `desired` one, at a log-uniform share of the
+            way. Unlike a future goal, it is near whether or not the action was good.
     """
 
     def __init__(
@@ -81,8 +92,9 @@ class GoalMixture(Stage):
         geometric: float = 0.0,
         horizon: float = 20.0,
         random: float = 0.0,
+        partway: float = 0.0,
     ) -> None:
-        weights = [future, final, episode, desired, task, custom, geometric, random]
+        weights = [future, final, episode, desired, task, custom, geometric, random, partway]
         require(
             all(0 <= value < math.inf for value in (original, *weights, replay_k or 0, jitter)),
             "Goal weights, replay_k and jitter must be finite and not negative.",
@@ -102,7 +114,7 @@ class GoalMixture(Stage):
         require(1 <= horizon < math.inf, "The horizon of geometric goals must be at least 1 step.")
         self.horizon = horizon
         strategies = [_future, _final, _episode, _desired, self._same_task, self._custom]
-        strategies += [self._geometric, _random]
+        strategies += [self._geometric, _random, _partway]
         self._strategies = [(s, w / total) for s, w in zip(strategies, weights, strict=True) if w]
         self._original, self._strategy, self.jitter = original / total, strategy, jitter
         self.task_key, self._task_of, self.min_pool_size = task_key, task_of, min_pool_size
