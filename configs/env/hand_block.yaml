@@ -1,25 +1,30 @@
 # @package _global_
 # Uses knowledge of the task: the object's shape, and a dense reward from the distance to the goal.
-# It learns to turn the object. experiment=hand_finish then teaches it to stop at the goal. See docs/recipes.md.
 defaults:
   - shared/hand_object
   - _self_
+  - override /goals: partway
 env:
   id: HandManipulateBlockRotateXYZ-v1
   action_repeat: 4
-total_steps: 4_000_000
+total_steps: 8_000_000
 agent:
   hidden: [192, 192, 192]
-  action_penalty: 0.7
+  learning_rate: 0.002
+  halving_updates: 100_000
+  averaging: 0.005
+  action_penalty: 1.5
+inputs:
+  touch: true
 replay:
   gamma: 0.9
   shaping: 40
 exploration:
-  noise: 0.12
-  spread: 4
+  noise: 0.08
+  spread: 6
   detour_rate: 0.2
 learning:
   batch_size: 384
-  updates_per_step: 0.025
+  updates_per_step: 0.04
 evaluation:
   every: 256_000

@@ -5,6 +5,7 @@ env:
 total_steps: 3_000_000
 agent:
   learning_rate: 0.0005
+  halving_updates: null
   averaging: 0.003
 replay:
   gamma: 0.94

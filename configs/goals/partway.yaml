@@ -1,5 +1,5 @@
 # Mostly goals on the way to those of other episodes. It needs a dense reward, such as replay.shaping gives.
 _target_: herl.replay.GoalMixture
 original: 0.1
-future: 0.15
-partway: 0.75
+future: 0.25
+partway: 0.65

@@ -31,7 +31,7 @@ from herl.training.collector import Collecting, Collector
 from herl.training.exploration import Exploration, Explorer
 from herl.training.exploration.frontier import Onwards, Roaming, WithFrontierGoals
 from herl.training.exploration.goals import Detours, NextWaypoint, RelayApproach
-from herl.training.exploration.noise import EpsilonGreedy, Holding, OUNoise
+from herl.training.exploration.noise import EpsilonGreedy, OUNoise
 from herl.training.exploration.sensors import NoisySensors
 from herl.training.exploration.training_goals import WithTrainingGoals
 from herl.training.logging.console import warn
@@ -162,8 +162,6 @@ def _exploration(
     if not agent.traits.stochastic:
         explorers["noise"] = OUNoise(settings["noise"], settings["spread"], settings["correlation"])
     explorers["epsilon"] = EpsilonGreedy(settings["random_share"])
-    if settings["holding_updates"]:
-        explorers["holding"] = Holding(settings["holding_updates"])
     if isinstance(envs, WithFrontierGoals) and waypoints is None:
         explorers["onwards"] = Onwards(envs.wandering)
     return Exploration(agent, explorers, seed)

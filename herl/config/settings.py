@@ -170,7 +170,6 @@ class ExplorationSettings:
         spread: Environment i of N uses the std `noise * spread ** (i / (N - 1))`.
         correlation: Between the noise of consecutive steps. Above 0, it is OU noise.
         detour_rate: The probability, at each step, that every second environment turns to another's goal.
-        holding_updates: At first each action is taken twice. That ends gradually over this many updates.
     """
 
     noise: float = 0.2
@@ -180,14 +179,12 @@ class ExplorationSettings:
     spread: float = 1.0
     correlation: float = 0.0
     detour_rate: float = 0.0
-    holding_updates: int = 0
 
     def __post_init__(self) -> None:
         require(self.noise >= 0, "exploration.noise must be 0 or more.")
         require(self.spread >= 1, "exploration.spread must be at least 1.")
         require(0 <= self.correlation < 1, "exploration.correlation must be at least 0 and below 1.")
         require(self.relay_updates > 0, "exploration.relay_updates must be at least 1.")
-        require(self.holding_updates >= 0, "exploration.holding_updates must be 0 or more.")
         for key in ("detour_rate", "random_share", "relay_share"):
             require(0 <= getattr(self, key) <= 1, f"exploration.{key} must be between 0 and 1.")
 

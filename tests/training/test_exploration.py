@@ -6,7 +6,7 @@ import pytest
 from herl.core.types import State
 from herl.training.exploration import Exploration
 from herl.training.exploration.goals import Detours, RelayApproach
-from herl.training.exploration.noise import EpsilonGreedy, Holding, OUNoise
+from herl.training.exploration.noise import EpsilonGreedy, OUNoise
 
 COUNT = 4000
 NO_HIDDEN = np.zeros((COUNT, 0))
@@ -47,17 +47,6 @@ def test_noise_grows_from_the_first_environment_to_the_last_and_lasts_from_step_
     *_, before, after = (exploration.act(None, NO_HIDDEN, 1)[0] for _ in range(10))
     assert after.std(axis=1) == pytest.approx([0.02, 0.04, 0.08], rel=0.05)
     assert np.corrcoef(before[0], after[0])[0, 1] == pytest.approx(0.6, abs=0.04)
-
-
-@pytest.mark.parametrize(("updates", "share"), [(0, 1), (75, 0.25), (100, 0)])
-def test_a_falling_share_of_actions_is_taken_twice_but_never_thrice_or_in_the_next_episode(updates, share):
-    exploration, _ = chain(OUNoise(0.1, 1, 0), Holding(100))
-    first = exploration.act(None, NO_HIDDEN, updates)[0]
-    exploration.end_episodes(ended := np.arange(COUNT) < COUNT / 2)
-    second, third = (exploration.act(None, NO_HIDDEN, updates)[0] for _ in range(2))
-    assert (first == second)[~ended].mean() == pytest.approx(share, abs=0.03)
-    assert not (first == second)[ended].any()
-    assert not (first == third).any()
 
 
 def test_every_second_environment_turns_to_the_goal_of_another_until_its_episode_ends():

@@ -42,31 +42,3 @@ class EpsilonGreedy(Explorer):
     def perturb(self, action: Array, context: Context) -> Array:
         at_random = context.random.random((len(action), 1)) < (self.epsilon if context.updates else 1)
         return np.where(at_random, context.random.uniform(-1, 1, action.shape), action)
-
-
-@dataclass
-class Holding(Explorer):
-    """Takes a new action a second time, with a probability that falls from 1 to 0 over `updates` updates.
-
-    An untrained critic can only tell long moves apart, while a trained policy needs short ones to be precise.
-    """
-
-    updates: int
-    _held: Array | None = None
-    """[N, A] the actions to take again, and NaN where a new one is due."""
-
-    def perturb(self, action: Array, context: Context) -> Array:
-        held = np.full_like(action, np.nan) if self._held is None else self._held
-        is_kept = context.random.random((len(action), 1)) >= context.updates / self.updates
-        self._held = np.where(np.isnan(held) & is_kept, action, np.nan)
-        return np.where(np.isnan(held), action, held)
-
-    def end_episodes(self, ended: Array) -> None:
-        if self._held is not None:
-            self._held[ended] = np.nan
-
-    def state_dict(self) -> StateDict:
-        return {"held": self._held}
-
-    def load_state_dict(self, state: StateDict) -> None:
-        self._held = state.get("held")
