@@ -91,6 +91,6 @@ class PoseTask(Task):
             angles = geometry.euler_angles(geometry.rotation_matrix(have))
             angles[..., 2] = geometry.euler_angles(geometry.rotation_matrix(want))[..., 2]
             have = geometry.euler_quaternion(angles)
-        # A jittered goal's quaternion is not of length 1.
+        # The quaternion of a jittered or partway goal is not of length 1.
         cosine = np.einsum("...i,...i->...", have, want) / geometry.distance(want, 0 * want)
         return offset, 2 * np.arccos(np.clip(cosine if self.signed else np.abs(cosine), -1, 1))

@@ -18,7 +18,8 @@ def gap(achieved, goal):
 
 
 def angle(achieved, goal):
-    return 2 * np.arccos(np.clip((achieved[:, 3:] * goal[:, 3:]).sum(-1), -1, 1))
+    wanted = goal[:, 3:] / np.linalg.norm(goal[:, 3:], axis=-1, keepdims=True)
+    return 2 * np.arccos(np.clip((achieved[:, 3:] * wanted).sum(-1), -1, 1))
 
 
 def pen_angle(achieved, goal):

@@ -152,6 +152,16 @@ def test_geometric_goals_halve_with_each_step_and_end_with_the_episode():
     assert_frequencies(goals[:, 0], [0, 4, 2, 1, 1])
 
 
+def test_partway_goals_lie_on_the_line_to_any_episodes_goal_at_a_log_uniform_share():
+    state = filled([3, 3], goals=GoalMixture(partway=1)).sample(20_000).state
+    way, (position, number) = state.desired_goal - state.achieved_goal, state.achieved_goal.T
+    share = way[:, 0] / (99 - position)
+    assert_frequencies(4 * np.log(share) / np.log(0.03), [1, 1, 1, 1])
+    source = -1 - (number + way[:, 1] / share)
+    np.testing.assert_allclose(source, source.round(), atol=1e-3)
+    assert_frequencies(source.round(), [1, 1])
+
+
 def test_the_actor_has_goals_of_its_own():
     buffer = filled([1, 3], goals=GoalMixture(random=1), actor_goals=GoalMixture(final=1))
     assert_frequencies(buffer.sample(3000).state.desired_goal[:, 0], [2, 2, 1, 1])
