@@ -7,6 +7,7 @@ defaults:
 env:
   id: HandManipulateBlockRotateXYZ-v1
   action_repeat: 4
+  policy_repeats: true
 total_steps: 8_000_000
 agent:
   hidden: [192, 192, 192]

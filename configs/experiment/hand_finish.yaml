@@ -2,6 +2,7 @@
 # The second stage for env=hand_block and env=hand_egg: give start_from=RUN. See docs/recipes.md.
 env:
   action_repeat: 2
+  policy_repeats: false
 total_steps: 3_000_000
 agent:
   learning_rate: 0.0005

@@ -132,7 +132,8 @@ def make_evaluator(plan: Plan, agent: Agent, cleanup: ExitStack) -> Evaluator:
     else:
         count = 1 if description.single_instance else 4
         envs = _envs(plan, perturb, cleanup, count, plan.cores * is_parallel, "gymnasium")
-    policy = Policy(agent.deployed, description.spec, agent.traits.hidden_size, perturb.longest_delay)
+    repeat = config["env"]["action_repeat"] if config["env"]["policy_repeats"] else 1
+    policy = Policy(agent.deployed, description.spec, agent.traits.hidden_size, perturb.longest_delay, repeat)
     target = config["stop_at_success"]
     return Evaluator(policy, envs, description.task, config["seed"], target, **config["evaluation"])
 

@@ -71,6 +71,7 @@ class EnvSettings:
         reduced_physics: Train on a faster, slightly inexact model (Fetch and Hand). Evaluation never uses it.
         end_on_drop: End a training episode, with the worst return, when the Shadow Hand drops its object.
         action_repeat: In training, repeat each action for this number of steps, which make one transition.
+        policy_repeats: The evaluated and saved policy repeats its actions as training did.
         strictness: In training, divide the task's tolerance by this.
         training_goals: A function (first states, random generator) -> goals for training episodes.
     """
@@ -83,6 +84,7 @@ class EnvSettings:
     reduced_physics: bool = False
     end_on_drop: bool = False
     action_repeat: int = 1
+    policy_repeats: bool = False
     strictness: float = 1.0
     training_goals: Any = None
 

@@ -3,11 +3,14 @@
 import json
 from threading import Event
 
+import gymnasium
+import numpy as np
 import pytest
 import torch
 import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+import herl
 from herl.agents import DDPG
 from herl.config.compose import config_folder
 from herl.replay import ReplayBuffer
@@ -175,6 +178,18 @@ def test_held_actions_count_as_the_steps_that_they_last_and_resume_bit_for_bit(t
     assert torch.equal(weights(parted), weights(whole))
     # Two hands make a row each in 10 steps. Learning begins once their episodes have ended, after 20.
     assert [(row["env_steps"], row["updates"]) for row in read_progress(whole)] == [(30, 3), (60, 6), (80, 8)]
+
+
+@pytest.mark.parametrize(("repeats", "chosen_at"), [(True, [0, 0, 0, 3, 3]), (False, [0, 1, 2, 3, 4])])
+def test_the_saved_policy_repeats_its_actions_if_asked_until_a_reset(train, toy, repeats, chosen_at):
+    policy = herl.load_policy(train(*toy, "env.action_repeat=3", f"env.policy_repeats={repeats}"))
+    env = gymnasium.make(policy.spec.id)
+    observations = [env.reset(seed=seed)[0] for seed in range(5)]
+    actions = [policy(each).tolist() for each in observations]
+    fresh = [(policy.reset(), policy(each).tolist())[1] for each in observations]
+    assert len({tuple(each) for each in fresh}) == 5
+    assert actions == [fresh[index] for index in chosen_at]
+    assert len(policy({key: np.stack([value] * 7) for key, value in observations[0].items()})) == 7
 
 
 def test_a_plain_box_environment_trains_without_goals_and_reports_no_success(train, toy, capsys):

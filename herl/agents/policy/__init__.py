@@ -108,12 +108,19 @@ class Policy:
         hidden_size: The size of the latter's hidden state.
         past_actions: How many of its last actions the network reads after the observation, the latest first.
             The policy keeps them in its hidden state, after the network's own.
+        action_repeat: It chooses an action at the first of this many calls, and repeats it at the others.
     """
 
     def __init__(
-        self, network: nn.Module, spec: EnvSpec, hidden_size: int = 0, past_actions: int = 0
+        self,
+        network: nn.Module,
+        spec: EnvSpec,
+        hidden_size: int = 0,
+        past_actions: int = 0,
+        action_repeat: int = 1,
     ) -> None:
         self.network, self.spec, self.past_actions = network, spec, past_actions
+        self.action_repeat = action_repeat
         self._network_hidden_size = network.memory_size if isinstance(network, PolicyNetwork) else hidden_size
         self.hidden_size = self._network_hidden_size + past_actions * spec.action_size
         self.waypoints: Waypoints | None = None
@@ -121,10 +128,11 @@ class Policy:
         self.file: Path | None = None
         """Where it was loaded from. The run's config lies beside that."""
         self._hidden: Tensor | None = None
+        self._repeats: list[Array] = []
 
     def reset(self) -> None:
-        """Call at the start of an episode. Clears the hidden state, if the policy has one."""
-        self._hidden = None
+        """Call at the start of an episode. Clears the hidden state, and ends a repeated action."""
+        self._hidden, self._repeats = None, []
 
     def __call__(self, observation: Any) -> Any:
         """Act on one observation, or on a batch of them. A bad one raises, and leaves the hidden state."""
@@ -136,6 +144,8 @@ class Policy:
         arrays = [np.array(part, np.float32) for part in state]
         leading, device = arrays[0].shape[:-1], next(self.network.parameters(), torch.empty(0)).device
         self._require_valid(arrays, leading)
+        if self._repeats and self._repeats[-1].shape[:-1] == leading:
+            return self._repeats.pop()
         count, hidden = int(np.prod(leading)), self._hidden
         parts = [torch.tensor(part, device=device).reshape(count, part.shape[-1]) for part in arrays]
         if hidden is None or not self.hidden_size:
@@ -152,8 +162,9 @@ class Policy:
                 "The policy gave NaN actions. Either the observation is far out of range, or learning has "
                 "diverged: then lower agent.learning_rate."
             )
-        self._hidden = hidden
-        return action.reshape(*leading, action.shape[-1])
+        action = action.reshape(*leading, action.shape[-1])
+        self._hidden, self._repeats = hidden, [action.copy() for _ in range(self.action_repeat - 1)]
+        return action
 
     def step(self, state: Sequence[Tensor], hidden: Tensor) -> tuple[Tensor, Tensor]:
         """Actions [B, A] and the next hidden state, from the three parts of flat states [B, ...]."""
@@ -188,6 +199,7 @@ class Policy:
             "format_version": FORMAT.version,
             "spec": self.spec.to_dict(),
             "past_actions": self.past_actions,
+            "action_repeat": self.action_repeat,
             "weights": {name: value.cpu() for name, value in network.state_dict().items()},
         }
         if self.waypoints is not None:
@@ -246,7 +258,8 @@ def load_policy(path: str | Path, network: nn.Module | None = None) -> Policy:
                 inputs = with_images(Inputs(**content["inputs"]), spec, **content.get("images", {}))
                 network = PolicyNetwork(inputs, Actions(**content["actions"]), **content["network"])
         network.load_state_dict(content["weights"])
-        policy = Policy(network, spec, own.get("hidden_size", 0), content.get("past_actions", 0))
+        counts = own.get("hidden_size", 0), content.get("past_actions", 0), content.get("action_repeat", 1)
+        policy = Policy(network, spec, *counts)
         policy.waypoints = Waypoints(**content["waypoints"]) if "waypoints" in content else None
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(misfit) from error

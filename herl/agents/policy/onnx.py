@@ -37,7 +37,7 @@ class Deployed(nn.Module):
     def __init__(self, policy: Policy) -> None:
         super().__init__()
         self.network, self.step, self.spec = policy.network, policy.step, policy.spec
-        self.waypoints = policy.waypoints
+        self.waypoints, self.action_repeat = policy.waypoints, policy.action_repeat
         self.input_names = [*named_entries(self.spec), *["memory"] * bool(policy.hidden_size)]
         actions = [".".join(map(str, ("action", *entry.path))) for entry in self.spec.action_entries]
         self.output_names = [*(actions or ["action"]), *["next_memory"] * bool(policy.hidden_size)]
@@ -113,9 +113,10 @@ def export(policy: Policy, file: Path) -> str:
         partial.write_bytes(content)
     ports = {"input": session.get_inputs(), "output": session.get_outputs()}
     lines = [f"{side:<7}{each.name:<16}{each.type} {each.shape}" for side in ports for each in ports[side]]
-    return "\n".join(
-        [*lines, f"In onnxruntime, its actions differ from torch's by at most {difference:.1g}."]
-    )
+    lines.append(f"In onnxruntime, its actions differ from torch's by at most {difference:.1g}.")
+    if policy.action_repeat > 1:
+        lines.append(f"Run it once every {policy.action_repeat} steps, and repeat its action in between.")
+    return "\n".join(lines)
 
 
 def _convert(deployed: Deployed, example: dict[str, Array]) -> bytes:
@@ -138,6 +139,7 @@ def _convert(deployed: Deployed, example: dict[str, Array]) -> bytes:
         if node.name and node.name.startswith("node_index_select"):
             node.name += "_refuses_nan_or_infinity"  # The runtime's error quotes this name.
     program.model.metadata_props["herl_spec"] = json.dumps(deployed.spec.to_dict())
+    program.model.metadata_props["action_repeat"] = str(deployed.action_repeat)
     return bytes(program.model_proto.SerializeToString())
 
 
@@ -185,7 +187,8 @@ def _difference(policy: Policy, session: Any) -> float:
             remembered = {"memory": outputs.pop()} if policy.hidden_size else {}
             action = np.hstack([each.reshape(batch, -1) for each in outputs])
             action = action.reshape(batch, *policy.spec.action_shape)
-            expected = policy.spec.unnest(policy(_observation(policy.spec, inputs)))
+            for _ in range(policy.action_repeat):
+                expected = policy.spec.unnest(policy(_observation(policy.spec, inputs)))
             differences.append(np.abs(policy.spec.unscale(action) - policy.spec.unscale(expected)).max())
     policy.reset()
     return float(np.max(differences))
