@@ -1,5 +1,6 @@
 # @package _global_
-# The second stage for env=hand_block and env=hand_egg: give start_from=RUN. See docs/recipes.md.
+# A second stage for the first release's runs of env=hand_block and env=hand_egg: give start_from=RUN.
+# See docs/recipes.md.
 env:
   action_repeat: 2
   policy_repeats: false

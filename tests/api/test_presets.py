@@ -147,14 +147,18 @@ def test_targets_are_clipped_to_the_possible_returns(collected, toy, name, bound
     assert agent.value_range == (bounds and pytest.approx(bounds))
 
 
-def test_a_relative_action_is_stored_as_chosen_and_sent_as_a_joint_target(collected):
-    parts = collected("env=hand_reach", "env.num_envs=1", "actions.relative=0.1", "task.max_episode_steps=5")
-    collector, sent = parts.collector, []
-    send = collector.envs.send
+def five_sent_actions(collector):
+    sent, send = [], collector.envs.send
     collector.envs.send = lambda action: (sent.append(action[0]), send(action))
     for _ in range(5):
         collector.begin_step()
         collector.finish_step()
+    return sent
+
+
+def test_a_relative_action_is_stored_as_chosen_and_sent_as_a_joint_target(collected):
+    parts = collected("env=hand_reach", "env.num_envs=1", "actions.relative=0.1", "task.max_episode_steps=5")
+    sent = five_sent_actions(parts.collector)
     stored, servos = parts.buffer.export(), parts.plan.description.structure.servos
     joints = stored.state.observation[:, list(servos.joints)]
     still = 2 * (joints - servos.low) / np.subtract(servos.high, servos.low) - 1
@@ -163,12 +167,7 @@ def test_a_relative_action_is_stored_as_chosen_and_sent_as_a_joint_target(collec
 
 def test_a_scaled_action_is_stored_as_chosen_and_the_saved_policy_scales_it_too(collected, toy, tmp_path):
     parts = collected(*toy, "env.num_envs=1", "actions.scale=0.25", "task.max_episode_steps=5")
-    collector, sent = parts.collector, []
-    send = collector.envs.send
-    collector.envs.send = lambda action: (sent.append(action[0]), send(action))
-    for _ in range(5):
-        collector.begin_step()
-        collector.finish_step()
+    sent = five_sent_actions(parts.collector)
     stored = parts.buffer.export()
     np.testing.assert_allclose(sent, stored.action / 4)
     parts.evaluator.policy.save(tmp_path / "policy.pt")
