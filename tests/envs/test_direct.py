@@ -1,4 +1,5 @@
 import gymnasium
+import mujoco
 import numpy as np
 import pytest
 
@@ -168,6 +169,24 @@ def test_actions_that_lift_the_block_in_reduced_physics_lift_it_in_the_stock_one
             stock, reduced = (envs.receive().reached for envs in both)
     assert (stock.achieved_goal[:, 2] > 0.55).all()
     np.testing.assert_allclose(reduced.achieved_goal, stock.achieved_goal, atol=0.005)
+
+
+def test_the_reduced_puck_slides_as_far_as_the_stock_one_and_does_not_rattle(described):
+    paths = []
+    for reduced in (False, True):
+        robot = described("FetchSlide-v4").make_robot(1, reduced)
+        robot.reset(0, np.random.default_rng(0))
+        (data,), path = robot.data, []
+        puck = data.joint("object0:joint")
+        puck.qpos[:2], puck.qvel[:2] = (1.2, 0.75), (0.7, 0.1)
+        for _ in range(25):
+            mujoco.mj_step(robot.model, data, robot.substeps)
+            path.append(puck.qpos[:3].copy())
+        paths.append(np.array(path))
+    stock, reduced = paths
+    assert stock[-1, 0] > 1.4
+    np.testing.assert_allclose(reduced[-1], stock[-1], atol=0.01)
+    assert np.ptp(reduced[:, 2]) < 0.001
 
 
 @pytest.mark.parametrize("id", HAND)

@@ -152,9 +152,14 @@ def _reduced_fetch(template: Any) -> Any:
             geom.contype = 0
         elif geom.parent.name.startswith("robot0:"):
             spec.delete(geom)
+    is_slide = np.any(template.target_offset)
+    if is_slide:
+        # At long substeps a cylinder rattles on a box, which scatters the strikes. On a plane it lies still.
+        table = spec.geom("table0")
+        table.type, table.pos = mujoco.mjtGeom.mjGEOM_PLANE, [0, 0, table.size[2]]
     model = spec.compile()
     # Substeps over 5 ms soften the contacts. A struck puck then slides differently, and grasps come later.
-    substeps = 4 if template.block_gripper and not np.any(template.target_offset) else 8
+    substeps = 4 if template.block_gripper and not is_slide else 8
     model.opt.timestep = template.dt / substeps
     model.eq_data[:], model.eq_solref[:] = stock.eq_data, WELD[substeps, template.block_gripper]
 
