@@ -6,7 +6,8 @@ HandReach: bounded least squares brings the fingertips as near to each goal as t
 several starts. Fingers may pass through each other, which favours the hand. MuJoCo's limits are soft, so a
 finger that another one pushes could go a little further.
 
-PenRotate: the environment's own test of success is asked whether a pen that lies exactly at its goal is there.
+PenRotate: for some goals, the environment's own test of success refuses a pen that lies exactly at them. It
+goes through Euler angles, which can change the quaternion's sign.
 """
 
 import gymnasium
