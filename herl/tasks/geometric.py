@@ -69,6 +69,12 @@ class PoseTask(Task):
     def distance(self, achieved: Array, goal: Array) -> Array:
         """In the units of `embed`, but along the arc, and the long way round where the sign demands it."""
         offset, angle = self._for_training(1)._errors(achieved, goal)
+        if self.ignore_spin:
+            # The stock angle compares Euler angles, which jump as the pen swings past the x axis.
+            have, want = (
+                geometry.embed_rotation(each[..., 3:], ignore_spin=True) for each in (achieved, goal)
+            )
+            angle = 2 * np.arcsin(np.minimum(geometry.distance(have, want) / 2, 1))
         return offset + angle * (self.tolerance / self.angle_tolerance)
 
     def strict_reward(self, achieved: Array, goal: Array, extras: Extras, strictness: float) -> Array:

@@ -31,3 +31,12 @@ def test_the_way_to_a_pose_follows_the_arc_and_goes_the_long_way_where_the_sign_
     stricter = Tightened(PoseTask(0.01, 0.1), 2)
     way = stricter.distance(turned([1, 3, 5], [0.02, 0, 0]), turned([0] * 3))
     np.testing.assert_allclose(way, [0.12, 0.3, 0.5])
+
+
+def test_the_way_to_a_pens_pose_shrinks_evenly_as_it_swings_past_the_x_axis():
+    yaws = np.array([0, 1, 1.5, 1.7, 3.0])
+    cosine, sine = np.cos(yaws / 2), np.sin(yaws / 2)
+    # A pen that lies along y, and is then turned about z.
+    poses = np.column_stack([np.zeros((5, 3)), cosine, cosine, sine, sine]) * 0.5**0.5
+    pen = PoseTask(0.05, 0.1, ignore_position=True, ignore_spin=True)
+    np.testing.assert_allclose(pen.distance(poses, poses[[-1] * 5]), 0.5 * (3 - yaws), atol=1e-6)
