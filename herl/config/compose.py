@@ -24,7 +24,7 @@ from yaml import YAMLError
 from herl.config import hydra_settings
 from herl.config.limits import check_limits
 from herl.config.offline import check_offline, with_offline_options
-from herl.config.overrides import key_of, parse, quote_path, with_former_sampler
+from herl.config.overrides import key_of, parse, quote_path, with_former_options
 from herl.config.resolve import TARGET, leaves, resolve, with_defaults
 from herl.config.settings import BORROWED_GROUPS, GIVEN, STAGES, Config
 from herl.config.starting import with_networks_of_start
@@ -315,7 +315,7 @@ class Composer:
                         yield file
 
     def _compose(self, overrides: Sequence[str], number: int | None) -> tuple[Config, DictConfig]:
-        in_sweep, overrides = number is not None, with_former_sampler(overrides)
+        in_sweep, overrides = number is not None, with_former_options(overrides)
         self._follow_searchpath(overrides)
         hydra_settings.refuse_misplaced(overrides, in_sweep)
         merged = dict(self._merge_files(overrides))

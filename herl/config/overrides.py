@@ -15,6 +15,16 @@ PATH_KEYS = (
     *("run_dir", "resume", "start_from", "dataset", "demonstrations.path"),
     *("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir"),
 )
+FORMER_OPTIONS = (
+    (
+        ("fetch_push", "fetch_pick_and_place"),
+        "sampler",
+        "moving",
+        "share|threshold|horizon|travel_share|max_travel",
+    ),
+    (("fetch_slide",), "selector", "cher_close", ".+"),
+)
+"""Presets, the group and option that they were released with, and a pattern for that option's own keys."""
 
 
 def key_of(override: str) -> str:
@@ -59,10 +69,12 @@ def parse(override: str) -> Override:
         ) from None
 
 
-def with_former_sampler(overrides: Sequence[str]) -> Sequence[str]:
-    """Two presets were released with `sampler=moving`, and a command that sets its keys still gets it."""
+def with_former_options(overrides: Sequence[str]) -> Sequence[str]:
+    """A command that sets a key of an option which its preset was released with still gets that option."""
     keys = set(map(key_of, overrides))
-    own = {f"sampler.{key}" for key in ("share", "threshold", "horizon", "travel_share", "max_travel")}
-    had_it = {"env=fetch_push", "env=fetch_pick_and_place"} & set(overrides)
-    is_meant = had_it and keys & own and not keys & {"sampler", "sampler._target_"}
-    return ["sampler=moving", *overrides] if is_meant else overrides
+    for presets, group, option, own in FORMER_OPTIONS:
+        had_it = any(f"env={preset}" in overrides for preset in presets)
+        is_meant = any(re.fullmatch(rf"{group}\.({own})", key) for key in keys)
+        if had_it and is_meant and not keys & {group, f"{group}._target_"}:
+            overrides = [f"{group}={option}", *overrides]
+    return overrides

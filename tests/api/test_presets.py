@@ -26,7 +26,13 @@ def pen_angle(achieved, goal):
     own, wanted = (rotations.quat2euler(each[:, 3:].astype(float)) for each in (achieved, goal))
     own[:, 2] = wanted[:, 2]
     turned = np.array([rotations.euler2quat(each) for each in own])
-    return 2 * np.arccos(np.clip(np.abs((turned * goal[:, 3:]).sum(-1)), -1, 1))
+    cosine = (turned * goal[:, 3:]).sum(-1) / np.linalg.norm(goal[:, 3:], axis=-1)
+    return 2 * np.arccos(np.clip(np.abs(cosine), -1, 1))
+
+
+def axis_angle(achieved, goal):
+    own, wanted = (rotations.quat2mat(each[:, 3:].astype(float))[..., 2] for each in (achieved, goal))
+    return np.arccos(np.clip((own * wanted).sum(-1), -1, 1))
 
 
 def within(radius):
@@ -48,7 +54,12 @@ def pose(with_position):
 
 
 def pen(before, after, goal):
-    return (pen_angle(after, goal) < 0.1 / 1.2) - 1.0 - 19 * (after[:, 2] < 0.1)
+    gain = 0.5 * (axis_angle(before, goal) - axis_angle(after, goal))
+    return (pen_angle(after, goal) < 0.1 / 1.2) - 1.0 + np.where(after[:, 2] < 0.1, -19, 40 * gain)
+
+
+def puck(before, after, goal):
+    return within(0.05 / 1.2)(before, after, goal) + 30 * (gap(before, goal) - gap(after, goal))
 
 
 def both_blocks(before, after, goal):
@@ -70,11 +81,11 @@ PRESETS = {
     "fetch_reach": Expected(within(0.05), 0.9, (-10, 0)),
     "fetch_push": Expected(within(0.05 / 1.33), 0.95, (-20, 0)),
     "fetch_pick_and_place": Expected(within(0.05 / 1.33), 0.93, (-1 / 0.07, 0), 0.02),
-    "fetch_slide": Expected(within(0.05 / 1.2), 0.97, (-100 / 3, 0), 0.03),
+    "fetch_slide": Expected(puck, 0.98, None),
     "hand_reach": Expected(fingertips, 0.9, None),
     "hand_block": Expected(pose(with_position=False), 0.9, None),
     "hand_egg": Expected(pose(with_position=True), 0.9, None),
-    "hand_pen": Expected(pen, 0.95, (-20, 0)),
+    "hand_pen": Expected(pen, 0.95, None),
     "point_maze": Expected(lambda before, after, goal: 1.0 * (gap(after, goal) <= 0.45), 0.99, (0, 100)),
     "maze_far": Expected(within(0.45), 0.98, (-50, 0)),
     "ant_maze": Expected(shaped_maze, 0.97, None),
@@ -235,3 +246,10 @@ def test_a_key_of_the_sampler_that_push_was_released_with_still_works():
     with Composer() as composer:
         sampler = composer.compose(["env=fetch_push", "sampler.share=0.3"])["sampler"]
     assert (sampler["_target_"], sampler["share"]) == ("herl.replay.MovingSampler", 0.3)
+
+
+def test_a_key_of_the_selector_that_slide_was_released_with_still_works():
+    with Composer() as composer:
+        assert composer.compose(["env=fetch_slide"])["selector"] is None
+        selector = composer.compose(["env=fetch_slide", "selector.trials=5"])["selector"]
+    assert (selector["ratio"], selector["trials"]) == (3, 5)

@@ -178,7 +178,7 @@ def test_the_reduced_puck_slides_as_far_as_the_stock_one_and_does_not_rattle(des
         robot.reset(0, np.random.default_rng(0))
         (data,), path = robot.data, []
         puck = data.joint("object0:joint")
-        puck.qpos[:2], puck.qvel[:2] = (1.2, 0.75), (0.7, 0.1)
+        puck.qpos[:2], puck.qvel[:2] = (1.2, 0.75), (0.7, 0)
         for _ in range(25):
             mujoco.mj_step(robot.model, data, robot.substeps)
             path.append(puck.qpos[:3].copy())

@@ -154,7 +154,7 @@ def _reduced_fetch(template: Any) -> Any:
             spec.delete(geom)
     is_slide = np.any(template.target_offset)
     if is_slide:
-        # At long substeps a cylinder rattles on a box, which scatters the strikes. On a plane it lies still.
+        # At long substeps a cylinder can rattle on a box, which scatters the strikes. On a plane it cannot.
         table = spec.geom("table0")
         table.type, table.pos = mujoco.mjtGeom.mjGEOM_PLANE, [0, 0, table.size[2]]
     model = spec.compile()
