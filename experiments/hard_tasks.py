@@ -20,6 +20,7 @@ from herl.runs.folder import read_record
 from herl.runs.progress import read_progress
 
 EPISODES = 200
+PRESET = "preset"
 PICTURE = Path(__file__).parents[1] / "docs" / "images" / "hard_tasks.png"
 PUBLISHED = {
     "FetchSlide-v4": ("mrl", {320e3: 0.6, 1e6: 0.8, 2.5e6: 0.88}),
@@ -48,7 +49,8 @@ def draw(tasks):
     figure = Figure(figsize=(12, 5.6), layout="constrained")
     for index, (task, (source, points)) in enumerate(PUBLISHED.items()):
         panel = figure.add_subplot(2, 3, 1 + index)
-        for colour, (label, seeds) in enumerate(tasks.get(task, {}).items()):
+        variants = sorted(tasks.get(task, {}).items(), key=lambda each: each[0] != PRESET)
+        for colour, (label, seeds) in enumerate(variants):
             curves = [zip(*run["curve"], strict=True) for run in seeds.values()]
             lines = [panel.plot(*curve, f"C{colour}", linewidth=1)[0] for curve in curves]
             lines[0].set_label(label)
@@ -64,7 +66,7 @@ def draw(tasks):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("runs", nargs="*", type=Path)
-    parser.add_argument("--label", default="preset", help="what sets these runs apart from the preset")
+    parser.add_argument("--label", default=PRESET, help="what sets these runs apart from the preset")
     arguments = parser.parse_args()
     measured = [(read_config(folder), measure(folder)) for folder in arguments.runs]
     tasks = json.loads((RESULTS / "hard_tasks.json").read_text())["tasks"]
