@@ -68,14 +68,15 @@ class PoseTask(Task):
 
     def distance(self, achieved: Array, goal: Array) -> Array:
         """In the units of `embed`, but along the arc, and the long way round where the sign demands it."""
-        offset, angle = self._for_training(1)._errors(achieved, goal)
         if self.ignore_spin:
             # The stock angle compares Euler angles, which jump as the pen swings past the x axis.
             have, want = (
                 geometry.embed_rotation(each[..., 3:], ignore_spin=True) for each in (achieved, goal)
             )
             angle = 2 * np.arcsin(np.minimum(geometry.distance(have, want) / 2, 1))
-        return offset + angle * (self.tolerance / self.angle_tolerance)
+        else:
+            angle = self._for_training(1)._angle(achieved, goal)
+        return self._offset(achieved, goal) + angle * (self.tolerance / self.angle_tolerance)
 
     def strict_reward(self, achieved: Array, goal: Array, extras: Extras, strictness: float) -> Array:
         return self._for_training(strictness).reward(achieved, goal, extras)
@@ -91,7 +92,12 @@ class PoseTask(Task):
 
     def _errors(self, achieved: Array, goal: Array) -> tuple[Array, Array]:
         """The distance and the angle as the stock environment scores them."""
-        offset = geometry.distance(achieved[..., :3], goal[..., :3]) * (not self.ignore_position)
+        return self._offset(achieved, goal), self._angle(achieved, goal)
+
+    def _offset(self, achieved: Array, goal: Array) -> Array:
+        return geometry.distance(achieved[..., :3], goal[..., :3]) * (not self.ignore_position)
+
+    def _angle(self, achieved: Array, goal: Array) -> Array:
         have, want = achieved[..., 3:], goal[..., 3:]
         if self.ignore_spin:
             angles = geometry.euler_angles(geometry.rotation_matrix(have))
@@ -99,4 +105,4 @@ class PoseTask(Task):
             have = geometry.euler_quaternion(angles)
         # The quaternion of a jittered or partway goal is not of length 1.
         cosine = np.einsum("...i,...i->...", have, want) / geometry.distance(want, 0 * want)
-        return offset, 2 * np.arccos(np.clip(cosine if self.signed else np.abs(cosine), -1, 1))
+        return 2 * np.arccos(np.clip(cosine if self.signed else np.abs(cosine), -1, 1))
