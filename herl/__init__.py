@@ -64,7 +64,7 @@ def evaluate(
         policy: A policy, a run folder or a policy's file.
         env: As for `train`. By default, the environment that the policy was trained on.
         seed: Picks the episodes.
-        overrides: `env.kwargs.KEY=VALUE`, on top of the run's own, and `perturb.KEY=VALUE`.
+        overrides: Of `env.kwargs` and `task`, on top of the run's own, and of `perturb`.
         workers: Processes that simulate.
     """
     from herl.api import evaluate as api

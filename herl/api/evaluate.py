@@ -6,22 +6,28 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import gymnasium
 import torch
+from omegaconf import OmegaConf
 
 from herl.agents.policy import NetworkNeededError, Policy, load_policy
+from herl.agents.policy.comparison import space_differences
 from herl.api.build_agent import make_agent
 from herl.api.plan import describe_env, make_plan
-from herl.api.train import configured
-from herl.config.compose import env_kwargs, to_plain
+from herl.api.train import OBJECTS_OF_RUN, configured, warn_of_missing_instance
+from herl.config.compose import apply_overrides, to_plain
 from herl.config.objects import given_objects, giving
+from herl.config.overrides import escaped, key_of
 from herl.config.perturbations import is_perturbation
 from herl.config.resolve import resolve
 from herl.config.resume import saved_config
 from herl.config.settings import Config
 from herl.config.stored import announce_imports, blaming, read_config
 from herl.core.seeds import episode_seeds
+from herl.core.spec import EnvSpec
 from herl.envs import Description
 from herl.envs.perturbation.settings import Perturbations
+from herl.envs.registry import NO_ENV
 from herl.errors import require
 from herl.evaluation.rollout import Score
 from herl.evaluation.summary import score_on_stock
@@ -67,28 +73,48 @@ def open_policy(policy: Policy | str | Path) -> Policy:
 
 def open_env(policy: Policy, env: Any = None, overrides: Sequence[str] = ()) -> Description:
     """By default the policy's own environment, with its run's settings. Overrides of those go on top."""
-    config, objects = _own_config(policy, is_used=env is None), {}
+    config, objects = _own_config(policy, is_used=env is None), dict(OBJECTS_OF_RUN.get(policy, {}))
     if env is not None:
         with configured(env, [], {}, None) as given:
-            objects = dict(given_objects.get())
+            objects |= given_objects.get()
         if given["env"]["id"] != policy.spec.id:
             config = given
-        elif not isinstance(env, str):
-            # An instance or a factory has its arguments already.
-            config["env"]["kwargs"] = config["env"]["kwargs"] if isinstance(env, type) else {}
-    arguments = [each for each in overrides if not is_perturbation(each)]
-    kwargs = config["env"]["kwargs"] = config["env"]["kwargs"] | env_kwargs(arguments)
-    if "max_episode_steps" in kwargs:
-        config["task"]["max_episode_steps"] = kwargs.pop("max_episode_steps")
+        elif isinstance(env, gymnasium.Env):
+            config["env"]["kwargs"] = {}
+    config = _with_overrides(config, [each for each in overrides if not is_perturbation(each)])
     with giving(objects):
         description = describe_env(config)
-    spec = description.spec
-    require(
-        replace(spec, id=policy.spec.id, max_episode_steps=policy.spec.max_episode_steps) == policy.spec,
-        f"With the arguments {kwargs}, {spec.id} has other observations or actions than the policy was "
-        "trained on. Give the run's folder, and leave out arguments that change the spaces.",
-    )
+    _require_same_spaces(description.spec, policy.spec)
     return description
+
+
+def _with_overrides(config: Config, overrides: Sequence[str]) -> Config:
+    """The sections `env` and `task`, read as for training."""
+    for override in overrides:
+        require(
+            override.lstrip("+").startswith(("env.kwargs.", "task.")) and "=" in override,
+            f"'{override}' does not describe the environment. Write env.kwargs.KEY=VALUE or task.KEY=VALUE.",
+        )
+    own = {"env": {key: config["env"][key] for key in ("id", "kwargs")}, "task": config["task"]}
+    config = resolve(to_plain(apply_overrides(OmegaConf.create(escaped(own)), overrides)))
+    if "max_episode_steps" in config["env"]["kwargs"] and "task.max_episode_steps" not in map(
+        key_of, overrides
+    ):
+        config["task"]["max_episode_steps"] = None
+    return config
+
+
+def _require_same_spaces(here: EnvSpec, trained: EnvSpec) -> None:
+    fix = (
+        "Train with env.id beside the dataset, or save the bounds in it as action_low and action_high."
+        if trained.id == NO_ENV
+        else "Give the run's folder, and leave out arguments that change the spaces."
+    )
+    details = "".join(f": {each}" for each in space_differences(here, trained)[:1])
+    require(
+        replace(here, id=trained.id, max_episode_steps=trained.max_episode_steps) == trained,
+        f"{here.id} has other observations or actions than the policy was trained on{details}. {fix}",
+    )
 
 
 def _own_config(policy: Policy, is_used: bool) -> Config:
@@ -98,6 +124,8 @@ def _own_config(policy: Policy, is_used: bool) -> Config:
         stored = read_config(file.parent)
         if stored["env"]["id"] == spec.id:
             warn_of_changed_versions(file.parent)
+            if is_used:
+                warn_of_missing_instance(file.parent)
             env = {key: value for key, value in stored["env"].items() if key in ("id", "kwargs")}
             with blaming(file.parent):
                 config = resolve({"env": env, "task": stored["task"]})

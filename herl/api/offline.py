@@ -31,7 +31,8 @@ def with_absolute_dataset(config: Config) -> Config:
 
 def open_dataset(config: Config, description: Description | None) -> tuple[Description, list[Episode]]:
     """Without an environment, the dataset gives the description. Its findings say what was assumed."""
-    log, overrides = read_log(config["dataset"]), TaskOverrides(**build(config["task"]))
+    log = read_log(config["dataset"], has_goals=description is None or description.task is not None)
+    overrides = TaskOverrides(**build(config["task"]))
     description = description or describe_log(log, overrides)
     episodes = fit_log(log, description, overrides)
     size = (

@@ -59,12 +59,17 @@ def describe_env(config: Config) -> Description:
     return describe(env, config["env"]["kwargs"], TaskOverrides(**build(config["task"])))
 
 
-def make_plan(config: Config) -> Plan:
+def as_saved(config: Config) -> Config:
+    """With what follows from the config alone, as a run saves it."""
     if GIVEN in config and config["task"]["goal_in_info"] is None and as_overrides(config)["goals"] == "none":
         config = config | {"task": config["task"] | {"goal_in_info": False}}
+    return with_absolute_dataset(config) if config["dataset"] else config
+
+
+def make_plan(config: Config) -> Plan:
+    config = as_saved(config)
     dataset: list[Episode] = []
     if config["dataset"]:
-        config = with_absolute_dataset(config)
         simulated = None if config["env"]["id"] == NO_ENV else describe_env(config)
         description, dataset = open_dataset(config, simulated)
     else:

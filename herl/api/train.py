@@ -11,6 +11,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
+
+import gymnasium
 
 from herl.agents.policy import POLICY_FILE, Policy
 from herl.api.arguments import gather
@@ -19,7 +22,7 @@ from herl.api.build_agent import choose_device
 from herl.config.choosing import as_it_began
 from herl.config.compose import Composer, to_yaml
 from herl.config.naming import as_overrides
-from herl.config.objects import giving
+from herl.config.objects import given_objects, giving
 from herl.config.resume import compose_or_resume
 from herl.config.settings import Config
 from herl.core import machine
@@ -52,6 +55,8 @@ HEADLINES = {
     "stopped": "A callback stopped the run",
     "interrupted": "Stopped and saved",
 }
+OBJECTS_OF_RUN: WeakKeyDictionary[Policy, Mapping[str, Any]] = WeakKeyDictionary()
+"""The classes and functions that a result's policy was trained with, which a name may not find again."""
 
 
 @dataclass(frozen=True)
@@ -101,6 +106,8 @@ def train(config: Config, clock: Clock, callbacks: Sequence[Callback] = ()) -> R
         parts, folder = _open(config, clock, cleanup)
         config = parts.plan.config
         run = Run(clock, parts.learner.agent, parts.evaluator.policy, folder.path)
+        if config["resume"] and run.steps >= parts.plan.budget and _was_solved(folder.path, run):
+            run.status = "solved"
         tracker_ids = _start_trackers(trackers, config, run, cleanup)
         board = cleanup.enter_context(closing(Board(folder.path, run.steps)))
         run.loggers.append(board.add_scalars)
@@ -119,6 +126,9 @@ def train(config: Config, clock: Clock, callbacks: Sequence[Callback] = ()) -> R
             stop.last_resort = None
         folder.record(status=run.status, env_steps=run.env_steps, wall_seconds=run.seconds)
     result = _conclude(run)
+    OBJECTS_OF_RUN[result.policy] = {
+        name: each for name, each in given_objects.get().items() if callable(each)
+    }
     if stop.signal:
         signal.raise_signal(stop.signal)
     return result
@@ -163,6 +173,8 @@ def _open(config: Config, clock: Clock, cleanup: ExitStack) -> tuple[Parts, RunF
     folder = cleanup.enter_context(RunFolder(Path(config["run_dir"]).expanduser()))
     require_resumable(folder.path)
     warn_of_changed_versions(folder.path)
+    if not _has_instance(config):
+        warn_of_missing_instance(folder.path)
     parts = assemble(as_it_began(config, folder.path), clock, cleanup)
     config = parts.plan.config
     restore(folder, parts.saved, parts.plan.task, parts.evaluator.policy, clock)
@@ -177,8 +189,27 @@ def _open(config: Config, clock: Clock, cleanup: ExitStack) -> tuple[Parts, RunF
     return parts, folder
 
 
+def _has_instance(config: Config) -> bool:
+    return isinstance(given_objects.get().get(config["env"]["id"]), gymnasium.Env)
+
+
+def warn_of_missing_instance(folder: Path) -> None:
+    """For a caller that goes on to build the environment of this run from its id."""
+    if read_record(folder).get("live_instance"):
+        print(
+            "Warning: this run was given a live instance, but herl now builds one with default arguments. "
+            "To use yours, pass env= to herl.evaluate or herl.train.",
+            file=sys.stderr,
+        )
+
+
 def _subject(config: Config) -> str:
     return "offline" if config["env"]["id"] == NO_ENV else str(config["env"]["id"])
+
+
+def _was_solved(path: Path, run: Run) -> bool:
+    record = read_record(path)
+    return record["status"] == "solved" and record.get("env_steps") == run.env_steps
 
 
 def _was_scored(path: Path, clock: Clock) -> bool:
@@ -202,8 +233,13 @@ def _start_trackers(
 def _record_start(parts: Parts, folder: RunFolder, board: Board, tracker_ids: dict[str, str]) -> None:
     config = parts.plan.config
     chosen = parts.plan.chosen
-    recipe: dict[str, Any] = {} if config["resume"] else {"chosen": chosen.keys, "recipe": chosen.explanation}
-    explanation = (recipe or read_record(folder.path)).get("recipe", "")
+    origin: dict[str, Any] = {
+        "chosen": chosen.keys,
+        "recipe": chosen.explanation,
+        "live_instance": _has_instance(config),
+    }
+    origin = {} if config["resume"] else origin
+    explanation = (origin or read_record(folder.path)).get("recipe", "")
     text = "".join(f"# {line}\n" for line in explanation.splitlines())
     text += to_yaml(config | {"run_dir": str(folder.path), "resume": None})
     folder.write_config(text)
@@ -215,7 +251,7 @@ def _record_start(parts: Parts, folder: RunFolder, board: Board, tracker_ids: di
         versions=machine.versions(),
         hardware=machine.hardware() | {"device": choose_device(parts.plan)},
         config=text,
-        **recipe,
+        **origin,
     )
     board.add_config(text, as_overrides(config), parts.clock.steps)
 

@@ -33,7 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
     from herl.config.naming import as_overrides
     from herl.config.stored import read_config
     from herl.runs import curves, table
-    from herl.runs.grouping import find_runs, group_runs, read_run
+    from herl.runs.grouping import find_runs, group_runs, has_env_steps, read_run
 
     runs = []
     for folder in find_runs(arguments.paths):
@@ -47,9 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
     columns = {name for each in runs for name, values in each.progress.items() if not np.isnan(values).all()}
     columns.intersection_update(*(each.progress for each in runs))
     y = arguments.y or ("eval_success" if "eval_success" in columns else "eval_return")
-    x = AXES[
-        arguments.x or ("steps" if any(each.progress["env_steps"].any() for each in runs) else "updates")
-    ]
+    x = AXES[arguments.x or ("steps" if has_env_steps(runs) else "updates")]
     for name in x, y:
         require(
             name in columns, f"The runs' progress.csv has no values for '{name}'. {suggest(name, columns)}"

@@ -74,18 +74,6 @@ def short_errors(subject: str = "") -> Iterator[None]:
         raise InputError(f"Cannot read the config: {subject}{' '.join(message.split())}") from error
 
 
-def env_kwargs(overrides: Sequence[str]) -> Config:
-    """From the overrides env.kwargs.KEY=VALUE. Among them, `max_episode_steps` sets the time limit."""
-    overrides = [override.lstrip("+") for override in overrides]
-    for override in overrides:
-        require(
-            override.startswith("env.kwargs.") and "=" in override,
-            f"'{override}' is not an argument of the environment. Write env.kwargs.KEY=VALUE.",
-        )
-    with short_errors():
-        return to_plain(OmegaConf.from_dotlist([each.removeprefix("env.kwargs.") for each in overrides]))
-
-
 @contextmanager
 def _own_hydra() -> Iterator[None]:
     """Set aside the Hydra of a program that calls herl, with the configs that it has registered."""

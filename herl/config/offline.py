@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from herl.config.overrides import key_of
+from herl.config.overrides import is_set, key_of
 from herl.config.settings import Config
 from herl.envs.registry import NO_ENV
 from herl.errors import require
@@ -18,8 +18,7 @@ def with_offline_options(
         given: The keys that were typed, or that a file sets.
         is_stock: Whether the primary config is herl's own.
     """
-    typed = [each for each in overrides if key_of(each) == "dataset"]
-    if typed[-1].endswith("=null") or typed[-1].startswith("~") if typed else not merged.get("dataset"):
+    if not is_set("dataset", overrides, otherwise=bool(merged.get("dataset"))):
         return overrides
     keys = set(map(key_of, overrides))
     agent = [] if {"agent", "agent._target_"} & set(given) else ["agent=iql"]

@@ -31,6 +31,12 @@ def key_of(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
 
 
+def is_set(key: str, overrides: Sequence[str], otherwise: bool = False) -> bool:
+    """Whether the last override of this key gives it a value. `otherwise` holds if there is none."""
+    given = [each for each in overrides if key_of(each) == key]
+    return not (given[-1].endswith("=null") or given[-1].startswith("~")) if given else otherwise
+
+
 def escaped(value: Any) -> Any:
     """With `${...}` in its texts marked as text, and not an interpolation."""
     if isinstance(value, dict):

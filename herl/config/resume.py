@@ -6,7 +6,7 @@ from pathlib import Path
 from omegaconf import DictConfig, OmegaConf
 
 from herl.config.compose import Composer, apply_overrides, finish, short_errors, to_plain
-from herl.config.overrides import escaped, key_of, parse, quote_path
+from herl.config.overrides import escaped, is_set, key_of, parse, quote_path
 from herl.config.resolve import leaves, resolve
 from herl.config.settings import STAGES, Config
 from herl.config.stored import announce_connections, announce_imports, blaming, read_config
@@ -52,8 +52,7 @@ def saved_config(folder: Path) -> DictConfig:
 
 
 def is_resuming(overrides: Sequence[str]) -> bool:
-    given = [each for each in overrides if key_of(each) == "resume"]
-    return bool(given) and not (given[-1].endswith("=null") or given[-1].startswith("~"))
+    return is_set("resume", overrides)
 
 
 def compose_or_resume(composer: Composer, overrides: Sequence[str]) -> Config:

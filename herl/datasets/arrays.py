@@ -67,7 +67,8 @@ class Arrays:
         return values.ravel().astype(bool)
 
 
-def split_arrays(file: str, given: Mapping[str, Array | None]) -> Log:
+def split_arrays(file: str, given: Mapping[str, Array | None], has_goals: bool) -> Log:
+    """Without goals, nothing reads the state after a termination, so that step is kept even without it."""
     arrays, log = Arrays(file, _joined(file, given)), Log(file, {})
     arrays.needed(*STATES["observation"])
     actions = arrays[arrays.needed(*ACTIONS)]
@@ -80,6 +81,9 @@ def split_arrays(file: str, given: Mapping[str, Array | None]) -> Log:
     rewards = arrays.rows(name, count) if (name := arrays.name(*REWARDS)) else None
     terminated = _terminations(arrays, count, log.notes)
     for number, (start, stop) in enumerate(zip(starts, stops, strict=True)):
+        for each in states.values():
+            if terminated[stop - 1] and not has_goals and len(each[number]) == stop - start:
+                each[number] = np.concatenate([each[number], each[number][-1:]])
         length = min(len(each[number]) for each in states.values()) - 1
         steps = slice(start, start + length)
         if length:
@@ -142,7 +146,7 @@ def _last_rows(file: str, ends: Array, count: int, notes: list[str]) -> Array:
     require(
         len(ends)
         and (ends == ends.round()).all()
-        and (np.diff(ends.astype(float), prepend=count - 1 - ends[-1] and -1) > 0).all()
+        and (np.diff(ends.astype(float), prepend=0 if ends[-1] == count else -1) > 0).all()
         and ends[-1] in (count - 1, count),
         f"{file}: 'episode_ends' must hold a flag for each of the {count:,} actions, or rising row numbers "
         f"that end with {count:,}, such as numpy.cumsum(lengths).",

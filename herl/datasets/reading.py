@@ -21,22 +21,28 @@ def is_minari_id(name: str) -> bool:
     return bool(MINARI_ID.fullmatch(name)) and not Path(name).is_file()
 
 
-def read_log(name: str) -> Log:
-    """`name` is a file or a Minari id."""
-    log = _read_minari(name) if is_minari_id(name) else _read_file(Path(name).expanduser())
+def read_log(name: str, has_goals: bool = True) -> Log:
+    """`name` is a file or a Minari id. `has_goals` says whether the task that it is read for has any."""
+    log = _read_minari(name) if is_minari_id(name) else _read_file(Path(name).expanduser(), has_goals)
     require(log.episodes, f"{log.name} holds no episode with a step and the state after it. Record some.")
     return log
 
 
-def _read_file(file: Path) -> Log:
+def _read_file(file: Path, has_goals: bool) -> Log:
     require(
         file.is_file(),
         f"There is no dataset file at {file}. Give an .npz file, or a Minari id such as D4RL/door/human-v2.",
     )
     if not is_herl_file(file):
-        return split_arrays(file.name, _read_arrays(file))
+        return split_arrays(file.name, _read_arrays(file), has_goals)
     recordings = (
-        Recording(each.states._asdict(), each.action, each.reward, each.terminated, each.extras)
+        Recording(
+            {part: values for part, values in each.states._asdict().items() if values.size},
+            each.action,
+            each.reward,
+            each.terminated,
+            each.extras,
+        )
         for each in load_episodes(file)
     )
     return Log(file.name, dict(enumerate(recordings)))

@@ -19,7 +19,8 @@ from herl.tasks.task import Task
 CONFIG_FILE, RECORD_FILE, PROGRESS_FILE = "config.yaml", "run.json", "progress.csv"
 CHECKPOINT_FILE, LOCK_FILE = "checkpoint/state.npz", ".lock"
 BEST_POLICY_FILE = "best_policy.pt"
-RESULT_FILES = ("policy.pt", BEST_POLICY_FILE, PROGRESS_FILE)
+POLICY_FILES = ("policy.pt", BEST_POLICY_FILE)
+RESULT_FILES = (*POLICY_FILES, PROGRESS_FILE)
 WITHDRAWN = "withdrawn"
 """The subfolder for copies of results that resuming replaces by earlier ones."""
 ENDED = ("solved", "finished", "stopped")
@@ -54,9 +55,7 @@ def claim_fresh_path(subject: str) -> Path:
 def require_no_run(path: Path) -> None:
     """Raise if the folder holds a run. One that was killed before it wrote its record may be replaced."""
     require(
-        not any(
-            (path / name).exists() for name in (RECORD_FILE, CHECKPOINT_FILE, "policy.pt", BEST_POLICY_FILE)
-        ),
+        not any((path / name).exists() for name in (RECORD_FILE, CHECKPOINT_FILE, *POLICY_FILES)),
         f"{path} already holds a run. Continue it with resume={path}, or choose another run_dir.",
     )
     require(

@@ -3,7 +3,7 @@
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,12 @@ class StoredRun:
     progress: dict[str, Array]
     """The columns of `progress.csv`."""
     ended: bool
-    """Whether it solved its task or spent its budget."""
+    """Whether it solved its task, spent its budget or was stopped by a callback."""
+
+
+def has_env_steps(runs: Iterable[StoredRun]) -> bool:
+    """False if all of them learned from a dataset."""
+    return any(run.progress["env_steps"].any() for run in runs)
 
 
 def find_runs(paths: Sequence[Path]) -> list[Path]:

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from herl.errors import InputError, require
 from herl.runs.folder import (
-    BEST_POLICY_FILE,
     CHECKPOINT_FILE,
     CONFIG_FILE,
     ENDED,
+    POLICY_FILES,
     PROGRESS_FILE,
     RECORD_FILE,
     RESULT_FILES,
@@ -24,9 +24,7 @@ from herl.runs.progress import Row, inspect_progress, write_progress
 def require_resumable(folder: Path) -> None:
     """Only a run that never wrote a checkpoint may begin again."""
     record = read_record(folder)
-    has_results = record["status"] in ENDED or any(
-        (folder / name).exists() for name in ("policy.pt", BEST_POLICY_FILE)
-    )
+    has_results = record["status"] in ENDED or any((folder / name).exists() for name in POLICY_FILES)
     require(
         has_checkpoint(str(folder)) or not record.get("checkpointed", has_results),
         f"{folder / CHECKPOINT_FILE} is missing, and beginning again would replace the run's policy and "

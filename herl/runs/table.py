@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from herl.runs.grouping import StoredRun
+from herl.runs.grouping import StoredRun, has_env_steps
 
 Row = dict[str, str]
 MARKUP = re.compile(r"[\\|<&$*`~]|\](?=\()|(?<![^\W_])_")
@@ -17,6 +17,7 @@ MARKUP = re.compile(r"[\\|<&$*`~]|\](?=\()|(?<![^\W_])_")
 def summarize(groups: Mapping[tuple[str, str], Sequence[StoredRun]], threshold: float) -> list[Row]:
     """A run that never reached the threshold counts as infinitely slow. An unavailable value is empty."""
     rows = []
+    unit = "steps" if has_env_steps(run for runs in groups.values() for run in runs) else "updates"
     for (environment, label), runs in groups.items():
         final = np.array([run.progress["eval_success"][-1] for run in runs])
         steps, seconds = (
@@ -26,7 +27,7 @@ def summarize(groups: Mapping[tuple[str, str], Sequence[StoredRun]], threshold: 
                     for run in runs
                 ]
             )
-            for x in ("env_steps", "wall_seconds")
+            for x in ("env_steps" if unit == "steps" else "updates", "wall_seconds")
         )
         rows.append(
             {
@@ -37,7 +38,7 @@ def summarize(groups: Mapping[tuple[str, str], Sequence[StoredRun]], threshold: 
                 "worst": _number(final.min(), 2),
                 "best": _number(final.max(), 2),
                 f"reached {threshold:g}": str(np.isfinite(steps).sum()),
-                "median steps": _number(np.median(steps), 0),
+                f"median {unit}": _number(np.median(steps), 0),
                 "median seconds": _number(np.median(seconds), 1),
             }
         )

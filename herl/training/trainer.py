@@ -48,7 +48,7 @@ class Trainer:
     def _loop(self, run: Run, stop: StopRequest, is_scored: bool) -> None:
         clock = run.clock
         self._evaluated_at = clock.steps if is_scored else -1
-        if clock.steps >= self.total_steps:
+        if clock.steps >= self.total_steps and run.status == "running":
             run.status = "finished"
         # A stop may have cut short the evaluation of this step.
         is_due = self.evaluator.is_due(max(0, clock.steps - self.collector.stride), clock.steps)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from herl.agents import Actions
+from herl.agents import DDPG, Actions, Inputs
 from herl.envs import describe, make_vector_env
 
 
@@ -32,3 +32,11 @@ def test_choosing_nothing_holds_the_shadow_hand_nearly_still():
     # It sags a little under gravity.
     still = actions(torch.tensor(first.observation), torch.zeros(1, 20)).numpy()
     assert travel(still) < 0.3 * travel(np.zeros((1, 20)))
+
+
+def test_an_agent_turns_its_choices_into_the_environments_actions_and_back():
+    actions = Actions({"joints": (0,), "low": (0.0,), "high": (4.0,)}, relative=0.5)
+    inputs = Inputs(1, 1, (), (), None)
+    agent = DDPG(inputs=inputs, actions=actions, action_size=1, value_range=None, seed=0, device="cpu")
+    assert agent.command(np.array([1.0]), np.array([0.4])) == pytest.approx([-0.3])
+    assert agent.choice(np.array([1.0]), np.array([-0.3])) == pytest.approx([0.4])

@@ -235,3 +235,48 @@ def test_a_resumed_run_saves_by_the_clock_before_its_next_evaluation(toy, tmp_pa
     with pytest.raises(KeyError, match="a crash"):
         herl.train(resume=tmp_path, total_steps=800, checkpoints={"every_seconds": 0}, callbacks=[Crash()])
     assert RunFolder(tmp_path).read_checkpoint()["clock"]["env_steps"] > 400
+
+
+def test_a_factory_that_is_given_again_gets_the_runs_arguments(quick):
+    def make(tolerance=1e-9):
+        return gymnasium.make(ID, tolerance=tolerance)
+
+    result = quick(make, overrides=[*quick.keywords["overrides"], "env.kwargs.tolerance=1.0"])
+    assert herl.evaluate(result.run_dir, make, episodes=20).success_rate > 0
+
+
+def test_the_policy_of_a_result_is_scored_with_the_functions_that_it_was_trained_with(quick):
+    result = quick(
+        local_class(), task={"reward": lambda achieved, goal, info: -7.0 * (achieved != goal).any(-1)}
+    )
+    assert herl.evaluate(result.policy, episodes=2).returns.tolist() == [-7 * 20] * 2
+
+
+def test_another_environment_takes_overrides_of_the_task(quick):
+    score = herl.evaluate(quick(ID).policy, local_class(), episodes=4, overrides=["task.max_episode_steps=1"])
+    assert score.returns.tolist() == [-1] * 4
+
+
+def test_building_a_stand_in_for_a_live_instance_is_announced(quick, capsys):
+    robot = gymnasium.make(ID, tolerance=0.5)
+    folder = quick(robot).run_dir
+    for env in None, robot:
+        for use in partial(herl.evaluate, folder, episodes=1), partial(herl.train, resume=folder):
+            capsys.readouterr()
+            use(env=env)
+            assert ("given a live instance" in capsys.readouterr().err) == (env is None)
+
+
+def test_resuming_a_run_that_was_solved_at_its_last_step_leaves_it_solved(quick):
+    result = quick(
+        ID,
+        overrides=[
+            *quick.keywords["overrides"],
+            "env.kwargs.tolerance=2.9",
+            "total_steps=200",
+            "stop_at_success=0.5",
+        ],
+    )
+    assert (result.status, result.env_steps) == ("solved", 200)
+    herl.train(resume=result.run_dir)
+    assert read_record(result.run_dir)["status"] == "solved"

@@ -78,6 +78,29 @@ def test_other_arguments_reach_the_environment_unless_they_change_its_spaces(tra
     assert "other observations or actions" in capfd.readouterr().err
 
 
+class SelfTimed(Plane):
+    """It keeps its own time limit, and notes its other arguments."""
+
+    built = None
+
+    def __init__(self, max_episode_steps=4, **arguments):
+        super().__init__(tolerance=1e-9)
+        self.limit, SelfTimed.built = max_episode_steps, arguments
+
+    def step(self, action):
+        *outcome, _, info = super().step(action)
+        return *outcome, self.steps >= self.limit, info
+
+
+def test_arguments_are_read_and_passed_on_as_for_training(train, toy, evaluate):
+    own = ("env.kwargs.max_episode_steps=9", "env.kwargs.physics={mass:2,drag:3}")
+    run = train(*toy, f"env.id={__name__}:SelfTimed", *own)
+    assert evaluate(run, "--episodes", 2)["mean_return"] == -9
+    changes = ("env.kwargs.max_episode_steps=12", "env.kwargs.physics.mass=5", "env.kwargs.wind=off")
+    assert evaluate(run, *changes, "--episodes", 2)["mean_return"] == -12
+    assert SelfTimed.built == {"physics": {"mass": 5, "drag": 3}, "wind": "off"}
+
+
 def test_a_policy_away_from_its_run_keeps_its_time_limit(train, toy, evaluate, tmp_path):
     alone = shutil.copy(train(*toy, "task.max_episode_steps=6") / "policy.pt", tmp_path / "alone.pt")
     assert evaluate(alone, "env.kwargs.tolerance=1e-9", "--episodes", 2)["mean_return"] == -6

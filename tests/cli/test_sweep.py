@@ -1,6 +1,7 @@
 import json
 import os
 import runpy
+import shutil
 import sys
 from pathlib import Path
 
@@ -11,8 +12,11 @@ import yaml
 from herl.cli import sweep
 from herl.cli.main import main
 from herl.config.naming import as_overrides
+from herl.config.stored import read_config
 from herl.core import machine
+from herl.runs.folder import update_record
 from herl.runs.progress import read_progress
+from tests.datasets.logs import ENV, SMALL, rows, save
 from tests.troubled_envs import OVERRIDES as TROUBLED
 
 
@@ -50,7 +54,7 @@ def test_an_interrupted_sweep_continues_where_it_stopped(toy, tmp_path, capsys):
     ended = (tmp_path / "0/run.json").stat().st_mtime_ns
     assert main([*words, f"run_dir={tmp_path}"]) == 1
     assert main([*words, "replay.n_step=2", f"resume={tmp_path}"]) == 1
-    assert "began with other settings" in capsys.readouterr().err
+    assert "other settings: replay.n_step was 1, not 2" in capsys.readouterr().err
     assert main([*words, f"resume={tmp_path}"]) == 0
     assert (tmp_path / "0/run.json").stat().st_mtime_ns == ended
     for job in "12":
@@ -116,6 +120,7 @@ def test_runs_in_named_subfolders_are_counted_and_skipped_on_resuming(toy, tmp_p
     [
         ("sampler=glob(*,exclude=[e*,i*,p*])", "sampler", ["moving", "uniform"]),
         ("second_goals=glob(f*)", "second_goals", ["final", "future"]),
+        ("dataset=a.npz,b.npz", "dataset", ["a.npz", "b.npz"]),
         ("start_from=a b,c\\", "start_from", ["a b", "c\\"]),
         ("demonstrations.path=choice(a.npz,b.npz)", "demonstrations.path", ["a.npz", "b.npz"]),
         ("agent.hidden=[3],[4,4]", "agent.hidden", [(3,), (4, 4)]),
@@ -187,3 +192,23 @@ def test_the_example_search_trains_with_what_it_reports(toy, tmp_path, monkeypat
     runpy.run_path(str(Path(__file__).parents[2] / "examples/tune_with_optuna.py"), run_name="__main__")
     tau = yaml.safe_load((tmp_path / "0/config.yaml").read_text())["agent"]["tau"]
     assert f"agent.tau={tau} " in capsys.readouterr().out.splitlines()[-1]
+
+
+@pytest.mark.parametrize("is_offline", [False, True])
+def test_settings_that_herl_rewrites_do_not_block_resuming(is_offline, toy, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save(tmp_path, rows())
+    words = [*ENV, *SMALL, "dataset=logs.npz", "total_updates=4"] if is_offline else [*toy, "goals=none"]
+    assert main(["train", "-m", *words, "run_dir=sweep"]) == 0
+    assert main(["train", "-m", *words, "resume=sweep"]) == 0
+
+
+def test_a_job_of_the_first_release_goes_on_with_its_own_settings(planned, tmp_path):
+    job = shutil.copytree(Path(__file__).parents[1] / "stored/format_1/push", tmp_path / "sweep/0")
+    update_record(job, status="interrupted")
+    stored = read_config(job)
+    jobs = planned("-m", "env=fetch_push", f"seed={stored['seed']},77", "resume=sweep")
+    assert jobs["sweep/0"]["replay"]["relay"]
+    assert jobs["sweep/0"]["agent"]["hidden"] == tuple(stored["agent"]["hidden"])
+    assert not jobs["sweep/1"]["replay"]["relay"]
+    assert main(["train", "-m", "env=fetch_push", "seed=77", "resume=sweep"]) == 1

@@ -179,3 +179,19 @@ def test_a_file_that_cannot_be_read(tmp_path):
     for name, words in {str(whole): "cut off, damaged or no .npz", "other.npz": "no dataset file"}.items():
         with pytest.raises(InputError, match=words):
             read_log(name)
+
+
+def test_an_episode_of_one_step_may_come_first_among_last_rows(tmp_path):
+    arrays = rows(2, 10) | {
+        "observations": np.zeros((23, 2)),
+        "episode_ends": np.array([0, 9, 19], np.uint64),
+    }
+    assert [len(each.actions) for each in read_log(save(tmp_path, arrays)).episodes.values()] == [1, 9, 10]
+
+
+def test_a_recording_without_goals_is_read_as_plain_observations(tmp_path):
+    states = State(POSITIONS[0], np.zeros((11, 0)), np.zeros((11, 0)))
+    save_episodes(tmp_path / "plain.npz", [Episode(states, ACTIONS[0], np.zeros(10))])
+    log = read_log(str(tmp_path / "plain.npz"))
+    [episode] = fit_log(log, describe_log(log, TaskOverrides()), TaskOverrides())
+    np.testing.assert_array_equal(episode.states.achieved_goal, POSITIONS[0])

@@ -1,5 +1,6 @@
 """Whole runs on a dataset."""
 
+import csv
 import json
 import shutil
 
@@ -8,7 +9,9 @@ import pytest
 import torch
 
 import herl
+from herl.api.plan import make_plan
 from herl.cli.main import main
+from herl.config.compose import Composer
 from herl.config.stored import read_config
 from herl.errors import InputError
 from herl.runs.folder import RunFolder
@@ -132,3 +135,32 @@ def test_a_mistake_leaves_no_folder(overrides, words, tmp_path, capsys):
     assert main(["train", f"run_dir={tmp_path / 'run'}", *overrides.split()]) == 1
     assert words in capsys.readouterr().err
     assert not (tmp_path / "run").exists()
+
+
+def test_without_goals_the_reward_of_a_termination_is_learned_from(tmp_path):
+    arrays = rows()
+    ends = arrays.pop("episode_ends")
+    arrays |= {"actions": arrays["actions"][:, :1], "rewards": 1.0 * ends, "terminations": ends}
+    words = ["env.id=MountainCarContinuous-v0", "goals=none", f"dataset={save(tmp_path, arrays)}"]
+    with Composer() as composer:
+        episodes = make_plan(composer.compose(words)).dataset
+    assert [(each.reward.tolist(), each.terminated) for each in episodes] == [([0] * 9 + [1], True)] * 6
+
+
+def test_a_table_of_runs_on_a_dataset_counts_updates(tmp_path, capsys):
+    words = [*ENV, *SMALL, f"dataset={save(tmp_path, rows())}", "total_updates=6"]
+    assert main(["train", *words, f"run_dir={tmp_path / 'run'}"]) == 0
+    capsys.readouterr()
+    main(["plot", str(tmp_path / "run"), "--threshold=0", "--table=csv", f"-o{tmp_path / 'curves.png'}"])
+    [row] = csv.DictReader(capsys.readouterr().out.splitlines())
+    assert row["median updates"] == "6"
+
+
+def test_bounds_that_a_dataset_only_suggested_are_named_when_they_do_not_fit(tmp_path):
+    arrays = rows()
+    arrays |= {"actions": 3 * arrays["actions"], "achieved_goals": arrays["observations"]}
+    result = herl.train(
+        dataset=save(tmp_path, arrays), total_updates=2, run_dir=tmp_path / "run", overrides=SMALL
+    )
+    with pytest.raises(InputError, match=r"bound of the actions.*action_low"):
+        herl.evaluate(result.policy, "tests.toy_envs:Plane-v0")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from herl.api.train import train
-from herl.cli.sweep.folders import claim_folders
+from herl.cli.sweep.folders import claim_folders, job_config
 from herl.cli.sweep.grid import expand
 from herl.cli.sweep.jobs import Job, run_jobs
 from herl.cli.sweep.launchers import LocalJob, RayJob, launch_with_plugin
@@ -50,7 +50,7 @@ def sweep(composer: Composer, overrides: Sequence[str], at_once: int, on_ray: bo
     cores = machine.available_cores()
     share = 1 if on_ray else max(1, cores // min(at_once, len(configs))) if at_once > 1 else None
     jobs = [
-        Job(folder, config | {"cores": config["cores"] or share})
+        Job(folder, job_config(folder, config) | {"cores": config["cores"] or share})
         for folder, config in zip(folders, configs, strict=True)
         if not has_ended(folder)
     ]

@@ -4,13 +4,20 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+import yaml
+
+from herl.api.plan import as_saved
 from herl.config.choosing import as_it_began
 from herl.config.compose import to_yaml
-from herl.config.resolve import resolve
+from herl.config.resolve import leaves, resolve
 from herl.config.settings import STAGES, Config
 from herl.config.stored import announce_imports, read_config
 from herl.errors import require
-from herl.runs.folder import CONFIG_FILE, claim_fresh_path, has_begun, require_no_run
+from herl.runs.folder import CONFIG_FILE, claim_fresh_path, has_begun, read_record, require_no_run
+from herl.runs.migrations import CONFIG
+
+PLACES = ("run_dir", "resume", "cores")
+"""The keys that say where a job runs, and not what it does."""
 
 
 def claim_folders(configs: Sequence[Config], subfolders: Sequence[str]) -> tuple[Path, list[Path]]:
@@ -50,13 +57,30 @@ def claim_folders(configs: Sequence[Config], subfolders: Sequence[str]) -> tuple
     return top, folders
 
 
+def job_config(folder: Path, config: Config) -> Config:
+    """A job that an earlier release began keeps its own settings, since presets change between releases."""
+    if not (config["resume"] and _is_from_earlier_release(folder)):
+        return config
+    return resolve(read_config(folder)) | {key: config[key] for key in PLACES}
+
+
+def _is_from_earlier_release(folder: Path) -> bool:
+    return has_begun(folder) and read_record(folder)["format_version"] < CONFIG.version
+
+
 def _require_same_settings(folder: Path, config: Config) -> None:
-    if has_begun(folder):
-        stored = read_config(folder)
-        announce_imports({name: stored[name] for name in STAGES}, folder / CONFIG_FILE)
-        saved, unplaced = resolve(stored), dict.fromkeys(("run_dir", "resume", "cores"))
-        saved["ray"]["address"] = config["ray"]["address"]
+    if not has_begun(folder):
+        return
+    stored = read_config(folder)
+    announce_imports({name: stored.get(name) for name in STAGES}, folder / CONFIG_FILE)
+    saved, given = (
+        dict(leaves(yaml.safe_load(to_yaml(each))))
+        for each in (resolve(stored), as_it_began(as_saved(config), folder))
+    )
+    compared = {"seed", "env.id"} if _is_from_earlier_release(folder) else saved.keys() | given.keys()
+    for key in sorted(compared - {*PLACES, "ray.address"}):
         require(
-            to_yaml(saved | unplaced) == to_yaml(as_it_began(config, folder) | unplaced),
-            f"The job in {folder} began with other settings. Repeat the sweep's own overrides.",
+            saved.get(key) == given.get(key),
+            f"The job in {folder} began with other settings: {key} was {saved.get(key)}, "
+            f"not {given.get(key)}. Repeat the sweep's own overrides, or resume each run alone.",
         )

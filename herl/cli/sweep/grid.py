@@ -13,7 +13,7 @@ from herl.config.limits import MOST_JOBS
 from herl.config.overrides import key_of, parse, quote_path
 from herl.errors import require
 
-SWEPT_PATHS = ("start_from", "demonstrations.path")
+SWEPT_PATHS = ("start_from", "dataset", "demonstrations.path")
 TOO_MANY = f"gives more than {MOST_JOBS:,} jobs, which is the most that a sweep can have."
 
 
