@@ -1,6 +1,6 @@
 """Train each variant of a study on each seed, and write its result file, table and curves.
 
-    python experiments/study.py experiments/studies/push_techniques.yaml
+    python experiments/study.py experiments/studies/push_ablation.yaml
 
 A study's file has `common` overrides, `variants` (name: overrides) and `seeds`. Optionally:
     extends         another study, whose keys hold unless this one has them
