@@ -30,6 +30,9 @@ class ActorCritic(ValueAgent):
         cloning: Weight of the behaviour cloning loss on demonstrations, which has a Q-filter.
         halving_updates: The learning rate is divided by 2 after this many updates, by 3 after twice as many,
             and so on. None keeps it constant.
+        dynamics_weight: Weight of an auxiliary loss, by which the critic also predicts how the inputs that
+            describe the goal change over a transition. A return is one noisy number, while that change shows
+            exactly what the action did.
     """
 
     actions: Actions = field(default_factory=lambda: Actions(None))
@@ -39,6 +42,7 @@ class ActorCritic(ValueAgent):
     action_penalty: float = 0.0
     cloning: float = 0.0
     halving_updates: int | None = None
+    dynamics_weight: float = 0.0
 
     stochastic: ClassVar[bool] = False
     """Whether the policy explores by itself. Its actor then gives a mean and a log standard deviation."""
@@ -51,6 +55,13 @@ class ActorCritic(ValueAgent):
         require(self.cloning >= 0, "agent.cloning must be 0 or more.")
         halving = self.halving_updates
         require(halving is None or halving > 0, "agent.halving_updates must be above 0, or null.")
+        require(self.dynamics_weight >= 0, "agent.dynamics_weight must be 0 or more.")
+        self.predicted = self.inputs.size - self.inputs.state_size if self.dynamics_weight else 0
+        """How many of the critic's outputs, which come last, are changes of inputs."""
+        require(
+            self.predicted or not self.dynamics_weight,
+            "agent.dynamics_weight needs goals, and this task has none. Set it to 0.",
+        )
         initial = torch.Generator().manual_seed(self.seed)
         outputs = self.action_size * (2 if self.stochastic else 1)
         self.policy = PolicyNetwork(
@@ -66,9 +77,9 @@ class ActorCritic(ValueAgent):
         self.actor = self.policy.actor
         self.deployed = deployed_copy(self.policy)
         critic_inputs = self.inputs.size + self.memory_size() + self.action_size
-        self.critic = MLP(
-            critic_inputs, self.hidden, self.critic_outputs(), self.layer_norm, self.critics, initial
-        ).to(self.device)
+        outputs = self.critic_outputs() + self.predicted
+        self.critic = MLP(critic_inputs, self.hidden, outputs, self.layer_norm, self.critics, initial)
+        self.critic.to(self.device)
         self.target_critic = deepcopy(self.critic).requires_grad_(False)
         self.actor_optimizer = Adam(
             self.actor.parameters(), self.learning_rate, halving and halving / self.policy_delay
@@ -116,10 +127,23 @@ class ActorCritic(ValueAgent):
         """The weighted mean squared TD error, and each critic's errors [critics, B]."""
         with torch.no_grad():
             target = self.target(rows)
-        value = self.value(self.critic, rows.inputs, rows.action)
+        if self.predicted:
+            outputs = self.critic(torch.cat([rows.inputs, rows.action], dim=-1))
+            value, auxiliary = outputs[..., 0], self.dynamics_loss(rows, outputs)
+        else:
+            value, auxiliary = self.value(self.critic, rows.inputs, rows.action), 0.0
         error = value - target
         self.metrics["value/q"], self.metrics["value/target"] = value, target
-        return (rows.weight * error * error).mean(), error
+        return (rows.weight * error * error).mean() + auxiliary, error
+
+    def dynamics_loss(self, rows: Rows, outputs: Tensor) -> Tensor | float:
+        """The weighted mean squared error of the changes among the critics' outputs [critics, B, outputs]."""
+        if not self.predicted:
+            return 0.0
+        change = (rows.next_inputs - rows.inputs).detach()[:, self.inputs.state_size : self.inputs.size]
+        errors = (outputs[..., -self.predicted :] - change).square().mean(-1)
+        loss = self.metrics["loss/dynamics"] = (rows.weight * errors).mean()
+        return self.dynamics_weight * loss
 
     def cloning_loss(self, rows: Rows) -> Tensor:
         """Squared distance to demonstrated actions that the critic rates higher (Nair et al. 2018)."""
@@ -130,7 +154,7 @@ class ActorCritic(ValueAgent):
 
     def value(self, critic: MLP, inputs: Tensor, action: Tensor) -> Tensor:
         """[critics, B]"""
-        return critic(torch.cat([inputs, action], dim=-1)).squeeze(-1)
+        return critic(torch.cat([inputs, action], dim=-1))[..., 0]
 
     def penalty(self, action: Tensor) -> Tensor:
         """[B]"""

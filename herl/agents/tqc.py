@@ -43,7 +43,7 @@ class TQC(SAC):
         return self.quantiles
 
     def value(self, critic: MLP, inputs: Tensor, action: Tensor) -> Tensor:
-        return critic(torch.cat([inputs, action], dim=-1)).mean(-1)
+        return critic(torch.cat([inputs, action], dim=-1))[..., : self.quantiles].mean(-1)
 
     def actor_value(self, inputs: Tensor, action: Tensor) -> Tensor:
         return self.value(self.critic, inputs, action).mean(0)
@@ -51,7 +51,8 @@ class TQC(SAC):
     def target(self, rows: Rows) -> Tensor:
         """[B, critics * (quantiles - dropped)] SAC's target for each quantile that is kept."""
         action, log_probability = self.sample(rows.next_inputs)
-        pooled = self.target_critic(torch.cat([rows.next_inputs, action], dim=-1)).transpose(0, 1).flatten(1)
+        outputs = self.target_critic(torch.cat([rows.next_inputs, action], dim=-1))
+        pooled = outputs[..., : self.quantiles].transpose(0, 1).flatten(1)
         kept = pooled.sort(-1).values[:, : self.critics * (self.quantiles - self.dropped)]
         soft = (
             self.bounded(kept, self.entropy_margin(rows))
@@ -62,7 +63,9 @@ class TQC(SAC):
     def critic_loss(self, rows: Rows) -> tuple[Tensor, Tensor]:
         with torch.no_grad():
             targets = self.target(rows)
-        quantiles = self.critic(torch.cat([rows.inputs, rows.action], dim=-1))
+        outputs = self.critic(torch.cat([rows.inputs, rows.action], dim=-1))
+        quantiles = outputs[..., : self.quantiles]
         value, target = quantiles.detach().mean(-1), targets.mean(-1)
         self.metrics["value/q"], self.metrics["value/target"] = value, target
-        return (rows.weight * quantile_loss(quantiles, targets)).mean(), value - target
+        loss = (rows.weight * quantile_loss(quantiles, targets)).mean()
+        return loss + self.dynamics_loss(rows, outputs), value - target

@@ -136,7 +136,8 @@ def warm_start(plan: Plan, agent: Agent, clock: Clock) -> None:
         agent.load_state_dict(theirs)
     except (RuntimeError, KeyError) as error:
         raise InputError(
-            f"The networks of {folder} have another shape. Give this run its agent, agent.hidden and inputs."
+            f"The networks of {folder} have another shape. Give this run its agent, agent.hidden, "
+            "agent.dynamics_weight and inputs."
         ) from error
     agent.reseed(derive(plan.config["seed"], "agent") + 1)
     clock.updates = 0 if clock.is_offline else state["clock"]["updates"]

@@ -65,6 +65,7 @@ POSITIVE = (
 NOT_NEGATIVE = (
     *("agent.action_penalty", "agent.cloning", "agent.smoothing", "agent.smoothing_clip"),
     *("agent.dropped", "agent.burn_in", "agent.bc_weight", "inputs.min_aspect", "replay.shaping"),
+    "agent.dynamics_weight",
 )
 
 

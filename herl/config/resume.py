@@ -39,7 +39,7 @@ FIXED = (
     *(f"{stage}._target_" for stage in STAGES),
 )
 """Keys that the checkpoint's content or shape depends on."""
-SWITCHES = ("ray.collectors", "agent.cloning")
+SWITCHES = ("ray.collectors", "agent.cloning", "agent.dynamics_weight")
 """It also depends on whether these are 0."""
 
 

@@ -27,4 +27,6 @@ def with_networks_of_start(config: Config, typed: Collection[str]) -> Config:
             result[section][name] = earlier[section].get(name, options(SECTIONS[section])[name])
         elif key == "agent.hidden" and "hidden" in earlier["agent"]:
             result["agent"]["hidden"] = earlier["agent"]["hidden"]
+        elif key == "agent.dynamics_weight" and not earlier["agent"].get(name):
+            result["agent"][name] = 0.0
     return result

@@ -53,6 +53,21 @@ def test_critic_loss_weighs_each_squared_error():
     assert loss.item() == pytest.approx((1 + 0.5 * 4) / 3)
 
 
+@pytest.mark.parametrize(("kind", "own"), [(DDPG, [-2.0]), (TQC, [-2.0] * 12)])
+def test_the_dynamics_loss_is_about_the_change_of_the_goals_inputs_alone(kind, own):
+    rows = ROWS._replace(
+        next_inputs=torch.tensor([[9.0, 9, 9, 9, 1, -2]] * 3), weight=torch.tensor([1, 0.5, 0])
+    )
+    losses = []
+    for weight, changes in (0, []), (4, [0.5, 0.0]):
+        agent = make_agent(kind, critics=1, dynamics_weight=weight)
+        agent.target = lambda rows: torch.zeros(3, 1) if kind is TQC else torch.zeros(3)
+        make_constant(agent.critic, own + changes)
+        losses.append(agent.critic_loss(rows)[0].item())
+        assert agent.value(agent.critic, rows.inputs, rows.action).tolist() == [[-2] * 3]
+    assert losses[1] - losses[0] == pytest.approx(4 * (0.5**2 + 2**2) / 2 * 1.5 / 3)
+
+
 def test_td3_takes_the_lesser_critic_at_a_clipped_jitter():
     agent = make_agent(TD3)
     make_constant(agent.target_critic, [-2.0, -4.0])

@@ -4,6 +4,7 @@ import itertools
 import math
 
 import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from herl.config.compose import Composer, config_folder, to_yaml
 from herl.runs.progress import read_progress
@@ -83,3 +84,12 @@ def test_the_papers_experiments_have_their_task_and_a_baseline_one_override_away
     assert (*shortcuts, config["replay"]["n_step"]) == (False, 0, None, 1)
     assert config["recipe"] == "plain"
     assert to_yaml(baseline) == to_yaml(config | {"selector": None})
+
+
+@pytest.mark.parametrize("agent", ["ddpg", "tqc", "recurrent"])
+def test_a_critic_learns_what_its_actions_do_to_the_goal(train, toy, agent):
+    learning = ("learning.updates_per_step=1", "agent.learning_rate=0.01", "inputs.goal=relative")
+    run = train(*toy, *learning, f"agent={agent}", "agent.dynamics_weight=100")
+    board = EventAccumulator(str(run)).Reload()
+    # Predicting no change would leave over 0.01.
+    assert 0 < board.Scalars("loss/dynamics")[-1].value < 0.005

@@ -41,6 +41,7 @@ def test_another_shape_or_function_is_refused_before_there_is_a_folder(train, to
     for change, words in {
         "agent.hidden=[8]": "agent.hidden is [8] here and [16, 16] there",
         "agent.critics=3": "another shape",
+        "agent.dynamics_weight=1": "agent.dynamics_weight",
         "agent.layer_norm=false": "agent.layer_norm is false here and true there",
         "inputs.goal=relative": "inputs.goal",
         "env.id=tests.api.test_warm_start:Stronger": "upper bound of the actions",

@@ -42,10 +42,19 @@ class CompiledActorCritic(CompiledValueAgent[Agent]):
     def critic_loss(self, rows: Rows) -> tuple[Tile, Tile]:
         """The loss, and each critic's errors [B, critics]."""
         target = self.target(rows).detach()
-        value = self.value(self.critics, rows.inputs, rows.action)
+        outputs = [critic(rows.inputs, rows.action) for critic in self.critics]
+        value = cat([each[:1] for each in outputs])
         error = value - target
         self.metrics["value/q"], self.metrics["value/target"] = value, target
-        return rows.weight * (error * error).mean(), error
+        return self.with_dynamics_loss(rows.weight * (error * error).mean(), rows, outputs), error
+
+    def with_dynamics_loss(self, loss: Tile, rows: Rows, outputs: Sequence[Tile]) -> Tile:
+        if not (count := self.agent.predicted):
+            return loss
+        change = rows.next_inputs[-count:] - rows.inputs[-count:]
+        errors = cat([each[-count:] - change for each in outputs])
+        own = self.metrics["loss/dynamics"] = rows.weight * (errors * errors).mean()
+        return loss + self.agent.dynamics_weight * own
 
     def cloning_loss(self, rows: Rows) -> Tile:
         action = self.actor(rows.inputs)[: self.agent.action_size].tanh()
@@ -55,7 +64,7 @@ class CompiledActorCritic(CompiledValueAgent[Agent]):
 
     def value(self, critics: Sequence[nn.Network], inputs: Tile, action: Tile) -> Tile:
         """[B, critics]"""
-        return cat([critic(inputs, action) for critic in critics])
+        return cat([critic(inputs, action)[:1] for critic in critics])
 
     def penalty(self, action: Tile) -> Tile:
         return self.agent.action_penalty * (action * action).mean()

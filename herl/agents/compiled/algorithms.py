@@ -109,21 +109,25 @@ def quantile_loss(quantiles: Tile, targets: Tile) -> Tile:
 
 class CompiledTQC(CompiledSAC[TQC]):
     def value(self, critics: Sequence[nn.Network], inputs: Tile, action: Tile) -> Tile:
-        return cat([critic(inputs, action).mean() for critic in critics])
+        return cat([critic(inputs, action)[: self.agent.quantiles].mean() for critic in critics])
 
     def actor_value(self, inputs: Tile, action: Tile) -> Tile:
         return self.value(self.critics, inputs, action).mean()
 
     def target(self, rows: Rows) -> Tile:
         action, log_probability = self.sample(rows.next_inputs)
-        pooled = cat([critic(rows.next_inputs, action) for critic in self.target_critics])
+        pooled = cat(
+            [critic(rows.next_inputs, action)[: self.agent.quantiles] for critic in self.target_critics]
+        )
         kept = pooled.sorted()[: self.agent.critics * (self.agent.quantiles - self.agent.dropped)]
         soft = self.bounded(kept, self.entropy_margin(rows)) - self.temperature() * log_probability
         return rows.reward + rows.discount * soft
 
     def critic_loss(self, rows: Rows) -> tuple[Tile, Tile]:
         targets = self.target(rows).detach()
-        quantiles = [critic(rows.inputs, rows.action) for critic in self.critics]
+        outputs = [critic(rows.inputs, rows.action) for critic in self.critics]
+        quantiles = [each[: self.agent.quantiles] for each in outputs]
         value, target = cat([each.mean() for each in quantiles]), targets.mean()
         self.metrics["value/q"], self.metrics["value/target"] = value, target
-        return rows.weight * cat([quantile_loss(each, targets) for each in quantiles]).mean(), value - target
+        loss = rows.weight * cat([quantile_loss(each, targets) for each in quantiles]).mean()
+        return self.with_dynamics_loss(loss, rows, outputs), value - target
