@@ -6,12 +6,13 @@ defaults:
   - override /goals: partway
 env:
   id: HandManipulateBlockRotateXYZ-v1
-  action_repeat: 4
+  action_repeat: 2
   policy_repeats: true
 agent:
   action_penalty: 1.5
+  dynamics_weight: 30
 replay:
-  gamma: 0.9
+  gamma: 0.94
 exploration:
   noise: 0.08
   spread: 6

@@ -48,7 +48,8 @@ def pose(with_position):
         shift = [with_position * gap(each[:, :3], goal[:, :3]) for each in (before, after)]
         gain = shift[0] - shift[1] + 0.1 * (angle(before, goal) - angle(after, goal))
         dropped = after[:, 2] < 0.1
-        return ((shift[1] < 0.01) & (angle(after, goal) < 0.1)) - 1.0 + np.where(dropped, -9, 40 * gain)
+        reached = (shift[1] < 0.01) & (angle(after, goal) < 0.1)
+        return reached - 1.0 + np.where(dropped, -0.94 / 0.06, 40 * gain)
 
     return reward
 
@@ -83,8 +84,8 @@ PRESETS = {
     "fetch_pick_and_place": Expected(within(0.05 / 1.33), 0.93, (-1 / 0.07, 0), 0.02),
     "fetch_slide": Expected(puck, 0.98, None),
     "hand_reach": Expected(fingertips, 0.9, None),
-    "hand_block": Expected(pose(with_position=False), 0.9, None),
-    "hand_egg": Expected(pose(with_position=True), 0.9, None),
+    "hand_block": Expected(pose(with_position=False), 0.94, None),
+    "hand_egg": Expected(pose(with_position=True), 0.94, None),
     "hand_pen": Expected(pen, 0.95, None),
     "point_maze": Expected(lambda before, after, goal: 1.0 * (gap(after, goal) <= 0.45), 0.99, (0, 100)),
     "maze_far": Expected(within(0.45), 0.98, (-50, 0)),

@@ -4,7 +4,7 @@ env:
   num_envs: 64
   reduced_physics: true
   end_on_drop: true
-total_steps: 8_000_000
+total_steps: 4_000_000
 agent:
   hidden: [192, 192, 192]
   learning_rate: 0.002
