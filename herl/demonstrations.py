@@ -20,6 +20,8 @@ from herl.replay.store.columns import as_array
 FORMAT = serialization.Format("demonstrations")
 LEAST_AGREEING_REWARDS = 0.9
 """Rounding can flip a sparse reward at its threshold, so not every transition needs to agree."""
+ACTION_LIMIT = 1.001
+"""For a recorded action on the scale of [-1, 1], which rounding can put just outside its bounds."""
 Columns = Mapping[str, tuple[str, tuple[int, ...], str]]
 """The extras that training stores: each one's key in `info`, its shape and its dtype."""
 
@@ -54,6 +56,15 @@ def open_minari(dataset: str) -> tuple[Any, list[Any]]:
         ) from error
 
 
+def minari_extras(episode: Any) -> dict[str, Array]:
+    """[T, ...] each array of `info`. Minari also keeps the info of the reset, which is left out."""
+    return {
+        key: np.asarray(values)[-len(episode.rewards) :]
+        for key, values in (episode.infos or {}).items()
+        if isinstance(values, np.ndarray | list)
+    }
+
+
 def load_minari(dataset: str, spec: EnvSpec, info_keys: Collection[str]) -> list[Episode]:
     return [
         Episode(
@@ -61,12 +72,7 @@ def load_minari(dataset: str, spec: EnvSpec, info_keys: Collection[str]) -> list
             spec.unnest(each.actions),
             np.asarray(each.rewards),
             bool(each.terminations[-1]),
-            # Minari also keeps the info of the reset.
-            {
-                key: np.asarray(each.infos[key])[-len(each.rewards) :]
-                for key in info_keys
-                if key in (each.infos or {})
-            },
+            {key: values for key, values in minari_extras(each).items() if key in info_keys},
         )
         for each in open_minari(dataset)[1]
     ]
@@ -99,7 +105,7 @@ def fit_to_environment(
             )
         action = spec.unscale(found["action"])
         require(
-            (np.abs(action) <= 1.001).all(),
+            (np.abs(action) <= ACTION_LIMIT).all(),
             f"{name} has actions outside the bounds of {spec.id}. Clip them.",
         )
         extras = fit_extras(episode, columns, name)

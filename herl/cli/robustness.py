@@ -37,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from herl.api.evaluate import evaluate, open_env, open_policy
     from herl.config.perturbations import read_perturbations
+    from herl.core.figures import require_drawable
     from herl.evaluation import robustness
     from herl.runs import table
 
@@ -51,7 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
             levels[key] = [getattr(read_perturbations([f"perturb.{key}={each}"]), key) for each in values]
             overrides.remove(word)
     fixed, file = read_perturbations(overrides), arguments.output.expanduser()
-    robustness.require_drawable(file)
+    require_drawable(file)
     with output_to_stderr():
         scorers = {}
         for name in runs:

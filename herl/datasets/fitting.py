@@ -9,7 +9,7 @@ import numpy as np
 from herl.core.spec import PARTS, Entry, EnvSpec
 from herl.core.types import Array, Episode, State
 from herl.datasets.log import Log, Recording
-from herl.demonstrations import fit_extras
+from herl.demonstrations import ACTION_LIMIT, fit_extras
 from herl.envs import Description, TaskOverrides
 from herl.envs.gym.host import begin_episode
 from herl.envs.registry import user_code
@@ -74,7 +74,7 @@ def _actions(recording: Recording, spec: EnvSpec, name: str) -> Array:
         "Give the environment that the dataset was recorded in.",
     )
     action = spec.unscale(given.reshape(-1, *spec.action_shape))
-    if len(outside := np.nonzero(np.abs(action) > 1.001)[0]):
+    if len(outside := np.nonzero(np.abs(action) > ACTION_LIMIT)[0]):
         bounds = (
             np.round(each, 4).tolist() for each in (given[outside[0]], spec.action_low, spec.action_high)
         )

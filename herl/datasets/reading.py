@@ -11,7 +11,7 @@ from herl.core.serialization import is_herl_file
 from herl.core.types import Array
 from herl.datasets.arrays import split_arrays
 from herl.datasets.log import Log, Recording
-from herl.demonstrations import load_episodes, open_minari
+from herl.demonstrations import load_episodes, minari_extras, open_minari
 from herl.errors import InputError, require
 
 MINARI_ID = re.compile(r"[\w-]+(/[\w-]+)*-v\d+")
@@ -78,12 +78,7 @@ def _read_minari(id: str) -> Log:
             each.actions,
             np.asarray(each.rewards),
             bool(each.terminations[-1]),
-            # Minari also keeps the info of the reset.
-            {
-                key: np.asarray(values)[-len(each.rewards) :]
-                for key, values in (each.infos or {}).items()
-                if isinstance(values, np.ndarray | list)
-            },
+            minari_extras(each),
         )
         for number, each in enumerate(recorded)
     }

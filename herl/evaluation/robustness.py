@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from herl.core.optional import require_extra
-from herl.core.serialization import replacing
+from herl.core.figures import literal, save_figure
 from herl.envs.perturbation.physics import NothingToPerturbError
 from herl.envs.perturbation.settings import Perturbations
 from herl.errors import require
@@ -85,14 +84,6 @@ def to_rows(report: Report) -> list[dict[str, str]]:
     ]
 
 
-def require_drawable(file: Path) -> None:
-    require(
-        file.suffix.lower() in (".png", ".svg", ".pdf"),
-        f"Cannot draw into {file}. End its name in .png, .svg or .pdf.",
-    )
-    require_extra("plot", "Drawing the report", "matplotlib")
-
-
 def draw(report: Report, file: Path) -> None:
     """One panel for each perturbation, and in it one curve for each policy."""
     from matplotlib.figure import Figure
@@ -114,9 +105,5 @@ def draw(report: Report, file: Path) -> None:
             panel.set_ylim(-0.02, 1.02)
         panel.spines[["top", "right"]].set_visible(False)
         panel.grid(alpha=0.3)
-    # Matplotlib would read a formula between two dollar signs.
-    figure.legend(
-        lines, [name.replace("$", r"\$") for name in names], loc="outside lower center", frameon=False
-    )
-    with replacing(file) as partial:
-        figure.savefig(partial, dpi=130, bbox_inches="tight")
+    figure.legend(lines, [literal(name) for name in names], loc="outside lower center", frameon=False)
+    save_figure(figure, file)

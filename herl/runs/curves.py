@@ -6,10 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from herl.core.optional import require_extra
-from herl.core.serialization import replacing
+from herl.core.figures import literal, require_drawable, save_figure
 from herl.core.types import Array
-from herl.errors import require
 from herl.runs.grouping import StoredRun
 
 RESAMPLES = 2000
@@ -49,7 +47,7 @@ def _bootstrap(values: Array) -> tuple[float, float, float]:
 
 def draw(groups: Mapping[tuple[str, str], Sequence[StoredRun]], x: str, y: str, file: Path) -> None:
     """One panel for each environment, and in it one curve for each group."""
-    require_extra("plot", "Drawing curves", "matplotlib")
+    require_drawable(file)
     from matplotlib.figure import Figure
     from matplotlib.ticker import EngFormatter
 
@@ -59,10 +57,6 @@ def draw(groups: Mapping[tuple[str, str], Sequence[StoredRun]], x: str, y: str, 
     rows = -(-len(environments) // columns)
     legend_lines = sum(1 + len(label) // 50 for label in labels)
     figure = Figure(figsize=(1 + 5 * columns, rows * (3.6 + 0.17 * legend_lines)), layout="constrained")
-    formats = figure.canvas.get_supported_filetypes()
-    require(
-        file.suffix[1:].lower() in formats, f"Cannot draw into {file}. End its name in .png, .svg or .pdf."
-    )
     panels = {name: figure.add_subplot(rows, columns, 1 + index) for index, name in enumerate(environments)}
     for (environment, label), runs in groups.items():
         panel, index = panels[environment], labels.index(label)
@@ -70,13 +64,13 @@ def draw(groups: Mapping[tuple[str, str], Sequence[StoredRun]], x: str, y: str, 
         count = f"{len(runs)}\N{NO-BREAK SPACE}run{'s' * (len(runs) > 1)}"
         style = f"C{index % 10}{('-', '--', ':')[index // 10 % 3]}{'o' * (len(positions) == 1)}"
         text = textwrap.fill(f"{label} ({count})" if label else count, 64)
-        panel.plot(positions, mean, style, label=_literal(text))
+        panel.plot(positions, mean, style, label=literal(text))
         panel.fill_between(positions, low, high, color=f"C{index % 10}", alpha=0.2, linewidth=0)
     for environment, panel in panels.items():
         panel.set(
-            title=_literal(environment),
+            title=literal(environment),
             xlabel=AXIS_LABELS.get(x, x),
-            ylabel=_literal(AXIS_LABELS.get(y, y)),
+            ylabel=literal(AXIS_LABELS.get(y, y)),
             xlim=(0, None),
         )
         if y.endswith("success"):
@@ -85,10 +79,4 @@ def draw(groups: Mapping[tuple[str, str], Sequence[StoredRun]], x: str, y: str, 
         panel.spines[["top", "right"]].set_visible(False)
         panel.grid(alpha=0.3)
         panel.legend(loc="upper center", bbox_to_anchor=(0.5, -0.18), frameon=False, fontsize="small")
-    with replacing(file) as partial:
-        figure.savefig(partial, dpi=130, bbox_inches="tight")
-
-
-def _literal(text: str) -> str:
-    """Matplotlib would read a formula between two dollar signs."""
-    return text.replace("$", r"\$")
+    save_figure(figure, file)
