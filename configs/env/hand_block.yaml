@@ -10,7 +10,6 @@ env:
   policy_repeats: true
 agent:
   action_penalty: 1.5
-  dynamics_weight: 30
 replay:
   gamma: 0.94
 exploration:

@@ -8,13 +8,16 @@ defaults:
 env:
   id: HandManipulatePenRotate-v1
   strictness: 1.2
+total_steps: 3_000_000
 agent:
   action_penalty: 0.5
 actions:
   relative: 0.4
 replay:
-  gamma: 0.95
-  n_step: 2
+  gamma: 0.97
+  n_step: 3
+  shaping: 20
 exploration:
-  noise: 0.3
+  noise: 0.15
+  spread: 3
   detour_rate: 0.05

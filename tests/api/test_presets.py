@@ -56,7 +56,7 @@ def pose(with_position):
 
 def pen(before, after, goal):
     gain = 0.5 * (axis_angle(before, goal) - axis_angle(after, goal))
-    return (pen_angle(after, goal) < 0.1 / 1.2) - 1.0 + np.where(after[:, 2] < 0.1, -19, 40 * gain)
+    return (pen_angle(after, goal) < 0.1 / 1.2) - 1.0 + np.where(after[:, 2] < 0.1, -0.97 / 0.03, 20 * gain)
 
 
 def puck(before, after, goal):
@@ -86,7 +86,7 @@ PRESETS = {
     "hand_reach": Expected(fingertips, 0.9, None),
     "hand_block": Expected(pose(with_position=False), 0.94, None),
     "hand_egg": Expected(pose(with_position=True), 0.94, None),
-    "hand_pen": Expected(pen, 0.95, None),
+    "hand_pen": Expected(pen, 0.97, None),
     "point_maze": Expected(lambda before, after, goal: 1.0 * (gap(after, goal) <= 0.45), 0.99, (0, 100)),
     "maze_far": Expected(within(0.45), 0.98, (-50, 0)),
     "ant_maze": Expected(shaped_maze, 0.97, None),

@@ -11,6 +11,7 @@ agent:
   halving_updates: 100_000
   tau: 0.15
   averaging: 0.005
+  dynamics_weight: 30
 inputs:
   goal: relative
   rotations: true
