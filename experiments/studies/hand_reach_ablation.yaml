@@ -2,7 +2,7 @@
 common: >-
   env=hand_reach stop_at_success=null total_steps=153600 cores=1 env.workers=0
   evaluation.every=153600 evaluation.final_episodes=100
-seeds: [1]
+seeds: [1, 2]
 variants:
   the preset: ""
   actions.relative=null: actions.relative=null
