@@ -8,16 +8,15 @@ from typing import Any
 
 import gymnasium
 import torch
-from omegaconf import OmegaConf
 
 from herl.agents.policy import NetworkNeededError, Policy, load_policy
 from herl.agents.policy.comparison import space_differences
 from herl.api.build_agent import make_agent
 from herl.api.plan import describe_env, make_plan
 from herl.api.train import OBJECTS_OF_RUN, configured, warn_of_missing_instance
-from herl.config.compose import apply_overrides, to_plain
+from herl.config.compose import overridden, to_plain
 from herl.config.objects import given_objects, giving
-from herl.config.overrides import escaped, key_of
+from herl.config.overrides import key_of
 from herl.config.perturbations import is_perturbation
 from herl.config.resolve import resolve
 from herl.config.resume import saved_config
@@ -96,7 +95,7 @@ def _with_overrides(config: Config, overrides: Sequence[str]) -> Config:
             f"'{override}' does not describe the environment. Write env.kwargs.KEY=VALUE or task.KEY=VALUE.",
         )
     own = {"env": {key: config["env"][key] for key in ("id", "kwargs")}, "task": config["task"]}
-    config = resolve(to_plain(apply_overrides(OmegaConf.create(escaped(own)), overrides)))
+    config = overridden(own, overrides)
     if "max_episode_steps" in config["env"]["kwargs"] and "task.max_episode_steps" not in map(
         key_of, overrides
     ):

@@ -24,7 +24,7 @@ from yaml import YAMLError
 from herl.config import hydra_settings
 from herl.config.limits import check_limits
 from herl.config.offline import check_offline, with_offline_options
-from herl.config.overrides import key_of, parse, quote_path, with_former_options
+from herl.config.overrides import escaped, key_of, parse, quote_path, with_former_options
 from herl.config.resolve import TARGET, leaves, resolve, with_defaults
 from herl.config.settings import BORROWED_GROUPS, GIVEN, STAGES, Config
 from herl.config.starting import with_networks_of_start
@@ -132,6 +132,11 @@ def apply_overrides(config: DictConfig, overrides: Sequence[str]) -> DictConfig:
         if override not in classes:
             _apply(config, override)
     return _completed(config) if any(each.startswith("~") for each in overrides) else config
+
+
+def overridden(sections: Config, overrides: Sequence[str]) -> Config:
+    """A whole config from some sections' plain values, for a command that composes none."""
+    return resolve(to_plain(apply_overrides(OmegaConf.create(escaped(sections)), overrides)))
 
 
 def finish(config: DictConfig, overrides: Sequence[str]) -> Config:

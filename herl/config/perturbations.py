@@ -2,10 +2,7 @@
 
 from collections.abc import Sequence
 
-from omegaconf import OmegaConf
-
-from herl.config.compose import apply_overrides, to_plain
-from herl.config.resolve import resolve
+from herl.config.compose import overridden
 from herl.envs.perturbation.settings import Perturbations
 
 
@@ -18,5 +15,4 @@ def read_perturbations(overrides: Sequence[str]) -> Perturbations:
     own = list(filter(is_perturbation, overrides))
     if not own:
         return Perturbations()
-    config = apply_overrides(OmegaConf.create({"env": {"id": "unused"}}), own)
-    return Perturbations(**resolve(to_plain(config))["perturb"])
+    return Perturbations(**overridden({"env": {"id": "unused"}}, own)["perturb"])

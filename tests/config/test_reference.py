@@ -9,6 +9,7 @@ import yaml
 from herl.config import limits
 from herl.config.compose import Composer
 from herl.config.settings import GIVEN, SECTIONS, STAGES
+from herl.errors import InputError
 
 PAGE = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text()
 
@@ -55,6 +56,9 @@ def test_the_agents_keys_and_their_defaults(composer):
             assert real[key.removeprefix("agent.")] == yaml.safe_load(stated), (agent, key)
 
 
-def test_the_limits():
+def test_the_limits(composer):
     stated = {key: int(row[1].replace(",", "")) for row in table("Limits") for key in row[0].split(", ")}
-    assert stated == {key: most for key, most in limits.MOST.items() if 2 < most < limits.GREATEST}
+    assert stated.items() >= {(key, most) for key, most in limits.MOST.items() if most < limits.GREATEST}
+    for key in stated.keys() - limits.MOST.keys():
+        with pytest.raises(InputError, match=rf"{key} must be .* {stated[key]:,}\."):
+            composer.compose(["env=custom", "env.id=A-v0", f"{key}={stated[key] + 1}"])
