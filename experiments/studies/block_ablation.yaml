@@ -1,4 +1,4 @@
-# The Block preset with one part taken out, on its way to the full budget. Touch needs the rotations.
+# The Block preset with one part taken out, on its way to the full budget.
 common: >-
   env=hand_block stop_at_success=null total_steps=1536000 cores=1 env.workers=0
   evaluation.every=1536000 evaluation.final_episodes=200
@@ -9,5 +9,3 @@ variants:
   exploration.detour_rate=0: exploration.detour_rate=0
   replay.shaping=0: replay.shaping=0
   env.end_on_drop=false: env.end_on_drop=false
-  inputs.drop_details=false: inputs.drop_details=false
-  inputs.rotations=false: inputs.rotations=false inputs.touch=false
