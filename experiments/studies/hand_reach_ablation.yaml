@@ -1,7 +1,7 @@
 # The HandReach preset with one part taken out.
 common: >-
-  env=hand_reach stop_at_success=null total_steps=153600 cores=1 env.workers=0
-  evaluation.every=153600 evaluation.final_episodes=100
+  env=hand_reach stop_at_success=null total_steps=460800 cores=1 env.workers=0
+  evaluation.every=460800 evaluation.final_episodes=100
 seeds: [1, 2]
 variants:
   the preset: ""

@@ -1,4 +1,4 @@
-# The Pen preset with one part taken out, early in a run. Block's ablation has the parts that the two share.
+# The Pen preset with one part taken out, early in a run.
 common: >-
   env=hand_pen stop_at_success=null total_steps=512000 cores=1 env.workers=0
   evaluation.every=512000 evaluation.final_episodes=100
@@ -8,3 +8,4 @@ variants:
   actions.relative=null: actions.relative=null
   replay.n_step=1: replay.n_step=1
   env.strictness=1: env.strictness=1
+  env.end_on_drop=false: env.end_on_drop=false
