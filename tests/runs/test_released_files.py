@@ -1,7 +1,7 @@
 """Files that earlier releases wrote still open, and their runs continue. Never regenerate `tests/stored`.
 
-Each run's `expected.json` holds an observation, the action of its policy, and what the release that made the
-run reached when it resumed it.
+Each run's `expected.json` holds the first observations of an episode, the actions of its policy, and what
+the release that made the run reached when it resumed it.
 """
 
 import json
@@ -22,27 +22,38 @@ STORED = Path(__file__).parents[1] / "stored"
 RUNS = sorted(str(file.parent.relative_to(STORED)) for file in STORED.glob("*/*/run.json"))
 
 
+def read_expected(folder):
+    expected = json.loads((folder / "expected.json").read_text())
+    if "observation" in expected:
+        expected |= {"observations": [expected["observation"]], "actions": [expected["action"]]}
+    return expected
+
+
 @pytest.fixture(params=RUNS)
 def stored(request, tmp_path):
     folder = shutil.copytree(STORED / request.param, tmp_path / "run")
-    return folder, json.loads((folder / "expected.json").read_text())
+    return folder, read_expected(folder)
 
 
 def test_a_stored_policy_acts_as_it_did(stored):
     folder, expected = stored
-    action = herl.load_policy(folder)(expected["observation"])
-    assert action.tolist() == pytest.approx(expected["action"], abs=1e-5)
+    policy = herl.load_policy(folder)
+    actions = [policy(observation) for observation in expected["observations"]]
+    np.testing.assert_allclose(actions, expected["actions"], atol=1e-5)
 
 
 def test_a_stored_run_continues_as_its_release_would(stored, train):
     folder, expected = stored
     resumed, before = expected["resumed"], read_progress(folder)
-    train(f"resume={folder}", f"total_steps={resumed['env_steps']}")
+    if (folder / "logs.npz").exists():
+        train(f"resume={folder}", f"dataset={folder / 'logs.npz'}", f"total_updates={resumed['updates']}")
+    else:
+        train(f"resume={folder}", f"total_steps={resumed['env_steps']}")
     *kept, last = read_progress(folder)
     assert [row["env_steps"] for row in kept] == [row["env_steps"] for row in before]
     assert (last["env_steps"], last["updates"]) == (resumed["env_steps"], resumed["updates"])
-    action = herl.load_policy(folder)(expected["observation"])
-    learned = np.abs(np.subtract(resumed["action"], expected["action"])).max()
+    action = herl.load_policy(folder)(expected["observations"][0])
+    learned = np.abs(np.subtract(resumed["action"], expected["actions"][0])).max()
     assert action.tolist() == pytest.approx(resumed["action"], abs=0.02 * learned)
 
 
@@ -65,10 +76,14 @@ def test_stored_episodes_open():
     assert [episode.states.observation.shape for episode in episodes] == [(41, 6)] * 2
 
 
-def test_a_stored_buffer_draws_the_batch_that_it_would_have():
+@pytest.mark.parametrize(
+    ("version", "ids", "rewards"),
+    [(1, [46, 77, 61, 22, 39, 65], [0, -1.98, 0, 0, -1, 0]), (2, [35, 9, 53, 0, 73, 40], [0] * 6)],
+)
+def test_a_stored_buffer_draws_the_batch_that_it_would_have(version, ids, rewards):
     task = describe("examples.puck:Puck-v0").task
     buffer = ReplayBuffer(100, task, sampler=PrioritizedSampler(), n_step=2)
-    buffer.load(STORED / "format_1" / "puck_buffer.npz")
+    buffer.load(STORED / f"format_{version}" / "puck_buffer.npz")
     batch = buffer.sample(6)
-    assert batch.ids.tolist() == [46, 77, 61, 22, 39, 65]
-    assert batch.reward.tolist() == pytest.approx([0, -1.98, 0, 0, -1, 0])
+    assert batch.ids.tolist() == ids
+    assert batch.reward.tolist() == pytest.approx(rewards)
