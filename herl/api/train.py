@@ -72,6 +72,10 @@ class Result:
     status: Status
     updates: int
 
+    def __fspath__(self) -> str:
+        """A result serves wherever the path of its run does."""
+        return str(self.run_dir)
+
 
 @contextmanager
 def configured(

@@ -117,7 +117,7 @@ def _steps(
 ) -> Iterator[tuple[State, Array, Step]]:
     """Reset the environments and play on for ever."""
     state, random = envs.reset(seeds), np.random.default_rng(derive(int(seeds[0]), "recording"))
-    policy.reset()
+    policy = policy.fresh()
     while True:
         abandon_if_overdue()
         action = policy.act(state)

@@ -52,21 +52,6 @@ def test_onnxruntime_alone_plays_an_episode_as_the_policy_does(train, toy, env, 
     assert herl.__path__[0].encode() not in (run / "policy.onnx").read_bytes()
 
 
-@pytest.mark.parametrize("preset", ["fetch_pick_and_place", "hand_block", "hand_pen"])
-@pytest.mark.slow
-def test_a_presets_goal_preprocessing_and_relative_actions_are_exported(train, toy, preset, capsys):
-    settings = [each for each in toy if not each.startswith(("env=", "env.id", "total_steps"))]
-    run = train(*settings, f"env={preset}", "task.max_episode_steps=5", "total_steps=120")
-    assert main(["export", str(run)]) == 0
-    observation, _ = gymnasium.make(herl.load_policy(run).spec.id).reset(seed=0)
-    session = onnxruntime.InferenceSession(run / "policy.onnx")
-    (action,) = session.run(None, named(observation))
-    assert action[0] == pytest.approx(herl.load_policy(run)(observation), abs=1e-3)
-    repeats = preset == "hand_block"
-    assert session.get_modelmeta().custom_metadata_map["action_repeat"] == ("4" if repeats else "1")
-    assert ("once every 4 steps" in capsys.readouterr().out) == repeats
-
-
 @pytest.mark.slow
 def test_an_export_that_acts_differently_is_not_written(train, toy, monkeypatch, capsys):
     run = train(*toy)

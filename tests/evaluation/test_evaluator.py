@@ -13,8 +13,9 @@ class Steering:
     def __init__(self, waves=np.inf):
         self.waves = waves
 
-    def reset(self):
+    def fresh(self):
         self.waves -= 1
+        return self
 
     def act(self, state):
         return np.clip((state.desired_goal - state.achieved_goal) / 0.15, -1, 1) * (self.waves >= 0)

@@ -1,5 +1,6 @@
 """Whole runs: they learn, repeat exactly, and leave the promised folder."""
 
+import copy
 import json
 from threading import Event
 
@@ -181,15 +182,21 @@ def test_held_actions_count_as_the_steps_that_they_last_and_resume_bit_for_bit(t
 
 
 @pytest.mark.parametrize(("repeats", "chosen_at"), [(True, [0, 0, 0, 3, 3]), (False, [0, 1, 2, 3, 4])])
-def test_the_saved_policy_repeats_its_actions_if_asked_until_a_reset(train, toy, repeats, chosen_at):
+def test_the_saved_policy_holds_its_actions_as_long_as_the_goal_stays(train, toy, repeats, chosen_at):
     policy = herl.load_policy(train(*toy, "env.action_repeat=3", f"env.policy_repeats={repeats}"))
     env = gymnasium.make(policy.spec.id)
-    observations = [env.reset(seed=seed)[0] for seed in range(5)]
-    actions = [policy(each).tolist() for each in observations]
-    fresh = [(policy.reset(), policy(each).tolist())[1] for each in observations]
-    assert len({tuple(each) for each in fresh}) == 5
-    assert actions == [fresh[index] for index in chosen_at]
-    assert len(policy({key: np.stack([value] * 7) for key, value in observations[0].items()})) == 7
+    unrelated = [env.reset(seed=seed)[0] for seed in range(5)]
+    assert [policy(each).tolist() for each in unrelated] == [
+        policy.fresh()(each).tolist() for each in unrelated
+    ]
+
+    policy.reset()
+    measured_goals = unrelated[0]["desired_goal"] + np.linspace(0, 1e-3, 5)[:, None]
+    episode = [each | {"desired_goal": goal} for each, goal in zip(unrelated, measured_goals, strict=True)]
+    chosen = [policy.fresh()(each).tolist() for each in episode]
+    assert len({tuple(each) for each in chosen}) == 5
+    assert [policy(each).tolist() for each in episode] == [chosen[index] for index in chosen_at]
+    assert len(policy({key: np.stack([value] * 7) for key, value in episode[0].items()})) == 7
 
 
 def test_a_plain_box_environment_trains_without_goals_and_reports_no_success(train, toy, capsys):
@@ -197,3 +204,20 @@ def test_a_plain_box_environment_trains_without_goals_and_reports_no_success(tra
     assert last["updates"] > 0
     assert last["eval_success"] != last["eval_success"]
     assert "Success unavailable" in capsys.readouterr().out
+
+
+def test_a_callback_can_play_a_policy_with_a_hidden_state_across_evaluations(toy, tmp_path):
+    observation, _ = gymnasium.make("tests.toy_envs:PointReach-v0").reset(seed=0)
+
+    class Asks(herl.Callback):
+        def on_step(self, run):
+            run.policy(observation)
+            self.undisturbed = copy.copy(run.policy)
+
+        def on_evaluation(self, run, score):
+            assert run.policy(observation).tolist() == self.undisturbed(observation).tolist()
+
+    result = herl.train(overrides=[*toy, "perturb.action_delay=1"], run_dir=tmp_path, callbacks=[Asks()])
+    assert herl.load_policy(result)(observation).tolist() == result.policy(observation).tolist()
+    with pytest.raises(herl.errors.InputError, match="path of a run folder"):
+        herl.load_policy(result.policy)

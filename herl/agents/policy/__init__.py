@@ -1,6 +1,8 @@
 """The deployable policy and its file. Needs torch and NumPy alone."""
 
+import copy
 import io
+import os
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +17,7 @@ from herl.agents.nn.actions import Actions, Greedy
 from herl.agents.nn.features import Inputs
 from herl.agents.nn.image_inputs import ImageInputs, with_images
 from herl.agents.nn.mlp import MLP
+from herl.agents.policy.holding import Holding
 from herl.agents.policy.waypoints import Waypoints
 from herl.core.serialization import Format, replacing
 from herl.core.spec import EnvSpec
@@ -24,12 +27,17 @@ from herl.errors import InputError, RunError, require
 POLICY_FILE = "policy.pt"
 
 
-def _name_every_part(content: dict[str, Any]) -> None:
+def _policy_from_1(content: dict[str, Any]) -> None:
     content["inputs"] = {"body": None, "effector_direction": True} | content["inputs"]
     content.setdefault("actions", {"servos": None})
+    content.update({"images": {}, "past_actions": 0, "action_repeat": 1} | content)
 
 
-FORMAT = Format("policy", [_name_every_part])
+def _policy_from_2(content: dict[str, Any]) -> None:
+    content["environment"] = None
+
+
+FORMAT = Format("policy", [_policy_from_1, _policy_from_2])
 
 
 class PolicyNetwork(nn.Module):
@@ -108,7 +116,7 @@ class Policy:
         hidden_size: The size of the latter's hidden state.
         past_actions: How many of its last actions the network reads after the observation, the latest first.
             The policy keeps them in its hidden state, after the network's own.
-        action_repeat: It chooses an action at the first of this many calls, and repeats it at the others.
+        action_repeat: It holds each action for this many calls, which its hidden state counts too.
     """
 
     def __init__(
@@ -121,18 +129,27 @@ class Policy:
     ) -> None:
         self.network, self.spec, self.past_actions = network, spec, past_actions
         self.action_repeat = action_repeat
+        self._holding = Holding(action_repeat, spec.action_size, spec.goal_size)
         self._network_hidden_size = network.memory_size if isinstance(network, PolicyNetwork) else hidden_size
-        self.hidden_size = self._network_hidden_size + past_actions * spec.action_size
+        self._remembered = self._network_hidden_size + past_actions * spec.action_size
+        self.hidden_size = self._remembered + self._holding.size
         self.waypoints: Waypoints | None = None
         """If set, the network is sent to the next waypoint instead of to a distant goal."""
+        self.environment: dict[str, Any] | None = None
+        """How to build what it was trained on, as plain data. Files before format 3 do not say."""
         self.file: Path | None = None
         """Where it was loaded from. The run's config lies beside that."""
         self._hidden: Tensor | None = None
-        self._repeats: list[Array] = []
 
     def reset(self) -> None:
-        """Call at the start of an episode. Clears the hidden state, and ends a repeated action."""
-        self._hidden, self._repeats = None, []
+        """Call at the start of an episode. Clears the hidden state, and ends a held action."""
+        self._hidden = None
+
+    def fresh(self) -> "Policy":
+        """A policy with the same network and a cleared hidden state of its own."""
+        twin = copy.copy(self)
+        twin.reset()
+        return twin
 
     def __call__(self, observation: Any) -> Any:
         """Act on one observation, or on a batch of them. A bad one raises, and leaves the hidden state."""
@@ -144,11 +161,9 @@ class Policy:
         arrays = [np.array(part, np.float32) for part in state]
         leading, device = arrays[0].shape[:-1], next(self.network.parameters(), torch.empty(0)).device
         self._require_valid(arrays, leading)
-        if self._repeats and self._repeats[-1].shape[:-1] == leading:
-            return self._repeats.pop()
         count, hidden = int(np.prod(leading)), self._hidden
         parts = [torch.tensor(part, device=device).reshape(count, part.shape[-1]) for part in arrays]
-        if hidden is None or not self.hidden_size:
+        if hidden is None or (len(hidden) != count and not self._remembered):
             hidden = torch.zeros(count, self.hidden_size, device=device)
         require(
             len(hidden) == count,
@@ -162,19 +177,26 @@ class Policy:
                 "The policy gave NaN actions. Either the observation is far out of range, or learning has "
                 "diverged: then lower agent.learning_rate."
             )
-        action = action.reshape(*leading, action.shape[-1])
-        self._hidden, self._repeats = hidden, [action.copy() for _ in range(self.action_repeat - 1)]
-        return action
+        self._hidden = hidden
+        # On the CPU, the array would share its memory with a held action.
+        return action.reshape(*leading, action.shape[-1]).copy()
 
     def step(self, state: Sequence[Tensor], hidden: Tensor) -> tuple[Tensor, Tensor]:
-        """Actions [B, A] and the next hidden state, from the three parts of flat states [B, ...]."""
-        if self.waypoints is not None:
-            state = [*state[:2], self.waypoints.to(hidden.device)(*state[1:])]
-        if not self.past_actions:
-            return self.network(*state, hidden)
-        own, past = hidden[:, : self._network_hidden_size], hidden[:, self._network_hidden_size :]
-        action, own = self.network(torch.cat([state[0], past], dim=1), *state[1:], own)
-        return action, torch.cat([own, action, past[:, : -self.spec.action_size]], dim=1)
+        """Actions [B, A] and the next hidden state, from the three parts of flat states [B, ...].
+
+        This is the whole controller, which scoring, `load_policy` and the exported file all run.
+        """
+        observation, achieved, goal = state
+        own_size, action_size = self._network_hidden_size, self.spec.action_size
+        own, past = hidden[:, :own_size], hidden[:, own_size : self._remembered]
+        aim = goal if self.waypoints is None else self.waypoints.to(hidden.device)(achieved, goal)
+        if self.past_actions:
+            observation = torch.cat([observation, past], dim=1)
+        action, own = self.network(observation, achieved, aim, own)
+        action, held = self._holding(action, achieved, goal, hidden[:, self._remembered :])
+        if self.past_actions:
+            past = torch.cat([action, past[:, :-action_size]], dim=1)
+        return action, torch.cat([own, past, held], dim=1)
 
     def _require_valid(self, arrays: Sequence[Array], leading: tuple[int, ...]) -> None:
         sizes = (self.spec.observation_size, self.spec.goal_size, self.spec.goal_size)
@@ -198,6 +220,7 @@ class Policy:
             "format": "herl policy",
             "format_version": FORMAT.version,
             "spec": self.spec.to_dict(),
+            "environment": self.environment,
             "past_actions": self.past_actions,
             "action_repeat": self.action_repeat,
             "weights": {name: value.cpu() for name, value in network.state_dict().items()},
@@ -226,8 +249,13 @@ class NetworkNeededError(InputError):
     """The file holds the weights of a network that was written outside herl."""
 
 
-def load_policy(path: str | Path, network: nn.Module | None = None) -> Policy:
+def load_policy(path: str | os.PathLike[str], network: nn.Module | None = None) -> Policy:
     """Load the policy of a run folder, or a policy's file. `network` takes the weights of a user's own."""
+    require(
+        isinstance(path, str | os.PathLike),
+        f"load_policy takes the path of a run folder or a {POLICY_FILE}, but got a {type(path).__name__}.",
+    )
+    require(isinstance(network, nn.Module | None), "load_policy's network must be a torch.nn.Module.")
     path = Path(path).expanduser()
     file = path / POLICY_FILE if path.is_dir() else path
     require(
@@ -255,11 +283,12 @@ def load_policy(path: str | Path, network: nn.Module | None = None) -> Policy:
         if network is None:
             # Building a network draws its first weights, which must not shift the caller's random numbers.
             with torch.random.fork_rng(devices=[]):
-                inputs = with_images(Inputs(**content["inputs"]), spec, **content.get("images", {}))
+                inputs = with_images(Inputs(**content["inputs"]), spec, **content["images"])
                 network = PolicyNetwork(inputs, Actions(**content["actions"]), **content["network"])
         network.load_state_dict(content["weights"])
-        counts = own.get("hidden_size", 0), content.get("past_actions", 0), content.get("action_repeat", 1)
+        counts = own.get("hidden_size", 0), content["past_actions"], content["action_repeat"]
         policy = Policy(network, spec, *counts)
+        policy.environment = content["environment"]
         policy.waypoints = Waypoints(**content["waypoints"]) if "waypoints" in content else None
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(misfit) from error

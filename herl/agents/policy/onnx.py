@@ -37,7 +37,7 @@ class Deployed(nn.Module):
     def __init__(self, policy: Policy) -> None:
         super().__init__()
         self.network, self.step, self.spec = policy.network, policy.step, policy.spec
-        self.waypoints, self.action_repeat = policy.waypoints, policy.action_repeat
+        self.waypoints, self.environment = policy.waypoints, policy.environment
         self.input_names = [*named_entries(self.spec), *["memory"] * bool(policy.hidden_size)]
         actions = [".".join(map(str, ("action", *entry.path))) for entry in self.spec.action_entries]
         self.output_names = [*(actions or ["action"]), *["next_memory"] * bool(policy.hidden_size)]
@@ -103,7 +103,7 @@ def export(policy: Policy, file: Path) -> str:
     )
     content = _convert(deployed, _random_inputs(policy, 2, np.random.default_rng(0)))
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    difference = _difference(policy, session)
+    difference = _difference(policy.fresh(), session)
     if not difference <= TOLERANCE:
         raise RunError(
             f"The exported actions differ from torch's by {difference:.2g}, so nothing was written. "
@@ -114,8 +114,8 @@ def export(policy: Policy, file: Path) -> str:
     ports = {"input": session.get_inputs(), "output": session.get_outputs()}
     lines = [f"{side:<7}{each.name:<16}{each.type} {each.shape}" for side in ports for each in ports[side]]
     lines.append(f"In onnxruntime, its actions differ from torch's by at most {difference:.1g}.")
-    if policy.action_repeat > 1:
-        lines.append(f"Run it once every {policy.action_repeat} steps, and repeat its action in between.")
+    if policy.hidden_size:
+        lines.append("Begin each episode with a memory of zeros, and then give it the last next_memory.")
     return "\n".join(lines)
 
 
@@ -139,7 +139,7 @@ def _convert(deployed: Deployed, example: dict[str, Array]) -> bytes:
         if node.name and node.name.startswith("node_index_select"):
             node.name += "_refuses_nan_or_infinity"  # The runtime's error quotes this name.
     program.model.metadata_props["herl_spec"] = json.dumps(deployed.spec.to_dict())
-    program.model.metadata_props["action_repeat"] = str(deployed.action_repeat)
+    program.model.metadata_props["herl_environment"] = json.dumps(deployed.environment)
     return bytes(program.model_proto.SerializeToString())
 
 
@@ -178,19 +178,21 @@ def _observation_statistics(policy: Policy) -> Array:
 def _difference(policy: Policy, session: Any) -> float:
     """The greatest one over short episodes at several batch sizes, each side keeping its own hidden state."""
     random, differences = np.random.default_rng(1), []
+    goal_names = [input_name(entry) for entry in policy.spec.desired_entries if not entry.training_only]
     for batch in (1, 3, 64):
         policy.reset()
         remembered: dict[str, Array] = {}
-        for _ in range(5):
+        for step in range(6):
             inputs = _random_inputs(policy, batch, random) | remembered
+            if step % 3 == 0:  # In between the goal stays, or no action would be held.
+                goal = {name: inputs[name] for name in goal_names}
+            inputs |= goal
             outputs = session.run(None, inputs)
             remembered = {"memory": outputs.pop()} if policy.hidden_size else {}
             action = np.hstack([each.reshape(batch, -1) for each in outputs])
             action = action.reshape(batch, *policy.spec.action_shape)
-            for _ in range(policy.action_repeat):
-                expected = policy.spec.unnest(policy(_observation(policy.spec, inputs)))
+            expected = policy.spec.unnest(policy(_observation(policy.spec, inputs)))
             differences.append(np.abs(policy.spec.unscale(action) - policy.spec.unscale(expected)).max())
-    policy.reset()
     return float(np.max(differences))
 
 
