@@ -110,6 +110,8 @@ class Description:
     ends_on_success: bool = False
     ends_early: bool = False
     """Whether an episode was seen to end before the time limit."""
+    has_time_limit: bool = True
+    """If not, the spec's `max_episode_steps` is an estimate. Only the blueprint's ever ends an episode."""
     observation_holds_achieved_goal: bool = True
     success_key: str | None = None
     tolerance: float | None = None

@@ -1,6 +1,7 @@
 """Building one instance of an environment, and describing it."""
 
 import operator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,16 +12,16 @@ from gymnasium.envs.registration import EnvSpec as Registration
 
 from herl.core.machine import has_display
 from herl.core.spec import EnvSpec
-from herl.envs.description import Description, TaskOverrides
+from herl.envs.description import Description, TaskOverrides, Verdict
 from herl.envs.goal_wrappers import apply_hooks
 from herl.envs.gym.wrappers import time_limits
 from herl.envs.probing import probe
 from herl.envs.probing.layout import find_layout
-from herl.envs.probing.playing import Announced, find_time_limit
+from herl.envs.probing.playing import Announced, play_whole
 from herl.envs.registry import Blueprint, EnvLike, find, name_of, registered_time_limit, registration_of
 from herl.envs.robotics import describe_robot, is_stock_robot
 from herl.envs.spaces import mark_training_only
-from herl.errors import require
+from herl.errors import HerlError, require
 from herl.structure import Grip, TaskStructure
 
 # Other overrides may contradict what herl knows of a Fetch or Hand task, which is then probed like any other.
@@ -77,8 +78,12 @@ def _describe_instance(blueprint: Blueprint, env: gymnasium.Env, overrides: Task
     keys = overrides.training_only
     spec = mark_training_only(spec, env.metadata.get("training_only", ()) if keys is None else keys)
     hooks = partial(apply_hooks, spec=spec, overrides=overrides, goal_key=goal_key)
-    limit = overrides.max_episode_steps or _time_limit(blueprint, spec, hooks(spare))
-    blueprint = replace(blueprint, max_episode_steps=limit, wrapper=hooks)
+    limit = overrides.max_episode_steps or min(
+        (each._max_episode_steps for each in time_limits(env)), default=0
+    )
+    if not limit and (limit := _limit_of_class(blueprint, spec, hooks(spare), is_stock_robot(env))):
+        verdicts += (Verdict("ok", f"herl ends episodes at step {limit}, as its class's registration does"),)
+    blueprint = replace(blueprint, max_episode_steps=limit or None, wrapper=hooks)
     if not isinstance(blueprint.source, Registration):
         blueprint = replace(blueprint, registration=registration_of(env))
     columns = {"task": (overrides.task_key, (), "int64")} if overrides.task_key else {}
@@ -92,12 +97,14 @@ def _describe_instance(blueprint: Blueprint, env: gymnasium.Env, overrides: Task
     return replace(describe_robot(description, env.unwrapped), observation_holds_achieved_goal=holds_goal)
 
 
-def _time_limit(blueprint: Blueprint, spec: EnvSpec, env: gymnasium.Env) -> int:
-    """The limit of a `TimeLimit` wrapper, else that of the class's registration, else the instance's own."""
-    limit = min((wrapper._max_episode_steps for wrapper in time_limits(env)), default=None)
-    if limit is None and not isinstance(blueprint.source, Registration):
-        limit = registered_time_limit(env, blueprint.kwargs)
-    return limit or find_time_limit(spec, env)
+def _limit_of_class(blueprint: Blueprint, spec: EnvSpec, env: gymnasium.Env, is_stock: bool) -> int:
+    """The limit with which the class is registered, or 0 if it has none or this instance has a later one."""
+    limit = 0 if isinstance(blueprint.source, Registration) else registered_time_limit(env, blueprint.kwargs)
+    # Some environments fail when they are stepped beyond their limit.
+    with suppress(HerlError):
+        if limit and not is_stock and (last := play_whole(spec, env, seed=0)[-1]).truncated:
+            return 0 if last.number > limit else limit
+    return limit
 
 
 def _check_grip(grip: Grip) -> None:

@@ -87,14 +87,14 @@ def registration_of(env: gymnasium.Env) -> Registration | None:
     return gymnasium.registry.get(env.unwrapped.spec.id) if env.unwrapped.spec else None
 
 
-def registered_time_limit(env: gymnasium.Env, kwargs: dict[str, Any]) -> int | None:
-    """The time limit with which the class of `env` is registered, preferably with the same arguments."""
+def registered_time_limit(env: gymnasium.Env, kwargs: dict[str, Any]) -> int:
+    """The longest limit with which the class is registered, preferably with these arguments, or else 0."""
     matches = [
         registration
         for registration in gymnasium.registry.values()
         if registration.max_episode_steps and _loaded_entry_point(registration) is type(env.unwrapped)
     ]
-    return min(matches, key=lambda match: match.kwargs != kwargs).max_episode_steps if matches else None
+    return max(((each.kwargs == kwargs, each.max_episode_steps or 0) for each in matches), default=(0, 0))[1]
 
 
 def _loaded_entry_point(registration: Registration) -> Any:
@@ -190,6 +190,7 @@ class Blueprint:
     source: Registration | Callable[..., gymnasium.Env] | gymnasium.Env
     kwargs: dict[str, Any]
     max_episode_steps: int | None = None
+    """A limit that the user or the environment's author has stated."""
     wrapper: Callable[[gymnasium.Env], gymnasium.Env] | None = None
     registration: Registration | None = None
     """The one that a factory passes to `gymnasium.make`. A worker process may not have it yet."""
@@ -200,7 +201,7 @@ class Blueprint:
 
     def wrap(self, env: gymnasium.Env) -> gymnasium.Env:
         """Add herl's time limit and goal wrappers to the result of `build`."""
-        env = TimeLimit(env, self.max_episode_steps) if self.max_episode_steps else env
+        env = TimeLimit(env, self.max_episode_steps)
         return self.wrapper(env) if self.wrapper else env
 
     def build(self, **kwargs: Any) -> gymnasium.Env:

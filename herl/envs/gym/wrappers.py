@@ -1,10 +1,15 @@
 """Wrappers that herl puts around single Gymnasium environments."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import gymnasium
 
+from herl.errors import require
+
+ENDLESS = 10_000
+"""Without a time limit, an episode of more steps is taken for one that would never end."""
 Outcome = tuple[Any, Any, bool, bool, dict[str, Any]]
 """What `step` returns: observation, reward, terminated, truncated and info."""
 
@@ -29,22 +34,31 @@ class Borrowed(gymnasium.Wrapper):
 
 
 class TimeLimit(gymnasium.Wrapper):
-    """Truncates after `limit` steps. It overrules a shorter Gymnasium `TimeLimit` without changing it."""
+    """Truncates after `limit` steps, in the place of any shorter Gymnasium `TimeLimit` inside.
 
-    def __init__(self, env: gymnasium.Env, limit: int) -> None:
+    Without a limit, only the environment ends its episodes.
+    """
+
+    def __init__(self, env: gymnasium.Env, limit: int | None) -> None:
         super().__init__(env)
         self._limit, self._elapsed = limit, 0
-        self._inner_limit = min((inner._max_episode_steps for inner in time_limits(env)), default=limit)
+        self._overruled = [inner for inner in time_limits(env) if inner._max_episode_steps < (limit or 0)]
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
         self._elapsed = 0
         return self.env.reset(**arguments)
 
     def step(self, action: Any) -> Outcome:
+        require(
+            self._limit or self._elapsed < ENDLESS,
+            f"An episode has not ended in {ENDLESS:,} steps. Give it a time limit: task.max_episode_steps.",
+        )
+        # Holding their clocks back, unlike ignoring `truncated`, keeps the environment's own truncations.
+        for inner in self._overruled:
+            inner._elapsed_steps = -1
         observation, reward, terminated, truncated, info = self.env.step(action)
         self._elapsed += 1
-        truncated = self._elapsed >= self._limit or (truncated and self._elapsed < self._inner_limit)
-        return observation, reward, terminated, truncated, info
+        return observation, reward, terminated, self._elapsed >= (self._limit or math.inf) or truncated, info
 
 
 class ActionRepeat(gymnasium.Wrapper):

@@ -13,8 +13,9 @@ from herl.envs.gym.host import begin_episode
 from herl.envs.probing.endings import find_ending, find_tolerance
 from herl.envs.probing.evidence import STEPS, Evidence, find_success_key
 from herl.envs.probing.isolation import EXCLUSIVE, find_conflict
+from herl.envs.probing.length import with_length
 from herl.envs.probing.observations import check_precision, holds_achieved_goal, look_for_leaks, thinned
-from herl.envs.probing.playing import Transition, own_time_limit, play_around
+from herl.envs.probing.playing import play_around, play_to_the_end
 from herl.envs.probing.rewards import find_reward
 from herl.envs.registry import user_code
 from herl.errors import UserCodeError, require
@@ -66,14 +67,16 @@ def _without_goals(description: Description, env: gymnasium.Env, overrides: Task
         not replaces_reward(overrides), "task.reward and task.tolerance need goals. Set the goal indices."
     )
     played = play_around(description.spec, env, STEPS // 6)
-    key, ends_early = find_success_key(played, overrides), any(each.terminated for each in played)
+    if not description.spec.max_episode_steps:
+        played += play_to_the_end(description.spec, env)
+    description = with_length(description, played, bool(overrides.max_episode_steps))
+    key = find_success_key(played, overrides)
     verdicts = (Verdict("ok", "no achieved_goal and desired_goal, so no hindsight"), _success_finding(key))
-    return replace(
-        description, success_key=key, ends_early=ends_early, verdicts=description.verdicts + verdicts
-    )
+    return replace(description, success_key=key, verdicts=description.verdicts + verdicts)
 
 
 def _conclude(description: Description, evidence: Evidence) -> Description:
+    description = with_length(description, evidence.played, bool(evidence.overrides.max_episode_steps))
     if evidence.noise:
         evidence.note(f"the achieved goal has sensor noise of about {evidence.noise:.2g} in each coordinate")
     task, pairs = find_reward(evidence)
@@ -82,10 +85,9 @@ def _conclude(description: Description, evidence: Evidence) -> Description:
     look_for_leaks(evidence)
     check_precision(evidence, None if task.embedding else tolerance)
     description = replace(
-        _with_own_limit(description, evidence.played, evidence.overrides),
+        description,
         task=task,
         ends_on_success=ends_on_success,
-        ends_early=any(each.terminated for each in evidence.played),
         observation_holds_achieved_goal=holds_achieved_goal(evidence),
         success_key=evidence.success_key,
         tolerance=tolerance,
@@ -95,14 +97,6 @@ def _conclude(description: Description, evidence: Evidence) -> Description:
     )
     verdicts = (*evidence.verdicts, _success_finding(evidence.success_key), *_faults(description, evidence))
     return replace(description, verdicts=description.verdicts + verdicts)
-
-
-def _with_own_limit(
-    description: Description, played: list[Transition], overrides: TaskOverrides
-) -> Description:
-    """An environment may truncate sooner than its registration says."""
-    limit = overrides.max_episode_steps or own_time_limit(played) or description.spec.max_episode_steps
-    return replace(description, spec=replace(description.spec, max_episode_steps=limit))
 
 
 def _faults(description: Description, evidence: Evidence) -> list[Verdict]:

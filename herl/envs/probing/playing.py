@@ -1,6 +1,6 @@
 """Playing a spare instance of an environment with random actions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -11,7 +11,6 @@ from herl.core.spec import EnvSpec
 from herl.core.types import Array, State
 from herl.core.waiting import abandon_if_asked
 from herl.envs.gym.host import begin_episode, take_step
-from herl.errors import require
 
 LONGEST_OWN_LIMIT = 2000
 SHORT, LONG = 50, 1000
@@ -87,47 +86,17 @@ def play_around(spec: EnvSpec, env: gymnasium.Env, steps: int) -> list[Transitio
 
 
 def play_to_the_end(spec: EnvSpec, env: gymnasium.Env) -> list[Transition]:
-    """Whole episodes, for what shows only in a last step. One is enough if it is truncated on time."""
-    transitions: list[Transition] = []
-    for seed in range(3 if SHORT < spec.max_episode_steps <= LONG else 0):
-        transitions += play(spec, env, seed, _gentle_actions(spec, seed, LONG))
-        if transitions[-1].number == spec.max_episode_steps and not transitions[-1].terminated:
+    """Whole episodes, for what shows only in a last step, and for their length if no time limit is stated."""
+    limit, transitions = spec.max_episode_steps, list[Transition]()
+    for seed in range(0 if 0 < limit <= SHORT or limit > LONG else 3 if limit else 20):
+        transitions += play_whole(spec, env, seed)
+        last, truncations = transitions[-1], sum(each.truncated for each in transitions)
+        is_on_time = last.number == limit and not last.terminated
+        if is_on_time or truncations == 2 or len(transitions) >= LONGEST_OWN_LIMIT:
             break
     return transitions
 
 
-def own_time_limit(transitions: Sequence[Transition]) -> int | None:
-    """The step at which episodes are truncated, if that was the same in at least three and none went on."""
-    lengths = [each.number for each in transitions if each.truncated]
-    is_steady = len(lengths) >= 3 and min(lengths) == max(each.number for each in transitions)
-    return lengths[0] if is_steady else None
-
-
-def find_time_limit(spec: EnvSpec, env: gymnasium.Env) -> int:
-    """The length of the longest of three episodes that the environment truncates by itself."""
-    lengths: list[int] = []
-    terminations: list[int] = []
-    steps_left, seed = 2 * LONGEST_OWN_LIMIT, 0
-    while len(lengths) < 3 and steps_left > 0:
-        last = play(spec, env, seed, _gentle_actions(spec, seed, LONGEST_OWN_LIMIT))[-1]
-        if not (last.truncated or last.terminated):
-            break
-        (lengths if last.truncated else terminations).append(last.number)
-        steps_left, seed = steps_left - last.number, seed + 1
-    longest = max(terminations, default=0)
-    require(
-        lengths or terminations.count(longest) < 3,
-        f"{spec.id} has no time limit, but its episodes report terminated at step {longest}. Report a time "
-        "limit as truncated, or set task.max_episode_steps.",
-    )
-    require(
-        lengths,
-        f"{spec.id} has no time limit: it is registered with none, and it truncated no episode within "
-        f"{LONGEST_OWN_LIMIT} steps. Set task.max_episode_steps.",
-    )
-    return max(lengths)
-
-
-def _gentle_actions(spec: EnvSpec, seed: int, steps: int) -> Array:
-    """Small for every other seed, because those are the least likely to crash before the time is up."""
-    return random_actions(spec, seed, steps) * (1 if seed % 2 else 0.1)
+def play_whole(spec: EnvSpec, env: gymnasium.Env, seed: int) -> list[Transition]:
+    """Actions are small for every other seed, because those are the least likely to crash."""
+    return play(spec, env, seed, random_actions(spec, seed, LONGEST_OWN_LIMIT) * (1 if seed % 2 else 0.1))
