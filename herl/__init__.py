@@ -26,6 +26,7 @@ def train(
     overrides: Sequence[str] = (),
     callbacks: Sequence[Callback] = (),
     config_dir: str | Path | None = None,
+    trust: bool = False,
     **settings: Any,
 ) -> "Result":
     """Train a policy as `herl train` does. Returns its `policy`, `run_dir`, `success_rate` and `env_steps`.
@@ -36,6 +37,7 @@ def train(
         overrides: Anything that the command line takes, such as `["agent=sac", "replay.n_step=3"]`.
         callbacks: Instances of `herl.Callback`.
         config_dir: A folder with your own GROUP/NAME.yaml.
+        trust: Let a run from elsewhere import the code and connect to the servers that it names.
         settings: The config's top-level keys, such as `total_steps=50_000` or `agent="sac"`. A section takes
             a dict, as in `replay={"n_step": 3}`, and a group also takes a class of your own.
 
@@ -44,8 +46,9 @@ def train(
     """
     started = perf_counter()
     from herl.api import train as api
+    from herl.config.consent import trusting
 
-    with api.configured(env, overrides, settings, config_dir) as config:
+    with trusting(trust), api.configured(env, overrides, settings, config_dir) as config:
         return api.train(config, api.Clock(started), callbacks)
 
 
@@ -57,6 +60,7 @@ def evaluate(
     seed: int = 0,
     overrides: Sequence[str] = (),
     workers: int = 0,
+    trust: bool = False,
 ) -> "Score":
     """Score a policy as `herl eval` does, on episodes that no run has seen. The score has a `success_rate`.
 
@@ -66,12 +70,15 @@ def evaluate(
         seed: Picks the episodes.
         overrides: Of `env.kwargs` and `task`, on top of the run's own, and of `perturb`.
         workers: Processes that simulate.
+        trust: Let a policy from elsewhere import the code that it names.
     """
     from herl.api import evaluate as api
+    from herl.config.consent import trusting
     from herl.config.perturbations import read_perturbations
 
-    opened, perturb = api.open_policy(policy), read_perturbations(overrides)
-    return api.evaluate(opened, api.open_env(opened, env, overrides), episodes, seed, workers, perturb)
+    with trusting(trust):
+        opened, perturb = api.open_policy(policy), read_perturbations(overrides)
+        return api.evaluate(opened, api.open_env(opened, env, overrides), episodes, seed, workers, perturb)
 
 
 def load_policy(path: str | Path, network: "nn.Module | None" = None) -> "Policy":

@@ -42,6 +42,13 @@ def pytest_collection_finish():
 
 
 @pytest.fixture(autouse=True, scope="session")
+def keep_receipts_out_of_the_real_home(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
 def merge_the_stock_files_once():
     """Hydra's merge is a quarter of a toy run, and hundreds of tests choose the same options."""
     ask, known = Composer._ask_hydra, {}

@@ -5,6 +5,7 @@ import re
 import shlex
 import signal
 import sys
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ from herl.api.build import Parts, assemble, make_callbacks
 from herl.api.build_agent import choose_device
 from herl.config.choosing import as_it_began
 from herl.config.compose import Composer, to_yaml
+from herl.config.consent import record_consent
 from herl.config.naming import as_overrides
 from herl.config.objects import given_objects, giving
 from herl.config.resume import compose_or_resume
@@ -246,8 +248,11 @@ def _record_start(parts: Parts, folder: RunFolder, board: Board, tracker_ids: di
     explanation = (origin or read_record(folder.path)).get("recipe", "")
     text = "".join(f"# {line}\n" for line in explanation.splitlines())
     text += to_yaml(config | {"run_dir": str(folder.path), "resume": None})
+    run_id = (config["resume"] and read_record(folder.path).get("run_id")) or uuid.uuid4().hex
+    record_consent(config, folder.path, run_id)
     folder.write_config(text)
     folder.record(
+        run_id=run_id,
         env_id=config["env"]["id"],
         status="running",
         error=None,

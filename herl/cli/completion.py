@@ -6,10 +6,9 @@ example:
 """
 
 import argparse
-import importlib
 import re
 
-from herl.cli.main import COMMANDS
+from herl.cli.main import COMMANDS, make_parser
 
 # The words are part of the script, because finding them imports torch, which is too slow for a key press.
 SCRIPT = """\
@@ -63,6 +62,4 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _flags(command: str) -> list[str]:
-    parser = argparse.ArgumentParser()
-    importlib.import_module(f"herl.cli.{command}").add_arguments(parser)
-    return sorted(set(re.findall(r"--\w[\w-]*", parser.format_help())))
+    return sorted(set(re.findall(r"--\w[\w-]*", make_parser(command).format_help())))

@@ -7,8 +7,9 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
-from pathlib import Path
+from contextlib import ExitStack
 
+from herl.core.folders import find_modules_here as find_modules_here
 from herl.errors import HerlError, suggest
 from herl.training.signals import exiting_on_signals
 
@@ -37,10 +38,18 @@ examples:
 `herl COMMAND --help` says more."""
 
 
-def find_modules_here() -> None:
-    """`python -m herl` finds the user's modules in the current folder, so the script and jobs must too."""
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.append(here)
+def make_parser(command: str) -> argparse.ArgumentParser:
+    module = importlib.import_module(f"herl.cli.{command}")
+    parser = argparse.ArgumentParser(
+        f"herl {command}", description=module.__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    module.add_arguments(parser)
+    parser.set_defaults(run_command=module.run)
+    if command in ("train", "eval", "robustness", "export", "record"):
+        parser.add_argument(
+            "--trust", action="store_true", help="let a run from elsewhere import its code, and connect"
+        )
+    return parser
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -57,15 +66,17 @@ def main(words: Sequence[str] | None = None) -> int:
     # Searching torch's many objects for garbage would delay both the start and the exit by half a second.
     gc.set_threshold(10_000)
     atexit.register(gc.freeze)
-    find_modules_here()
-    module = importlib.import_module(f"herl.cli.{command}")
-    parser = argparse.ArgumentParser(
-        f"herl {command}", description=module.__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    module.add_arguments(parser)
+    parser = make_parser(command)
     try:
-        with exiting_on_signals():
-            return int(module.run(parser.parse_intermixed_args(rest)))
+        with exiting_on_signals(), ExitStack() as stack:
+            arguments = parser.parse_intermixed_args(rest)
+            if getattr(arguments, "trust", False):
+                from herl.config.consent import trusting
+
+                stack.enter_context(trusting(True))
+            if command == "check":
+                find_modules_here()
+            return int(arguments.run_command(arguments))
     except (HerlError, OSError) as error:
         print(f"herl {command}: {error}", file=sys.stderr)
         return 1

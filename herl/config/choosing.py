@@ -5,6 +5,7 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
+from herl.config.consent import foreign_effects
 from herl.config.limits import check_limits
 from herl.config.naming import read_option
 from herl.config.resolve import TARGET, leaves, resolve
@@ -66,12 +67,14 @@ def with_settings(config: Config, settings: Mapping[str, Any]) -> Config:
 
 
 def earlier_choices(folder: Path) -> dict[str, Any]:
-    """What herl chose for the run in this folder."""
+    """What herl chose for the run in this folder. It chooses no foreign code, whatever a record claims."""
     saved, choices = read_config(folder), {}
     for key in read_record(folder).get("chosen", []):
         section, _, name = str(key).partition(".")
         if section in saved and (not name or name in (saved[section] or ())):
-            choices[key] = saved[section][name] if name else saved[section]
+            value = saved[section][name] if name else saved[section]
+            if not foreign_effects({section: {name: value} if name else value}):
+                choices[key] = value
     return choices
 
 

@@ -30,6 +30,7 @@ from herl.config.settings import BORROWED_GROUPS, GIVEN, STAGES, Config
 from herl.config.starting import with_networks_of_start
 from herl.config.user_files import find_primary, named_groups, read_primary, readable, with_groups
 from herl.errors import HerlError, InputError, require, suggest
+from herl.runs.folder import has_begun
 
 PRIMARY, HYDRA_DEFAULTS = "primary", "hydra_defaults"
 """Names in Hydra's config store."""
@@ -168,6 +169,8 @@ class Composer:
             require(folder.is_dir(), f"{folder} is not a folder. Give one that holds your YAML files.")
         self.name = name
         self._file = find_primary(name or "config", [*reversed(self._user_folders), config_folder()])
+        # Options in a run's folder would take the place of herl's own, and nobody would have read them.
+        self._user_folders = [folder for folder in self._user_folders if not has_begun(folder)]
         with short_errors(f"{self._file}: "):
             self._primary = read_primary(self._file)
         self._is_stock_primary = self._file == config_folder() / "config.yaml"

@@ -14,6 +14,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from herl.agents import ActorCritic
 from herl.config.objects import given_objects
 from herl.config.settings import SECTIONS, STAGES, SUPPLIED, Config, RunSettings
+from herl.core.folders import find_modules_here
 from herl.envs.registry import NO_ENV
 from herl.errors import InputError, require, suggest
 
@@ -43,6 +44,8 @@ def resolve(given: Config, typed: Collection[str] = (), interpolated: Collection
             config[name] = _stage(name, values, typed, interpolated)
     if config["dataset"] and config["env"]["id"] is None:
         config["env"]["id"] = NO_ENV
+    if ":" in str(config["env"]["id"]).removeprefix("gymnasium_robotics:"):
+        find_modules_here()
     RunSettings(**{key: value for key, value in config.items() if key not in sections})
     for name, section in SECTIONS.items():
         if dataclasses.is_dataclass(section):
@@ -94,6 +97,8 @@ def build(value: Any, **supplied: Any) -> Any:
 
 
 def locate(path: str, key: str) -> Callable[..., Any]:
+    if not str(path).startswith("herl."):
+        find_modules_here()
     try:
         found = given_objects.get().get(path) or _locate(str(path))
     except (ImportError, ValueError) as error:

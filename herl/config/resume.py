@@ -1,15 +1,16 @@
 """The config of a run that is continued."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from omegaconf import DictConfig, OmegaConf
 
 from herl.config.compose import Composer, apply_overrides, finish, short_errors, to_plain
+from herl.config.consent import require_consent
 from herl.config.overrides import escaped, is_set, key_of, parse, quote_path
 from herl.config.resolve import leaves, resolve
 from herl.config.settings import STAGES, Config
-from herl.config.stored import announce_connections, announce_imports, blaming, read_config
+from herl.config.stored import blaming, read_config
 from herl.errors import require
 from herl.runs.folder import CONFIG_FILE
 
@@ -43,10 +44,19 @@ SWITCHES = ("ray.collectors", "agent.cloning", "agent.dynamics_weight")
 """It also depends on whether these are 0."""
 
 
-def saved_config(folder: Path) -> DictConfig:
-    """A run's config, for a caller that goes on to build it. `${...}` in it resolves to itself."""
+def saved_config(folder: Path, typed: Collection[str] | None = None) -> DictConfig:
+    """A run's config, for a caller that goes on to build it. `${...}` in it resolves to itself.
+
+    Args:
+        typed: For a caller that also trains, and so connects: the keys that the user has set anew.
+    """
     config = read_config(folder)
-    announce_imports(config, folder / CONFIG_FILE)
+    used = {name: section for name, section in config.items() if name not in ("tracking", "ray")}
+    if typed is not None:
+        trackers = {key: value for key, value in leaves(config) if key.startswith("tracking.")}
+        used["tracking"] = {key.partition(".")[2]: trackers[key] for key in trackers if key not in typed}
+        used["ray"] = config.get("ray")
+    require_consent(used, folder / CONFIG_FILE)
     with blaming(folder), short_errors():
         return OmegaConf.create(escaped(config))
 
@@ -66,7 +76,7 @@ def _resumed_config(composer: Composer, overrides: Sequence[str]) -> Config:
     """The config saved in the `resume=` folder, with the other overrides on top."""
     values = {key_of(each): parse(quote_path(each)).value() for each in overrides}
     folder = Path(str(values["resume"])).expanduser()
-    config = saved_config(folder)
+    config = saved_config(folder, values)
     with blaming(folder):
         before = resolve(to_plain(config))
     places = ("resume", "run_dir", "hydra.run.dir")
@@ -86,7 +96,6 @@ def _resumed_config(composer: Composer, overrides: Sequence[str]) -> Config:
         "run_dir": str(folder),
         "resume": str(folder),
     }
-    announce_connections(before, folder / CONFIG_FILE)
     old, new = dict(leaves(before)), dict(leaves(after))
     require(
         bool(old["dataset"]) == bool(new["dataset"]),

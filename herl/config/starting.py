@@ -4,10 +4,11 @@ from collections.abc import Collection
 from copy import deepcopy
 from pathlib import Path
 
-from herl.config.resolve import options
+from herl.config.resolve import builds_something, options
 from herl.config.settings import GIVEN, SECTIONS, Config
 from herl.config.stored import read_config
-from herl.runs.folder import has_checkpoint
+from herl.errors import require
+from herl.runs.folder import CONFIG_FILE, has_checkpoint
 
 
 def with_networks_of_start(config: Config, typed: Collection[str]) -> Config:
@@ -21,6 +22,10 @@ def with_networks_of_start(config: Config, typed: Collection[str]) -> Config:
     earlier, result = read_config(folder), deepcopy(config)
     if earlier["env"].get("id") != config["env"]["id"]:
         return config
+    taken = [earlier.get("inputs"), earlier.get("actions"), earlier["agent"].get("hidden")]
+    require(
+        not builds_something(taken), f"{folder / CONFIG_FILE} names code in place of its networks' sizes."
+    )
     for key in {*config[GIVEN]} - {*typed}:
         section, _, name = key.partition(".")
         if section in ("inputs", "actions") and name:

@@ -1,26 +1,19 @@
 """A run's `config.yaml`, which may have been edited, damaged or written by somebody else."""
 
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import yaml
 from omegaconf._utils import get_yaml_loader
 
+from herl.config.consent import require_consent
 from herl.config.resolve import TARGET, leaves
 from herl.config.settings import STAGES, Config
 from herl.errors import InputError, require
 from herl.runs.folder import CONFIG_FILE, RECORD_FILE, printable, read_record
 from herl.runs.migrations import CONFIG
-
-OWN_CLASS = re.compile(
-    r"herl\.(agents|curriculum|replay|structure)\.[A-Z]\w*|herl\.structure\.Reflection\.of"
-    r"|herl\.envs\.camera\.fetch\.push_structure"
-)
-"""A longer name that begins with `herl.` could lead on to any module that herl imports."""
 
 
 def read_config(folder: Path) -> Config:
@@ -47,25 +40,8 @@ def read_config(folder: Path) -> Config:
 
 
 def announce_imports(config: Config, source: Path | str) -> None:
-    """Name the code from outside herl that building this config would run."""
-    names = [name for name in _targets(config) if not OWN_CLASS.fullmatch(name)]
-    if ":" in (env_id := config.get("env", {}).get("id", "")):
-        names.insert(0, env_id)
-    if names:
-        listed = printable(", ".join(dict.fromkeys(names)))
-        print(
-            f"Note: {source} imports and runs code from outside herl: {listed}", file=sys.stderr, flush=True
-        )
-
-
-def announce_connections(config: Config, source: Path) -> None:
-    """Name the trackers and the cluster that training with this config would send data to."""
-    settings = dict(leaves(config))
-    keys = [key for key, value in settings.items() if key.startswith("tracking.") and value]
-    keys += ["ray.address"] if settings.get("ray.collectors") else []
-    if keys:
-        listed = printable(", ".join(f"{key}={settings.get(key)}" for key in keys))
-        print(f"Note: {source} connects to other programs: {listed}", file=sys.stderr, flush=True)
+    """Call `require_consent` instead."""
+    require_consent(config, source if isinstance(source, Path) else None)
 
 
 @contextmanager
@@ -111,11 +87,3 @@ def _edits(config: Config, written: Config) -> str:
         if key not in then or (then[key] != value and repr(then[key]) != repr(value))
     ]
     return printable(", ".join(edits[:5]) + f" and {len(edits) - 5} more changes" * (len(edits) > 5))
-
-
-def _targets(value: Any) -> Iterator[str]:
-    if isinstance(value, dict):
-        yield from [str(value[TARGET])] if TARGET in value else []
-        value = list(value.values())
-    for each in value if isinstance(value, list) else ():
-        yield from _targets(each)

@@ -9,12 +9,13 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
+from herl.config.consent import require_consent
 from herl.config.overrides import escaped
 from herl.config.resolve import TARGET
 from herl.config.settings import STAGES, Config
-from herl.config.stored import announce_connections, announce_imports, read_config
+from herl.config.stored import read_config
 from herl.errors import InputError, require, suggest
-from herl.runs.folder import CONFIG_FILE, has_begun
+from herl.runs.folder import CONFIG_FILE, RECORD_FILE, has_begun, holds_run
 
 
 def _tidy(content: bytes) -> bytes:
@@ -47,10 +48,13 @@ def find_primary(name: str, folders: Sequence[Path]) -> Path:
 
 def read_primary(file: Path) -> Config:
     """The file's content. A run's own config comes without the folder that this run has taken."""
-    if file.name == CONFIG_FILE and has_begun(file.parent):
+    if file.name == CONFIG_FILE and holds_run(file.parent):
+        require(
+            has_begun(file.parent),
+            f"{file} lies among a run's files, without {RECORD_FILE}. If you wrote it, give it another name.",
+        )
         saved = read_config(file.parent)
-        announce_imports(saved, file)
-        announce_connections(saved, file)
+        require_consent(saved, file)
         return dict(escaped(saved), run_dir=None)
     content: Any = OmegaConf.to_container(OmegaConf.create(_tidy(file.read_bytes()).decode()))
     require(

@@ -26,6 +26,7 @@ WITHDRAWN = "withdrawn"
 ENDED = ("solved", "finished", "stopped")
 STATUSES = (*ENDED, "running", "interrupted", "failed")
 _FIELD_TYPES = {
+    "run_id": str,
     "chosen": list,
     "recipe": str,
     "versions": dict,
@@ -55,7 +56,7 @@ def claim_fresh_path(subject: str) -> Path:
 def require_no_run(path: Path) -> None:
     """Raise if the folder holds a run. One that was killed before it wrote its record may be replaced."""
     require(
-        not any((path / name).exists() for name in (RECORD_FILE, CHECKPOINT_FILE, *POLICY_FILES)),
+        not holds_run(path),
         f"{path} already holds a run. Continue it with resume={path}, or choose another run_dir.",
     )
     require(
@@ -107,6 +108,11 @@ def printable(text: str) -> str:
 
 def has_begun(path: Path) -> bool:
     return (path / RECORD_FILE).is_file()
+
+
+def holds_run(path: Path) -> bool:
+    """Whether it holds a run, or what is left of one."""
+    return any((path / name).exists() for name in (RECORD_FILE, CHECKPOINT_FILE, *POLICY_FILES))
 
 
 def has_ended(path: Path) -> bool:

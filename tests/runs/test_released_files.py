@@ -46,9 +46,14 @@ def test_a_stored_run_continues_as_its_release_would(stored, train):
     folder, expected = stored
     resumed, before = expected["resumed"], read_progress(folder)
     if (folder / "logs.npz").exists():
-        train(f"resume={folder}", f"dataset={folder / 'logs.npz'}", f"total_updates={resumed['updates']}")
+        train(
+            "--trust",
+            f"resume={folder}",
+            f"dataset={folder / 'logs.npz'}",
+            f"total_updates={resumed['updates']}",
+        )
     else:
-        train(f"resume={folder}", f"total_steps={resumed['env_steps']}")
+        train("--trust", f"resume={folder}", f"total_steps={resumed['env_steps']}")
     *kept, last = read_progress(folder)
     assert [row["env_steps"] for row in kept] == [row["env_steps"] for row in before]
     assert (last["env_steps"], last["updates"]) == (resumed["env_steps"], resumed["updates"])
@@ -67,7 +72,7 @@ def test_a_stored_block_is_finished_with_its_own_networks_although_the_preset_ha
 
 
 def test_a_stored_run_can_be_scored(stored, capsys):
-    assert main(["eval", str(stored[0]), "--episodes=1", "--json"]) == 0
+    assert main(["eval", str(stored[0]), "--episodes=1", "--json", "--trust"]) == 0
     assert json.loads(capsys.readouterr().out)["mean_final_distance"] > 0
 
 

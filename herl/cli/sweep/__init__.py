@@ -32,7 +32,8 @@ def sweep(composer: Composer, overrides: Sequence[str], at_once: int, on_ray: bo
     """Every job's config is checked before the first starts."""
     _require_usable(overrides, at_once, on_ray)
     configs, subfolders = [], []
-    for number, words in enumerate(expand(composer, overrides)):
+    grid = expand(composer, overrides)
+    for number, words in enumerate(grid):
         config, with_hydra = composer.compose_job(words, number)
         configs.append(config)
         with short_errors():
@@ -47,11 +48,13 @@ def sweep(composer: Composer, overrides: Sequence[str], at_once: int, on_ray: bo
         )
         connect(configs[0]["ray"]["address"], max(config["cores"] or 1 for config in configs))
     top, folders = claim_folders(configs, subfolders)
+    typed = set(map(key_of, grid[0]))
+    kept = [job_config(folder, config, typed) for folder, config in zip(folders, configs, strict=True)]
     cores = machine.available_cores()
     share = 1 if on_ray else max(1, cores // min(at_once, len(configs))) if at_once > 1 else None
     jobs = [
-        Job(folder, job_config(folder, config) | {"cores": config["cores"] or share})
-        for folder, config in zip(folders, configs, strict=True)
+        Job(folder, config | {"cores": config["cores"] or share})
+        for folder, config in zip(folders, kept, strict=True)
         if not has_ended(folder)
     ]
     try:

@@ -1,7 +1,7 @@
 """Where the runs of a sweep go."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import yaml
@@ -9,12 +9,12 @@ import yaml
 from herl.api.plan import as_saved
 from herl.config.choosing import as_it_began
 from herl.config.compose import to_yaml
+from herl.config.consent import require_consent
 from herl.config.resolve import leaves, resolve
-from herl.config.settings import STAGES, Config
-from herl.config.stored import announce_imports, read_config
+from herl.config.settings import Config
+from herl.config.stored import blaming, read_config
 from herl.errors import require
-from herl.runs.folder import CONFIG_FILE, claim_fresh_path, has_begun, read_record, require_no_run
-from herl.runs.migrations import CONFIG
+from herl.runs.folder import CONFIG_FILE, claim_fresh_path, has_begun, require_no_run
 
 PLACES = ("run_dir", "resume", "cores")
 """The keys that say where a job runs, and not what it does."""
@@ -45,8 +45,6 @@ def claim_folders(configs: Sequence[Config], subfolders: Sequence[str]) -> tuple
             top.is_dir() and not has_begun(top),
             f"{top} is not a sweep's folder. To resume a single run, leave out -m.",
         )
-        for folder, config in zip(folders, configs, strict=True):
-            _require_same_settings(folder, config)
         return top, folders
     if len(set(bases)) == 1:
         require_no_run(top)
@@ -57,30 +55,24 @@ def claim_folders(configs: Sequence[Config], subfolders: Sequence[str]) -> tuple
     return top, folders
 
 
-def job_config(folder: Path, config: Config) -> Config:
-    """A job that an earlier release began keeps its own settings, since presets change between releases."""
-    if not (config["resume"] and _is_from_earlier_release(folder)):
-        return config
-    return resolve(read_config(folder)) | {key: config[key] for key in PLACES}
-
-
-def _is_from_earlier_release(folder: Path) -> bool:
-    return has_begun(folder) and read_record(folder)["format_version"] < CONFIG.version
-
-
-def _require_same_settings(folder: Path, config: Config) -> None:
+def job_config(folder: Path, config: Config, typed: Collection[str]) -> Config:
+    """A job that has begun keeps its own settings, since presets change. Typed ones must agree with them."""
     if not has_begun(folder):
-        return
+        return config
     stored = read_config(folder)
-    announce_imports({name: stored.get(name) for name in STAGES}, folder / CONFIG_FILE)
+    stored["ray"] = {**stored.get("ray", {}), "address": config["ray"]["address"]}
+    require_consent(stored, folder / CONFIG_FILE, own=config)
+    with blaming(folder):
+        kept = resolve(stored)
     saved, given = (
-        dict(leaves(yaml.safe_load(to_yaml(each))))
-        for each in (resolve(stored), as_it_began(as_saved(config), folder))
+        dict(leaves(yaml.safe_load(to_yaml(each)))) for each in (kept, as_it_began(as_saved(config), folder))
     )
-    compared = {"seed", "env.id"} if _is_from_earlier_release(folder) else saved.keys() | given.keys()
-    for key in sorted(compared - {*PLACES, "ray.address"}):
+    # A typed preset stands for its environment, and a typed option for all of its keys.
+    compared = tuple(f"{key}." for key in {"seed", "env.id", *typed} - {"env", *PLACES})
+    for key in sorted(saved.keys() | given.keys()):
         require(
-            saved.get(key) == given.get(key),
+            saved.get(key) == given.get(key) or not f"{key}.".startswith(compared),
             f"The job in {folder} began with other settings: {key} was {saved.get(key)}, "
             f"not {given.get(key)}. Repeat the sweep's own overrides, or resume each run alone.",
         )
+    return kept | {key: config[key] for key in PLACES}
