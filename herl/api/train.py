@@ -250,6 +250,8 @@ def _record_start(parts: Parts, folder: RunFolder, board: Board, tracker_ids: di
     text += to_yaml(config | {"run_dir": str(folder.path), "resume": None})
     run_id = (config["resume"] and read_record(folder.path).get("run_id")) or uuid.uuid4().hex
     record_consent(config, folder.path, run_id)
+    # By this, a copy of the policy's file is known as the user's own.
+    parts.evaluator.policy.environment = (parts.evaluator.policy.environment or {}) | {"run_id": run_id}
     folder.write_config(text)
     folder.record(
         run_id=run_id,

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import torch
 import yaml
 from omegaconf._utils import get_yaml_loader
 
@@ -40,7 +41,11 @@ def read_config(folder: Path) -> Config:
 
 
 def announce_imports(config: Config, source: Path | str) -> None:
-    """Call `require_consent` instead."""
+    """Call `require_consent` instead, with the `run_id` of `Policy.environment` among the settings."""
+    if isinstance(source, Path) and source.name != CONFIG_FILE:
+        config = config | {
+            "run_id": (torch.load(source, weights_only=True).get("environment") or {}).get("run_id")
+        }
     require_consent(config, source if isinstance(source, Path) else None)
 
 

@@ -150,6 +150,10 @@ def test_ones_own_run_needs_none_when_copied_or_in_another_home(train, toy, tmp_
     assert not opens(moved)
 
 
+def test_a_copy_of_ones_own_policy_needs_none(run, tmp_path, herl_command):
+    herl_command("eval", shutil.copy(run / "best_policy.pt", tmp_path / "lone.pt"), "--episodes=1")
+
+
 def test_consent_is_for_one_run(run, tmp_path, herl_command):
     update_record(run, run_id="another run")
     assert "import tests.toy_envs" in herl_command("train", f"resume={run}", status=1)[0]

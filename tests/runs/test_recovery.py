@@ -125,7 +125,9 @@ def test_a_spoilt_curve_of_which_the_checkpoint_has_no_copy_is_left_to_its_owner
     run = shutil.copytree(Path(__file__).parents[1] / "stored/format_1/sac", tmp_path / "run")
     edit(run / "progress.csv", ",", ";")
     before = contents(run)
-    assert "progress.csv is damaged in line 1" in herl_command("train", f"resume={run}", status=1)[-1]
+    assert (
+        "progress.csv is damaged in line 1" in herl_command("train", f"resume={run}", "--trust", status=1)[-1]
+    )
     assert contents(run) == before
     (run / "progress.csv").unlink()
     herl_command("train", f"resume={run}", "total_steps=200", "agent.compiled=false")
