@@ -15,9 +15,6 @@ from herl.agents.td3 import TD3
 from herl.agents.tqc import TQC
 from herl.agents.value_agent import Rows
 
-FastDDPG = DDPG
-"""An older name, which stored configs still use."""
-
 __all__ = [
     "DDPG",
     "DQN",
@@ -29,7 +26,6 @@ __all__ = [
     "Actions",
     "ActorCritic",
     "Agent",
-    "FastDDPG",
     "Inputs",
     "Policy",
     "Recurrent",

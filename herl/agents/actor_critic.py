@@ -218,14 +218,6 @@ class ActorCritic(ValueAgent):
         )
         return self.explore(inputs).cpu().numpy(), next_memory.cpu().numpy()
 
-    def command(self, observation: Array, choice: Array) -> Array:
-        """[..., A] the environment's actions for these policy actions, for a loop of your own."""
-        return self.actions.to_env(observation, choice)
-
-    def choice(self, observation: Array, action: Array) -> Array:
-        """The inverse of `command`."""
-        return self.actions.from_env(observation, action)
-
     def explore(self, inputs: Tensor) -> Tensor:
         return self.actor(inputs).tanh()
 

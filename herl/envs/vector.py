@@ -3,7 +3,6 @@
 from herl.core.types import VectorEnv
 from herl.envs.description import Description
 from herl.envs.gym.vector_env import GymnasiumVectorEnv
-from herl.envs.wrappers import TerminationPenalty
 from herl.errors import require, suggest
 
 BACKENDS = ("auto", "direct", "gymnasium")
@@ -18,7 +17,6 @@ def make_vector_env(
     workers: int = 1,
     reduced_physics: bool = False,
     end_on_drop: bool = False,
-    drop_penalty: float | None = None,
     action_repeat: int = 1,
 ) -> VectorEnv:
     """Make `num_envs` copies of an environment that step together.
@@ -31,11 +29,10 @@ def make_vector_env(
             process always get one each.
         reduced_physics: Use faster, approximate physics. Only the direct back end has any.
         end_on_drop: Terminate an episode when the robot drops its object. The reward does not change.
-        drop_penalty: The same as `end_on_drop`, and subtract this from the reward of that step.
         action_repeat: Repeat each action for this many steps. The transition has the last step's reward or,
             if there are no goals, the sum of the rewards.
     """
-    id, end_on_drop = description.spec.id, end_on_drop or drop_penalty is not None
+    id = description.spec.id
     require(backend in BACKENDS, f"There is no back end '{backend}'. {suggest(backend, BACKENDS)}")
     require(num_envs >= 1, f"num_envs must be at least 1, not {num_envs}.")
     require(action_repeat >= 1, f"action_repeat must be at least 1, not {action_repeat}.")
@@ -60,5 +57,4 @@ def make_vector_env(
 
     robot = description.make_robot(num_envs, reduced_physics)
     require(robot.has_dropped or not end_on_drop, NO_DROPS)
-    envs = DirectVectorEnv(robot, description.spec, description.task, workers, action_repeat, end_on_drop)
-    return envs if drop_penalty is None else TerminationPenalty(envs, drop_penalty)
+    return DirectVectorEnv(robot, description.spec, description.task, workers, action_repeat, end_on_drop)

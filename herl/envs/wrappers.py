@@ -1,9 +1,6 @@
 """Wrappers around a `VectorEnv`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-
-import numpy as np
 
 from herl.core.types import Array, State, StateDict, Step, VectorEnv
 
@@ -32,15 +29,3 @@ class VectorEnvWrapper:
 
     def close(self) -> None:
         self.envs.close()
-
-
-class TerminationPenalty(VectorEnvWrapper):
-    """Subtracts `penalty` from the reward of each step that terminates an episode."""
-
-    def __init__(self, envs: VectorEnv, penalty: float) -> None:
-        super().__init__(envs)
-        self._penalty = np.float32(penalty)
-
-    def receive(self) -> Step:
-        step = self.envs.receive()
-        return replace(step, reward=step.reward - self._penalty * step.terminated)

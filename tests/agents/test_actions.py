@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from herl.agents import DDPG, Actions, Inputs
+from herl.agents import Actions
 from herl.envs import describe, make_vector_env
 
 
@@ -34,9 +34,7 @@ def test_choosing_nothing_holds_the_shadow_hand_nearly_still():
     assert travel(still) < 0.3 * travel(np.zeros((1, 20)))
 
 
-def test_an_agent_turns_its_choices_into_the_environments_actions_and_back():
+def test_relative_choices_become_the_environments_actions_and_back():
     actions = Actions({"joints": (0,), "low": (0.0,), "high": (4.0,)}, relative=0.5)
-    inputs = Inputs(1, 1, (), (), None)
-    agent = DDPG(inputs=inputs, actions=actions, action_size=1, value_range=None, seed=0, device="cpu")
-    assert agent.command(np.array([1.0]), np.array([0.4])) == pytest.approx([-0.3])
-    assert agent.choice(np.array([1.0]), np.array([-0.3])) == pytest.approx([0.4])
+    assert actions.to_env(np.array([1.0]), np.array([0.4])) == pytest.approx([-0.3])
+    assert actions.from_env(np.array([1.0]), np.array([-0.3])) == pytest.approx([0.4])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from herl.agents import DDPG, DQN, SAC, TD3, TQC, ActorCritic, FastDDPG, Inputs
+from herl.agents import DDPG, DQN, SAC, TD3, TQC, ActorCritic, Inputs
 from herl.agents.compiled import value_agent
 from herl.agents.compiled.engine import jit
 from herl.agents.compiled.engine.runner import Runner
@@ -54,7 +54,7 @@ def assert_same_bits(first, second):
     np.testing.assert_equal(first.state_dict(), second.state_dict())
 
 
-@pytest.mark.parametrize("kind", [*ALGORITHMS, FastDDPG])
+@pytest.mark.parametrize("kind", ALGORITHMS)
 def test_an_update_is_one_call_of_machine_code(kind, runs, monkeypatch):
     monkeypatch.setattr(torch.autograd, "grad", lambda *_: pytest.fail("The update went through autograd."))
     make_agent(kind).update(random_block())

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import herl
-from herl.agents import DDPG, FastDDPG
+from herl.agents import DDPG
 from herl.runs.folder import read_record
 from herl.runs.progress import read_progress
 from tests.agents.building import make_agent, random_block
@@ -13,9 +13,8 @@ from tests.agents.building import make_agent, random_block
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
-@pytest.mark.parametrize("kind", [DDPG, FastDDPG])
-def test_updates_on_the_gpu_equal_those_on_the_cpu(kind):
-    agents = [make_agent(kind, device=device) for device in ("cpu", "cuda")]
+def test_updates_on_the_gpu_equal_those_on_the_cpu():
+    agents = [make_agent(DDPG, device=device) for device in ("cpu", "cuda")]
     errors = [agent.update(random_block())[1].cpu() for agent in agents]
     torch.testing.assert_close(*errors, atol=1e-4, rtol=0)
     for on_cpu, on_gpu in zip(*(agent.deployed.parameters() for agent in agents), strict=True):

@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch import nn
 
-from herl.agents import DDPG, SAC, TD3, TQC, FastDDPG, Recurrent
+from herl.agents import DDPG, SAC, TD3, TQC, Recurrent
 from herl.agents.nn.adam import Adam
 from herl.agents.nn.mlp import MLP
 from herl.core import serialization
@@ -29,7 +29,7 @@ def sequences(steps=1, seed=0):
     return random_block((2, 3, 5), seed, extras={"memory": memory, "steps": np.full((2, 3, 5), steps)})
 
 
-@pytest.mark.parametrize("base", [DDPG, FastDDPG, TD3, SAC, TQC])
+@pytest.mark.parametrize("base", [DDPG, TD3, SAC, TQC])
 @pytest.mark.parametrize("loss", ["target", "actor_loss"])
 @pytest.mark.parametrize("on_instance", [False, True])
 def test_an_overridden_loss_is_never_ignored(base, loss, on_instance):

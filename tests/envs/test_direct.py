@@ -203,8 +203,8 @@ def test_the_reduced_hand_settles_where_the_stock_one_does(id, described, make):
     assert np.median(np.abs(stock.achieved_goal - reduced.achieved_goal)[:, :3]) < 0.002
 
 
-def test_a_drop_ends_its_own_episode_alone_and_costs_the_penalty(described, make):
-    envs = make(described(HAND[1]), 2, reduced_physics=True, drop_penalty=9.0)
+def test_a_drop_ends_its_own_episode_alone(described, make):
+    envs = make(described(HAND[1]), 2, reduced_physics=True, end_on_drop=True)
     envs.reset([0, 1])
     actions = np.zeros((2, 20))
     # The first hand tips down and opens.
@@ -214,7 +214,7 @@ def test_a_drop_ends_its_own_episode_alone_and_costs_the_penalty(described, make
         envs.send(actions)
         steps.append(envs.receive())
     drop = next(step for step in steps if step.terminated.any())
-    assert (drop.terminated.tolist(), drop.reward.tolist()) == ([True, False], [-10, -1])
+    assert (drop.terminated.tolist(), drop.reward.tolist()) == ([True, False], [-1, -1])
     assert drop.reached.achieved_goal[0, 2] < 0.1 < drop.start.achieved_goal[0, 2]
     np.testing.assert_array_equal(drop.reached.observation[1], drop.start.observation[1])
     assert np.argwhere([step.truncated for step in steps]).tolist() == [[99, 1]]
