@@ -3,6 +3,7 @@
 from contextlib import closing
 from copy import copy
 from functools import cache
+from types import SimpleNamespace
 
 import gymnasium
 import mujoco
@@ -174,9 +175,7 @@ def test_a_live_instance_gets_its_model_back():
 
 
 def test_physics_that_cannot_be_perturbed_are_refused():
-    with pytest.raises(
-        InputError, match=r"no mujoco\.MjModel among its attributes\. Leave out perturb\.mass"
-    ):
+    with pytest.raises(InputError, match=r"holds no MuJoCo simulation\. Leave out perturb\.mass"):
         play(described(PointReach, 4), [], mass=2.0)
     idle = Slider(mujoco.MjModel.from_xml_string(SLIDER.replace('<motor joint="x" gear="20"/>', "")))
     with pytest.raises(InputError, match=r"Leave out perturb\.actuator_gain"):
@@ -184,3 +183,111 @@ def test_physics_that_cannot_be_perturbed_are_refused():
     shared = mujoco.MjModel.from_xml_string(SLIDER)
     with pytest.raises(InputError, match="share one MuJoCo model"):
         play(described(lambda: Slider(shared), 1), [], seeds=(0, 1), mass=2.0)
+
+
+RAIL = """
+<mujoco><option gravity="0 0 0"/>
+<extension><plugin plugin="mujoco.pid"/></extension>
+<worldbody><body>
+  <joint name="x" type="slide" axis="1 0 0" {joint}/><geom size="0.1" mass="2"/>
+</body></worldbody>
+<tendon><fixed name="rope" {tendon}><joint joint="x" coef="1"/></fixed></tendon>
+<actuator>{actuator}</actuator></mujoco>
+"""
+MUSCLE = '<muscle name="drive" joint="x" lengthrange="-1 1" timeconst="1e-3 1e-3"/>'
+
+
+def acceleration(actuator, joint="", tendon="", **settings):
+    """Of 2 kg at rest on a rail, with a control of 1."""
+    model = mujoco.MjModel.from_xml_string(RAIL.format(actuator=actuator, joint=joint, tendon=tendon))
+    if settings:
+        RandomPhysics("Rail", Perturbations(**settings)).begin_episode(model)
+    data = mujoco.MjData(model)
+    data.ctrl[:], data.act[:] = 1, 1
+    mujoco.mj_forward(model, data)
+    return data.qacc[0]
+
+
+@pytest.mark.parametrize(
+    ("actuator", "limits", "expected"),
+    [
+        ('<position joint="x" kp="8"/>', {}, 4),
+        ('<position joint="x" kp="100" forcerange="-6 6"/>', {}, 3),
+        ('<position joint="x" kp="100"/>', {"joint": 'actuatorfrcrange="-6 6"'}, 3),
+        (
+            '<motor tendon="rope" gear="1"/>',
+            {"tendon": 'actuatorfrclimited="true" actuatorfrcrange="-0.2 0.2"'},
+            0.1,
+        ),
+        ('<velocity joint="x" kv="8"/>', {}, 4),
+        ('<intvelocity joint="x" kp="8" actrange="-2 2"/>', {}, 4),
+        ('<cylinder joint="x" area="3" bias="1 0 0"/>', {}, 2),
+    ],
+)
+def test_half_the_gain_gives_half_the_force(actuator, limits, expected):
+    assert acceleration(actuator, **limits) == pytest.approx(expected)
+    assert acceleration(actuator, **limits, actuator_gain=0.5) == pytest.approx(expected / 2)
+
+
+@pytest.mark.parametrize(
+    ("kind", "actuator"),
+    [
+        ("dcmotor", '<dcmotor name="drive" joint="x" motorconst="0.5" resistance="2"/>'),
+        (
+            "plugin",
+            '<plugin name="drive" joint="x" plugin="mujoco.pid"><config key="kp" value="9"/></plugin>',
+        ),
+        ("muscle", MUSCLE),
+        ("user", '<general name="drive" joint="x" biastype="user"/>'),
+    ],
+)
+def test_an_actuator_without_a_single_gain_is_refused_by_name(kind, actuator):
+    with pytest.raises(InputError, match=rf"the {kind} actuator 'drive'.*Leave out perturb\.actuator_gain"):
+        acceleration(actuator, actuator_gain=0.5)
+
+
+@pytest.mark.parametrize(
+    ("actuator", "armature"),
+    [
+        ('<motor joint="x"/>', {"joint": 'armature="3"'}),
+        ('<motor joint="x"/>', {"tendon": 'armature="3"'}),
+        ('<motor joint="x" armature="3"/>', {}),
+        ('<motor tendon="rope" armature="3"/>', {}),
+        (MUSCLE, {}),
+    ],
+)
+def test_twice_the_mass_halves_the_acceleration(actuator, armature):
+    plain = acceleration(actuator, **armature)
+    assert plain == pytest.approx(1 / 5) or (actuator == MUSCLE and plain < -1)
+    assert acceleration(actuator, **armature, mass=2.0) == pytest.approx(plain / 2)
+
+
+class NestedSlider(Slider):
+    """Keeps its simulation as dm_control does, and nearer to hand a model that it never steps."""
+
+    model = property(lambda self: self.world["physics"].data.ptr.model)
+    data = property(lambda self: self.world["physics"].data.ptr)
+
+    def __init__(self):
+        self.scratch = Slider().model
+        self.world = {"physics": SimpleNamespace(data=SimpleNamespace(ptr=Slider().data))}
+
+
+def test_the_model_that_is_stepped_is_perturbed_wherever_it_is_kept():
+    (step,) = play(described(NestedSlider, 1), [[1.0]], mass=2.0)[1]
+    assert step.reached.observation[0, 0] == pytest.approx(20 / 4 - 0.2 * 9.81, rel=0.06)
+
+
+def test_each_camera_environment_gets_the_physics_of_the_stock_task_under_its_own_factor(monkeypatch):
+    blind = SimpleNamespace(frame=lambda data: np.zeros((32, 32, 3), np.uint8))
+    monkeypatch.setattr("herl.envs.camera.fetch._camera", lambda task, size: blind)
+
+    def path(id, **settings):
+        steps = play(described(id, 5), [[1.0, 0, 0, 0]] * 3, (0, 1), **settings)[1]
+        return np.array([step.reached.achieved_goal for step in steps])
+
+    heavy = path("FetchReachCamera-v0", mass=(20.0, 50.0))
+    np.testing.assert_allclose(heavy, path("FetchReach-v4", mass=(20.0, 50.0)), atol=1e-7)
+    plain = path("FetchReachCamera-v0")
+    np.testing.assert_allclose(plain, path("FetchReach-v4"), atol=1e-7)
+    assert np.abs(heavy - plain).max() > 1e-4

@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 from herl.core.types import Array
+from herl.envs.mujoco.finding import held_by
 
 
 def divergence_counters(data: Any) -> Array:
@@ -13,9 +14,8 @@ def divergence_counters(data: Any) -> Array:
 
 
 def find_divergence_counters(env: Any) -> list[Array]:
-    """The counters of each `MjData` among the attributes of an environment, set back to zero."""
-    simulations = [value for value in vars(env.unwrapped).values() if type(value).__name__ == "MjData"]
-    counters = [divergence_counters(data) for data in simulations]
+    """The counters of each `MjData` that an environment holds, set back to zero."""
+    counters = [divergence_counters(data) for data in held_by(env, "mujoco", "MjData")]
     for counter in counters:
         counter[:] = 0
     return counters

@@ -1,7 +1,8 @@
 """Other masses, friction and actuator gains in a MuJoCo model, drawn anew for each episode."""
 
 import json
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,22 +13,25 @@ import numpy as np
 
 from herl.core.seeds import derive
 from herl.core.types import Array, State, StateDict, Step, VectorEnv
+from herl.envs.mujoco.finding import held_by
 from herl.envs.perturbation.settings import PHYSICS, Perturbations
 from herl.envs.registry import Blueprint
 from herl.envs.wrappers import VectorEnvWrapper
 from herl.errors import InputError, require
 
+MASSES = ("body_mass", "body_inertia", "dof_armature", "tendon_armature", "actuator_armature")
+INVERSE_MASSES = ("body_invweight0", "dof_invweight0", "tendon_invweight0", "flexedge_invweight0")
+FORCE_LIMITS = ("actuator_forcerange", "jnt_actfrcrange", "tendon_actfrcrange")
 POWERS = {
-    # The compiler derives all but the first three from those, and each is proportional or inverse to them.
-    "mass": dict.fromkeys(("body_mass", "body_inertia", "dof_armature", "body_subtreemass", "dof_M0"), 1)
-    | dict.fromkeys(("body_invweight0", "dof_invweight0", "tendon_invweight0", "actuator_acc0"), -1),
-    "friction": {"geom_friction": 1, "pair_friction": 1},
+    # The compiler derives the rest from the masses. `actuator_acc0` stays, as it sets a muscle's strength.
+    "mass": dict.fromkeys((*MASSES, "body_subtreemass", "dof_M0"), 1) | dict.fromkeys(INVERSE_MASSES, -1),
+    "friction": dict.fromkeys(("geom_friction", "pair_friction", "flex_friction"), 1),
     # A servo's force is gain * target + bias(position, velocity), so both change, or its target would.
-    "actuator_gain": {"actuator_gainprm": 1, "actuator_biasprm": 1},
+    "actuator_gain": dict.fromkeys(("actuator_gainprm", "actuator_biasprm", *FORCE_LIMITS), 1),
 }
 """The arrays of a model that each factor multiplies, with the power that it is raised to."""
-MUSCLE = 2
-"""`mjtGain.mjGAIN_MUSCLE`, whose parameters are lengths and speeds, and no gains."""
+PROPORTIONAL = frozenset({"FIXED", "AFFINE", "NONE"})
+"""MuJoCo's kinds of gain and bias whose force is proportional to their parameters."""
 _owners: WeakValueDictionary[int, "RandomPhysics"] = WeakValueDictionary()
 """Who has changed each model at present, by the model's id."""
 
@@ -41,45 +45,41 @@ class RandomPhysics:
 
     def __init__(self, id: str, perturb: Perturbations) -> None:
         self._id, self._perturb = id, perturb
-        self._model: Any = None
-        self._originals: dict[str, Array] = {}
+        self._originals: list[tuple[Any, str, Array]] = []
         self._factors: dict[str, float] = {}
         self._random = np.random.default_rng()
 
     def seed(self, seed: int) -> None:
         self._random = np.random.default_rng(derive(seed, "physics"))
 
-    def begin_episode(self, model: Any) -> None:
+    def begin_episode(self, *models: Any) -> None:
         """Call it after the environment's own reset, and `restore` before that."""
         drawn = {name: self._perturb.draw(name, self._random) for name in PHYSICS}
-        self._apply(model, {name: factor for name, factor in drawn.items() if name in self._perturb.active})
+        self._apply(models, {name: factor for name, factor in drawn.items() if name in self._perturb.active})
 
     def restore(self) -> None:
-        for field, values in self._originals.items():
-            getattr(self._model, field)[:] = values
-        _owners.pop(id(self._model), None)
-        self._model, self._originals = None, {}
+        for model, field, values in self._originals:
+            getattr(model, field)[:] = values
+            _owners.pop(id(model), None)
+        self._originals = []
 
-    def _apply(self, model: Any, factors: dict[str, float]) -> None:
-        if model is None:
-            raise NothingToPerturbError(
-                f"{self._id} has no mujoco.MjModel among its attributes. Leave out perturb.{min(factors)}."
-            )
-        if "actuator_gain" in factors and (not model.nu or (model.actuator_gaintype == MUSCLE).any()):
-            raise NothingToPerturbError(
-                f"{self._id} is not driven by MuJoCo's motors or servos. Leave out perturb.actuator_gain."
-            )
+    def _apply(self, models: Sequence[Any], factors: dict[str, float]) -> None:
+        for name in factors:
+            if obstacle := _obstacle(models, name):
+                raise NothingToPerturbError(f"{self._id} {obstacle}. Leave out perturb.{name}.")
         require(
-            id(model) not in _owners,
+            not any(id(model) in _owners for model in models),
             f"The copies of {self._id} share one MuJoCo model, so perturb.{min(factors)} cannot differ "
             "between them. Load the model in the constructor.",
         )
-        _owners[id(model)] = self
-        self._model, self._factors = model, factors
-        for name, factor in factors.items():
-            for field, power in POWERS[name].items():
-                self._originals[field] = getattr(model, field).copy()
-                getattr(model, field)[:] *= factor**power
+        self._factors = factors
+        for model in models:
+            _owners[id(model)] = self
+            for name, factor in factors.items():
+                # An older MuJoCo lacks some of the arrays.
+                for field in filter(partial(hasattr, model), POWERS[name]):
+                    self._originals.append((model, field, getattr(model, field).copy()))
+                    getattr(model, field)[:] *= factor ** POWERS[name][field]
 
     def state_dict(self) -> StateDict:
         return {"random": json.dumps(self._random.bit_generator.state), "factors": self._factors}
@@ -87,7 +87,7 @@ class RandomPhysics:
     def load_state_dict(self, state: StateDict, model: Any) -> None:
         self.restore()
         self._random.bit_generator.state = json.loads(state["random"])
-        self._apply(model, state["factors"])
+        self._apply([model], state["factors"])
 
 
 class WithRandomPhysics(gymnasium.Wrapper):
@@ -96,13 +96,16 @@ class WithRandomPhysics(gymnasium.Wrapper):
     def __init__(self, env: gymnasium.Env, id: str, perturb: Perturbations) -> None:
         super().__init__(env)
         self._physics = RandomPhysics(id, perturb)
+        for clone in held_by(env, "herl.envs.robotics.clones", "GymnasiumClone"):
+            clone.separate_model()
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
         self._physics.restore()
         if arguments.get("seed") is not None:
             self._physics.seed(arguments["seed"])
         outcome = self.env.reset(**arguments)
-        self._physics.begin_episode(next(_models(self.env.unwrapped), None))
+        models = {id(data.model): data.model for data in held_by(self.env, "mujoco", "MjData")}
+        self._physics.begin_episode(*models.values())
         return outcome
 
     def close(self) -> None:
@@ -155,8 +158,20 @@ def _wrap(blueprint: Blueprint, perturb: Perturbations, env: gymnasium.Env) -> g
     return WithRandomPhysics(blueprint.wrapper(env) if blueprint.wrapper else env, blueprint.id, perturb)
 
 
-def _models(env: gymnasium.Env) -> Iterator[Any]:
-    """Those of the environment, then those of the objects that it holds, such as a maze's agent."""
-    for owner in (env, *vars(env).values()):
-        values = getattr(owner, "__dict__", {}).values()
-        yield from (value for value in values if type(value).__name__ == "MjModel")
+def _obstacle(models: Sequence[Any], name: str) -> str | None:
+    """Why the factor of this name would do nothing to the models, or something else than it says."""
+    if not models:
+        return "holds no MuJoCo simulation"
+    if name == "mass" and any(getattr(model, "nefm0L", 0) for model in models):
+        return "has a flex whose bending MuJoCo has factorized with the original masses"
+    if name != "actuator_gain":
+        return None
+    mujoco = sys.modules["mujoco"]
+    for model in models:
+        for index, plugin in enumerate(model.actuator_plugin):
+            gain = mujoco.mjtGain(model.actuator_gaintype[index]).name.removeprefix("mjGAIN_")
+            bias = mujoco.mjtBias(model.actuator_biastype[index]).name.removeprefix("mjBIAS_")
+            if kinds := {gain, bias, "plugin" if plugin >= 0 else gain} - PROPORTIONAL:
+                actuator = mujoco.mj_id2name(model, mujoco.mjtObj.mjOBJ_ACTUATOR, index) or index
+                return f"has the {min(kinds).lower()} actuator {actuator!r}, which has no single gain"
+    return None if any(model.nu for model in models) else "is not driven by MuJoCo's motors or servos"

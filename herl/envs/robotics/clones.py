@@ -1,5 +1,6 @@
 """Copies of a Fetch or Hand environment that share one compiled model, since compiling is slow."""
 
+from copy import copy
 from typing import Any
 
 import gymnasium
@@ -26,6 +27,11 @@ class GymnasiumClone(gymnasium.Wrapper):
     def __init__(self, template: gymnasium.Env) -> None:
         self._clone = clone(template)
         super().__init__(self._clone)
+
+    def separate_model(self) -> None:
+        """From now on, step a model that the caller may change. The template's renderer holds the old one."""
+        model = copy(self._clone.model)
+        vars(self._clone).update(model=model, data=mujoco.MjData(model), mujoco_renderer=None)
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
         if arguments.get("seed") is not None:
