@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 import gymnasium
@@ -37,7 +38,7 @@ def read_spec(id: str, env: gymnasium.Env, overrides: TaskOverrides) -> EnvSpec:
     require(images[0] == images[1], f"The two goals of {id} hold different images. Give both the same space.")
     hooks = ("achieved_goal_indices", "state_to_goal", "desired_goal_indices", "fixed_goal")
     if any(getattr(overrides, hook) is not None for hook in hooks):
-        observation, achieved, desired = _split_box(env.observation_space, overrides)
+        observation, achieved, desired = _split(env.observation_space, entries, overrides)
     sizes = [sum(entry.size for entry in part) for part in (achieved, desired)]
     sizes[1] += len(overrides.fixed_goal or ())
     require(
@@ -166,27 +167,37 @@ def _entry(path: Path, space: gymnasium.Space) -> Entry:
     return Entry(path, shape)
 
 
-def _split_box(space: gymnasium.Space, overrides: TaskOverrides) -> tuple[list[Entry], ...]:
-    """The observation, achieved goal and desired goal entries of a flat Box."""
-    if not isinstance(space, spaces.Box) or len(space.shape) != 1:
-        raise InputError(f"Goal indices, state_to_goal and fixed_goal need a flat Box, not {space}.")
+def select(entries: Sequence[Entry], indices: Sequence[int]) -> list[Entry]:
+    """The parts of the entries that give these numbers of their flat array, in this order."""
+    places = [(entry, index) for entry in entries if not entry.is_image for index in range(entry.size)]
+    runs = groupby((places[index] for index in indices), lambda place: place[0])
+    return [replace(entry, indices=tuple(index for _, index in run)) for entry, run in runs]
+
+
+def _split(space: gymnasium.Space, entries: list[Entry], overrides: TaskOverrides) -> tuple[list[Entry], ...]:
+    """The observation, achieved goal and desired goal entries, by indices into all numbers but pixels."""
+    require(
+        not isinstance(space, spaces.Dict) or not set(GOAL_KEYS) <= set(space),
+        "The observation has the keys achieved_goal and desired_goal already. Leave out the goal indices, "
+        "task.state_to_goal and task.fixed_goal.",
+    )
     for first, second in [("achieved_goal_indices", "state_to_goal"), ("desired_goal_indices", "fixed_goal")]:
         require(
             (getattr(overrides, first) is None) != (getattr(overrides, second) is None),
             f"Set exactly one of task.{first} and task.{second}.",
         )
-    numbers = range(space.shape[0])
+    numbers = range(sum(entry.size for entry in entries if not entry.is_image))
     achieved, desired = overrides.achieved_goal_indices or [], overrides.desired_goal_indices or []
     require(
         set(achieved + desired) <= set(numbers) and not set(achieved) & set(desired),
-        f"The goal indices must lie between 0 and {numbers[-1]}, and the two goals cannot share one.",
+        f"The goal indices must lie between 0 and {len(numbers) - 1}, and the two goals cannot share one.",
     )
-    whole = Entry(("observation",) if overrides.state_to_goal else (), space.shape)
     if overrides.state_to_goal:
+        entries = [replace(entry, path=("observation", *entry.path)) for entry in entries]
         with user_code("task.state_to_goal"):
-            goal = Entry(("achieved_goal",), (np.size(overrides.state_to_goal(space.sample())),))
+            goal = [Entry(("achieved_goal",), (np.size(overrides.state_to_goal(space.sample())),))]
     else:
-        goal = replace(whole, indices=tuple(achieved))
+        goal = select(entries, achieved)
     # A copy of the desired goal left in the observation would contradict every relabelled goal.
-    rest = replace(whole, indices=tuple(number for number in numbers if number not in desired))
-    return [rest], [goal], [replace(whole, indices=tuple(desired))] if desired else []
+    rest = select(entries, [number for number in numbers if number not in desired])
+    return rest + [entry for entry in entries if entry.is_image], goal, select(entries, desired)

@@ -281,7 +281,7 @@ MIRROR = Symmetry(Reflection.of(3), Reflection.of(2), Reflection.of(2))
         (BOX, {"tolerance": 0.1}, "need goals"),
         (BOX, {"achieved_goal_indices": [0]}, "exactly one of task.desired_goal_indices and task.fixed_goal"),
         (BOX, {**INDICES, "desired_goal_indices": [3, 4]}, "between 0 and 3"),
-        (toy("Plane"), INDICES, "need a flat Box"),
+        (toy("Plane"), INDICES, "keys achieved_goal and desired_goal already"),
         (toy("Plane"), {"effector": [0, 2]}, "between 0 and 1"),
         (toy("Plane"), {"structure": TaskStructure(symmetries={"flip": MIRROR})}, r"'flip'.*\(3, 2, 2\)"),
         (toy("Plane"), {"max_episode_steps": 0}, "must be positive"),

@@ -20,7 +20,7 @@ from herl.envs.probing.goals import Goals
 from herl.envs.probing.planting import Planter
 from herl.envs.probing.playing import play, random_actions
 from herl.envs.probing.task import GoalFunction
-from herl.envs.spaces import read_spec
+from herl.envs.spaces import GOAL_KEYS, read_spec, select
 from herl.errors import require
 from herl.geometry import distance
 
@@ -38,10 +38,10 @@ class Layout(NamedTuple):
 
 def find_layout(id: str, env: gymnasium.Env, overrides: TaskOverrides) -> Layout:
     space = env.observation_space
-    is_flat = isinstance(space, spaces.Box) and len(space.shape) == 1
-    lacks_goal = isinstance(space, spaces.Dict) and {"achieved_goal", "desired_goal"} & set(space) == {
-        "achieved_goal"
-    }
+    keys = set(GOAL_KEYS) & set(space) if isinstance(space, spaces.Dict) else set()
+    lacks_goal = keys == {"achieved_goal"}
+    is_row = isinstance(space, spaces.Box) and np.prod(space.shape) in space.shape
+    is_flat = is_row or (not keys and overrides.achieved_goal_indices is not None)
     hooks = (overrides.desired_goal_indices, overrides.fixed_goal, overrides.state_to_goal)
     if (
         (is_flat or lacks_goal)
@@ -54,8 +54,8 @@ def find_layout(id: str, env: gymnasium.Env, overrides: TaskOverrides) -> Layout
             if goal is not None and lacks_goal:
                 spec = read_spec(id, GoalFromInfo(env, key, goal.shape, range(goal.size)), overrides)
                 return Layout(spec, overrides, key, (Verdict("ok", f"the goal arrives in info['{key}']"),))
-            if goal is not None and goal.ndim == 1 and not _is_needless(id, env, key, overrides):
-                return _split(id, env, overrides, key, len(goal))
+            if goal is not None and goal.size in goal.shape and not _is_needless(id, env, key, overrides):
+                return _split(id, env, overrides, key, goal.shape)
     return Layout(read_spec(id, env, overrides), overrides)
 
 
@@ -71,7 +71,8 @@ def _first_sight(id: str, env: gymnasium.Env, key: str, seed: int) -> tuple[Arra
     """An episode's first observation and its goal."""
     observation, info = reset(id, env, seed)
     require(key in info, f"Only some resets of {id} give info['{key}']. Give the goal in all of them.")
-    return np.array(observation, np.float32), np.array(info[key], np.float32)
+    flat = spaces.flatten(env.observation_space, observation)
+    return np.array(flat, np.float32), np.array(info[key], np.float32).ravel()
 
 
 def _is_needless(id: str, env: gymnasium.Env, key: str, overrides: TaskOverrides) -> bool:
@@ -83,14 +84,16 @@ def _is_needless(id: str, env: gymnasium.Env, key: str, overrides: TaskOverrides
     return bool((observations[:, :, None] == goals[:, None]).all(0).any(0).all())
 
 
-def _split(id: str, env: gymnasium.Env, overrides: TaskOverrides, key: str, size: int) -> Layout:
-    """Find which numbers of a flat observation achieve a goal of `size` numbers, and within what distance."""
+def _split(id: str, env: gymnasium.Env, overrides: TaskOverrides, key: str, shape: tuple[int, ...]) -> Layout:
+    """Find which numbers of a plain observation achieve a goal of this shape, and within what distance."""
     plain = read_spec(id, env, replace(overrides, achieved_goal_indices=None))
     has_reward = replaces_reward(overrides) or (
         env.has_wrapper_attr("compute_reward")
         and GoalFunction("", env.get_wrapper_attr("compute_reward"), None).takes_goals
     )
-    given, count = overrides.achieved_goal_indices, plain.observation_size
+    given, size, count = overrides.achieved_goal_indices, max(shape), plain.without_images().observation_size
+    outer = () if isinstance(env.observation_space, spaces.Dict) else ("observation",)
+    whole = tuple(replace(entry, path=(*outer, *entry.path)) for entry in plain.observation_entries)
     require(
         given is None or (set(given) <= set(range(count)) and size in (count, len(given))),
         f"task.achieved_goal_indices must lie between 0 and {count - 1}, and match the {size} numbers of "
@@ -99,11 +102,10 @@ def _split(id: str, env: gymnasium.Env, overrides: TaskOverrides, key: str, size
     if given is None and has_reward and size == count:
         given = list(range(count))
     for indices in [given] if given else _candidates(id, env, key, size, count):
-        whole = Entry(("observation",), (count,))
-        desired = Entry(("desired_goal",), (size,), indices=tuple(indices) if size == count else None)
-        achieved = replace(whole, indices=tuple(indices))
+        desired = Entry(("desired_goal",), shape, indices=tuple(indices) if size == count else None)
+        achieved = tuple(select(whole, indices))
         spec = replace(
-            plain, observation_entries=(whole,), achieved_entries=(achieved,), desired_entries=(desired,)
+            plain, observation_entries=whole, achieved_entries=achieved, desired_entries=(desired,)
         )
         text = f"the goal arrives in info['{key}'], and the observation's indices {indices} achieve it"
         if given and has_reward:
