@@ -13,6 +13,7 @@ from herl.core.spec import EnvSpec
 from herl.core.types import Episode
 from herl.envs import Description, TaskOverrides, describe
 from herl.envs.perturbation.settings import Perturbations
+from herl.envs.probing.task import ProbedTask
 from herl.envs.registry import NO_ENV
 from herl.errors import require
 from herl.tasks.geometric import PoseTask
@@ -104,8 +105,10 @@ def _training_task(config: Config, description: Description, gamma: float) -> Ta
     if own is None:
         return None
     task: Task = Tightened(as_task(own), strictness)
-    if config["env"]["end_on_drop"]:
-        task = CrashPenalty(task, gamma)
+    if isinstance(own, ProbedTask) and own.is_made_by_herl:
+        task = CrashPenalty(task, gamma, may_be_success=True, shaping=shaping, farthest=own.farthest)
+    elif config["env"]["end_on_drop"] or not description.has_simulator:
+        task = CrashPenalty(task, gamma, may_be_success=not description.has_simulator)
     return Shaped(task, shaping) if shaping else task
 
 

@@ -14,6 +14,7 @@ from herl.replay.sequences import Sequences
 from herl.replay.stage import Averages
 from herl.replay.store import Rows, Store, StoredTransitions
 from herl.replay.symmetry import Mirrors
+from herl.tasks.modifiers import crash_charge
 from herl.tasks.task import Outcome, Task
 
 Transform = Callable[[Batch, State, State], Batch]
@@ -95,6 +96,8 @@ class BatchBuilder:
             (index,) = draw.subgoal.ravel().nonzero()
             reward[index] = self.subtask.reward(rows.state.take(index) + 1, draw.goals.take(index, axis=0))
             terminated[index] = False
+            if store.has_crashes:
+                reward[index] += crash_charge(self.task, self.gamma, transitions)[index]
         if store.has_bonuses:
             reward += store.column("bonus", rows.ids)
         return Outcome(

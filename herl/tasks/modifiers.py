@@ -1,5 +1,7 @@
 """Tasks that training learns from in place of the environment's own. Evaluation never uses them."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from herl.core.types import Array, Episode, Extras
@@ -65,15 +67,36 @@ class Shaped(Modifier):
         return None
 
 
+@dataclass
 class CrashPenalty(Modifier):
-    """Charges a crash the least reward for every step to come, so that ending an episode early never pays."""
+    """Makes sure that ending an episode early without success never pays, under any goal.
 
-    def __init__(self, task: Task, gamma: float) -> None:
-        assert task.reward_range
-        super().__init__(task)
-        self.penalty = task.reward_range[0] * gamma / (1 - gamma)
+    Attributes:
+        may_be_success: Whether an ending at the episode's own goal, which probing may not have seen, is one.
+            It is then spared under every goal that it reaches.
+        farthest: The greatest distance between goals, if known. Shaping takes a crash for a step to there,
+            or it would be a way to avoid being carried off.
+    """
 
-    def goal_free_outcome(self, episode: Episode) -> tuple[Array, bool]:
-        bonus, crashed = self.task.goal_free_outcome(episode)
-        bonus[-1] += self.penalty * crashed
-        return bonus, crashed
+    task: Task
+    gamma: float
+    may_be_success: bool
+    shaping: float = 0.0
+    farthest: float = 0.0
+
+    def outcome(self, transitions: Transitions, goal: Array) -> Outcome:
+        outcome = self.task.outcome(transitions, goal)
+        charge = crash_charge(self.task, self.gamma, transitions)
+        if self.shaping and self.farthest:
+            way = np.maximum(self.farthest - self.distance(transitions.before, goal), 0)
+            charge -= self.shaping * way * transitions.crashed
+        if self.may_be_success:
+            charge[(transitions.stored("reward") == 0) & (outcome.reward == 0)] = 0
+        return outcome._replace(reward=outcome.reward + charge)
+
+
+def crash_charge(task: Task, gamma: float, transitions: Transitions) -> Array:
+    """[R] what a crash must cost beyond its bonus, to be no better than the least reward for ever after."""
+    least = min(task.reward_range[0], 0) if task.reward_range else -1
+    penalty = np.float32(least * gamma / max(1 - gamma, 1e-6))
+    return np.minimum(penalty - transitions.stored("bonus"), 0) * transitions.crashed

@@ -28,6 +28,9 @@ class Transitions(Protocol):
     def crashed(self) -> Array:
         """[R] bool: the episode terminated there for a reason other than its goal."""
 
+    def stored(self, name: str) -> Array:
+        """[R] the `reward` under the episode's own goal, or the `bonus`, which is its goal-free part."""
+
 
 class Outcome(NamedTuple):
     """The part of R transitions' results that depends on their goals. [R] each."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from herl.core.types import Array
 from herl.envs.description import GOAL_MOVE
+from herl.envs.goal_wrappers import makes_reward
 from herl.envs.gym.host import begin_episode
 from herl.envs.probing.evidence import Evidence
 from herl.envs.probing.functions import Pairs, adapt, fields_read, find_function, make_pairs
@@ -43,8 +44,10 @@ def find_reward(evidence: Evidence) -> tuple[ProbedTask, Pairs]:
         best_reward=float(at_goal[0]) if is_constant else None,
         noise=evidence.noise,
         embedding=evidence.overrides.goal_embedding,
+        is_made_by_herl=makes_reward(evidence.overrides),
     )
-    return _compare_with_steps(evidence, task, values), pairs
+    farthest = task.distance(evidence.goals.seen, evidence.goals.far_from(evidence.goals.seen)).max()
+    return _compare_with_steps(evidence, replace(task, farthest=float(farthest)), values), pairs
 
 
 def _try_out(evidence: Evidence, function: GoalFunction) -> tuple[Pairs, Array, Array]:

@@ -130,6 +130,10 @@ class ProbedTask(Task):
     noise: float = 0.0
     """The standard deviation of each coordinate of a measured goal."""
     embedding: Callable[[Array], Array] | None = None
+    is_made_by_herl: bool = False
+    """Whether herl supplies the reward, from a tolerance."""
+    farthest: float = 0.0
+    """About the greatest distance between two goals that were seen."""
 
     @property
     def reward_range(self) -> tuple[float, float] | None:

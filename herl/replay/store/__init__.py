@@ -185,7 +185,10 @@ class StoredTransitions(NamedTuple):
 
     @property
     def crashed(self) -> Array:
-        return self.store.column("crashed", self.rows.ids)
+        return self.stored("crashed")
+
+    def stored(self, name: str) -> Array:
+        return self.store.column(name, self.rows.ids)
 
 
 def _states_needed(capacity: int, length: int) -> int:
