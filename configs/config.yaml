@@ -11,6 +11,7 @@ defaults:
   - goals@second_goals: null
   - sampler@actor_sampler: null
   # A preset picks options above, and sets only keys that every option has. So any override combines with it.
-  - env: fetch_reach
+  # If nobody picks one, it is custom where an env.id or a dataset is given, and otherwise fetch_reach.
+  - env: null
   - experiment: null
   - _self_

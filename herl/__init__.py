@@ -44,12 +44,14 @@ def train(
     Raises:
         herl.errors.HerlError: With the cause and the fix of a mistake.
     """
-    started = perf_counter()
+    started, here = perf_counter(), Path.cwd()
     from herl.api import train as api
+    from herl.api.arguments import listed, typed_keys
     from herl.config.consent import trusting
 
+    overrides = listed(overrides)
     with trusting(trust), api.configured(env, overrides, settings, config_dir) as config:
-        return api.train(config, api.Clock(started), callbacks)
+        return api.train(config, api.Clock(started), callbacks or (), typed_keys(overrides, settings), here)
 
 
 def evaluate(
@@ -73,10 +75,13 @@ def evaluate(
         trust: Let a policy from elsewhere import the code that it names.
     """
     from herl.api import evaluate as api
+    from herl.api.arguments import listed
+    from herl.api.train import plain_torch
     from herl.config.consent import trusting
     from herl.config.perturbations import read_perturbations
 
-    with trusting(trust):
+    overrides = listed(overrides)
+    with trusting(trust), plain_torch():
         opened, perturb = api.open_policy(policy), read_perturbations(overrides)
         return api.evaluate(opened, api.open_env(opened, env, overrides), episodes, seed, workers, perturb)
 

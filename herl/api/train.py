@@ -6,20 +6,23 @@ import shlex
 import signal
 import sys
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from os import PathLike
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import gymnasium
+import torch
 
 from herl.agents.policy import POLICY_FILE, Policy
-from herl.api.arguments import gather
+from herl.api.arguments import check_hooks, gather, with_absolute_paths
 from herl.api.build import Parts, assemble, make_callbacks
 from herl.api.build_agent import choose_device
+from herl.api.idle_keys import refuse_idle_keys
 from herl.config.choosing import as_it_began
 from herl.config.compose import Composer, to_yaml
 from herl.config.consent import record_consent
@@ -84,8 +87,9 @@ def configured(
     env: Any, overrides: Sequence[str], settings: Mapping[str, Any], config_dir: str | Path | None
 ) -> Iterator[Config]:
     """The complete config. Inside `with`, its names lead to the objects that the caller gave."""
+    require(isinstance(config_dir, str | PathLike | None), "config_dir must be the path of a folder.")
     with ExitStack() as stack:
-        with Composer(Path(config_dir).expanduser() if config_dir else None) as composer:
+        with Composer(Path(config_dir) if config_dir else None) as composer:
             words, objects = gather(composer, env, overrides, settings)
             stack.enter_context(giving(objects))
             config = compose_or_resume(composer, words)
@@ -96,20 +100,32 @@ class StoppedAtStartError(RunError):
     """The caller's handler let the program live after a signal, but there is no result to return."""
 
 
-def train(config: Config, clock: Clock, callbacks: Sequence[Callback] = ()) -> Result:
-    """Ctrl-C, SIGTERM or SIGHUP saves the run, and then reaches the handler that the caller had."""
-    require(
-        isinstance(callbacks, Sequence) and all(isinstance(each, Callback) for each in callbacks),
-        "callbacks must be a list of instances of herl.Callback, as in callbacks=[Mine()].",
-    )
+def train(
+    config: Config,
+    clock: Clock,
+    callbacks: Sequence[Callback] = (),
+    typed: Collection[str] = (),
+    here: Path | None = None,
+) -> Result:
+    """Ctrl-C, SIGTERM or SIGHUP saves the run, and then reaches the handler that the caller had.
+
+    Args:
+        typed: The keys that the user set in the command or the call.
+        here: The folder that relative paths start from, whatever calls `os.chdir` later.
+    """
+    here = here or Path.cwd()
+    config = with_absolute_paths(config, here)
+    sys.path += [str(here / each) for each in sys.path if str(here / each) not in sys.path]
+    check_hooks(config, callbacks)
     trackers = [kind for kind in TRACKERS if config["tracking"][kind.name]]
     for kind in trackers:
         kind.require_installed()
     with ExitStack() as cleanup:
+        cleanup.enter_context(plain_torch())
         stop = StopRequest()
         cleanup.enter_context(_explaining_failures(stop))
         cleanup.enter_context(stop)
-        parts, folder = _open(config, clock, cleanup)
+        parts, folder = _open(config, clock, cleanup, typed, here)
         config = parts.plan.config
         run = Run(clock, parts.learner.agent, parts.evaluator.policy, folder.path)
         if config["resume"] and run.steps >= parts.plan.budget and _was_solved(folder.path, run):
@@ -141,6 +157,21 @@ def train(config: Config, clock: Clock, callbacks: Sequence[Callback] = ()) -> R
 
 
 @contextmanager
+def plain_torch() -> Iterator[None]:
+    """With gradients and in float32, whichever modes the caller has set."""
+    require(
+        torch.get_default_device().type == "cpu", "Leave torch's default device the CPU, and set device=."
+    )
+    dtype = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
+            yield
+    finally:
+        torch.set_default_dtype(dtype)
+
+
+@contextmanager
 def _explaining_failures(stop: StopRequest) -> Iterator[None]:
     try:
         yield
@@ -166,22 +197,26 @@ def _give_up(trainer: Trainer, run: Run, folder: RunFolder) -> None:
         _conclude(run)
 
 
-def _open(config: Config, clock: Clock, cleanup: ExitStack) -> tuple[Parts, RunFolder]:
+def _open(
+    config: Config, clock: Clock, cleanup: ExitStack, typed: Collection[str], here: Path
+) -> tuple[Parts, RunFolder]:
     """Build the parts and lock the folder. A mistake shows before a new run has one, and leaves nothing."""
     if config["resume"] is None:
-        path = Path(config["run_dir"]).expanduser() if config["run_dir"] else None
+        path = config["run_dir"] and Path(config["run_dir"])
         if path:
             require_no_run(path)
         parts = assemble(config, clock, cleanup)
-        folder = cleanup.enter_context(RunFolder(path or claim_fresh_path(_subject(config))))
+        refuse_idle_keys(parts.plan, parts.learner.agent, typed)
+        folder = cleanup.enter_context(RunFolder(path or claim_fresh_path(_subject(config), here)))
         require_no_run(folder.path)
         return parts, folder
-    folder = cleanup.enter_context(RunFolder(Path(config["run_dir"]).expanduser()))
+    folder = cleanup.enter_context(RunFolder(Path(config["run_dir"])))
     require_resumable(folder.path)
     warn_of_changed_versions(folder.path)
     if not _has_instance(config):
         warn_of_missing_instance(folder.path)
     parts = assemble(as_it_began(config, folder.path), clock, cleanup)
+    refuse_idle_keys(parts.plan, parts.learner.agent, typed)
     config = parts.plan.config
     restore(folder, parts.saved, parts.plan.task, parts.evaluator.policy, clock)
     require(
@@ -255,7 +290,7 @@ def _record_start(parts: Parts, folder: RunFolder, board: Board, tracker_ids: di
     folder.write_config(text)
     folder.record(
         run_id=run_id,
-        env_id=config["env"]["id"],
+        env_id=None if config["env"]["id"] == NO_ENV else config["env"]["id"],
         status="running",
         error=None,
         tracker_ids=tracker_ids,

@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
+from pathlib import Path
 
 from herl.core.folders import find_modules_here as find_modules_here
 from herl.errors import HerlError, suggest
@@ -70,6 +71,9 @@ def main(words: Sequence[str] | None = None) -> int:
     try:
         with exiting_on_signals(), ExitStack() as stack:
             arguments = parser.parse_intermixed_args(rest)
+            # An environment may change the current folder before these are written.
+            for name in {"output", "video"} & {key for key, value in vars(arguments).items() if value}:
+                setattr(arguments, name, Path(getattr(arguments, name)).expanduser().absolute())
             if getattr(arguments, "trust", False):
                 from herl.config.consent import trusting
 

@@ -4,7 +4,7 @@ examples:
   herl train                                    FetchReach, in seconds
   herl train env=fetch_push seed=3              a tuned preset
   herl train agent=sac selector=cher            options of any group combine
-  herl train env=custom env.id=my.envs:Task-v0  your own goal environment
+  herl train env.id=my.envs:Task-v0             your own goal environment
   herl train -m seed=1,2,3 selector=none,cher   a sweep
   herl train -cn runs/x/config.yaml seed=4      a run again, with another seed
   herl train resume=runs/x total_steps=2e6      continue a run
@@ -56,7 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    started = perf_counter()
+    started, here = perf_counter(), Path.cwd()
     if arguments.advice:
         raise InputError(f"This flag of Hydra's is not available. {arguments.advice}")
     if arguments.version:
@@ -73,6 +73,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     from herl.api.train import Clock, train
     from herl.config.compose import Composer
+    from herl.config.overrides import key_of
     from herl.config.resume import compose_or_resume
 
     with Composer(arguments.config_dir, arguments.config_path, name=arguments.config_name) as composer:
@@ -92,7 +93,7 @@ def run(arguments: argparse.Namespace) -> int:
         config = compose_or_resume(composer, overrides)
     from herl.envs.registry import NO_ENV
 
-    result = train(config, Clock(started))
+    result = train(config, Clock(started), (), list(map(key_of, overrides)), here)
     folder = shlex.quote(str(result.run_dir))
     further = (
         f"total_updates={2 * result.updates}" if config["dataset"] else f"total_steps={2 * result.env_steps}"

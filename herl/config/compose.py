@@ -23,12 +23,13 @@ from yaml import YAMLError
 
 from herl.config import hydra_settings
 from herl.config.limits import check_limits
-from herl.config.offline import check_offline, with_offline_options
-from herl.config.overrides import escaped, key_of, parse, quote_path, with_former_options
+from herl.config.offline import check_offline
+from herl.config.overrides import escaped, is_set, key_of, parse, quote_path
 from herl.config.resolve import TARGET, leaves, resolve, with_defaults
-from herl.config.settings import BORROWED_GROUPS, GIVEN, STAGES, Config
+from herl.config.settings import BORROWED_GROUPS, GIVEN, STAGES, Config, config_folder
 from herl.config.starting import with_networks_of_start
 from herl.config.user_files import find_primary, named_groups, read_primary, readable, with_groups
+from herl.envs.registry import NO_ENV
 from herl.errors import HerlError, InputError, require, suggest
 from herl.runs.folder import has_begun
 
@@ -37,18 +38,14 @@ PRIMARY, HYDRA_DEFAULTS = "primary", "hydra_defaults"
 ABSENT = object()
 
 
-def config_folder() -> Path:
-    """The packaged `configs`, or the checkout's. Hydra finds both only by an absolute path."""
-    package = Path(__file__).resolve().parents[1]
-    return package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
-
-
 def to_plain(config: DictConfig) -> Config:
     with short_errors():
         return cast(Config, OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
 
 
 def to_yaml(config: Config) -> str:
+    if config.get("dataset") and config["env"]["id"] == NO_ENV:
+        config = config | {"env": config["env"] | {"id": None}}
     return OmegaConf.to_yaml(OmegaConf.create({key: value for key, value in config.items() if key != GIVEN}))
 
 
@@ -93,10 +90,7 @@ def _apply(config: DictConfig, override: str) -> None:
     """Set a key, or give it back its default for `~key`."""
     parsed = parse(quote_path(override))
     key, value = parsed.key_or_group, parsed.value()
-    require(
-        not parsed.is_sweep_override(),
-        f"{override} gives several values. Add -m to sweep over them, or write a list as [a,b].",
-    )
+    require(not parsed.is_sweep_override(), f"{override} gives several values. Give one, or a list as [a,b].")
     with short_errors(f"{override}: "):
         if not parsed.is_delete():
             OmegaConf.update(config, key, value, force_add=True)
@@ -250,6 +244,8 @@ class Composer:
 
     def print_info(self, topic: str, overrides: Sequence[str]) -> None:
         """Hydra's `--info`."""
+        self._follow_searchpath(overrides)
+        overrides = self._with_implied_options(overrides)
         with short_errors():
             self.hydra.show_info(topic, self._store_primary(overrides), list(map(self.spell_out, overrides)))
 
@@ -294,11 +290,6 @@ class Composer:
 
     def _ask_hydra(self, name: str, overrides: Sequence[str]) -> Config:
         spelt = [self.spell_out(override) for override in overrides]
-        for override in overrides:
-            require(
-                not parse(quote_path(override)).is_sweep_override(),
-                f"{override} gives several values. Add -m to sweep over them.",
-            )
         with short_errors():
             return _unresolved(self.hydra.compose_config(name, spelt, RunMode.RUN))
 
@@ -311,12 +302,16 @@ class Composer:
                         yield file
 
     def _compose(self, overrides: Sequence[str], number: int | None) -> tuple[Config, DictConfig]:
-        in_sweep, overrides = number is not None, with_former_options(overrides)
+        in_sweep = number is not None
         self._follow_searchpath(overrides)
         hydra_settings.refuse_misplaced(overrides, in_sweep)
-        merged = dict(self._merge_files(overrides))
-        given = self._given(merged, overrides)
-        overrides = with_offline_options(overrides, merged, given, self._is_stock_primary)
+        for override in overrides:
+            require(
+                not parse(quote_path(override)).is_sweep_override(),
+                f"{override} gives several values. Add -m to sweep over them, or write a list as [a,b].",
+            )
+        dirname = hydra_settings.override_dirname(self._merge_files(overrides)["hydra"], overrides)
+        overrides = self._with_implied_options(overrides)
         merged = dict(self._merge_files(overrides))
         hydra = {
             key: value for key, value in merged.pop("hydra").items() if not key.endswith(("logging", "help"))
@@ -329,15 +324,12 @@ class Composer:
         )
         hydra["job"] = hydra["job"] | {
             "config_name": self._file.stem,
-            "override_dirname": hydra_settings.override_dirname(hydra, overrides).replace("${", "{"),
+            "override_dirname": dirname.replace("${", "{"),
             **dict.fromkeys(("num", "id") if in_sweep else (), number),
         }
         # A typed option also wins over the key of a saved config.
-        merged |= (
-            {"recipe": hydra["runtime"]["choices"].get("recipe") or "plain"}
-            if "recipe" in map(key_of, overrides)
-            else {}
-        )
+        if "recipe" in map(key_of, overrides):
+            merged["recipe"] = hydra["runtime"]["choices"].get("recipe") or "plain"
         with short_errors():
             config = apply_overrides(
                 OmegaConf.create(merged), [each for each in overrides if not self.is_for_hydra(each)]
@@ -351,19 +343,25 @@ class Composer:
         finished = finish(config, overrides) | {GIVEN: self._given(merged, overrides)}
         return with_networks_of_start(finished, list(map(key_of, overrides))), config
 
+    def _with_implied_options(self, overrides: Sequence[str]) -> list[str]:
+        """With the preset and the agent that follow from `env.id` and `dataset`, unless those were chosen."""
+        merged, implied = self._merge_files(overrides), []
+        given = self._given(merged, overrides)
+        is_offline = is_set("dataset", overrides, otherwise=bool(merged.get("dataset")))
+        if not (merged["hydra"]["runtime"]["choices"].get("env") or "env" in given):
+            implied.append("env=custom" if is_offline or "env.id" in given else "env=fetch_reach")
+        if is_offline and not {"agent", "agent._target_"} & set(given):
+            implied.append("agent=iql")
+        return [*implied, *overrides]
+
     def _given(self, merged: Config, overrides: Sequence[str]) -> list[str]:
         """The keys that were typed or that a file sets, apart from those of the groups' default options."""
         typed = {key_of(each) for each in overrides}
         named = {*typed, *(() if self._is_stock_primary else named_groups(self._primary))}
         written = dict(merged)
-        for stage, option in ChainMap(
-            *read_primary(config_folder() / "config.yaml")["defaults"][:-1]
-        ).items():
-            if stage in STAGES and option and stage not in named:
-                default = read_primary(config_folder() / stage / f"{option}.yaml")
-                written[stage] = {
-                    key: value
-                    for key, value in (merged.get(stage) or {}).items()
-                    if default.get(key) != value
-                }
+        defaults = ChainMap(*read_primary(config_folder() / "config.yaml")["defaults"][:-1])
+        for stage in (defaults.keys() & STAGES) - named:
+            default = read_primary(config_folder() / stage / f"{defaults[stage]}.yaml")
+            values = merged.get(stage) or {}
+            written[stage] = {key: value for key, value in values.items() if default.get(key) != value}
         return sorted({*typed, *dict(leaves(written))})

@@ -68,8 +68,9 @@ def require_consent(config: Config, file: Path | None, own: Config | None = None
     effects = [each for each in foreign_effects(config) if each not in given]
     if not (effects and file):
         return
-    run_id = config.get("run_id") or (has_begun(file.parent) and read_record(file.parent).get("run_id"))
-    run_id = str(run_id or hashlib.sha256(file.read_bytes()).hexdigest())
+    record = read_record(file.parent) if has_begun(file.parent) else {}
+    # Earlier releases gave a run no id, so its content stands for it.
+    run_id = str(config.get("run_id") or record.get("run_id") or record or file.read_bytes())
     folders = file.resolve().parents
     asked = [each for each in effects if not any(map(_is_mine, _receipts(run_id, each, *folders)))]
     require(

@@ -20,10 +20,7 @@ REASONS = {
     ("job.chdir",): "herl stays in the current folder, where it finds your modules and relative paths",
     ("output_subdir",): "a run's folder holds the complete config.yaml in place of Hydra's files",
     ("verbose", "job_logging", "hydra_logging"): "herl prints its messages and sets up no Python logging",
-    (
-        "job.env_set",
-        "job.env_copy",
-    ): "libraries read variables before a run starts, so export them in the shell",
+    ("job.env_set", "job.env_copy"): "libraries read variables at their import, so export them in the shell",
     ("callbacks",): "herl has its own, as in herl.train(callbacks=[Mine()])",
     ("help", "hydra_help"): "herl train --help has a fixed text",
     ("sweeper.max_batch_size",): "--jobs N sets how many jobs run at a time",

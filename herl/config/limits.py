@@ -38,10 +38,9 @@ MOST = {
     "agent.quantiles": 1000,
     "agent.memory": 16_384,
     "agent.sequence_length": 10_000,
-    "agent.tau": 1,
-    "agent.averaging": 1,
     "actions.relative": 2,
-    "actions.scale": 1,
+    "images.features": 16_384,
+    "images.shift": 64,
     "goals.pool_size": 100_000_000,
     "selector.ratio": 100,
     "selector.group_size": 4096,
@@ -50,27 +49,27 @@ MOST = {
     "sampler.rows": 1_000_000,
     "window.horizon": 1_000_000,
     "window.period": 1_000_000,
+    **dict.fromkeys(("agent.tau", "agent.averaging", "actions.scale"), 1),
 }
 UNBOUNDED = (
     *("inputs.clip", "agent.smoothing_clip", "checkpoints.every_seconds"),
     *("sampler.max_travel", "sampler.threshold", "selector.bandwidth"),
 )
-# The parts that take these check them too, but are built only once the environment has been.
 POSITIVE = (
+    *("total_steps", "total_updates", "cores", "env.action_repeat", "env.num_envs", "films.every"),
+    *("films.episodes", "exploration.relay_updates", "learning.batch_size", "learning.updates_per_step"),
     *("agent.hidden", "agent.critics", "agent.quantiles", "agent.memory", "agent.policy_delay"),
     *("agent.learning_rate", "agent.tau", "agent.averaging", "agent.temperature", "agent.sequence_length"),
     *("inputs.clip", "inputs.min_deviation", "inputs.direction_scale", "actions.relative"),
     *("inputs.detail_weight", "agent.expectile", "replay.capacity", "replay.n_step", "actions.scale"),
 )
-NOT_NEGATIVE = (
-    *("agent.action_penalty", "agent.cloning", "agent.smoothing", "agent.smoothing_clip"),
-    *("agent.dropped", "agent.burn_in", "agent.bc_weight", "inputs.min_aspect", "replay.shaping"),
-    "agent.dynamics_weight",
-)
+SIGNED = ("agent.target_entropy", "task.", "env.kwargs.")
+"""No other number may be negative."""
 
 
 def check_limits(config: Config) -> None:
     """Raise for a value out of range. The arguments of users' own classes are theirs to judge."""
+    require(not (config["stop_at_success"] or 0) > 1, "stop_at_success must be between 0 and 1, or null.")
     own = {
         name: section
         for name, section in config.items()
@@ -106,8 +105,9 @@ def _check_number(key: str, number: float) -> None:
     most = math.inf if listed in UNBOUNDED else MOST.get(listed, GREATEST)
     require(number == number, f"{key} must be a number, not {number}.")
     require(number <= most, f"{key} must be at most {most:,}, not {number}.")
-    require(number > 0 or listed not in POSITIVE, f"{key} must be above 0, not {number}.")
-    require(number >= 0 or listed not in NOT_NEGATIVE, f"{key} must be 0 or more, not {number}.")
+    least = "at least 1" if isinstance(number, int) else "above 0"
+    require(number > 0 or listed not in POSITIVE, f"{key} must be {least}, not {number}.")
+    require(number >= 0 or listed.startswith(SIGNED), f"{key} must be 0 or more, not {number}.")
     require(number >= -GREATEST, f"{key} must be at least {-GREATEST:,}, not {number}.")
 
 

@@ -5,9 +5,8 @@ from typing import Any
 
 import yaml
 
-from herl.config.compose import config_folder
 from herl.config.resolve import TARGET, leaves
-from herl.config.settings import BORROWED_GROUPS, GIVEN, STAGES, Config
+from herl.config.settings import BORROWED_GROUPS, GIVEN, STAGES, Config, config_folder
 
 
 def as_overrides(config: Config) -> dict[str, Any]:

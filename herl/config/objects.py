@@ -1,10 +1,12 @@
 """Python values as overrides. A config holds only names, so classes and functions travel beside it."""
 
+import inspect
 import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from types import MappingProxyType
 from typing import Any
 
@@ -12,7 +14,7 @@ import numpy as np
 
 from herl.config.overrides import escaped, quote
 from herl.config.settings import STAGES
-from herl.errors import InputError
+from herl.errors import InputError, require
 
 given_objects: ContextVar[Mapping[str, Any]] = ContextVar("given_objects", default=MappingProxyType({}))
 """What the caller of `herl.train` passed, by its name in the config. Such a name need not be importable."""
@@ -30,7 +32,10 @@ def giving(objects: Mapping[str, Any]) -> Iterator[None]:
 def to_overrides(settings: Mapping[str, Any], objects: dict[str, Any], prefix: str = "") -> Iterator[str]:
     """KEY=VALUE for each value of nested dicts. Classes and functions among them are added to `objects`."""
     for name, value in settings.items():
-        key = prefix + name
+        key = f"{prefix}{name}"
+        require(
+            isinstance(name, str), f"{key} is no config key. A section takes names, as in {{'n_step': 3}}."
+        )
         if isinstance(value, Mapping) and value:
             yield from to_overrides(value, objects, f"{key}.")
         elif callable(value):
@@ -38,6 +43,13 @@ def to_overrides(settings: Mapping[str, Any], objects: dict[str, Any], prefix: s
             path += f" for {key}" * (objects.get(path, value) is not value)
             objects[path] = value
             is_stage = key.removesuffix("._target_") in STAGES
+            require(
+                not is_stage
+                or inspect.isclass(value)
+                or inspect.isroutine(value)
+                or isinstance(value, partial),
+                f"{key} is an instance of {type(value).__name__}, but herl builds it. Give its class.",
+            )
             yield f"{key.removesuffix('._target_')}._target_={literal(path, key)}"
             yield from [f"{key}._partial_=true"] * (not is_stage)
         else:

@@ -1,29 +1,10 @@
-"""The options that `dataset=` brings along, and those that it rules out."""
+"""The options that `dataset=` rules out."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
-from herl.config.overrides import is_set, key_of
 from herl.config.settings import Config
 from herl.envs.registry import NO_ENV
 from herl.errors import require
-
-
-def with_offline_options(
-    overrides: Sequence[str], merged: Config, given: Collection[str], is_stock: bool
-) -> Sequence[str]:
-    """With a dataset, the default agent is IQL, and the default environment is none instead of FetchReach.
-
-    Args:
-        merged: What the YAML files hold.
-        given: The keys that were typed, or that a file sets.
-        is_stock: Whether the primary config is herl's own.
-    """
-    if not is_set("dataset", overrides, otherwise=bool(merged.get("dataset"))):
-        return overrides
-    keys = set(map(key_of, overrides))
-    agent = [] if {"agent", "agent._target_"} & set(given) else ["agent=iql"]
-    env = ["env=custom"] if is_stock and not keys & {"env", "experiment"} else []
-    return [*env, *agent, *overrides]
 
 
 def check_offline(config: Config, typed: Collection[str]) -> None:

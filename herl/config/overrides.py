@@ -15,16 +15,6 @@ PATH_KEYS = (
     *("run_dir", "resume", "start_from", "dataset", "demonstrations.path"),
     *("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir"),
 )
-FORMER_OPTIONS = (
-    (
-        ("fetch_push", "fetch_pick_and_place"),
-        "sampler",
-        "moving",
-        "share|threshold|horizon|travel_share|max_travel",
-    ),
-    (("fetch_slide",), "selector", "cher_close", ".+"),
-)
-"""Presets, the group and option that they were released with, and a pattern for that option's own keys."""
 
 
 def key_of(override: str) -> str:
@@ -73,14 +63,3 @@ def parse(override: str) -> Override:
             f"Cannot read {override!r}: {reason.rstrip('.')}. Text with punctuation needs quotes inside the "
             f"shell's own, as in \"{key_of(override)}='TEXT'\"."
         ) from None
-
-
-def with_former_options(overrides: Sequence[str]) -> Sequence[str]:
-    """A command that sets a key of an option which its preset was released with still gets that option."""
-    keys = set(map(key_of, overrides))
-    for presets, group, option, own in FORMER_OPTIONS:
-        had_it = any(f"env={preset}" in overrides for preset in presets)
-        is_meant = any(re.fullmatch(rf"{group}\.({own})", key) for key in keys)
-        if had_it and is_meant and not keys & {group, f"{group}._target_"}:
-            overrides = [f"{group}={option}", *overrides]
-    return overrides

@@ -3,8 +3,11 @@
 import dataclasses
 import inspect
 import json
+import re
 from collections.abc import Callable, Collection, Iterator
+from difflib import get_close_matches
 from functools import partial
+from itertools import product
 from types import NoneType
 from typing import Any, get_args, get_type_hints
 
@@ -13,12 +16,22 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from herl.agents import ActorCritic
 from herl.config.objects import given_objects
-from herl.config.settings import SECTIONS, STAGES, SUPPLIED, Config, RunSettings
+from herl.config.settings import (
+    BORROWED_GROUPS,
+    SECTIONS,
+    STAGES,
+    SUPPLIED,
+    Config,
+    RunSettings,
+    config_folder,
+)
 from herl.core.folders import find_modules_here
 from herl.envs.registry import NO_ENV
 from herl.errors import InputError, require, suggest
 
 TARGET, PARTIAL = "_target_", "_partial_"
+OTHER_NAMES = {"lr": "learning_rate", "discount": "gamma", "buffer_size": "capacity", "steps": "total_steps"}
+"""What other libraries call some keys."""
 
 
 def resolve(given: Config, typed: Collection[str] = (), interpolated: Collection[str] = ()) -> Config:
@@ -30,7 +43,7 @@ def resolve(given: Config, typed: Collection[str] = (), interpolated: Collection
     """
     sections = (*SECTIONS, *STAGES)
     top = {key: value for key, value in given.items() if key not in sections}
-    config = _fill(RunSettings, top, "", interpolated, sections)
+    config = _fill(RunSettings, top, "", interpolated, given)
     for name in sections:
         values = given.get(name)
         require(
@@ -39,14 +52,13 @@ def resolve(given: Config, typed: Collection[str] = (), interpolated: Collection
         )
         values = dict(values or {})
         if name in SECTIONS:
-            config[name] = _fill(SECTIONS[name], values, f"{name}.", interpolated)
+            config[name] = _fill(SECTIONS[name], values, f"{name}.", interpolated, given)
         else:
-            config[name] = _stage(name, values, typed, interpolated)
+            config[name] = _stage(name, values, typed, interpolated, given)
     if config["dataset"] and config["env"]["id"] is None:
         config["env"]["id"] = NO_ENV
     if ":" in str(config["env"]["id"]).removeprefix("gymnasium_robotics:"):
         find_modules_here()
-    RunSettings(**{key: value for key, value in config.items() if key not in sections})
     for name, section in SECTIONS.items():
         if dataclasses.is_dataclass(section):
             section(**config[name])
@@ -124,7 +136,9 @@ def options(target: Callable[..., Any]) -> dict[str, Any]:
     return {key: value for key, value in defaults.items() if key not in SUPPLIED}
 
 
-def _stage(name: str, values: Config, typed: Collection[str], interpolated: Collection[str]) -> Config | None:
+def _stage(
+    name: str, values: Config, typed: Collection[str], interpolated: Collection[str], given: Config
+) -> Config | None:
     path = values.pop(TARGET, None)
     if path is None:
         if values:
@@ -150,7 +164,7 @@ def _stage(name: str, values: Config, typed: Collection[str], interpolated: Coll
     further = {
         key: values.pop(key) for key in list(values) if key not in known and (open_ended or key in parameters)
     }
-    return {TARGET: path, **_fill(target, values, f"{name}.", interpolated), **further}
+    return {TARGET: path, **_fill(target, values, f"{name}.", interpolated, given), **further}
 
 
 def _defaults(target: Callable[..., Any]) -> Config:
@@ -158,18 +172,13 @@ def _defaults(target: Callable[..., Any]) -> Config:
 
 
 def _fill(
-    target: Callable[..., Any],
-    values: Config,
-    prefix: str,
-    interpolated: Collection[str],
-    siblings: Collection[str] = (),
+    target: Callable[..., Any], values: Config, prefix: str, interpolated: Collection[str], given: Config
 ) -> Config:
     known, filled = options(target), _defaults(target)
     for key, value in values.items():
+        require(key != TARGET, f"{prefix[:-1] or 'The config'} takes keys and values, and no class.")
         if key not in known:
-            names = [prefix + name for name in (*known, *siblings)]
-            hint = _elsewhere(str(key)) or suggest(f"{prefix}{key}", names)
-            raise InputError(f"Unknown config key '{prefix}{key}'. {hint}")
+            raise InputError(f"Unknown config key '{prefix}{key}'. {_meant(prefix, str(key), given)}")
         if (
             key not in filled
             or _kinds(value) != _kinds(filled[key])
@@ -179,9 +188,28 @@ def _fill(
     return filled
 
 
-def _elsewhere(key: str) -> str:
-    homes = [f"'{name}.{key}'" for name, target in SECTIONS.items() if key in options(target)]
-    return f"Did you mean {' or '.join(homes)}?" if homes else ""
+def _meant(prefix: str, name: str, given: Config) -> str:
+    """A sentence on the key that was meant by one that its section does not have."""
+    section, name = prefix.rstrip("."), OTHER_NAMES.get(name, name)
+    targets: dict[str, Callable[..., Any]] = {"": RunSettings}
+    for stage in STAGES:
+        if isinstance(given.get(stage), dict) and given[stage].get(TARGET):
+            targets[f"{stage}."] = locate(given[stage][TARGET], f"{stage}.{TARGET}")
+    # The student's keys repeat those of the agent and of learning, and few runs have one.
+    targets |= {f"{each}.": SECTIONS[each] for each in sorted(SECTIONS, key=lambda each: each == "student")}
+    keys = {each: [*options(targets[each])] for each in (prefix, *targets)}
+    keys[""] += [*SECTIONS, *STAGES]
+    owners = []
+    for file in sorted(config_folder().glob(f"{BORROWED_GROUPS.get(section, section or 'agent')}/*.yaml")):
+        path = re.search(rf"{TARGET}: (herl\.[\w.]+)", file.read_text())
+        if path and section != "env" and name in options(locate(path[1], TARGET)):
+            owners.append(file.stem)
+    if owners and not any(name in keys[each] for each in ([prefix] if prefix else keys)):
+        return f"It needs another option for {section or 'agent'}: {', '.join(owners)}."
+    for cutoff, home in product((1, 0.85, 0.7), keys):
+        if nearest := get_close_matches(name, keys[home], 1, cutoff):
+            return f"Did you mean '{home}{nearest[0]}'?"
+    return suggest(name, keys[prefix])
 
 
 def _convert(target: Callable[..., Any], key: str, value: Any, prefix: str, may_be_text: bool) -> Any:
@@ -189,7 +217,7 @@ def _convert(target: Callable[..., Any], key: str, value: Any, prefix: str, may_
     owner = target.__init__ if inspect.isclass(target) and not dataclasses.is_dataclass(target) else target
     try:
         annotation = get_type_hints(owner).get(key, Any)
-    except NameError:
+    except (NameError, TypeError):
         return value
     invalid = f"{prefix}{key}={_shown(value)} is not valid"
     is_stage = prefix.rstrip(".") in STAGES

@@ -1,6 +1,7 @@
 """The config of a run that is continued."""
 
 from collections.abc import Collection, Sequence
+from copy import deepcopy
 from pathlib import Path
 
 from omegaconf import DictConfig, OmegaConf
@@ -16,27 +17,11 @@ from herl.runs.folder import CONFIG_FILE
 
 FIXED = (
     *("seed", "start_from", "waypoints", "task", "perturb", "inputs", "actions", "demonstrations"),
-    *(
-        "env.id",
-        "env.kwargs",
-        "env.num_envs",
-        "env.backend",
-        "env.reduced_physics",
-        "env.end_on_drop",
-        "env.action_repeat",
-        "env.strictness",
-        "env.training_goals",
-    ),
-    *("images", "student.hidden"),
-    *("replay.capacity", "replay.relay", "replay.symmetries"),
-    *(
-        "agent.hidden",
-        "agent.layer_norm",
-        "agent.critics",
-        "agent.quantiles",
-        "agent.memory",
-        "agent.learn_temperature",
-    ),
+    *("env.id", "env.kwargs", "env.num_envs", "env.backend", "env.reduced_physics", "env.end_on_drop"),
+    *("env.action_repeat", "env.strictness", "env.training_goals"),
+    *("images", "student.hidden", "replay.capacity", "replay.relay", "replay.symmetries"),
+    *("agent.hidden", "agent.layer_norm", "agent.critics", "agent.quantiles", "agent.memory"),
+    "agent.learn_temperature",
     *(f"{stage}._target_" for stage in STAGES),
 )
 """Keys that the checkpoint's content or shape depends on."""
@@ -51,11 +36,10 @@ def saved_config(folder: Path, typed: Collection[str] | None = None) -> DictConf
         typed: For a caller that also trains, and so connects: the keys that the user has set anew.
     """
     config = read_config(folder)
-    used = {name: section for name, section in config.items() if name not in ("tracking", "ray")}
-    if typed is not None:
-        trackers = {key: value for key, value in leaves(config) if key.startswith("tracking.")}
-        used["tracking"] = {key.partition(".")[2]: trackers[key] for key in trackers if key not in typed}
-        used["ray"] = config.get("ray")
+    used: Config = dict(config, tracking=None, ray=None) if typed is None else deepcopy(config)
+    for key in typed or ():
+        if key.startswith("tracking.") and isinstance(used.get("tracking"), dict):
+            used["tracking"].pop(key.partition(".")[2], None)
     require_consent(used, folder / CONFIG_FILE)
     with blaming(folder), short_errors():
         return OmegaConf.create(escaped(config))

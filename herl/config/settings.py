@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from herl.agents import Actions, Inputs
@@ -12,6 +13,12 @@ from herl.errors import require
 from herl.replay import Relay
 
 Config = dict[str, Any]
+
+
+def config_folder() -> Path:
+    """The packaged `configs`, or the checkout's. Hydra finds both only by an absolute path."""
+    package = Path(__file__).resolve().parents[1]
+    return package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
 
 
 @dataclass
@@ -46,17 +53,6 @@ class RunSettings:
     device: Literal["auto", "cpu", "cuda"] = "auto"
     cores: int | None = None
 
-    def __post_init__(self) -> None:
-        require(self.seed >= 0, "seed must be 0 or more.")
-        require(self.total_steps > 0, "total_steps must be at least 1.")
-        require(self.total_updates is None or self.total_updates > 0, "total_updates must be at least 1.")
-        require(self.waypoints >= 0, "waypoints must be 0 or more.")
-        require(self.cores is None or self.cores > 0, "cores must be at least 1, or null for all.")
-        require(
-            self.stop_at_success is None or 0 <= self.stop_at_success <= 1,
-            "stop_at_success must be a rate between 0 and 1, or null to use the whole budget.",
-        )
-
 
 @dataclass
 class EnvSettings:
@@ -89,11 +85,8 @@ class EnvSettings:
     training_goals: Any = None
 
     def __post_init__(self) -> None:
-        require(self.id, "env=custom needs the environment's id, such as env.id=my_package.envs:MyTask-v0.")
+        require(self.id, "A run needs the environment's id, such as env.id=my_package.envs:MyTask-v0.")
         require(1 <= self.strictness <= 10, "env.strictness must be between 1 and 10.")
-        require(self.action_repeat > 0, "env.action_repeat must be at least 1.")
-        require(self.num_envs > 0, "env.num_envs must be at least 1.")
-        require(self.workers is None or self.workers >= 0, "env.workers must be 0 or more.")
 
 
 @dataclass
@@ -122,10 +115,6 @@ class ReplaySettings:
 
     def __post_init__(self) -> None:
         require(self.gamma is None or 0 <= self.gamma < 1, "replay.gamma must be at least 0 and below 1.")
-        require(
-            self.symmetry_updates is None or self.symmetry_updates >= 0,
-            "replay.symmetry_updates must be 0 or more.",
-        )
 
 
 @dataclass
@@ -143,8 +132,7 @@ class ImageSettings:
     encoder: Any = None
 
     def __post_init__(self) -> None:
-        require(1 < self.features <= 16_384, "images.features must be between 2 and 16,384.")
-        require(0 <= (self.shift or 0) <= 64, "images.shift must be between 0 and 64.")
+        require(self.features > 1, "images.features must be at least 2.")
 
 
 @dataclass
@@ -183,10 +171,8 @@ class ExplorationSettings:
     detour_rate: float = 0.0
 
     def __post_init__(self) -> None:
-        require(self.noise >= 0, "exploration.noise must be 0 or more.")
         require(self.spread >= 1, "exploration.spread must be at least 1.")
         require(0 <= self.correlation < 1, "exploration.correlation must be at least 0 and below 1.")
-        require(self.relay_updates > 0, "exploration.relay_updates must be at least 1.")
         for key in ("detour_rate", "random_share", "relay_share"):
             require(0 <= getattr(self, key) <= 1, f"exploration.{key} must be between 0 and 1.")
 
@@ -198,11 +184,6 @@ class LearningSettings:
     batch_size: int = 256
     updates_per_step: float = 0.5
     warmup_steps: int = 1000
-
-    def __post_init__(self) -> None:
-        require(self.batch_size > 0, "learning.batch_size must be at least 1.")
-        require(self.updates_per_step > 0, "learning.updates_per_step must be above 0.")
-        require(self.warmup_steps >= 0, "learning.warmup_steps must be 0 or more.")
 
 
 @dataclass
@@ -224,9 +205,6 @@ class CheckpointSettings:
 
     every_seconds: float = 60.0
 
-    def __post_init__(self) -> None:
-        require(self.every_seconds >= 0, "checkpoints.every_seconds must be 0 or more.")
-
 
 @dataclass
 class VideoSettings:
@@ -234,12 +212,6 @@ class VideoSettings:
 
     every: int | None = None
     episodes: int = 1
-
-    def __post_init__(self) -> None:
-        require(
-            self.every is None or self.every > 0, "films.every must be at least 1, or null for no videos."
-        )
-        require(self.episodes > 0, "films.episodes must be at least 1.")
 
 
 @dataclass
@@ -266,9 +238,6 @@ class RaySettings:
 
     collectors: int = 0
     address: str = "auto"
-
-    def __post_init__(self) -> None:
-        require(self.collectors >= 0, "ray.collectors must be 0 or more.")
 
 
 SECTIONS: dict[str, Callable[..., Any]] = {

@@ -12,6 +12,7 @@ from omegaconf._utils import get_yaml_loader
 from herl.config.consent import require_consent
 from herl.config.resolve import TARGET, leaves
 from herl.config.settings import STAGES, Config
+from herl.envs.registry import NO_ENV
 from herl.errors import InputError, require
 from herl.runs.folder import CONFIG_FILE, RECORD_FILE, printable, read_record
 from herl.runs.migrations import CONFIG
@@ -67,6 +68,8 @@ def _parse(content: bytes, file: Path, advice: str) -> Config:
         cause = printable(str(getattr(error, "problem", None) or error).partition("\n")[0])
         raise InputError(f"{file} is cut off or damaged{where}: {cause}. {advice}.") from error
     require(isinstance(config, dict), f"{file} is cut off or damaged. {advice}.")
+    if config.get("dataset") and isinstance(config.get("env"), dict) and config["env"].get("id") is None:
+        config["env"]["id"] = NO_ENV
     return dict(config)
 
 
@@ -77,6 +80,7 @@ def _is_complete(config: Config) -> bool:
     return (
         all(isinstance(config.get(name), dict) for name in ("env", "task", "agent"))
         and isinstance(config["env"].get("id"), str)
+        and "kwargs" in config["env"]
         and all(
             each is None or (isinstance(each, dict) and isinstance(each.get(TARGET), str)) for each in stages
         )

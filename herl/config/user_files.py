@@ -88,7 +88,7 @@ def with_groups(primary: Config, file: Path, own: list[Any], chosen: Collection[
     lacking = {_group(entry): entry for entry in own if _group(entry) not in map(_group, listed)}
     env, experiment = lacking.pop("env", None), lacking.pop("experiment", None)
     if env:
-        listed.insert(listed.index("_self_"), {"env": "custom"} if has_env else env)
+        listed.insert(listed.index("_self_"), env)
     stages = [{group: None} if group in built else entry for group, entry in lacking.items()]
     return primary | {"defaults": [*stages, *listed, *filter(None, [experiment]), *overriding]}
 

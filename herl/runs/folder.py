@@ -37,12 +37,12 @@ _FIELD_TYPES = {
 }
 
 
-def claim_fresh_path(subject: str) -> Path:
+def claim_fresh_path(subject: str, here: Path = Path()) -> Path:
     """Make a new folder under `runs/`, also when several processes ask in the same second."""
     name = re.findall(r"[\w-]+", subject)[-1]
     stem = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{name}"
     for attempt in count(1):
-        path = Path("runs") / (stem if attempt == 1 else f"{stem}_{attempt}")
+        path = here / "runs" / (stem if attempt == 1 else f"{stem}_{attempt}")
         try:
             path.mkdir(parents=True)
         except FileExistsError:
@@ -55,6 +55,9 @@ def claim_fresh_path(subject: str) -> Path:
 
 def require_no_run(path: Path) -> None:
     """Raise if the folder holds a run. One that was killed before it wrote its record may be replaced."""
+    require(
+        not any(map(Path.is_file, [path, *path.parents])), f"{path} cannot be made: a file is in the way."
+    )
     require(
         not holds_run(path),
         f"{path} already holds a run. Continue it with resume={path}, or choose another run_dir.",

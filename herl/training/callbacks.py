@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from herl.errors import InputError
+from herl.errors import InputError, require
 
 if TYPE_CHECKING:
     from herl.agents import Agent, Policy
@@ -50,9 +50,12 @@ class Run:
 
     def log(self, tag: str, value: float) -> None:
         """Write a scalar at the current step to TensorBoard, and to any other tracker of the run."""
+        require(
+            isinstance(tag, str) and tag, f"run.log takes a name and then a number, but the name is {tag!r}."
+        )
         try:
             scalars = {tag: float(value)}
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, RuntimeError):
             raise InputError(f"run.log takes one number, but '{tag}' is {value!r}.") from None
         for logger in self.loggers:
             logger(scalars, self.steps)

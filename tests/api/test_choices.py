@@ -38,7 +38,6 @@ def test_a_pusher_that_shows_only_an_offset_is_learned_from_its_id_and_resumes(t
         "evaluation": config["evaluation"] | {"final_episodes": 1},
     }
     assert f"# {reason}" in (run / "config.yaml").read_text()
-    assert "outside herl: tests.pushers:Pusher\n" in capsys.readouterr().err
 
 
 def test_lengths_follow_the_unit_and_what_the_user_typed_wins():

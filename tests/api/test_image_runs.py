@@ -14,7 +14,7 @@ from herl.errors import InputError
 from tests.image_envs import frame
 from tests.saved import weights
 
-TAUGHT = "task.training_only=[state]"
+TAUGHT = "task.training_only=[state] student.hidden=[16] student.batch_size=8"
 
 
 @pytest.fixture
@@ -22,8 +22,6 @@ def spot(toy):
     def overrides(name="Spot", steps=120):
         small = (
             "images.features=8",
-            "student.hidden=[16]",
-            "student.batch_size=8",
             "learning.warmup_steps=40",
         )
         return (
@@ -46,7 +44,7 @@ def test_a_student_learns_to_steer_by_the_frame_alone_and_so_does_its_export(spo
     quick = ("learning.updates_per_step=0.5", "agent.learning_rate=0.003", "student.learning_rate=0.003")
     run = train(
         *spot(steps=2000),
-        TAUGHT,
+        *TAUGHT.split(),
         *quick,
         "student.batch_size=32",
         "evaluation.every=2000",
@@ -69,7 +67,7 @@ def test_a_student_learns_to_steer_by_the_frame_alone_and_so_does_its_export(spo
     np.testing.assert_allclose(session(str(run / "policy.onnx")).run(None, inputs)[0][0], action, atol=1e-4)
 
 
-@pytest.mark.parametrize("options", [(), (TAUGHT,)])
+@pytest.mark.parametrize("options", [(), TAUGHT.split()])
 def test_a_resumed_run_is_the_same(options, spot, train):
     whole, halves = train(*spot(steps=160), *options, name="whole"), train(*spot(steps=80), *options)
     train(f"resume={halves}", "total_steps=160")
@@ -96,10 +94,11 @@ def test_the_encoder_is_trained_with(name, options, spot, train):
     assert not torch.equal(encoder_weights(run), before)
 
 
-@pytest.mark.parametrize("options", [(), (TAUGHT,)])
+@pytest.mark.parametrize("options", [(), TAUGHT.split()])
 def test_recorded_frames_are_a_dataset(options, spot, train, tmp_path):
     assert main(["record", str(train(*spot(steps=4))), "-o", str(tmp_path / "a.npz"), "--episodes=2"]) == 0
-    words = [each for each in spot() if not each.startswith("total_steps")]
+    online = ("total_steps", "env.num_envs", "learning.warmup_steps", "learning.updates_per_step")
+    words = [each for each in spot() if not each.startswith(online)]
     run = train(*words, *options, f"dataset={tmp_path / 'a.npz'}", "total_updates=2", name="offline")
     before = encoder_weights(run)
     train(f"resume={run}", "total_updates=6", name="offline")

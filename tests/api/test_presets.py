@@ -241,16 +241,3 @@ def test_a_detour_ends_with_its_episode(collected, toy):
     collector.exploration.agent.act = lambda state, hidden: (asked.append(state), act(state, hidden))[1]
     collector.begin_step()
     np.testing.assert_array_equal(asked[0].desired_goal, collector.state.desired_goal)
-
-
-def test_a_key_of_the_sampler_that_push_was_released_with_still_works():
-    with Composer() as composer:
-        sampler = composer.compose(["env=fetch_push", "sampler.share=0.3"])["sampler"]
-    assert (sampler["_target_"], sampler["share"]) == ("herl.replay.MovingSampler", 0.3)
-
-
-def test_a_key_of_the_selector_that_slide_was_released_with_still_works():
-    with Composer() as composer:
-        assert composer.compose(["env=fetch_slide"])["selector"] is None
-        selector = composer.compose(["env=fetch_slide", "selector.trials=5"])["selector"]
-    assert (selector["ratio"], selector["trials"]) == (3, 5)

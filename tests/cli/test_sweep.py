@@ -212,3 +212,23 @@ def test_a_job_of_the_first_release_goes_on_with_its_own_settings(planned, tmp_p
     assert jobs["sweep/0"]["agent"]["hidden"] == tuple(stored["agent"]["hidden"])
     assert not jobs["sweep/1"]["replay"]["relay"]
     assert main(["train", "-m", "env=fetch_push", "seed=77", "resume=sweep"]) == 1
+
+
+def test_a_begun_job_keeps_its_config_when_its_preset_has_changed(planned, train, toy, tmp_path):
+    (tmp_path / "experiment").mkdir()
+    preset, words = tmp_path / "experiment/mine.yaml", [*toy, "total_steps=8", "-cd", ".", "experiment=mine"]
+    preset.write_text("# @package _global_\nreplay: {n_step: 2}")
+    update_record(train(*words, name="sweep/0"), status="interrupted")
+    preset.write_text("# @package _global_\nreplay: {n_step: 3}")
+    jobs = planned("-m", *words, "seed=0,1", "resume=sweep")
+    assert [config["replay"]["n_step"] for config in jobs.values()] == [2, 3]
+
+
+@pytest.mark.parametrize(
+    ("varied", "is_checked"), [("seed=0,1 agent.tau=0.1,0.2", True), ("agent=ddpg,sac", False)]
+)
+def test_a_key_may_be_idle_in_some_jobs_if_they_differ_in_kind(varied, is_checked, tmp_path, monkeypatch):
+    jobs = []
+    monkeypatch.setattr(sweep, "run_jobs", lambda given, *_: jobs.extend(given))
+    assert main(["train", "-m", "exploration.noise=0.1", *varied.split(), f"run_dir={tmp_path}"]) == 0
+    assert {"exploration.noise" in job.typed for job in jobs} == {is_checked}

@@ -51,7 +51,7 @@ def outcome(run, command):
                 weights(run, "best_policy.pt").tolist(),
             ), err.getvalue()
     produced += [file.read_bytes() for file in run.parent.glob("*.npz")]
-    return (status, out.getvalue(), produced), err.getvalue()
+    return (status, out.getvalue().replace(str(run.parent), ""), produced), err.getvalue()
 
 
 @cache

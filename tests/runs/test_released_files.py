@@ -65,7 +65,7 @@ def test_a_stored_run_continues_as_its_release_would(stored, train):
 def test_a_stored_block_is_finished_with_its_own_networks_although_the_preset_has_changed(train):
     first = STORED / "format_1" / "block"
     idle = ("env.num_envs=1", "total_steps=2", "task.max_episode_steps=2", "evaluation.final_episodes=1")
-    second = train("env=hand_block", "experiment=hand_finish", f"start_from={first}", *idle)
+    second = train("env=hand_block", "env.policy_repeats=false", f"start_from={first}", *idle)
     expected = json.loads((first / "expected.json").read_text())
     action = herl.load_policy(second)(expected["observation"])
     assert action.tolist() == pytest.approx(expected["action"], abs=1e-5)

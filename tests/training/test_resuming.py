@@ -116,8 +116,8 @@ def test_a_fault_in_the_environment_stops_the_run_with_its_cause(
 
 def test_a_diverged_loss_keeps_the_last_good_checkpoint(train, toy, capsys):
     folder = train(*toy)
-    assert main(["train", f"resume={folder}", "total_steps=800", "agent.learning_rate=1e30"]) == 1
-    assert "diverged" in capsys.readouterr().err
+    assert main(["train", f"resume={folder}", "total_steps=800", "agent.learning_rate=1e18"]) == 1
+    assert "has diverged" in capsys.readouterr().err
     assert all(np.isfinite(each).all() for each in saved(folder)["learner"]["agent"]["tensors"].values())
 
 

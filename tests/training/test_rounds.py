@@ -47,7 +47,7 @@ def test_replacing_workers_or_resuming_changes_nothing(train, toy, agent, monkey
         *toy,
         f"agent={agent}",
         "ray.collectors=2",
-        "exploration.correlation=0.5",
+        f"exploration.correlation={0 if agent == 'sac' else 0.5}",
         "exploration.detour_rate=0.2",
         "task.max_episode_steps=20",
         "total_steps=640",

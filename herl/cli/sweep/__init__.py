@@ -2,7 +2,9 @@
 
 import shlex
 from collections.abc import Sequence
+from contextlib import chdir
 from functools import partial
+from pathlib import Path
 
 from herl.api.train import train
 from herl.cli.sweep.folders import claim_folders, job_config
@@ -11,6 +13,8 @@ from herl.cli.sweep.jobs import Job, run_jobs
 from herl.cli.sweep.launchers import LocalJob, RayJob, launch_with_plugin
 from herl.config.compose import Composer, short_errors
 from herl.config.overrides import key_of
+from herl.config.resolve import leaves
+from herl.config.settings import Config
 from herl.core import machine
 from herl.core.optional import require_extra
 from herl.errors import require
@@ -22,10 +26,11 @@ from herl.training.signals import exiting_on_signals
 
 def objective(overrides: Sequence[str]) -> float:
     """Train as `herl train OVERRIDES` does, and return the last evaluation's success rate."""
+    here = Path.cwd()
     with Composer() as composer:
         config = composer.compose(overrides)
     with exiting_on_signals():
-        return train(config, Clock()).success_rate
+        return train(config, Clock(), (), list(map(key_of, overrides)), here).success_rate
 
 
 def sweep(composer: Composer, overrides: Sequence[str], at_once: int, on_ray: bool) -> None:
@@ -34,7 +39,8 @@ def sweep(composer: Composer, overrides: Sequence[str], at_once: int, on_ray: bo
     configs, subfolders = [], []
     grid = expand(composer, overrides)
     for number, words in enumerate(grid):
-        config, with_hydra = composer.compose_job(words, number)
+        with chdir(Path.cwd()):  # A module of the user's may change the folder when it is imported.
+            config, with_hydra = composer.compose_job(words, number)
         configs.append(config)
         with short_errors():
             subfolders.append(str(with_hydra.hydra.sweep.subdir))
@@ -50,10 +56,12 @@ def sweep(composer: Composer, overrides: Sequence[str], at_once: int, on_ray: bo
     top, folders = claim_folders(configs, subfolders)
     typed = set(map(key_of, grid[0]))
     kept = [job_config(folder, config, typed) for folder, config in zip(folders, configs, strict=True)]
+    # A key may be idle in one job and needed by another, unless they differ in nothing but amounts.
+    checked = typed - {"ray.address"} if len(set(map(_switches, configs))) == 1 else set()
     cores = machine.available_cores()
     share = 1 if on_ray else max(1, cores // min(at_once, len(configs))) if at_once > 1 else None
     jobs = [
-        Job(folder, config | {"cores": config["cores"] or share})
+        Job(folder, config | {"cores": config["cores"] or share}, checked)
         for folder, config in zip(folders, kept, strict=True)
         if not has_ended(folder)
     ]
@@ -73,6 +81,12 @@ def sweep(composer: Composer, overrides: Sequence[str], at_once: int, on_ray: bo
             print("To continue, repeat the command with resume in place of run_dir.")
         elif ended < len(folders):
             print(f"To continue, repeat the command with resume={quoted} and no run_dir.")
+
+
+def _switches(config: Config) -> str:
+    """Its options and names, and which of its numbers are 0."""
+    values = [value for key, value in leaves(config) if key not in ("seed", "run_dir")]
+    return repr([value if isinstance(value, str) else bool(value) for value in values])
 
 
 def _require_usable(overrides: Sequence[str], at_once: int, on_ray: bool) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import yaml
 
+from herl.api.arguments import with_absolute_paths
 from herl.api.plan import as_saved
 from herl.config.choosing import as_it_began
 from herl.config.compose import to_yaml
@@ -65,7 +66,8 @@ def job_config(folder: Path, config: Config, typed: Collection[str]) -> Config:
     with blaming(folder):
         kept = resolve(stored)
     saved, given = (
-        dict(leaves(yaml.safe_load(to_yaml(each)))) for each in (kept, as_it_began(as_saved(config), folder))
+        dict(leaves(yaml.safe_load(to_yaml(with_absolute_paths(each, Path.cwd())))))
+        for each in (kept, as_it_began(as_saved(config), folder))
     )
     # A typed preset stands for its environment, and a typed option for all of its keys.
     compared = tuple(f"{key}." for key in {"seed", "env.id", *typed} - {"env", *PLACES})

@@ -1,7 +1,8 @@
 """The jobs of a sweep, and the loop that keeps some of them running at a time."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import chdir
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -18,6 +19,7 @@ from herl.training.signals import StopRequest
 class Job:
     folder: Path
     config: Config
+    typed: Collection[str] = ()
 
     @property
     def log(self) -> Path:
@@ -27,7 +29,8 @@ class Job:
         """Begin the run in this process, or continue it if it has begun."""
         if not has_ended(self.folder):
             resume = str(self.folder) if has_begun(self.folder) else None
-            train(self.config | {"run_dir": str(self.folder), "resume": resume}, Clock())
+            with chdir(Path.cwd()):
+                train(self.config | {"run_dir": str(self.folder), "resume": resume}, Clock(), (), self.typed)
 
 
 class Launched(Protocol):
