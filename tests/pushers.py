@@ -68,3 +68,70 @@ class Pusher(gymnasium.Env):
 
     def compute_reward(self, achieved, desired, info):
         return (np.linalg.norm(achieved - desired, axis=-1) < TOLERANCE * self.unit) - 1.0
+
+
+class Paddle(Pusher):
+    """The puck is the grip of a paddle, whose blade alone can be touched. The last entry is its angle.
+
+    Args:
+        angle: At the start. None draws one.
+        length: From the grip to the blade.
+        is_pose: Goals hold the angle too, in thousands of radians, which makes it small beside the rest.
+    """
+
+    def __init__(self, angle=None, length=0.035, is_pose=False):
+        super().__init__()
+        self.first_angle, self.length, self.is_pose = angle, length, is_pose
+        self.reset()
+        self.observation_space = spaces.Dict(
+            {key: spaces.Box(-np.inf, np.inf, each.shape, np.float64) for key, each in self.observe().items()}
+        )
+
+    def reset(self, *, seed=None, options=None):
+        self.angle = 0.0
+        super().reset(seed=seed)
+        self.angle = self.np_random.uniform(0, 2 * np.pi) if self.first_angle is None else self.first_angle
+        return self.observe(), {}
+
+    def step(self, action):
+        blade = self.length * np.array([np.cos(self.angle), np.sin(self.angle)])
+        before = self.puck.copy()
+        self.puck += blade
+        truncated = super().step(action)[3]
+        self.puck -= blade
+        shift = self.puck - before
+        self.angle = (self.angle + 300 * (blade[0] * shift[1] - blade[1] * shift[0])) % (2 * np.pi)
+        seen = self.observe()
+        reward = self.compute_reward(seen["achieved_goal"], seen["desired_goal"], {})
+        return seen, reward, False, truncated, {"is_success": reward == 0}
+
+    def observe(self):
+        seen, angle = super().observe(), self.angle / (1000 if self.is_pose else 1)
+        ends = {"observation": angle} | (
+            {"achieved_goal": angle, "desired_goal": 0.001} if self.is_pose else {}
+        )
+        return seen | {key: np.append(seen[key], end) for key, end in ends.items()}
+
+    def compute_reward(self, achieved, desired, info):
+        return (np.linalg.norm(achieved - desired, axis=-1) < TOLERANCE) - 1.0
+
+
+class WithJoint(gymnasium.Wrapper):
+    """A pusher whose last action and entry are a joint, which moves between `lowest` and 1 from 0."""
+
+    def __init__(self, lowest):
+        super().__init__(Pusher())
+        self.lowest, self.action_space = lowest, spaces.Box(-1, 1, (3,), np.float32)
+        longer = spaces.Box(-np.inf, np.inf, (5,), np.float64)
+        self.observation_space = spaces.Dict(self.env.observation_space.spaces | {"observation": longer})
+
+    def reset(self, **arguments):
+        self.joint = 0.0
+        return self.with_joint(*self.env.reset(**arguments))
+
+    def step(self, action):
+        self.joint = np.clip(self.joint + 0.1 * action[2], self.lowest, 1)
+        return self.with_joint(*self.env.step(action[:2]))
+
+    def with_joint(self, seen, *rest):
+        return seen | {"observation": np.append(seen["observation"], self.joint)}, *rest

@@ -9,7 +9,7 @@ import numpy as np
 from herl.core.types import Array, State
 from herl.recipe.motion import Motion, robot_entries, velocities
 from herl.recipe.play import Controller, Play
-from herl.recipe.statistics import fit_linear, length
+from herl.recipe.statistics import fit_linear, length, unit
 from herl.structure import effector_position
 
 FEWEST_ONSETS = 7
@@ -137,7 +137,9 @@ class Search:
         gaps = observation[:, None] - (not offset) * achieved[..., None]
         is_near = np.median(np.abs(gaps[self.motion.onset]), axis=0) < 5 * self.tolerance
         # An effector that keeps to the object's plane does not move in the other coordinate.
-        is_level = gaps.std(0) < 0.05 * self.tolerance + 2 * self.motion.noise
+        is_level = gaps.std(0) < 0.05 * self.tolerance + (jitter := 2 * self.motion.noise)
+        # A coordinate in which starts or goals differ is not that plane's height, but perhaps an angle.
+        is_level &= np.concatenate(self.play.first[1:]).std(0)[:, None] < 0.01 * self.tolerance + jitter
         is_level[self.motion.plane] = False
         return [np.flatnonzero(each).tolist() for each in is_near & (self._is_position | is_level)]
 
@@ -157,5 +159,4 @@ class Search:
         # The object's longer steps count for more, but not so much that a few hard strikes decide.
         weight = length(steps.T) ** 0.5
         pushes, steps = pushes * weight, steps / np.where(weight > 0, weight, 1)
-        cosines = (pushes * steps).sum(1) / (length(pushes) * length(steps) + np.finfo(float).tiny)
-        return float(-np.log(share + 0.005).mean()), cosines
+        return float(-np.log(share + 0.005).mean()), (unit(pushes) * unit(steps)).sum(1)

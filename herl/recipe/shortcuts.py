@@ -9,7 +9,7 @@ from herl.core.types import Array, State
 from herl.recipe.effector import Effector
 from herl.recipe.motion import Motion, robot_entries, velocities
 from herl.recipe.play import Play
-from herl.recipe.statistics import correlation, fit_kernel, length, spread
+from herl.recipe.statistics import correlation, cross_error, fit_kernel, length, ranks, spread, unit
 from herl.structure import Reflection, Symmetry
 
 LEAST_LINK = 0.35
@@ -60,6 +60,32 @@ class Scene:
         is_constant = self.play.after.observation.std(0) <= change.std(0)
         is_objects = change[motion.moving].std(0) > 2 * change[motion.resting].std(0)
         return np.asarray((is_constant | is_objects | self.copies.any(0)) & ~self.is_robot)
+
+    @cached_property
+    def is_attitude(self) -> Array:
+        """[O] bool: the entry is passive and not the object's position, such as its angle, spin or speed."""
+        return np.asarray(self.is_passive & ~self.copies.any(0))
+
+    @cached_property
+    def attitude_matters(self) -> bool:
+        """Whether the object starts in different attitudes, or its attitude says where it is touched."""
+        play, starts = self.play, self.play.first.observation.std(0)
+        noise = play.change.observation[self.motion.resting].std(0)
+        if (self.is_attitude & (starts > 3 * noise + 0.05 * spread(play.after.observation))).any():
+            return True
+        # In its longer steps, the object is being pushed and not just sliding on.
+        steps = length(play.change.achieved_goal)
+        rows = self.motion.moving & (steps >= np.median(steps[self.motion.moving]))
+        gap, pushed = self.effector.gap(play.after)[rows], play.change.achieved_goal[rows]
+        # How far the object reaches in a direction, and where a push in a direction must have met it.
+        models = [(unit(gap), length(gap)[:, None]), (unit(pushed), gap[:, self.motion.plane])]
+
+        def errors(*entry: Array) -> Array:
+            return np.array([cross_error(np.c_[x, *entry], y, play.held_out[rows]) for x, y in models])
+
+        # Ranks, because an angle may wrap around.
+        blind, attitudes = errors(), ranks(play.after.observation[rows])[:, self.is_attitude].T
+        return any((errors(each) / blind).mean() < 0.7 for each in attitudes if blind.all())
 
     def positions(self, axis: int) -> list[int]:
         """The entries that hold this coordinate of the object or the effector."""
@@ -114,14 +140,14 @@ def is_no_worse(errors: Array, baseline: Array) -> bool:
 
 
 def find_details(scene: Scene) -> tuple[int, ...]:
-    """Constants, the object's orientation and spin, and its place on the table if the robot does not care.
+    """Constants, an attitude that does not matter, and the object's place if the robot does not care.
 
     A number that differs between episodes but not within one, such as an obstacle's place, is no detail.
     """
     play = scene.play
     links = np.abs(correlation(play.after.observation, play.change.achieved_goal[:, scene.motion.plane]))
     is_velocity = np.isin(np.arange(len(links)), links.argmax(0)) & (links.max(1) > 0.6)
-    is_detail = scene.is_passive & ~is_velocity
+    is_detail = scene.is_attitude & ~is_velocity & (not scene.attitude_matters)
     is_detail[scene.copies.any(0)] = not scene.needs_lifting
     placed = is_detail.copy()
     placed[[entry for axis in scene.motion.plane for entry in scene.positions(axis)]] = True
@@ -132,18 +158,22 @@ def find_details(scene: Scene) -> tuple[int, ...]:
 
 def guess_mirrors(scene: Scene) -> dict[int, Symmetry]:
     """One for each coordinate of the plane in which starts and goals lie evenly about a centre."""
-    if not (scene.is_robot | scene.is_passive).all():
-        # Play cannot show how a mirror moves what stands still, such as an obstacle.
+    if not (scene.is_robot | scene.is_passive).all() or scene.attitude_matters:
+        # Play cannot show where a mirror puts an obstacle that stands still, or how it turns a shape.
         return {}
-    first, (entries, actions) = scene.play.first, np.split(_parities(scene), [len(scene.is_robot)])
+    play, (parities, is_known) = scene.play, _parities(scene)
+    # A mirror may reverse a joint that nothing is linked to, such as a wrist's roll, and no test would tell.
+    # A gripper that only opens from where it starts cannot be reversed.
+    is_joint = scene.is_robot & (play.after.observation.std(0) > 1.3 * play.change.observation.std(0))
+    unknown = np.flatnonzero(is_joint & ~is_known[: len(scene.is_robot)]).tolist()
+    if any(_lies_on_both_sides(scene, entry, _centre(scene, entry)) for entry in unknown):
+        return {}
+    first, (entries, actions) = play.first, np.split(parities, [len(scene.is_robot)])
     mirrors = {}
     for axis in scene.motion.plane:
         goals, starts = first.desired_goal[:, axis], first.achieved_goal[:, axis]
-        centres = (
-            0.0,
-            float(scene.effector.position(first)[:, axis].mean()),
-            float(np.mean([goals, starts])),
-        )
+        home = float(scene.effector.position(first)[:, axis].mean())
+        centres = 0.0, home, float(np.mean([goals, starts]))
         slack = 0.1 * scene.tolerance
         fitting = [each for each in centres if all(_is_centre(each, x, slack) for x in (goals, starts))]
         if fitting:
@@ -181,8 +211,8 @@ def _centre(scene: Scene, entry: int) -> float:
     return 0.0 if _is_centre(0.0, starts, slack) else float(starts.mean())
 
 
-def _parities(scene: Scene) -> Array:
-    """[O + A, G] bool: a mirror of this coordinate reverses the entry or the action.
+def _parities(scene: Scene) -> tuple[Array, Array]:
+    """[O + A, G] bool: a mirror of this coordinate reverses the entry or action. [O + A]: play shows that.
 
     In a symmetric world, what a mirror reverses is uncorrelated with what it keeps. So parities spread from
     the movements of the effector and the object, always along the strongest correlation that is left.
@@ -210,7 +240,13 @@ def _parities(scene: Scene) -> Array:
     while (open_links := links * known[:, None] * ~known).max() > LEAST_LINK:
         source, target = np.unravel_index(open_links.argmax(), links.shape)
         known[target], result[target] = True, result[source]
-    result = result[len(parities) :]
+    result, known = result[len(parities) :], known[len(parities) :]
+    # A few tumbles would decide the links of the object's attitude, so its ranks are held against the seeds.
+    rows, attitude = scene.motion.moving, np.flatnonzero(scene.is_attitude)
+    causes = ranks(np.column_stack([*seeds, length(pushed)])[rows])
+    effects = [ranks(each.observation[rows])[:, attitude] for each in (play.after, play.change)]
+    links = np.abs([correlation(each, causes) for each in effects]).max(0)
+    result[attitude] = np.array([*parities, [False] * size])[links.argmax(1)] & (links > 0.2).any(1)[:, None]
     for axis in range(size):
         result[scene.positions(axis)] = np.arange(size) == axis
-    return result
+    return result, known

@@ -14,6 +14,15 @@ def length(vectors: Array) -> Array:
     return np.asarray(np.linalg.norm(vectors, axis=-1))
 
 
+def unit(vectors: Array) -> Array:
+    return np.asarray(vectors / (length(vectors)[..., None] + np.finfo(float).tiny))
+
+
+def ranks(values: Array) -> Array:
+    """[N, D] how many numbers of its column are smaller than each."""
+    return np.stack([np.searchsorted(np.sort(each), each) for each in values.T], axis=1)
+
+
 def spread(values: Array) -> Array:
     """[D] the std of each column, and infinity for a constant, so that dividing by it gives 0."""
     std = values.std(0)
@@ -50,3 +59,9 @@ def fit_kernel(inputs: Array, outputs: Array) -> Callable[[Array], Array]:
 
     weights = np.linalg.solve(kernel(known) + 0.3 * np.eye(len(known)), outputs[::stride] - level)
     return lambda points: kernel((points - centre) / scale) @ weights + level
+
+
+def cross_error(inputs: Array, outputs: Array, half: Array) -> float:
+    """The mean error of kernel models that learn from the rows `half` [N] or the rest, on the others."""
+    errors = [fit_kernel(inputs[at], outputs[at])(inputs[~at]) - outputs[~at] for at in (half, ~half)]
+    return float(np.abs(np.concatenate(errors)).mean())

@@ -7,7 +7,7 @@ from herl.envs import describe, make_vector_env
 from herl.recipe.effector import Effector, Search
 from herl.recipe.measuring import Player, measure
 from herl.recipe.motion import find_motion
-from tests.pushers import CONTACT, PACE, TOLERANCE, Pusher
+from tests.pushers import CONTACT, PACE, TOLERANCE, Paddle, Pusher, WithJoint
 
 
 def measured(env=Pusher, **kwargs):
@@ -64,6 +64,24 @@ def test_a_puck_that_curls_has_no_mirror():
     assert (handling.structure.symmetries, handling.false_mirrors) == ({}, ("x", "y"))
 
 
+@pytest.mark.parametrize("angle", [None, 0.0, 1.0])
+def test_an_angle_that_decides_where_an_object_is_touched_is_no_detail_and_leaves_no_mirror(angle):
+    structure = measured(Paddle, angle=angle).handling.structure
+    assert (structure.effector, structure.details, structure.symmetries) == ((0, 1), (0, 1, 2, 3), {})
+
+
+def test_an_angle_in_the_goal_is_no_coordinate_of_the_effector():
+    description = describe(Paddle, {"is_pose": True})
+    with closing(make_vector_env(description, 1, workers=0)) as envs:
+        found = measure(envs, description, most_steps=2000)
+    assert (found.is_object, found.handling) == (True, None)
+
+
+@pytest.mark.parametrize(("lowest", "mirrors"), [(-1, []), (0, ["x", "y"])], ids=["wrist", "gripper"])
+def test_a_joint_that_a_mirror_might_reverse_unseen_leaves_no_mirror(lowest, mirrors):
+    assert list(measured(WithJoint, lowest=lowest).handling.structure.symmetries) == mirrors
+
+
 def test_targets_are_told_from_velocities():
     servos = measured(parts=("step", "finger"), servo=True).handling.structure.servos
     assert servos.joints == (2, 3)
@@ -97,3 +115,11 @@ def test_a_hidden_fetch_robot_is_found_to_be_what_its_preset_says():
             at: pytest.approx(known.symmetries[own].goal.offset[at] / 2, abs=0.005)
             for at in ["xy".index(name)]
         }
+
+
+@pytest.mark.slow
+def test_the_tilt_and_spin_of_a_hidden_fetch_cube_are_mirrored_as_its_preset_has_them():
+    found = measured("experiments.suite:HiddenPush-v0").handling.structure.symmetries
+    known = describe("FetchPush-v4").structure.symmetries
+    for name, own in {"x": "front_back", "y": "left_right"}.items():
+        assert found[name].observation.sign.tolist() == known[own].observation.sign.tolist()
