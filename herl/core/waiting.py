@@ -37,6 +37,10 @@ def is_overdue() -> bool:
     return (state := patience.get()) is not None and state.is_over
 
 
+def is_asked_to_stop() -> bool:
+    return (state := patience.get()) is not None and state.is_asked
+
+
 def abandon_if_overdue() -> None:
     if is_overdue():
         raise Abandoned
@@ -44,7 +48,7 @@ def abandon_if_overdue() -> None:
 
 def abandon_if_asked() -> None:
     """For work of which nothing would be saved, so that there is no reason to finish it."""
-    if (state := patience.get()) is not None and state.is_asked:
+    if is_asked_to_stop():
         raise Abandoned
 
 

@@ -1,8 +1,11 @@
 """Weights & Biases and MLflow. The tests with a real client run offline, and only where it is installed."""
 
 import json
+import signal
 import struct
 import sys
+import threading
+from unittest.mock import MagicMock
 
 import pytest
 
@@ -10,6 +13,7 @@ import herl
 from herl.errors import HerlError
 from herl.runs.folder import read_record
 from herl.runs.progress import read_progress
+from herl.training.logging import trackers
 from herl.training.logging.trackers import Tracker
 
 
@@ -74,6 +78,71 @@ def test_a_tracker_that_fails_in_mid_run_costs_one_warning(recorder, train, toy,
     assert capsys.readouterr().err.count("goes on without tracking.wandb") == 1
 
 
+@pytest.fixture
+def block(monkeypatch):
+    """`block(kind, name)` makes a tracker's method hang until the event that it returns is set."""
+    answer = threading.Event()
+
+    def install(kind, name):
+        method = getattr(kind, name)
+        monkeypatch.setattr(kind, name, lambda *given: answer.wait() and method(*given))
+        return answer
+
+    yield install
+    answer.set()
+
+
+@pytest.mark.parametrize("method", ["_open", "_log", "_close"])
+def test_a_tracker_that_hangs_holds_up_nothing(recorder, block, method, train, toy, monkeypatch, capsys):
+    monkeypatch.setattr(trackers, "SECONDS_TO_WAIT", 0.1)
+    block(recorder, method)
+    assert read_record(train(*toy, "tracking.wandb=study"))["status"] == "finished"
+    assert capsys.readouterr().err.count("it did not answer in time") == 1
+
+
+@pytest.mark.parametrize("method", ["_open", "_log", "_close"])
+def test_a_signal_cuts_the_wait_for_a_tracker_short(recorder, block, method, toy, tmp_path, monkeypatch):
+    monkeypatch.setattr(trackers, "SECONDS_TO_WAIT", float("inf"))
+    monkeypatch.setattr(trackers, "SECONDS_AFTER_SIGNAL", 0.1)
+    block(recorder, method)
+    hang = getattr(recorder, method)
+    main = threading.main_thread().ident
+    setattr(recorder, method, lambda *given: signal.pthread_kill(main, signal.SIGINT) or hang(*given))
+    with pytest.raises(KeyboardInterrupt):
+        herl.train(overrides=toy, run_dir=tmp_path / "run", tracking={"wandb": "study"})
+    assert (tmp_path / "run" / "checkpoint").exists()
+
+
+class Answering(herl.Callback):
+    """Lets a blocked tracker go on once training is over, and be waited for."""
+
+    def __init__(self, answer, monkeypatch):
+        self.answer, self.monkeypatch = answer, monkeypatch
+        monkeypatch.setattr(trackers, "SECONDS_TO_WAIT", 0.1)
+
+    def on_step(self, run):
+        run.log("step", run.env_steps)
+
+    def on_end(self, run):
+        self.monkeypatch.setattr(trackers, "SECONDS_TO_WAIT", 100)
+        self.answer.set()
+
+
+def test_a_tracker_that_starts_late_misses_nothing(recorder, block, toy, tmp_path, monkeypatch):
+    late = Answering(block(recorder, "_open"), monkeypatch)
+    herl.train(overrides=toy, run_dir=tmp_path / "run", tracking={"wandb": "study"}, callbacks=[late])
+    assert [each["step"] for each in recorder.scalars.values()] == list(range(4, 401, 4))
+    assert recorder.events[-1] == "finished"
+
+
+def test_unsent_scalars_do_not_pile_up_for_ever(recorder, block, toy, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(trackers, "MOST_UNSENT", 10)
+    late = Answering(block(recorder, "_open"), monkeypatch)
+    herl.train(overrides=toy, run_dir=tmp_path / "run", tracking={"wandb": "study"}, callbacks=[late])
+    assert len(recorder.scalars) == 10
+    assert capsys.readouterr().err.count("it is 10 values behind") == 1
+
+
 def test_a_tracker_that_cannot_start_leaves_the_folder_free(recorder, train, toy, tmp_path):
     recorder._open = lambda *_: 1 / 0
     with pytest.raises(HerlError, match=r"Log in, or set tracking\.wandb=null"):
@@ -89,11 +158,26 @@ def test_a_missing_client_is_named_before_the_run_has_a_folder(name, toy, tmp_pa
     assert not (tmp_path / "run").exists()
 
 
-def test_mlflow_stores_both_stages_in_one_run(two_stages, toy, tmp_path, monkeypatch):
+@pytest.fixture
+def client(tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", (tmp_path / "store").as_uri())
-    client = pytest.importorskip("mlflow").MlflowClient()
+    return pytest.importorskip("mlflow").MlflowClient()
+
+
+def test_mlflow_finds_a_run_again_that_started_late(client, block, toy, tmp_path, monkeypatch):
+    late = Answering(block(trackers.MLflow, "_open"), monkeypatch)
+    herl.train(overrides=toy, run_dir=tmp_path / "run", tracking={"mlflow": "study"}, callbacks=[late])
+    herl.train(resume=tmp_path / "run", total_steps=600)
+    (run,) = client.search_runs([client.get_experiment_by_name("study").experiment_id])
+    assert len(client.get_metric_history(run.info.run_id, "step")) == 100
+    assert read_record(tmp_path / "run")["tracker_ids"] == {"mlflow": run.info.run_id}
+    assert run.data.tags.keys() == {"herl_id", "mlflow.runName", "total_steps"}
+    assert not client.list_artifacts(run.info.run_id)
+
+
+def test_mlflow_stores_both_stages_in_one_run(client, two_stages):
     returns = two_stages("mlflow")
     (run,) = client.search_runs([client.get_experiment_by_name("study").experiment_id])
     history = client.get_metric_history(run.info.run_id, "eval/return")
@@ -125,6 +209,14 @@ def wandb_values(items):
     return {each.key or ".".join(each.nested_key): json.loads(each.value_json) for each in items}
 
 
+def test_wandb_without_a_login_stops_the_run_and_asks_nothing(toy, tmp_path, monkeypatch):
+    wandb = MagicMock(run=None, __spec__=True, login=lambda prompt, verify: prompt)
+    wandb.setup().settings.mode = "online"
+    monkeypatch.setitem(sys.modules, "wandb", wandb)
+    with pytest.raises(HerlError, match=r"It has no login\.\nRun `wandb login`"):
+        herl.train(overrides=toy, run_dir=tmp_path / "run", tracking={"wandb": "study"})
+
+
 def test_wandb_stores_both_stages_under_one_id(two_stages, tmp_path, monkeypatch, request):
     monkeypatch.setenv("WANDB_MODE", "offline")
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
@@ -143,3 +235,8 @@ def test_wandb_stores_both_stages_under_one_id(two_stages, tmp_path, monkeypatch
     assert stored == pytest.approx(returns)
     configs = [wandb_values(each.config.update) for each in records]
     assert [each["total_steps"] for each in configs if "total_steps" in each] == [400, 600]
+    kinds = {each.WhichOneof("record_type") for each in records}
+    assert kinds <= {"header", "run", "config", "metric", "history", "summary", "telemetry", "exit", "footer"}
+    assert {each.run.host for each in records if each.HasField("run")} == {"herl"}
+    assert not any(each.run.git.commit or each.run.git.remote_url for each in records)
+    assert not list(tmp_path.glob("run/wandb/offline-run-*/files/*"))

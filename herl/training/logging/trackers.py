@@ -3,20 +3,48 @@
 The server and the login are the clients' own business, so their environment variables apply.
 """
 
+import os
 import re
+import sys
+import threading
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
+from uuid import uuid4
 
 from herl.core.optional import require_extra
-from herl.errors import RunError
+from herl.core.waiting import is_asked_to_stop
+from herl.errors import RunError, require
 from herl.training.callbacks import Run, Status
 from herl.training.logging.console import warn
 
+SECONDS_TO_WAIT = 15.0
+"""For a tracker to start, and again for it to take the last scalars."""
+SECONDS_AFTER_SIGNAL = 3.0
+MOST_UNSENT = 100_000
+"""Calls of `log` that may wait in memory."""
+WANDB_PRIVACY: dict[str, Any] = {
+    "console": "off",
+    "host": "herl",
+    "program": "herl",
+    "save_code": False,
+    "disable_code": True,
+    "disable_git": True,
+    "x_disable_meta": True,
+    "x_disable_stats": True,
+    "x_disable_machine_info": True,
+    "x_save_requirements": False,
+}
+"""Without these, W&B's client sends much more than it is given."""
+
 
 class Tracker:
-    """One run of an experiment tracker. A tracker that fails in mid-run is given up, and training goes on.
+    """One run of an experiment tracker. Only a thread of its own calls the client, which may block for long.
+
+    A tracker that is slow gets its scalars late. One that fails in mid-run is given up, and training goes on.
 
     Args:
         project: The W&B project or the MLflow experiment.
@@ -29,33 +57,61 @@ class Tracker:
     advice: str
 
     def __init__(self, project: str, run_id: str | None, run: Run, settings: Mapping[str, Any]) -> None:
-        self._training, self._failed = run, False
-        try:
-            self.run_id = self._open(project, run_id, run.run_dir, settings)
-        except Exception as error:
+        self.run_id = run_id or uuid4().hex
+        """Resuming finds the tracker's run by this, also if that began too late to report its own id."""
+        self._training, self._fault, self._is_given_up = run, "", False
+        self._unsent: SimpleQueue[tuple[Mapping[str, float], int] | None] = SimpleQueue()
+        self._started, self._ended = threading.Event(), threading.Event()
+        arguments = project, run_id, run.run_dir.absolute(), settings
+        threading.Thread(target=self._serve, args=arguments, name=f"herl {self.name}", daemon=True).start()
+        if not _wait_for(self._started):
+            warn(f"tracking.{self.name} has not answered yet. Its scalars wait, and training does not.")
+        elif self._fault:
             raise RunError(
-                f"Cannot start tracking.{self.name}: {error}\n"
+                f"Cannot start tracking.{self.name}: {self._fault}\n"
                 f"{self.advice}, or set tracking.{self.name}=null."
-            ) from error
+            )
 
     @classmethod
     def require_installed(cls) -> None:
         require_extra(cls.name, f"tracking.{cls.name}", cls.name)
 
     def log(self, scalars: Mapping[str, float], step: int) -> None:
-        try:
-            if not self._failed:
-                self._log(scalars, step)
-        except Exception as error:
-            self._failed = True
-            warn(f"training goes on without tracking.{self.name}: {error}")
+        if self._unsent.qsize() >= MOST_UNSENT:
+            self._fault = self._fault or f"it is {MOST_UNSENT:,} values behind"
+        if self._fault:
+            self._give_up(self._fault)
+        else:
+            self._unsent.put((dict(scalars), step))
 
     def close(self) -> None:
         """A run that is still `running` has ended with an error."""
+        self._unsent.put(None)
+        if not _wait_for(self._ended) or self._fault:
+            self._give_up(self._fault or "it did not answer in time")
+
+    def _give_up(self, cause: str) -> None:
+        if not self._is_given_up:
+            self._is_given_up = True
+            warn(f"the run goes on without tracking.{self.name}, and TensorBoard has all scalars: {cause}")
+
+    def _serve(self, *arguments: Any) -> None:
         try:
+            self.run_id = self._open(*arguments)
+            self._started.set()
+            try:
+                while row := self._unsent.get():
+                    self._log(*row)
+            except Exception as error:
+                self._fault = str(error) or repr(error)
+                while self._unsent.get():
+                    pass
             self._close(self._training.status)
         except Exception as error:
-            warn(f"tracking.{self.name} could not end its run: {error}")
+            self._fault = str(error) or repr(error)
+        finally:
+            self._started.set()
+            self._ended.set()
 
     def _open(self, project: str, run_id: str | None, folder: Path, settings: Mapping[str, Any]) -> str:
         raise NotImplementedError
@@ -71,16 +127,34 @@ class WeightsAndBiases(Tracker):
     name, advice = "wandb", "Run `wandb login`, set WANDB_MODE=offline"
 
     def _open(self, project: str, run_id: str | None, folder: Path, settings: Mapping[str, Any]) -> str:
+        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         import wandb
 
+        # The client would otherwise ask for a key on the terminal, with nobody waiting for the answer.
+        if wandb.setup().settings.mode == "online" and not wandb.run:
+            require(wandb.login(prompt=False, verify=False), "It has no login.")
+        limits = wandb.Settings(finish_timeout=SECONDS_TO_WAIT, finish_timeout_raises=True, **WANDB_PRIVACY)
         # "create_new" leaves alone a run that the caller of `herl.train` has open.
         self._run = wandb.init(
-            project=project, id=run_id, name=_label(folder), dir=folder, resume="allow", reinit="create_new"
+            project=project,
+            id=self.run_id,
+            name=_label(folder),
+            dir=folder,
+            resume="allow",
+            reinit="create_new",
+            settings=limits,
         )
         self._run.config.update(dict(settings), allow_val_change=True)
         # W&B drops values whose own step goes back, as it would after resuming from an earlier checkpoint.
         self._run.define_metric("*", step_metric="env_steps")
         return str(self._run.id)
+
+    def close(self) -> None:
+        super().close()
+        if not self._started.is_set():
+            # The client's exit hook would wait for a start that hangs, and has no public switch.
+            with suppress(AttributeError, KeyError):
+                sys.modules["wandb"].sdk.wandb_setup._singleton._connection._cleanup()
 
     def _log(self, scalars: Mapping[str, float], step: int) -> None:
         self._run.log({**scalars, "env_steps": step})
@@ -93,14 +167,20 @@ class MLflow(Tracker):
     name, advice = "mlflow", "Check MLFLOW_TRACKING_URI"
 
     def _open(self, project: str, run_id: str | None, folder: Path, settings: Mapping[str, Any]) -> str:
+        os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
         from mlflow import MlflowClient
         from mlflow.entities import Param, RunTag
 
         client = self._client = MlflowClient()
+        self._metrics: list[Any] = []
         experiment = client.get_experiment_by_name(project)
         experiment_id = experiment.experiment_id if experiment else self._create_experiment(project)
-        known = run_id and client.search_runs([experiment_id], f"attributes.run_id = '{run_id}'")
-        run = known[0] if known else client.create_run(experiment_id, run_name=_label(folder))
+        fields = ("attributes.run_id", "tags.herl_id") if run_id else ()
+        known = [
+            run for each in fields for run in client.search_runs([experiment_id], f"{each} = '{run_id}'")
+        ]
+        tags = {"herl_id": self.run_id}
+        run = known[0] if known else client.create_run(experiment_id, tags=tags, run_name=_label(folder))
         texts, first = {_mlflow_key(key): str(value) for key, value in settings.items()}, run.data.params
         # A parameter cannot change, so one that a resumed run has changed becomes a tag.
         changed = [key for key in texts if texts[key] != run.data.tags.get(key, first.get(key, texts[key]))]
@@ -122,12 +202,27 @@ class MLflow(Tracker):
         from mlflow.entities import Metric
 
         now = int(1000 * time.time())
-        metrics = [Metric(_mlflow_key(tag), value, now, step) for tag, value in scalars.items()]
+        self._metrics += [Metric(_mlflow_key(tag), value, now, step) for tag, value in scalars.items()]
+        # What has piled up goes in one request, or a distant server would fall ever further behind.
+        if self._unsent.empty() or len(self._metrics) >= 1000:
+            self._send()
+
+    def _send(self) -> None:
+        metrics, self._metrics = self._metrics, []
         self._client.log_batch(self.run_id, metrics)
 
     def _close(self, status: Status) -> None:
+        self._send()
         ending = {"running": "FAILED", "interrupted": "KILLED"}.get(status, "FINISHED")
         self._client.set_terminated(self.run_id, ending)
+
+
+def _wait_for(event: threading.Event) -> bool:
+    begun = time.monotonic()
+    while not event.wait(0.05):
+        if time.monotonic() > begun + (SECONDS_AFTER_SIGNAL if is_asked_to_stop() else SECONDS_TO_WAIT):
+            return False
+    return True
 
 
 def _label(folder: Path) -> str:
