@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 
 class Adam(nn.Module):
@@ -19,7 +20,6 @@ class Adam(nn.Module):
         super().__init__()
         self.learning_rate, self.halving = learning_rate, halving
         self.trained = list(parameters)
-        self._values = [parameter.detach() for parameter in self.trained]
         self.steps = torch.zeros((), device=self.trained[0].device)
         self.means = [torch.zeros_like(parameter) for parameter in self.trained]
         self.squares = [torch.zeros_like(parameter) for parameter in self.trained]
@@ -34,14 +34,17 @@ class Adam(nn.Module):
         self.step([gradient.contiguous() for gradient in torch.autograd.grad(loss, self.trained)])
 
     def step(self, gradients: list[Tensor]) -> None:
+        # torch counts each parameter's steps, and adds this one itself.
+        counts = list(self.steps.repeat(len(gradients)))
         self.steps.add_(1)
-        torch._fused_adam_(
-            self._values,
+        adam(
+            [parameter.detach() for parameter in self.trained],
             gradients,
             self.means,
             self.squares,
             [],
-            [self.steps] * len(gradients),
+            counts,
+            fused=True,
             # Reading the count would make a GPU wait, which a constant rate does not need.
             lr=self.rate(float(self.steps)) if self.halving else self.learning_rate,
             beta1=0.9,
