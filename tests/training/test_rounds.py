@@ -3,6 +3,7 @@
 import signal
 import sys
 from functools import partial
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from herl.api import build_collector as acting
 from herl.cli.main import main
 from herl.runs.folder import RunFolder
 from herl.runs.progress import read_progress
+from herl.training.ray.workers import RayWorkers
 from tests.saved import weights
 
 
@@ -123,3 +125,13 @@ def test_a_round_of_held_actions_counts_every_step_and_holds_whole_episodes(trai
     run = train(*toy, *hand, "ray.collectors=1", "total_steps=48")
     assert [len(episode.action) for episode in stored] == [3] * 4
     assert read_progress(run)[-1]["env_steps"] == 48
+
+
+def test_a_stopping_run_does_not_wait_long_for_late_collectors(monkeypatch):
+    ray = MagicMock(cluster_resources=lambda: {"CPU": 1})
+    ray.wait.return_value = [], ["late"]
+    monkeypatch.setitem(sys.modules, "ray", ray)
+    monkeypatch.setattr("herl.training.ray.workers.connect", lambda *_: None)
+    monkeypatch.setattr("herl.training.ray.workers.is_overdue", lambda: ray.wait.call_count == 2)
+    assert RayWorkers(lambda: None, 1, "auto").receive() is None
+    assert sum(call.kwargs["timeout"] for call in ray.wait.call_args_list) == 2

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
+from herl.core.waiting import is_overdue
 from herl.errors import HerlError, RunError
 from herl.training.ray.connection import RETRIES, connect
 from herl.training.ray.rounds import Request, Rollout, RolloutWorker
@@ -34,7 +35,13 @@ class RayWorkers:
         ]
 
     def receive(self) -> list[Rollout] | None:
-        if late := self._ray.wait(self._pending, num_returns=len(self), timeout=SECONDS_TO_WAIT)[1]:
+        for _ in range(SECONDS_TO_WAIT):
+            if (
+                not (late := self._ray.wait(self._pending, num_returns=len(self), timeout=1)[1])
+                or is_overdue()
+            ):
+                break
+        if late:
             print(
                 f"Waiting for {len(late)} collectors. `ray status` shows whether they lack cores.", flush=True
             )
