@@ -1,6 +1,7 @@
 """The agent of a run, where it computes, and the other run that it may start from."""
 
 import inspect
+import sys
 from contextlib import suppress
 from dataclasses import asdict
 from itertools import pairwise
@@ -10,6 +11,7 @@ from typing import Any
 import torch
 
 from herl.agents import Actions, ActorCritic, Agent, Inputs
+from herl.agents.gpu import gpu_fault
 from herl.agents.nn.image_inputs import EstimatedInputs, ImageInputs, with_images
 from herl.agents.policy import NetworkNeededError, load_policy
 from herl.agents.policy.comparison import network_differences, space_differences
@@ -45,7 +47,7 @@ def make_agent(plan: Plan) -> Agent:
         "action_size": spec.action_size,
         "value_range": plan.value_range,
         "seed": seed,
-        "device": choose_device(plan),
+        "device": choose_device(plan, announce=True),
     }
     named = inspect.signature(locate(name, f"agent.{TARGET}")).parameters
     if any(each.kind is each.VAR_KEYWORD for each in named.values()):
@@ -167,16 +169,28 @@ def learner_threads(plan: Plan) -> int:
     return max(1, min(plan.cores // 2, int(_products(plan) / PRODUCTS_PER_THREAD)))
 
 
-def choose_device(plan: Plan) -> str:
+def wants_gpu(plan: Plan) -> bool:
     wanted: str = plan.config["device"]
-    if wanted == "auto":
-        return "cuda" if _products(plan) >= PRODUCTS_FOR_GPU and torch.cuda.is_available() else "cpu"
+    return wanted == "cuda" or (wanted == "auto" and _products(plan) >= PRODUCTS_FOR_GPU)
+
+
+def choose_device(plan: Plan, announce: bool = False) -> str:
+    """A GPU is taken only after a trial update on it has agreed with the CPU's."""
+    is_auto = plan.config["device"] == "auto"
+    if not wants_gpu(plan) or (is_auto and not torch.cuda.is_available()):
+        return "cpu"
     require(
-        wanted == "cpu" or torch.cuda.is_available(),
+        torch.cuda.is_available(),
         f"device=cuda, but torch {torch.__version__} finds no GPU. Use device=cpu, or install a CUDA build "
         "of torch on a machine with an NVIDIA driver.",
     )
-    return wanted
+    if not (fault := gpu_fault(plan.description.spec.has_images)):
+        return "cuda"
+    cause = f"the GPU does not work with torch {torch.__version__} ({fault})"
+    require(is_auto, f"device=cuda, but {cause}. Use device=cpu, or a free GPU that this torch supports.")
+    if announce:
+        print(f"Warning: the run learns on the CPU, because {cause}.", file=sys.stderr)
+    return "cpu"
 
 
 def _products(plan: Plan) -> int:

@@ -6,11 +6,17 @@ import torch
 
 import herl
 from herl.agents import DDPG
+from herl.agents.gpu import gpu_fault
 from herl.runs.folder import read_record
 from herl.runs.progress import read_progress
 from tests.agents.building import make_agent, random_block
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+
+
+@pytest.mark.parametrize("images", [False, True])
+def test_the_gpu_passes_its_trial(images):
+    assert gpu_fault(images) is None
 
 
 def test_updates_on_the_gpu_equal_those_on_the_cpu():

@@ -11,9 +11,10 @@ from contextlib import chdir, redirect_stderr, redirect_stdout, suppress
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from hydra._internal.callbacks import Callbacks
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
@@ -21,6 +22,8 @@ from hydra.core.utils import JobStatus
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
+from herl.api.build_agent import wants_gpu
+from herl.api.plan import make_plan
 from herl.api.train import StoppedAtStartError
 from herl.cli.main import find_modules_here
 from herl.cli.sweep.jobs import Job, in_one_line, raise_failures
@@ -30,6 +33,9 @@ from herl.errors import HerlError, RunError, require
 from herl.runs.folder import has_ended
 from herl.training.ray.connection import RETRIES
 from herl.training.signals import exiting_on_signals, signal_main_thread, stopping_before
+
+GPUS = "CUDA_VISIBLE_DEVICES"
+NEEDS_GPU = "It needs a GPU."
 
 
 def _open_log(job: Job) -> None:
@@ -41,14 +47,21 @@ def _open_log(job: Job) -> None:
 class LocalJob:
     """A process of its own, so that a crash ends no other job. Unless `logged`, it shares the terminal."""
 
+    _gpus: ClassVar[dict["LocalJob", str]] = {}
+    """The GPU of each running job that may use one."""
+
     def __init__(self, job: Job, logged: bool) -> None:
         # A fork server imports torch once for all jobs. Only on Linux is that library safe to fork.
         context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
         context.set_forkserver_preload([__name__])
         if logged:
             _open_log(job)
+        variables = dict(os.environ)
+        if job.config["device"] != "cpu" and (count := torch.cuda.device_count()) > 1:
+            names = variables.get(GPUS, ",".join(map(str, range(count)))).split(",")[:count]
+            variables[GPUS] = self._gpus[self] = min(names, key=list(self._gpus.values()).count)
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_run_here, args=(job, logged, theirs, dict(os.environ)))
+        self._process = context.Process(target=_run_here, args=(job, logged, theirs, variables))
         self._process.start()
         theirs.close()
         self._why = ""
@@ -61,6 +74,7 @@ class LocalJob:
             if self._process.exitcode in (None, 255):
                 return None
         self._process.join()
+        self._gpus.pop(self, None)
         status = self._process.exitcode or 0
         if status < 0:
             return f"It crashed, or was killed for want of memory ({signal.Signals(-status).name})."
@@ -103,40 +117,58 @@ def _stop_with(parent: Connection) -> None:
 
 
 class RayJob:
-    """Waits for its cores on any node. If that node is lost, it continues on another."""
+    """Waits for its cores, and any GPU that it uses. If its node is lost, it continues on another."""
 
     def __init__(self, job: Job) -> None:
         import ray
 
         _open_log(job)
-        task = ray.remote(num_cpus=job.config["cores"], max_calls=1, max_retries=RETRIES)(_run_on_node)
-        self._ray, self._job, self._result = ray, job, task.remote(job, Path.cwd())
+        self._ray, self._job, self._has_gpus = ray, job, ray.cluster_resources().get("GPU", 0) >= 1
+        self._is_stopped = False
+        self._submit(gpus=int(self._has_gpus and job.config["device"] == "cuda"))
+
+    def _submit(self, gpus: int) -> None:
+        cores = self._job.config["cores"]
+        task = self._ray.remote(num_cpus=cores, num_gpus=gpus, max_calls=1, max_retries=RETRIES)(_run_on_node)
+        self._result = task.remote(self._job, Path.cwd(), gpus, self._has_gpus)
 
     def poll(self) -> str | None:
         if not self._ray.wait([self._result], timeout=0)[0]:
             return None
         try:
-            return str(self._ray.get(self._result))
+            why = str(self._ray.get(self._result))
         except self._ray.exceptions.RayError as error:
             cause = getattr(error, "cause", None)
             reported = cause if isinstance(cause, HerlError) else error
             with self._job.log.open("a") as log:
                 print(reported, file=log)
             return in_one_line(reported)
+        if why != NEEDS_GPU or self._is_stopped:
+            return why
+        self._submit(gpus=1)
+        return None
 
     def stop(self) -> None:
+        self._is_stopped = True
         self._ray.cancel(self._result)
 
 
-def _run_on_node(job: Job, working_folder: Path) -> str:
+def _run_on_node(job: Job, working_folder: Path, gpus: int, cluster_has_gpus: bool) -> str:
     require(
         (working_folder / job.log).exists(),
         f"The node {platform.node()} does not see {job.folder}. Start the sweep in a folder that all share.",
     )
+    if not gpus:
+        require(job.config["device"] != "cuda", "device=cuda, but the cluster has no GPU. Use device=cpu.")
+        os.environ[GPUS] = ""
     with chdir(working_folder), job.log.open("a", 1) as log, redirect_stdout(log), redirect_stderr(log):
         find_modules_here()
         try:
             with exiting_on_signals():
+                # What device=auto takes depends on the environment, which only a node builds.
+                may_ask = cluster_has_gpus and not gpus and job.config["device"] == "auto"
+                if may_ask and wants_gpu(make_plan(job.config)):
+                    return NEEDS_GPU
                 job.run()
         except SystemExit as stopped:
             return f"It was stopped with status {stopped.code}."

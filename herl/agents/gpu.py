@@ -1,0 +1,41 @@
+"""Whether the GPU works. torch also reports one that it has no code for, or that has no memory left."""
+
+from functools import cache, partial
+
+import numpy as np
+import torch
+
+from herl.agents.agreement import Changes, rehearse, require_agreement
+from herl.agents.ddpg import DDPG
+from herl.agents.nn.features import Inputs
+from herl.agents.nn.image_inputs import with_images
+from herl.core.spec import Entry, EnvSpec
+from herl.core.types import Batch, State
+
+
+@cache
+def gpu_fault(images: bool) -> str | None:
+    """Why a small agent's updates on the GPU, with convolutions if `images`, are not those on the CPU."""
+    reference = _trial("cpu", images)
+    try:
+        require_agreement(_trial("cuda", images), reference)
+    except Exception as error:
+        return (str(error) or repr(error)).strip().splitlines()[0]
+    return None
+
+
+def _trial(device: str, images: bool) -> Changes:
+    """DDPG without shifts draws no random numbers, which would differ between the devices."""
+    camera = (Entry(("camera",), (16, 16, 3), is_image=True),) if images else ()
+    spec = EnvSpec("trial", 1, (Entry(("state",), (8,)), *camera), (), (), (-1,), (1,), (1,))
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        inputs = with_images(Inputs(8, 0, (), (), None), spec, features=16, shift=0, encoder=None)
+    agent = DDPG(inputs=inputs, action_size=1, value_range=None, seed=0, device=device, compiled=False)
+    random, shape = np.random.default_rng(0), (agent.policy_delay, 64)
+    observations = random.uniform(0, 255, (2, *shape, spec.observation_size))
+    observations[..., :8] /= 255
+    state, next_state = (State(each, each[..., :0], each[..., :0]) for each in observations)
+    action, reward, discount, weight = random.random((4, *shape))
+    block = Batch(np.zeros(shape, int), state, action[..., None], reward, discount, weight, next_state)
+    return rehearse(agent, partial(agent.update, block))
