@@ -1,55 +1,67 @@
-"""Score runs' policies in torch and, exported, in onnxruntime alone, on the same episodes.
+"""Play the episodes that `herl eval` scores once more, with the exported policy in onnxruntime alone.
 
-    python experiments/exported_policies.py runs/studies/{cameras,images_discrete}/*/301
+    python experiments/exported_policies.py RUN [RUN ...]
 
-It takes policies without a memory, and writes `results/exported_policies.json`.
+It writes `results/exported_policies.json`.
 """
 
 import argparse
-import subprocess
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
 import gymnasium
 import numpy as np
 import onnxruntime
-from study import HERL, write_result
 
 import herl
 from herl.api.plan import describe_env
+from herl.cli.main import main
 from herl.config.stored import read_config
+from herl.core.seeds import episode_seeds
 
-EPISODES, FIRST_SEED = 50, 10**6
+EPISODES = 50
 TYPES = {"tensor(float)": np.float32, "tensor(int64)": np.int64, "tensor(uint8)": np.uint8}
 
 
-def exported(run: Path) -> Callable[[dict], np.ndarray]:
+def play(session: onnxruntime.InferenceSession, env: gymnasium.Env, seed: int) -> tuple[dict, dict]:
+    """The last observation and info of an episode."""
+    ports = {port.name: port for port in session.get_inputs()}
+    memory = {"memory": np.zeros((1, ports.pop("memory").shape[1]), np.float32)} if "memory" in ports else {}
+    seen, is_over = env.reset(seed=seed)[0], False
+    while not is_over:
+        inputs = {name: np.array([seen[name]], TYPES[port.type]) for name, port in ports.items()}
+        action, *next_memory = session.run(None, inputs | memory)
+        memory = dict(zip(memory, next_memory, strict=True))
+        seen, _, terminated, truncated, info = env.step(action[0])
+        is_over = terminated or truncated
+    return seen, info
+
+
+def compare(run: Path, episodes: int = EPISODES) -> dict:
+    scored, config = herl.evaluate(run, episodes=episodes, seed=0), read_config(run)
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run([*HERL, "export", run, "-o", f"{folder}/policy.onnx"], check=True)
+        assert main(["export", str(run), "-o", f"{folder}/policy.onnx"]) == 0
         session = onnxruntime.InferenceSession(f"{folder}/policy.onnx")
-    types = {each.name: TYPES[each.type] for each in session.get_inputs()}
-    return lambda seen: session.run(None, {key: np.array([seen[key]], types[key]) for key in types})[0][0]
-
-
-def succeeds(act: Callable[[dict], np.ndarray], env: gymnasium.Env, seed: int) -> bool:
-    observation, terminated, truncated = env.reset(seed=seed)[0], False, False
-    while not (terminated or truncated):
-        observation, _, terminated, truncated, info = env.step(act(observation))
-    return bool(info["is_success"])
-
-
-def compare(run: Path) -> dict:
-    env, seeds = describe_env(read_config(run)).blueprint.make(), range(FIRST_SEED, FIRST_SEED + EPISODES)
-    policies = {"torch": herl.load_policy(run), "onnxruntime": exported(run)}
-    rates = {
-        name: sum(succeeds(act, env, seed) for seed in seeds) / EPISODES for name, act in policies.items()
+    description = describe_env(config)
+    with description.blueprint.make() as env:
+        ends = [play(session, env, seed) for seed in episode_seeds(0, "scoring", episodes)]
+    success = np.array([info.get("is_success", info.get("success")) for _, info in ends], float)
+    achieved, desired = (
+        description.task.embed(np.array([seen[key] for seen, _ in ends]))
+        for key in ("achieved_goal", "desired_goal")
+    )
+    distance = np.linalg.norm(achieved - desired, axis=1)
+    return {
+        "herl eval": scored.success_rate,
+        "onnxruntime": success.mean(),
+        "episodes with another outcome": int((success != scored.success).sum()),
+        "greatest difference in the final distance": float(np.abs(distance - scored.distance).max()),
     }
-    print(run, rates, flush=True)
-    return rates
 
 
 if __name__ == "__main__":
+    from study import write_result
+
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

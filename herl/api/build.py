@@ -100,6 +100,7 @@ def assemble(config: Config, clock: Clock, cleanup: ExitStack) -> Parts:
         "learner": learner,
         **({"frontier": frontier} if frontier else {}),
         "collector": collector,
+        "evaluator": evaluator,
     }
     saved |= {"best": best} if demonstrations is None else {"best": best, "demonstrations": demonstrations}
     mapping = None
@@ -107,7 +108,7 @@ def assemble(config: Config, clock: Clock, cleanup: ExitStack) -> Parts:
         saved["waypoints"] = Tensors(waypoints)
         # The buffer of a run with start_from begins empty, so a new map would know less than the old.
         if not (plan.dataset or config["start_from"]):
-            mapping = saved["mapping"] = Mapping(waypoints, buffer)
+            mapping = saved["mapping"] = Mapping(waypoints, config["waypoints"], buffer)
     watchdog = Watchdog(plan.value_range, relabelling=stages["goals"].needs_task)
     return Parts(plan, clock, buffer, collector, learner, evaluator, best, watchdog, frontier, mapping, saved)
 
@@ -136,7 +137,6 @@ def make_callbacks(
     config, task = parts.plan.config, parts.plan.description.task
     console = cleanup.enter_context(closing(Console(run.steps, parts.plan.budget, run.clock.unit)))
     callbacks: list[Callback] = [FrontierMap(board, parts.frontier)] if parts.frontier else []
-    callbacks += [parts.mapping] if parts.mapping else []
     callbacks += [Metrics(run), console, parts.watchdog, parts.best]
     if config["films"]["every"]:
         callbacks.append(Videos(board, run.steps, **config["films"]))

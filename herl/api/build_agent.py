@@ -156,13 +156,14 @@ def make_waypoints(plan: Plan) -> Waypoints | None:
         "waypoints need the achieved goal, which task.training_only keeps from the policy. Set waypoints=0.",
     )
     if has_checkpoint(config["resume"]) or not (plan.dataset or config["start_from"]):
-        return Waypoints.blank(count, plan.description.spec.goal_size)
+        return Waypoints.blank(plan.description.spec.goal_size)
     if plan.dataset:
         return map_waypoints([each.states.achieved_goal for each in plan.dataset], count)
     theirs = (RunFolder(Path(config["start_from"]).expanduser()).read_checkpoint() or {}).get("waypoints")
-    kept = from_arrays(theirs or {"points": []})
-    require(len(kept["points"]) == count, f"start_from has waypoints={len(kept['points'])}. Set that, or 0.")
-    return Waypoints(**kept)
+    require(theirs, "start_from has no waypoints. Set waypoints=0.")
+    kept = Waypoints(**from_arrays(theirs))
+    require(len(kept.points) <= count, f"start_from has waypoints={len(kept.points)}. Set that, or 0.")
+    return kept
 
 
 def learner_threads(plan: Plan) -> int:

@@ -137,7 +137,9 @@ def train(
         print(f"Training on {config['dataset'] or config['env']['id']} in {folder.path}", flush=True)
         callbacks = make_callbacks(parts, run, folder, board, callbacks, cleanup)
         loop = OfflineTrainer if clock.is_offline else Trainer
-        trainer = loop(parts.collector, parts.learner, parts.evaluator, callbacks, parts.plan.budget)
+        trainer = loop(
+            parts.collector, parts.learner, parts.evaluator, callbacks, parts.plan.budget, parts.mapping
+        )
         stop.last_resort = partial(_give_up, trainer, run, folder)
         try:
             trainer.train(run, stop, _was_scored(folder.path, clock))

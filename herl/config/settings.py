@@ -188,7 +188,7 @@ class LearningSettings:
 
 @dataclass
 class EvaluationSettings:
-    """`episodes` are played `every` environment steps. `final_episodes` confirm a success, or end the run."""
+    """`episodes` are played `every` environment steps. `final_episodes` give the score of a run that ends."""
 
     every: int = 5000
     episodes: int = 20

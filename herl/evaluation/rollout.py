@@ -20,7 +20,7 @@ class Score:
     """The arrays have one entry for each episode. Success is NaN where the environment does not report it."""
 
     success: Array
-    """At the last step."""
+    """At the last step. Where a goal is replaced once it is reached, reaching one counts too."""
     ever_success: Array
     """At any step."""
     returns: Array
@@ -89,10 +89,12 @@ def record(
     finished: list[Episode] = []
     assembler = EpisodeAssembler(finished.extend)
     for seed in seeds:
+        statistics = EpisodeStatistics(1)
         for state, action, step in _steps(policy, env, [seed], noise):
             assembler.add(state, policy.spec.scale(action), step)
+            ended = statistics.add(state, step)
             if finished:
-                yield finished.pop(), bool(step.success[0] == 1)
+                yield finished.pop(), ended[0]["success"] == 1
                 break
 
 

@@ -21,6 +21,7 @@ class EpisodeStatistics:
         totals["return"] += step.reward
         totals["successes"] += step.success
         totals["travel"] += np.abs(step.reached.achieved_goal - state.achieved_goal).sum(-1)
+        self._count_new_goals(state, step)
         for key, values in step.info.items():
             known = values == values
             totals[f"sum/{key}"] += np.where(known, values, 0)
@@ -36,10 +37,30 @@ class EpisodeStatistics:
             for row, env in enumerate(ended.tolist())
         }
 
+    def _count_new_goals(self, state: State, step: Step) -> None:
+        """Tell a goal that is replaced because it was reached from one that moves or jumps by itself."""
+        totals, is_there = self.totals, step.success == 1
+        changed = step.reached.desired_goal != state.desired_goal
+        if changed.any():
+            # An environment may show the new goal with the success, or a step later.
+            was_reached = is_there | (totals["steps_at_goal"] > 0)
+            renewed = changed.any(-1) & was_reached
+            totals["renewals"] += renewed
+            totals["renewals_on_arrival"] += renewed & (totals["steps_at_goal"] <= 1)
+            totals["goal_jumps"] += changed.any(-1) & ~was_reached
+        totals["steps_at_goal"] = (totals["steps_at_goal"] + 1) * is_there
+
+    def _success(self, step: Step) -> Array:
+        """[N] at the last step or, where reaching a goal brings the next, at any step before a time limit."""
+        totals = self.totals
+        # One change after a wait at the goal could be a jump at a set time.
+        earns_goals = (totals["renewals_on_arrival"] > 0) | (totals["renewals"] > 1)
+        return np.maximum(step.success, earns_goals & (totals["goal_jumps"] == 0) & ~step.terminated)
+
     def _columns(self, step: Step) -> dict[str, Array]:
         """[N] each, with NaN for what is unknown."""
         totals, (_, achieved, desired) = self.totals, step.reached
-        columns = {"success": step.success, "ever_success": np.sign(totals["successes"])}
+        columns = {"success": self._success(step), "ever_success": np.sign(totals["successes"])}
         columns["return"] = totals["return"]
         if achieved.size:
             # Measured against the way left to go, so that units and a settling object do not count.

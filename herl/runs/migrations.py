@@ -69,6 +69,10 @@ def _restore_env_rewards(episodes: StateDict, task: Task) -> None:
             rows["reward"][:length, env] += plain - strict
 
 
+def _checkpoint_from_2(state: StateDict, task: Task | None) -> None:
+    state["evaluator"] = {"confirmations": 0}
+
+
 CONFIG = Format("run", [_config_from_1])
 """Its version is the `format_version` of `run.json`."""
-CHECKPOINT = Format("checkpoint", [_checkpoint_from_1])
+CHECKPOINT = Format("checkpoint", [_checkpoint_from_1, _checkpoint_from_2])

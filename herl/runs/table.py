@@ -21,12 +21,7 @@ def summarize(groups: Mapping[tuple[str, str], Sequence[StoredRun]], threshold: 
     for (environment, label), runs in groups.items():
         final = np.array([run.progress["eval_success"][-1] for run in runs])
         steps, seconds = (
-            np.array(
-                [
-                    run.progress[x][run.progress["eval_success"] >= threshold].min(initial=np.inf)
-                    for run in runs
-                ]
-            )
+            np.array([_reached_at(run, x, threshold) for run in runs])
             for x in ("env_steps" if unit == "steps" else "updates", "wall_seconds")
         )
         rows.append(
@@ -43,6 +38,17 @@ def summarize(groups: Mapping[tuple[str, str], Sequence[StoredRun]], threshold: 
             }
         )
     return rows
+
+
+def _reached_at(run: StoredRun, x: str, threshold: float) -> float:
+    """Where the rising curve that best fits the evaluations reaches the threshold.
+
+    The first evaluation above it would be a lucky one. The fit is an isotonic regression, and it crosses a
+    level at the point from which the successes exceed that level by most.
+    """
+    excess = (run.progress["eval_success"] - threshold) * run.progress.get("eval_episodes", 1)
+    from_here_on = np.where(np.isnan(excess), -np.inf, excess)[::-1].cumsum()[::-1].round(6)
+    return float(run.progress[x][from_here_on.argmax()]) if from_here_on.max() >= 0 else np.inf
 
 
 def _number(value: float, digits: int) -> str:

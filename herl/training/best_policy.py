@@ -26,7 +26,7 @@ class Candidate(NamedTuple):
 
 
 class BestPolicy(Callback):
-    """A policy becomes the champion only by a full evaluation or a confirmation, never by a small one.
+    """A policy becomes the champion only by a full evaluation, never by a small one.
 
     Small evaluations merely fill a shortlist. When the run ends, those on it that seem better than the
     champion are scored in full on fresh episodes. Until there is a champion, the shortlist's head is saved.
@@ -41,11 +41,10 @@ class BestPolicy(Callback):
         weights, waypoints = run.policy.network.state_dict(), run.policy.waypoints
         its_map = None if waypoints is None else to_arrays(waypoints.state_dict())
         candidate = Candidate(_merit(score), run.steps, to_arrays(weights), its_map)
+        if run.status == "solved":
+            # None of them passed a confirmation.
+            self.shortlist = []
         if score.episodes >= self.evaluator.final_episodes:
-            self._challenge(candidate)
-        elif run.status == "solved" and self.evaluator.target is not None:
-            # A confirmation that ended early vouches for the target, and for no more.
-            candidate = candidate._replace(merit=self.evaluator.target)
             self._challenge(candidate)
         else:
             self.shortlist = sorted([*self.shortlist, candidate], key=_rank, reverse=True)[:SHORTLIST]
@@ -58,7 +57,7 @@ class BestPolicy(Callback):
                 candidate = self.shortlist[0]
                 if not self.champion or candidate.merit > self.champion.merit:
                     with run.clock.phase("evaluating"):
-                        score = self.evaluator.rescore(_policy(run, candidate), candidate.env_steps)
+                        score = self.evaluator.score_in_full(_policy(run, candidate), candidate.env_steps)
                     self._challenge(candidate._replace(merit=_merit(score)))
                 self.shortlist.pop(0)
         if self.best:

@@ -11,6 +11,7 @@ from herl.evaluation.evaluator import Evaluator
 from herl.training.callbacks import Callback, Run
 from herl.training.collector import Collecting
 from herl.training.learner import Learner
+from herl.training.mapping import Mapping
 from herl.training.signals import StopRequest
 
 
@@ -23,6 +24,7 @@ class Trainer:
     evaluator: Evaluator
     callbacks: Sequence[Callback]
     total_steps: int
+    mapping: Mapping | None = None
     is_ending: bool = False
 
     def train(self, run: Run, stop: StopRequest, is_scored: bool) -> None:
@@ -57,6 +59,8 @@ class Trainer:
         while run.status == "running":
             before = clock.steps
             self._step(run, stop)
+            if self.mapping:
+                self.mapping.update()
             if clock.steps >= self.total_steps:
                 run.status = "finished"
             if run.status == "finished" or self.evaluator.is_due(before, clock.steps):
@@ -65,7 +69,8 @@ class Trainer:
                 callback.on_step(run)
             if stop.signal and run.status == "running":
                 run.status = "interrupted"
-        if run.status == "stopped" and self._evaluated_at < clock.steps:
+        # Even at a step that has a score: the callback may have stopped the run for that one's luck.
+        if run.status == "stopped":
             self._evaluate(run)
 
     def _end(self, run: Run) -> None:

@@ -6,8 +6,10 @@ import onnxruntime
 import pytest
 
 import herl
+from experiments.exported_policies import compare
 from herl.agents.policy import onnx as export
 from herl.cli.main import main
+from herl.config.compose import config_folder
 
 PLAIN_BOX = ("task.achieved_goal_indices=[0,1]", "task.fixed_goal=[0.5,0.2]", "task.tolerance=0.1")
 
@@ -50,6 +52,29 @@ def test_onnxruntime_alone_plays_an_episode_as_the_policy_does(train, toy, env, 
             with pytest.raises(Exception, match="refuses_nan_or_infinity"):
                 session.run(None, named(observation) | memory | {name: named(observation)[name] + fault})
     assert herl.__path__[0].encode() not in (run / "policy.onnx").read_bytes()
+
+
+PRESETS = sorted(file.stem for file in (config_folder() / "env").glob("*.yaml") if file.stem != "custom")
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        "env.action_repeat=3 env.policy_repeats=true",
+        *(
+            pytest.param(each, marks=pytest.mark.slow)
+            for each in ("agent=recurrent", "perturb.action_delay=2")
+        ),
+        *(pytest.param(f"env={preset}", marks=pytest.mark.slow) for preset in PRESETS),
+    ],
+)
+def test_onnxruntime_alone_called_at_every_step_gives_the_episodes_that_were_scored(train, toy, choice):
+    if choice.startswith("env="):
+        toy = [each for each in toy if not each.startswith(("env=", "env.id"))]
+    run = train(*toy, *choice.split(), "task.max_episode_steps=8", "total_steps=160")
+    agreement = compare(run, episodes=2)
+    assert agreement["episodes with another outcome"] == 0
+    assert agreement["greatest difference in the final distance"] < 1e-4
 
 
 @pytest.mark.slow

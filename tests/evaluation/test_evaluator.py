@@ -1,10 +1,14 @@
 import numpy as np
 import pytest
 
+import herl
+from experiments.stopping_rule import simulate
 from herl.core.seeds import episode_seeds
 from herl.envs import describe, make_vector_env
+from herl.evaluation.confirmation import Confirmation
 from herl.evaluation.evaluator import Evaluator
 from herl.evaluation.rollout import score
+from herl.runs.progress import read_progress
 
 
 class Steering:
@@ -36,47 +40,87 @@ def test_each_seed_gives_one_episode_however_many_run_side_by_side():
 
 
 @pytest.mark.parametrize(
-    ("good_waves", "target", "episodes", "solved"),
+    ("good_waves", "earlier", "outcome"),
     [
-        pytest.param(0, 0.95, 4, False, id="no confirmation"),
-        pytest.param(1, 0.95, 4, False, id="a lucky small evaluation"),
-        pytest.param(10, 0.95, 40, False, id="36 straight successes are too few"),
-        # With z = 2.326, 95 of 100 have the lower bound 0.873, and n of n have n / (n + 5.41).
-        pytest.param(11, 0.95, 40, True, id="40 are enough"),
-        pytest.param(np.inf, 0.5, 20, True, id="never fewer than 20"),
-        pytest.param(np.inf, 1.0, 100, True, id="nothing but the whole shows a perfect rate"),
+        pytest.param(0, 0, (0, 4, False, 0), id="no confirmation"),
+        pytest.param(1, 0, (1, 4, False, 1), id="a failed confirmation leaves the score as it is"),
+        # The mean of (p / 0.9) ** n over p = 0.95, 0.955, ..., 1 is 89 for n = 52 and 128 for n = 56.
+        pytest.param(1 + 13, 0, (1, 4, False, 1), id="52 straight successes are too few"),
+        pytest.param(1 + 14, 0, (0, 100, True, 1), id="56 are enough, and other episodes make the score"),
+        pytest.param(1 + 14, 3, (1, 4, False, 4), id="a later confirmation needs more"),
     ],
 )
-def test_a_confirmation_ends_as_soon_as_its_verdict_is_clear(good_waves, target, episodes, solved):
+def test_a_confirmation_decides_and_is_no_part_of_the_score(good_waves, earlier, outcome):
     envs, task = toy_envs("PointReach", 4)
-    evaluator = Evaluator(
-        Steering(good_waves), envs, task, 0, target, every=1, episodes=4, final_episodes=100
-    )
-    result, confirmed = evaluator.evaluate(100, last=False)
-    assert (result.episodes, confirmed) == (episodes, solved)
+    evaluator = Evaluator(Steering(good_waves), envs, task, 0, 0.95, 1, 4, 100, confirmations=earlier)
+    result, solved = evaluator.evaluate(100, last=False)
+    assert (result.success_rate, result.episodes, solved, evaluator.confirmations) == outcome
 
 
-def test_the_evaluation_that_ends_a_run_anyway_is_played_in_full():
+@pytest.mark.parametrize(("good_waves", "solved"), [(1, False), (np.inf, True)])
+def test_the_evaluation_that_ends_a_run_anyway_is_confirmed_like_any_other(good_waves, solved):
     envs, task = toy_envs("PointReach", 4)
-    evaluator = Evaluator(Steering(), envs, task, 0, 0.5, every=1, episodes=4, final_episodes=40)
+    evaluator = Evaluator(Steering(good_waves), envs, task, 0, 0.5, every=1, episodes=2, final_episodes=4)
     result, confirmed = evaluator.evaluate(100, last=True)
-    assert (result.episodes, confirmed) == (40, True)
+    assert (result.success_rate, result.episodes, confirmed) == (1, 4, solved)
 
 
-@pytest.mark.parametrize(("rate", "least", "most"), [(0.85, 0, 0.005), (0.9, 0, 0.062), (0.99, 0.95, 1)])
-def test_ending_early_passes_a_weak_policy_about_as_rarely_as_a_full_confirmation(rate, least, most):
-    """A full one passes a policy of 0.9 with probability 0.058."""
-    evaluator = Evaluator(None, None, None, 0, 0.95, every=1, episodes=8, final_episodes=100)
+@pytest.mark.parametrize("target", [0.3, 0.9, 0.95, 1])
+@pytest.mark.parametrize("earlier", [0, 10])
+def test_a_confirmation_keeps_to_its_share_of_the_error_when_it_looks_after_every_episode(target, earlier):
+    test, rate = Confirmation(target, earlier), target - 0.05
     passed, open_cases = 0.0, {0: 1.0}
-    for episodes in range(1, 101):
+    for episodes in range(1, 500):
         open_cases = {
             wins: open_cases.get(wins - 1, 0) * rate + open_cases.get(wins, 0) * (1 - rate)
-            for wins in range(episodes + 1)
+            for wins in {*open_cases, *(wins + 1 for wins in open_cases)}
         }
-        for wins in range(episodes + 1):
-            if episodes == 100 or (episodes % 8 == 0 and evaluator._is_clear(wins, episodes)):
-                passed += open_cases.pop(wins) * (wins >= 0.95 * episodes)
-    assert least < passed < most
+        for wins in [wins for wins in open_cases if test.is_decided(wins, episodes)]:
+            passed += open_cases.pop(wins) * test.passes(wins, episodes)
+    assert 0 < passed <= test.error_rate
+
+
+def test_the_shares_of_all_confirmations_add_up_to_five_percent():
+    assert sum(Confirmation(0.95, n).error_rate for n in range(10_000)) == pytest.approx(0.05, abs=1e-4)
+
+
+@pytest.mark.slow
+def test_a_policy_just_too_weak_is_seldom_solved_in_200_evaluations():
+    runs = simulate(0.9, target=0.95, runs=100)
+    assert runs["solved"] <= 0.05
+    assert [runs["reported"], runs["all points"]] == pytest.approx([0.9, 0.9], abs=0.01)
+
+
+@pytest.mark.parametrize("rate", [0.93, 0.96, 0.99])
+def test_what_runs_report_is_unbiased_although_they_stop_when_lucky(rate):
+    runs = simulate(rate, target=0.95, runs=500, evaluations=4)
+    assert 0 < runs["solved"] <= 1
+    assert [runs[name] for name in ("reported", "first point", "all points")] == pytest.approx(
+        [rate] * 3, abs=0.01
+    )
+    if rate == 0.99:
+        assert runs["evaluations"] < 1.1
+
+
+def test_a_resumed_run_knows_how_many_confirmations_it_has_made(train, toy, monkeypatch):
+    asked = []
+    monkeypatch.setattr(Confirmation, "fails", lambda test, *_: asked.append(test.earlier) or True)
+    monkeypatch.setattr(Confirmation, "passes", lambda *_: False)
+    run = train(*toy, "stop_at_success=0.2")
+    train(f"resume={run}", "total_steps=600")
+    assert asked == [0, 1, 2]
+
+
+def test_a_run_that_a_callback_stops_for_a_small_score_reports_a_full_one(toy, tmp_path):
+    class Stops(herl.Callback):
+        def on_evaluation(self, run, score):
+            run.stop()
+
+    assert herl.train(overrides=toy, run_dir=tmp_path, callbacks=[Stops()]).status == "stopped"
+    assert [(row["env_steps"], row["eval_episodes"]) for row in read_progress(tmp_path)] == [
+        (200, 2),
+        (200, 4),
+    ]
 
 
 def test_scoring_never_meets_a_seed_that_a_run_saw():

@@ -35,7 +35,9 @@ def truth_of(policy):
     ],
 )
 def test_only_a_full_evaluation_makes_a_champion(history, status, best, tmp_path):
-    evaluator = SimpleNamespace(final_episodes=100, rescore=lambda policy, _: scored(truth_of(policy), 100))
+    evaluator = SimpleNamespace(
+        final_episodes=100, score_in_full=lambda policy, _: scored(truth_of(policy), 100)
+    )
     policy = Policy(make_agent(DDPG).deployed, describe("tests.toy_envs:Plane-v0").spec)
     run, keeper = Run(Clock(), None, policy, tmp_path), BestPolicy(evaluator)
     for truth, seen, episodes in history:
@@ -50,14 +52,15 @@ def test_only_a_full_evaluation_makes_a_champion(history, status, best, tmp_path
     assert truth_of(policy) == history[-1][0]
 
 
-def test_a_short_confirmation_counts_for_the_target_and_no_more(tmp_path):
+def test_a_solved_run_spends_no_episodes_on_the_policies_that_it_did_not_confirm(tmp_path):
     policy = Policy(make_agent(DDPG).deployed, describe("tests.toy_envs:Plane-v0").spec)
     run = Run(Clock(), None, policy, tmp_path)
-    keeper = BestPolicy(SimpleNamespace(final_episodes=100, target=0.95))
-    for status, truth, score in ("solved", 0.96, scored(1, 40)), ("finished", 0.98, scored(0.98, 100)):
+    keeper = BestPolicy(SimpleNamespace(final_episodes=100))
+    for status, truth, score in ("running", 0.8, scored(1, 8)), ("solved", 0.96, scored(0.96, 100)):
         run.status, policy.network.actor.bias_0[0, 0] = status, truth
         keeper.on_evaluation(run, score)
-        assert truth_of(herl.load_policy(tmp_path / "best_policy.pt")) == truth
+    keeper.on_end(run)
+    assert truth_of(herl.load_policy(tmp_path / "best_policy.pt")) == 0.96
 
 
 @pytest.mark.slow

@@ -36,7 +36,7 @@ def test_exploration_and_the_policy_aim_twenty_steps_along_the_stored_episodes(m
     exploration.agent.act = lambda state, hidden: (aims.append(state.desired_goal), (path[:1], hidden))[1]
     here = State(path[1:2], path[1:2], path[40:])
     exploration.act(here, np.zeros((1, 0)), 1)
-    parts.mapping.on_step(None)
+    parts.mapping.update()
     exploration.act(here, np.zeros((1, 0)), 1)
     assert np.concatenate(aims).tolist() == [[40, 0], [21, 0]]
     assert parts.evaluator.policy.waypoints(*map(torch.tensor, here[1:])).tolist() == [[21, 0]]
@@ -48,6 +48,18 @@ def test_the_saved_policies_have_maps_of_the_maze(train, maze):
         points = herl.load_policy(run / file).waypoints.points.numpy()
         assert len(np.unique(points, axis=0)) == 41
         assert not WALLS[tuple(points.astype(int).T)].any()
+
+
+def test_the_saved_map_is_the_one_that_was_scored_and_has_no_more_points_than_were_visited(maze, tmp_path):
+    class Keeps(herl.Callback):
+        def on_evaluation(self, run, score):
+            self.points = run.policy.waypoints.points.clone()
+
+    keeps = Keeps()
+    # The first episodes are stored in the run's last step.
+    herl.train(overrides=[*maze, "waypoints=4096", "total_steps=80"], run_dir=tmp_path, callbacks=[keeps])
+    assert herl.load_policy(tmp_path).waypoints.points.equal(keeps.points)
+    assert 20 < len(keeps.points) <= 84
 
 
 def test_a_wandering_episode_heads_five_radii_ahead_and_seldom_turns(maze):

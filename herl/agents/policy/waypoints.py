@@ -1,5 +1,8 @@
 """A search over waypoints, which breaks a long trip into short ones that a policy can make."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -31,9 +34,17 @@ class Waypoints(nn.Module):
         self.register_buffer("steps", steps)
 
     @classmethod
-    def blank(cls, count: int, goal_size: int) -> "Waypoints":
+    def blank(cls, goal_size: int) -> "Waypoints":
         """A map on which every goal is within reach."""
-        return cls(torch.zeros(count, goal_size), torch.zeros(count, count))
+        return cls(torch.zeros(1, goal_size), torch.zeros(1, 1))
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> Any:
+        """Take over another map, which may have another number of points."""
+        for name, own in dict(self.named_buffers()).items():
+            setattr(self, name, own.new_empty(state_dict[name].shape))
+        return super().load_state_dict(state_dict, strict, assign)
 
     def forward(self, achieved: Tensor, goal: Tensor) -> Tensor:
         """[B, G] of the waypoints within reach, the one with the shortest route to the goal.
@@ -56,12 +67,15 @@ class Waypoints(nn.Module):
 
 
 def map_waypoints(paths: list[Array], count: int) -> Waypoints:
-    """From each episode's achieved goals [T + 1, G].
+    """At most `count` waypoints, from each episode's achieved goals [T + 1, G].
 
     Each goal belongs to its nearest waypoint. Two waypoints are joined if a recorded step led from one to the
     other, so no route relies on a learned value. The join takes as long as their distance does at the speed
     of those steps.
     """
+    # Here, since a policy that is only played needs no SciPy.
+    from scipy.sparse import csgraph, csr_array
+
     goals = np.concatenate(paths, dtype=np.float32)
     points = _spread_out(goals[:: 1 + len(goals) // MOST_GOALS], count)
     centred, lengths = points - points.mean(0), np.square(points - points.mean(0)).sum(1)
@@ -70,22 +84,20 @@ def map_waypoints(paths: list[Array], count: int) -> Waypoints:
     crosses = np.append(nearest[1:] != nearest[:-1], False)
     crosses[np.cumsum([len(path) for path in paths]) - 1] = False
     (step,) = crosses.nonzero()
-    join = nearest[step] * count + nearest[step + 1]
-    used = np.bincount(join, minlength=count**2).reshape(count, count)
-    moved = np.bincount(join, distance(goals[step], goals[step + 1]), count**2).reshape(count, count)
-    apart = np.stack([distance(point, points) for point in points])
-    steps = np.where(used, np.clip(apart * used / np.where(used, moved, 1), 1, REACH), NO_ROUTE)
-    steps = steps.astype(np.float32)
-    np.fill_diagonal(steps, 0)
-    for via in range(count):  # Floyd and Warshall's shortest paths.
-        np.minimum(steps, steps[:, via, None] + steps[via], out=steps)
-    return Waypoints(torch.from_numpy(points), torch.from_numpy(steps))
+    joins, join = np.unique(nearest[step] * len(points) + nearest[step + 1], return_inverse=True)
+    ends = np.divmod(joins, len(points))
+    speed = np.bincount(join, distance(goals[step], goals[step + 1])) / np.bincount(join)
+    durations = np.clip(distance(points[ends[0]], points[ends[1]]) / speed, 1, REACH)
+    steps = csgraph.dijkstra(csr_array((durations, ends), shape=(len(points), len(points))))
+    return Waypoints(torch.from_numpy(points), torch.from_numpy(steps.clip(max=NO_ROUTE).astype(np.float32)))
 
 
 def _spread_out(goals: Array, count: int) -> Array:
-    """[count, G] by farthest-point sampling, which covers rarely visited places as well as crowded ones."""
+    """Distinct goals by farthest-point sampling, which covers rare places as well as crowded ones."""
     chosen, gaps, columns = [0], np.full(len(goals), np.inf, np.float32), goals.T.copy()
     while len(chosen) < count:
         np.minimum(gaps, np.square(columns - goals[chosen[-1], :, None]).sum(0), out=gaps)
+        if not gaps.any():
+            break
         chosen.append(int(gaps.argmax()))
     return goals[chosen]
