@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
+import gymnasium
 import torch
 from threadpoolctl import threadpool_limits
 
@@ -20,10 +21,12 @@ from herl.api.build_replay import (
     make_student_buffers,
 )
 from herl.api.plan import Plan, make_plan
+from herl.config.objects import given_objects
 from herl.config.settings import Config
 from herl.core.threads import end_pool
 from herl.core.types import Stateful
 from herl.curriculum import Frontier
+from herl.envs.recalling import remember
 from herl.evaluation.evaluator import Evaluator
 from herl.evaluation.rollout import Score
 from herl.replay import ReplayBuffer
@@ -87,6 +90,8 @@ def assemble(config: Config, clock: Clock, cleanup: ExitStack) -> Parts:
     add_dataset(plan, agent, both or buffer)
     learner = _make_learner(plan, agent, both or buffer, demonstrations, clock)
     evaluator = make_evaluator(plan, agent, cleanup)
+    is_live = isinstance(given_objects.get().get(config["env"]["id"]), gymnasium.Env)
+    evaluator.policy.environment = remember(config, plan.description, is_live, plan.value_range)
     waypoints = evaluator.policy.waypoints = make_waypoints(plan)
     collector = make_collector(plan, agent, both or buffer, frontier, waypoints, clock, cleanup)
     best = BestPolicy(evaluator)

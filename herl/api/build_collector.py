@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from herl.agents import Agent, Policy
+from herl.agents.nn.actions import Actions
 from herl.agents.policy.waypoints import Waypoints
 from herl.api.build_agent import learner_threads, make_actions, make_agent
 from herl.api.plan import Plan, make_plan
@@ -17,12 +18,15 @@ from herl.config.objects import given_objects, giving
 from herl.config.resolve import build
 from herl.config.settings import Config
 from herl.core.seeds import derive
-from herl.core.types import VectorEnv
+from herl.core.types import Array, State, VectorEnv
 from herl.curriculum import Frontier
+from herl.envs import Description
 from herl.envs.auditing import Audited
 from herl.envs.perturbation.past_actions import WithPastActions
 from herl.envs.perturbation.settings import Perturbations
 from herl.envs.perturbation.vector import make_perturbed_env
+from herl.envs.probing.gentle import gently
+from herl.envs.probing.playing import resting_actions
 from herl.errors import require
 from herl.evaluation.evaluator import Evaluator
 from herl.replay import ReplayBuffer
@@ -31,7 +35,7 @@ from herl.training.collector import Collecting, Collector
 from herl.training.exploration import Exploration, Explorer
 from herl.training.exploration.frontier import Onwards, Roaming, WithFrontierGoals
 from herl.training.exploration.goals import Detours, NextWaypoint, RelayApproach
-from herl.training.exploration.noise import EpsilonGreedy, OUNoise
+from herl.training.exploration.noise import EpsilonGreedy, Gentle, OUNoise
 from herl.training.exploration.sensors import NoisySensors
 from herl.training.exploration.training_goals import WithTrainingGoals
 from herl.training.logging.console import warn
@@ -131,7 +135,8 @@ def make_evaluator(plan: Plan, agent: Agent, cleanup: ExitStack) -> Evaluator:
         envs = _envs(plan, perturb, cleanup, count, (plan.cores - 1) * is_parallel, "direct")
     else:
         count = 1 if description.single_instance else 4
-        envs = _envs(plan, perturb, cleanup, count, plan.cores * is_parallel, "gymnasium")
+        scored = replace(plan, description=replace(description, auto_reset=False))
+        envs = _envs(scored, perturb, cleanup, count, plan.cores * is_parallel, "gymnasium")
     repeat = config["env"]["action_repeat"] if config["env"]["policy_repeats"] else 1
     policy = Policy(agent.deployed, description.spec, agent.traits.hidden_size, perturb.longest_delay, repeat)
     target = config["stop_at_success"]
@@ -165,7 +170,14 @@ def _exploration(
     explorers["epsilon"] = EpsilonGreedy(settings["random_share"])
     if isinstance(envs, WithFrontierGoals) and waypoints is None:
         explorers["onwards"] = Onwards(envs.wandering)
+    if plan.description.may_be_real:
+        explorers["gentle"] = Gentle(partial(_resting, plan.description, make_actions(plan)))
     return Exploration(agent, explorers, seed)
+
+
+def _resting(description: Description, actions: Actions, state: State) -> Array:
+    spec, servos = description.spec, description.structure.servos
+    return actions.from_env(state.observation, gently(spec, servos, state, resting_actions(spec, 1)))
 
 
 def _actions_per_episode(plan: Plan) -> int:

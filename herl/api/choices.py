@@ -16,6 +16,7 @@ from herl.config.settings import GIVEN, Config
 from herl.core.types import Episode
 from herl.envs import Description
 from herl.envs.perturbation.settings import Perturbations
+from herl.envs.probing.gentle import GENTLE
 from herl.recipe import Choice, explain, find_recipe
 
 
@@ -33,6 +34,10 @@ def complete(
     if GIVEN not in config:
         return config, description, Chosen()
     found = offline_choices(config, description, dataset) or _choices(config, description)
+    if description.single_instance and config["env"]["num_envs"] > 1:
+        found.append(Choice("there is only one instance", {"env.num_envs": 1}))
+    if description.may_be_real and description.structure.servos and not (dataset or config["start_from"]):
+        found.append(Choice("targets stay near the joints of a real robot", {"actions.relative": GENTLE}))
     choices = [Choice(reason, open_settings(config, each)) for reason, each in found]
     settings = {key: value for each in choices for key, value in each.settings.items()}
     config = with_settings(config, settings)

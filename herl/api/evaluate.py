@@ -3,34 +3,38 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import gymnasium
 import torch
 
-from herl.agents.policy import NetworkNeededError, Policy, load_policy
+from herl.agents.policy import POLICY_FILE, NetworkNeededError, Policy, load_policy
 from herl.agents.policy.comparison import space_differences
-from herl.api.build_agent import make_agent
-from herl.api.plan import describe_env, make_plan
-from herl.api.train import OBJECTS_OF_RUN, configured, warn_of_missing_instance
-from herl.config.compose import overridden, to_plain
-from herl.config.objects import given_objects, giving
-from herl.config.overrides import key_of
+from herl.api.own_network import load_with_own_network
+from herl.api.train import OBJECTS_OF_RUN, configured
+from herl.config.compose import overridden
+from herl.config.consent import require_consent
+from herl.config.objects import given_objects, giving, literal
+from herl.config.overrides import is_set, key_of
 from herl.config.perturbations import is_perturbation
-from herl.config.resolve import resolve
-from herl.config.resume import saved_config
+from herl.config.resolve import build, leaves
 from herl.config.settings import Config
-from herl.config.stored import announce_imports, blaming, read_config
+from herl.config.stored import read_config
 from herl.core.seeds import episode_seeds
 from herl.core.spec import EnvSpec
-from herl.envs import Description
+from herl.envs import Description, TaskOverrides
 from herl.envs.perturbation.settings import Perturbations
+from herl.envs.recalling import recall
 from herl.envs.registry import NO_ENV
 from herl.errors import require
 from herl.evaluation.rollout import Score
-from herl.evaluation.summary import score_on_stock
-from herl.runs.folder import CONFIG_FILE, RECORD_FILE, printable, warn_of_changed_versions
+from herl.evaluation.summary import score_policy
+from herl.runs.folder import CONFIG_FILE, RECORD_FILE, read_record, warn_of_changed_versions
+
+CHANGING = ("max_episode_steps", "reward", "tolerance", "success_key", "fixed_goal")
+"""The keys of `task` that change an episode, its return or its success."""
 
 
 def evaluate(
@@ -42,16 +46,18 @@ def evaluate(
     perturb: Perturbations,
     backend: str = "gymnasium",
 ) -> Score:
-    require(isinstance(episodes, int) and episodes > 0, "Ask for at least 1 episode.")
-    require(isinstance(seed, int) and seed >= 0, "The seed must be a whole number, 0 or more.")
+    for name, value, least in ("episodes", episodes, 1), ("seed", seed, 0), ("workers", workers, 0):
+        is_whole = isinstance(value, Real) and value % 1 == 0
+        require(
+            is_whole and value >= least, f"{name} must be a whole number, at least {least}, not {value!r}."
+        )
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        seeds = episode_seeds(seed, "scoring", episodes)
-        return score_on_stock(policy, description, seeds, workers, perturb, backend)
+        seeds = episode_seeds(int(seed), "scoring", int(episodes))
+        return score_policy(policy, description, seeds, int(workers), perturb, backend)
     finally:
         torch.set_num_threads(threads)
-        policy.reset()
 
 
 def open_policy(policy: Policy | str | Path) -> Policy:
@@ -63,42 +69,45 @@ def open_policy(policy: Policy | str | Path) -> Policy:
     try:
         return load_policy(path)
     except NetworkNeededError:
-        folder = path if path.is_dir() else path.parent
-        saved = saved_config(folder)
-        with blaming(folder):
-            config = resolve(to_plain(saved))
-        return load_policy(path, make_agent(make_plan(config | {"device": "cpu"})).deployed)
+        return load_with_own_network(path / POLICY_FILE if path.is_dir() else path)
 
 
 def open_env(policy: Policy, env: Any = None, overrides: Sequence[str] = ()) -> Description:
     """By default the policy's own environment, with its run's settings. Overrides of those go on top."""
-    config, objects = _own_config(policy, is_used=env is None), dict(OBJECTS_OF_RUN.get(policy, {}))
+    if named := [each for each in overrides if key_of(each) == "env.id"]:
+        env = overridden({"env": {}}, named)["env"]["id"]
+    config = own = _own_environment(policy, is_needed=env is None)
+    objects = dict(OBJECTS_OF_RUN.get(policy, {}))
     if env is not None:
         with configured(env, [], {}, None) as given:
             objects |= given_objects.get()
         if given["env"]["id"] != policy.spec.id:
             config = given
         elif isinstance(env, gymnasium.Env):
-            config["env"]["kwargs"] = {}
-    config = _with_overrides(config, [each for each in overrides if not is_perturbation(each)])
+            own["env"] = given["env"]
     with giving(objects):
-        description = describe_env(config)
+        require_consent(own if config is own else {}, policy.file)
+        config = _with_overrides(config, [each for each in overrides if not is_perturbation(each)])
+        id, kwargs, task = config["env"]["id"], config["env"]["kwargs"], config["task"]
+        settings = TaskOverrides(**build(task))
+        description = recall(objects.get(id, id), kwargs, settings, policy.spec, own.get("found", {}))
     _require_same_spaces(description.spec, policy.spec)
-    return description
+    for finding in () if description.supports_direct else description.findings:
+        print(f"Note: {finding}.", file=sys.stderr)
+    changes = leaves({"env": {"kwargs": kwargs}, "task": {key: task[key] for key in CHANGING if task[key]}})
+    return replace(description, changes=" ".join(f"{key}={literal(value, key)}" for key, value in changes))
 
 
 def _with_overrides(config: Config, overrides: Sequence[str]) -> Config:
     """The sections `env` and `task`, read as for training."""
     for override in overrides:
         require(
-            override.lstrip("+").startswith(("env.kwargs.", "task.")) and "=" in override,
+            override.lstrip("+").startswith(("env.id=", "env.kwargs.", "task.")) and "=" in override,
             f"'{override}' does not describe the environment. Write env.kwargs.KEY=VALUE or task.KEY=VALUE.",
         )
     own = {"env": {key: config["env"][key] for key in ("id", "kwargs")}, "task": config["task"]}
     config = overridden(own, overrides)
-    if "max_episode_steps" in config["env"]["kwargs"] and "task.max_episode_steps" not in map(
-        key_of, overrides
-    ):
+    if "max_episode_steps" in config["env"]["kwargs"] and not is_set("task.max_episode_steps", overrides):
         config["task"]["max_episode_steps"] = None
     return config
 
@@ -107,7 +116,7 @@ def _require_same_spaces(here: EnvSpec, trained: EnvSpec) -> None:
     fix = (
         "Train with env.id beside the dataset, or save the bounds in it as action_low and action_high."
         if trained.id == NO_ENV
-        else "Give the run's folder, and leave out arguments that change the spaces."
+        else "Give the env.kwargs and task settings that it was trained with."
     )
     details = "".join(f": {each}" for each in space_differences(here, trained)[:1])
     require(
@@ -116,30 +125,23 @@ def _require_same_spaces(here: EnvSpec, trained: EnvSpec) -> None:
     )
 
 
-def _own_config(policy: Policy, is_used: bool) -> Config:
-    """Its sections `env` and `task`. `is_used` says whether the environment is made from its id."""
-    spec, file = policy.spec, policy.file
+def _own_environment(policy: Policy, is_needed: bool) -> Config:
+    """As `remember` gave it. `is_needed` says that the caller has named no environment."""
+    spec, file, own = policy.spec, policy.file, dict(policy.environment or {})
     if file and all(file.with_name(name).is_file() for name in (CONFIG_FILE, RECORD_FILE)):
-        stored = read_config(file.parent)
-        if stored["env"]["id"] == spec.id:
-            warn_of_changed_versions(file.parent)
-            if is_used:
-                warn_of_missing_instance(file.parent)
-            env = {key: value for key, value in stored["env"].items() if key in ("id", "kwargs")}
-            with blaming(file.parent):
-                config = resolve({"env": env, "task": stored["task"]})
-            built = {"env": {"id": spec.id} if is_used else {}, "task": config["task"]}
-            announce_imports(built, file.with_name(CONFIG_FILE))
-            return config
-    config = {"env": {"id": spec.id, "kwargs": {}}, "task": {"max_episode_steps": spec.max_episode_steps}}
-    if spec.has_training_only:
-        entries = [entry for entry in spec.entries if entry.training_only]
-        config["task"]["training_only"] = [".".join(map(str, entry.path)) for entry in entries]
-    if is_used:
-        print(
-            f"Warning: the {CONFIG_FILE} and {RECORD_FILE} of the policy's run are not beside it, so "
-            f"{printable(spec.id)} gets its default arguments.",
-            file=sys.stderr,
-        )
-        announce_imports(config, file or "The policy")
-    return config
+        warn_of_changed_versions(file.parent)
+        if "env" not in own and (stored := read_config(file.parent))["env"]["id"] == spec.id:
+            is_live = read_record(file.parent).get("live_instance")
+            own |= {"env": stored["env"], "task": stored["task"], "live": is_live}
+    cause = (
+        "was a live instance" if own.get("live") else "is not in this old file, and its run is not beside it"
+    )
+    require(
+        not is_needed or ("env" in own and not own.get("live")),
+        f"The policy's environment {cause}, so herl cannot build it again. Name one with "
+        "herl.evaluate(policy, env=...) or env.id=NAME, and give the run's env.kwargs and task settings.",
+    )
+    hidden = [".".join(map(str, entry.path)) for entry in spec.entries if entry.training_only]
+    # The structure serves only training, so its code is not imported.
+    task = own.get("task", {"training_only": hidden or None}) | {"structure": None}
+    return {"env": {"id": spec.id, "kwargs": {}}} | own | {"task": task}

@@ -215,8 +215,11 @@ def _open(
     folder = cleanup.enter_context(RunFolder(Path(config["run_dir"])))
     require_resumable(folder.path)
     warn_of_changed_versions(folder.path)
-    if not _has_instance(config):
-        warn_of_missing_instance(folder.path)
+    require(
+        config["env"]["id"] in given_objects.get() or not read_record(folder.path).get("live_instance"),
+        "This run was given a live instance, which herl cannot build again. Resume it from Python: "
+        "herl.train(env=..., resume=...).",
+    )
     parts = assemble(as_it_began(config, folder.path), clock, cleanup)
     refuse_idle_keys(parts.plan, parts.learner.agent, typed)
     config = parts.plan.config
@@ -234,16 +237,6 @@ def _open(
 
 def _has_instance(config: Config) -> bool:
     return isinstance(given_objects.get().get(config["env"]["id"]), gymnasium.Env)
-
-
-def warn_of_missing_instance(folder: Path) -> None:
-    """For a caller that goes on to build the environment of this run from its id."""
-    if read_record(folder).get("live_instance"):
-        print(
-            "Warning: this run was given a live instance, but herl now builds one with default arguments. "
-            "To use yours, pass env= to herl.evaluate or herl.train.",
-            file=sys.stderr,
-        )
 
 
 def _subject(config: Config) -> str:

@@ -1,4 +1,4 @@
-"""Score a trained policy on the stock environment, in episodes that no run has seen.
+"""Score a trained policy on the environment that it was trained on, in episodes that no run has seen.
 
 examples:
   herl eval runs/x --episodes 200 --seed 7 --json
@@ -21,7 +21,13 @@ from herl.errors import require
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("path", type=Path, metavar="RUN", help="a run folder or a policy.pt")
-    add("overrides", nargs="*", default=[], metavar="KEY=VALUE", help="keys of env.kwargs and of perturb")
+    add(
+        "overrides",
+        nargs="*",
+        default=[],
+        metavar="KEY=VALUE",
+        help="env.id, and keys of env.kwargs, task and perturb",
+    )
     add("--episodes", type=int, default=100, metavar="N", help="default: 100")
     add("--seed", type=int, default=0, metavar="N", help="picks the episodes; default: 0")
     add("--workers", type=int, default=0, metavar="N", help="processes that simulate; default: none")
@@ -53,8 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.watch:
             video.watch(policy, description, seeds, perturb)
         score = evaluate(policy, description, arguments.episodes, arguments.seed, arguments.workers, perturb)
-    summary = summarize(score, description.spec.id) | {"seed": arguments.seed}
-    summary |= {"perturb": str(perturb)} if perturb.active else {}
+    summary = summarize(score, description, perturb) | {"seed": arguments.seed}
     print(json.dumps(summary) if arguments.json else describe_score(summary))
     return 0
 

@@ -16,6 +16,7 @@ from herl.errors import require
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", type=Path, help="a run folder, or its policy.pt")
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="env.id, env.kwargs.* and task.*")
     parser.add_argument("-o", "--output", type=Path, required=True, help="the file to write")
     parser.add_argument("--episodes", type=int, default=100, help="how many to play (default: %(default)s)")
     parser.add_argument("--seed", type=int, default=0)
@@ -27,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from herl.api.evaluate import open_env, open_policy
+    from herl.config.perturbations import is_perturbation
     from herl.core.seeds import episode_seeds
     from herl.demonstrations import save_episodes
     from herl.envs import make_vector_env
@@ -36,10 +38,11 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.episodes > 0 and arguments.seed >= 0, "--episodes must be at least 1, and --seed 0 or more."
     )
     require(0 <= arguments.noise <= 100, "--noise must be a standard deviation between 0 and 100.")
+    require(not any(map(is_perturbation, arguments.overrides)), "herl record takes no perturb settings.")
     file = arguments.output.expanduser()
     require(not file.exists(), f"{file} exists. Choose another name, or delete it.")
     policy = open_policy(arguments.run)
-    description = open_env(policy)
+    description = open_env(policy, None, arguments.overrides)
     # They will be trained on, so they must not be the episodes that `herl eval` scores.
     seeds = episode_seeds(arguments.seed, "training", arguments.episodes, "demonstrations")
     with closing(make_vector_env(description, 1, backend="gymnasium", workers=0)) as env:

@@ -131,6 +131,10 @@ def apply_overrides(config: DictConfig, overrides: Sequence[str]) -> DictConfig:
 
 def overridden(sections: Config, overrides: Sequence[str]) -> Config:
     """A whole config from some sections' plain values, for a command that composes none."""
+    for each in overrides:
+        require(
+            not parse(each).is_sweep_override(), f"{each} gives several values. Give one, or a list [a,b]."
+        )
     return resolve(to_plain(apply_overrides(OmegaConf.create(escaped(sections)), overrides)))
 
 

@@ -94,7 +94,7 @@ def _resumed_config(composer: Composer, overrides: Sequence[str]) -> Config:
         not old["env.end_on_drop"] or old["replay.gamma"] == new["replay.gamma"],
         "The stored penalties of env.end_on_drop follow from replay.gamma, so it cannot change on resuming.",
     )
-    for key in sorted(old.keys() | new.keys()):
+    for key in sorted((old.keys() | new.keys()) - {"task.simulated", "task.joint_targets"}):
         require(
             old.get(key) == new.get(key) or not any(f"{key}.".startswith(f"{fixed}.") for fixed in FIXED),
             f"{key} cannot change on resuming: the run began with {old.get(key)}, not {new.get(key)}. "

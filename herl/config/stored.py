@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import torch
 import yaml
 from omegaconf._utils import get_yaml_loader
 
-from herl.config.consent import require_consent
 from herl.config.resolve import TARGET, leaves
 from herl.config.settings import STAGES, Config
 from herl.envs.registry import NO_ENV
@@ -39,15 +37,6 @@ def read_config(folder: Path) -> Config:
     except (KeyError, TypeError) as error:
         raise InputError(damaged) from error
     return config
-
-
-def announce_imports(config: Config, source: Path | str) -> None:
-    """Call `require_consent` instead, with the `run_id` of `Policy.environment` among the settings."""
-    if isinstance(source, Path) and source.name != CONFIG_FILE:
-        config = config | {
-            "run_id": (torch.load(source, weights_only=True).get("environment") or {}).get("run_id")
-        }
-    require_consent(config, source if isinstance(source, Path) else None)
 
 
 @contextmanager

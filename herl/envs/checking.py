@@ -11,6 +11,7 @@ from herl.core.types import GoalTask, State, Step, VectorEnv
 from herl.envs.auditing import Audit, Sample
 from herl.envs.description import Description, TaskOverrides, Verdict
 from herl.envs.discovery import describe
+from herl.envs.probing.gentle import gently
 from herl.envs.probing.playing import LONG, SHORT
 from herl.envs.registry import EnvLike
 from herl.envs.vector import make_vector_env
@@ -50,7 +51,8 @@ def examine(
                 _play(description, env, 10_000 + n, LONG if n < 3 else SHORT) for n in range(EPISODES)
             ]
             verdicts.append(_seeding(episodes, again=_play(description, env, 10_000, SHORT)))
-        verdicts.append(Verdict("ok", f"time limit of {spec.max_episode_steps} steps"))
+        if description.has_time_limit:
+            verdicts.append(Verdict("ok", f"time limit of {spec.max_episode_steps} steps"))
         if description.task:
             verdicts += _audit(description, episodes)
             verdicts += _movement(description, description.task, episodes)
@@ -72,8 +74,11 @@ class _Played:
 
 def _play(description: Description, env: VectorEnv, seed: int, limit: int) -> _Played:
     random, first, steps = np.random.default_rng(seed), env.reset([seed]), []
-    for _ in range(limit):
-        env.send(random.uniform(-1, 1, (1, description.spec.action_size)))
+    actions = random.uniform(-1, 1, (limit, description.spec.action_size))
+    if description.may_be_real:
+        actions = gently(description.spec, description.structure.servos, first, actions)
+    for action in actions:
+        env.send(action[None])
         steps.append(env.receive())
         if steps[-1].terminated[0] or steps[-1].truncated[0]:
             break

@@ -15,6 +15,9 @@ from herl.envs.registry import NO_ENV, Blueprint
 from herl.errors import require
 from herl.structure import TaskStructure
 
+SUCCESS_KEYS = ("is_success", "success")
+ANY_SUCCESS = "*"
+"""As a `success_key`, whichever of those a step's `info` has."""
 GOAL_MOVE = "goal_move"
 """The extras column [N, 2, G] of the goal before and after a step, if steps are scored against the latter."""
 
@@ -59,6 +62,10 @@ class TaskOverrides:
     training_only: list[str] | None = None
     """Keys of the observation that only training may read. None: those in `metadata["training_only"]`."""
 
+    simulated: bool | None = None
+    """True says that no real robot is behind the environment, so that random actions may use their range."""
+    joint_targets: list[int] | None = None
+    """Where the flat observation holds the joints for which actions are targets, or [] if they are none."""
     effector: list[int] | None = None
     """Where the flat observation holds the effector's position, in the coordinates of the goal."""
     structure: Any = None
@@ -122,6 +129,16 @@ class Description:
     """Whether `step` was seen to add something to `compute_reward`."""
     one_per_process: bool = False
     """Whether two instances cannot share a process."""
+    may_be_real: bool = False
+    """Whether it could be a real robot, which gets only gentle random actions."""
+    auto_reset: bool = True
+    """If not, a Gymnasium environment whose episode has ended is left alone until the next `reset`."""
+    goal_key: str | None = None
+    """The field of `info` that holds the desired goal, if the observation does not."""
+    reward_radius: float | None = None
+    """The measured distance within which herl's own reward is 0, for such a goal."""
+    changes: str = ""
+    """The settings, as they would be typed, by which a scored environment differs from the stock one."""
     columns: Mapping[str, tuple[str, tuple[int, ...], str]] = field(default_factory=dict)
     """The extras to store: each column's key in `info`, its shape and its dtype."""
     make_robot: Callable[[int, bool], Robot] | None = field(default=None, repr=False)

@@ -1,33 +1,30 @@
 """Building one instance of an environment, and describing it."""
 
 import operator
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from numbers import Real
 from typing import Any
 
-import gymnasium
-import numpy as np
+from gymnasium import Env
 from gymnasium.envs.registration import EnvSpec as Registration
 
 from herl.core.machine import has_display
-from herl.core.spec import EnvSpec
-from herl.envs.description import Description, TaskOverrides, Verdict
-from herl.envs.goal_wrappers import apply_hooks
-from herl.envs.gym.wrappers import time_limits
+from herl.envs.description import Description, TaskOverrides
+from herl.envs.goal_wrappers import apply_hooks, sparse_reward
+from herl.envs.gym.wrappers import Borrowed, layers, time_limits
 from herl.envs.probing import probe
-from herl.envs.probing.layout import find_layout
-from herl.envs.probing.playing import Announced, play_whole
-from herl.envs.registry import Blueprint, EnvLike, find, name_of, registered_time_limit, registration_of
+from herl.envs.probing.gentle import IF_REAL, Spare, find_servos
+from herl.envs.probing.layout import Layout, find_layout
+from herl.envs.probing.length import with_limit_of_class
+from herl.envs.registry import BUILT_IN, Blueprint, EnvLike, find, name_of, registration_of
 from herl.envs.robotics import describe_robot, is_stock_robot
-from herl.envs.spaces import mark_training_only
-from herl.errors import HerlError, require
+from herl.envs.spaces import mark_training_only, read_spec
+from herl.errors import require
 from herl.structure import Grip, TaskStructure
 
 # Other overrides may contradict what herl knows of a Fetch or Hand task, which is then probed like any other.
-HARMLESS = frozenset(
-    {"max_episode_steps", "effector", "structure", "goal_in_info", "observation_holds_achieved_goal"}
-)
+HARMLESS = {"max_episode_steps", "effector", "structure", "goal_in_info", "observation_holds_achieved_goal"}
 
 
 def describe(
@@ -41,13 +38,23 @@ def describe(
         kwargs: Arguments for the environment. Among them, `max_episode_steps` sets the time limit.
         overrides: Facts to use instead of finding them out, and hooks that give goals to a plain environment.
     """
-    kwargs, overrides = dict(kwargs or {}), overrides or TaskOverrides()
+    blueprint, overrides = make_blueprint(id, dict(kwargs or {}), overrides or TaskOverrides())
+    env, twin = blueprint.build(), None
+    if not is_known_robot(env, overrides):
+        blueprint, env, twin = with_twin(blueprint, env)
+    try:
+        return with_structure(_describe_instance(blueprint, env, twin, overrides), overrides)
+    except BaseException:
+        env.close()
+        raise
+
+
+def make_blueprint(id: EnvLike, kwargs: dict, overrides: TaskOverrides) -> tuple[Blueprint, TaskOverrides]:
+    """Also returns the overrides, with any time limit that was among the arguments."""
     if (limit := kwargs.get("max_episode_steps")) is not None:
+        is_whole = isinstance(limit, Real) and not isinstance(limit, bool) and limit % 1 == 0
         require(
-            not isinstance(limit, bool)
-            and isinstance(limit, int | float | np.integer)
-            and limit >= 1
-            and limit % 1 == 0,
+            is_whole and limit >= 1,
             f"env.kwargs.max_episode_steps must be a whole number above 0, not {limit}.",
         )
         require(
@@ -58,53 +65,58 @@ def describe(
         overrides = replace(overrides, max_episode_steps=int(limit))
     overrides.check()
     source = find(id) if isinstance(id, str) else id
-    blueprint = Blueprint(name_of(id), source, kwargs, overrides.max_episode_steps)
-    env = blueprint.build()
-    try:
-        return with_structure(_describe_instance(blueprint, env, overrides), overrides)
-    except BaseException:
-        env.close()
-        raise
+    return Blueprint(name_of(id), source, kwargs, overrides.max_episode_steps), overrides
 
 
-def _describe_instance(blueprint: Blueprint, env: gymnasium.Env, overrides: TaskOverrides) -> Description:
+def is_known_robot(env: Env, overrides: TaskOverrides) -> bool:
+    given = {key for key, value in vars(overrides).items() if value is not None}
+    return is_stock_robot(env) and given - {"simulated"} <= HARMLESS
+
+
+def with_twin(blueprint: Blueprint, env: Env) -> tuple[Blueprint, Env, Env | None]:
+    """Add a second instance, if there can be one. A source that gives the same one again is a live one."""
+    twin = blueprint.twin()
+    if twin and twin.unwrapped is env.unwrapped:
+        return replace(blueprint, source=env, kwargs={}), Borrowed(env), None
+    return blueprint, env, twin
+
+
+def outline(blueprint: Blueprint, env: Env, layout: Layout) -> Description:
+    """What follows from an instance and the layout of its goals, without a step."""
+    spec, overrides, goal_key, verdicts = layout
     is_mujoco = hasattr(env.unwrapped, "mujoco_renderer") or "gymnasium_robotics" in str(type(env.unwrapped))
     require(
         env.render_mode != "human" or has_display() or not is_mujoco,
         "render_mode=human needs a display, and there is none. Leave it out, and use herl eval --video.",
     )
-    spare = Announced(env, blueprint.id)
-    spec, overrides, goal_key, verdicts = find_layout(blueprint.id, spare, overrides)
     keys = overrides.training_only
     spec = mark_training_only(spec, env.metadata.get("training_only", ()) if keys is None else keys)
     hooks = partial(apply_hooks, spec=spec, overrides=overrides, goal_key=goal_key)
-    limit = overrides.max_episode_steps or min(
-        (each._max_episode_steps for each in time_limits(env)), default=0
-    )
-    if not limit and (limit := _limit_of_class(blueprint, spec, hooks(spare), is_stock_robot(env))):
-        verdicts += (Verdict("ok", f"herl ends episodes at step {limit}, as its class's registration does"),)
+    wrapped = min((each._max_episode_steps for each in time_limits(env)), default=0)
+    limit = overrides.max_episode_steps or wrapped
     blueprint = replace(blueprint, max_episode_steps=limit or None, wrapper=hooks)
     if not isinstance(blueprint.source, Registration):
         blueprint = replace(blueprint, registration=registration_of(env))
     columns = {"task": (overrides.task_key, (), "int64")} if overrides.task_key else {}
-    description = Description(
-        replace(spec, max_episode_steps=limit), blueprint, columns=columns, verdicts=verdicts
-    )
-    given = {key for key, value in vars(overrides).items() if value is not None}
-    if not (is_stock_robot(env) and given <= HARMLESS):
-        return probe(description, blueprint.wrap(spare), overrides)
-    holds_goal = overrides.observation_holds_achieved_goal is not False
-    return replace(describe_robot(description, env.unwrapped), observation_holds_achieved_goal=holds_goal)
+    radius = overrides.reward.args[0] if getattr(overrides.reward, "func", None) is sparse_reward else None
+    description = Description(replace(spec, max_episode_steps=limit), blueprint, columns=columns)
+    return replace(description, goal_key=goal_key, reward_radius=radius, verdicts=verdicts)
 
 
-def _limit_of_class(blueprint: Blueprint, spec: EnvSpec, env: gymnasium.Env, is_stock: bool) -> int:
-    """The limit with which the class is registered, or 0 if it has none or this instance has a later one."""
-    limit = 0 if isinstance(blueprint.source, Registration) else registered_time_limit(env, blueprint.kwargs)
-    # Some environments fail when they are stepped beyond their limit.
-    with suppress(HerlError):
-        if limit and not is_stock and (last := play_whole(spec, env, seed=0)[-1]).truncated:
-            return 0 if last.number > limit else limit
-    return limit
+def _describe_instance(blueprint: Blueprint, env: Env, twin: Env | None, task: TaskOverrides) -> Description:
+    if is_known_robot(env, task):
+        description = outline(blueprint, env, Layout(read_spec(blueprint.id, env, task), task))
+        description = describe_robot(with_limit_of_class(description, env, may_play=False), env.unwrapped)
+        holds_goal = task.observation_holds_achieved_goal is not False
+        return replace(description, observation_holds_achieved_goal=holds_goal)
+    is_live = isinstance(blueprint.source, Env)
+    require(is_live or task.simulated is not False, f"herl runs many copies of {blueprint.id}. {IF_REAL}")
+    is_built_in = all(type(layer).__module__.startswith(BUILT_IN) for layer in layers(env))
+    may_be_real = is_live and not (is_built_in if task.simulated is None else task.simulated)
+    spare = Spare(env, blueprint.id, task, may_be_real)
+    layout = find_layout(blueprint.id, spare, task)
+    description = replace(outline(blueprint, env, layout), may_be_real=may_be_real)
+    return probe(with_structure(description, task), spare, twin, layout.overrides)
 
 
 def _check_grip(grip: Grip) -> None:
@@ -127,6 +139,7 @@ def with_structure(description: Description, overrides: TaskOverrides) -> Descri
     require(isinstance(structure, TaskStructure), "task.structure must be a herl.structure.TaskStructure.")
     if overrides.effector is not None and tuple(overrides.effector) != tuple(structure.effector):
         structure = replace(structure, effector=tuple(overrides.effector), effector_offset=0)
+    structure = replace(structure, servos=find_servos(spec, overrides) or structure.servos)
     require(
         len(structure.effector) in (0, spec.goal_size)
         and all(0 <= index < size for index in structure.effector),

@@ -9,7 +9,7 @@ import re
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stderr
+from contextlib import contextmanager, redirect_stderr, suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
@@ -30,6 +30,8 @@ EnvLike = str | Callable[..., gymnasium.Env] | gymnasium.Env
 """A Gymnasium id, "module:ClassName", a class or other factory, or a live instance."""
 NO_ENV = "none"
 """The id of a run that has only a dataset."""
+BUILT_IN = ("gymnasium.", "gymnasium_robotics.", "herl.envs.")
+"""The packages whose environments need no import, and are all simulations."""
 
 camera.register()
 far.register()
@@ -74,8 +76,11 @@ def name_of(env: EnvLike) -> str:
     if isinstance(env, gymnasium.Env):
         registration, env = registration_of(env), type(env.unwrapped)
         if registration:
-            is_built_in = env.__module__.startswith(("gymnasium.", "gymnasium_robotics.", "herl.envs."))
-            return registration.id if is_built_in else f"{env.__module__}:{registration.id}"
+            return (
+                registration.id
+                if env.__module__.startswith(BUILT_IN)
+                else f"{env.__module__}:{registration.id}"
+            )
     require(callable(env), f"env must be a Gymnasium id, a class, a factory or a gymnasium.Env, not {env!r}.")
     if not hasattr(env, "__qualname__"):
         return f"{type(env).__module__}:{type(env).__qualname__}.<instance>"
@@ -87,14 +92,15 @@ def registration_of(env: gymnasium.Env) -> Registration | None:
     return gymnasium.registry.get(env.unwrapped.spec.id) if env.unwrapped.spec else None
 
 
-def registered_time_limit(env: gymnasium.Env, kwargs: dict[str, Any]) -> int:
+def registered_time_limit(blueprint: "Blueprint", env: gymnasium.Env) -> int:
     """The longest limit with which the class is registered, preferably with these arguments, or else 0."""
     matches = [
         registration
         for registration in gymnasium.registry.values()
         if registration.max_episode_steps and _loaded_entry_point(registration) is type(env.unwrapped)
     ]
-    return max(((each.kwargs == kwargs, each.max_episode_steps or 0) for each in matches), default=(0, 0))[1]
+    limits = [(each.kwargs == blueprint.kwargs, each.max_episode_steps or 0) for each in matches]
+    return max(limits)[1] if limits and not isinstance(blueprint.source, Registration) else 0
 
 
 def _loaded_entry_point(registration: Registration) -> Any:
@@ -109,7 +115,7 @@ def find(id: str) -> Registration | Callable[..., gymnasium.Env] | gymnasium.Env
     require(
         id != NO_ENV,
         "There is no environment to play in. For a policy that was trained on a dataset alone, give one: "
-        "herl.evaluate(policy, env=...).",
+        "herl.evaluate(policy, env=...), or env.id=NAME on the command line.",
     )
     module, _, name = id.rpartition(":")
     from_python = (
@@ -203,6 +209,12 @@ class Blueprint:
         """Add herl's time limit and goal wrappers to the result of `build`."""
         env = TimeLimit(env, self.max_episode_steps)
         return self.wrapper(env) if self.wrapper else env
+
+    def twin(self) -> gymnasium.Env | None:
+        """A further result of `build`, unless the source is a live instance or cannot give another."""
+        with suppress(HerlError):
+            return None if isinstance(self.source, gymnasium.Env) else self.build()
+        return None
 
     def build(self, **kwargs: Any) -> gymnasium.Env:
         """An instance as its author made it."""

@@ -66,7 +66,7 @@ def _frames(
     with user_code(f"Rendering {spec.id}"):
         for seed in seeds:
             observation, _ = env.reset(seed=seed)
-            policy.reset()
+            policy = policy.fresh()
             link, terminated, truncated = Link(spec, perturb, seed), False, False
             yield render()
             while not (terminated or truncated):
@@ -77,6 +77,10 @@ def _frames(
 
 def _make(description: Description, mode: str, perturb: Perturbations) -> gymnasium.Env:
     """An instance of its own, because rendering changes a MuJoCo simulation."""
+    if description.single_instance:
+        live = with_random_physics(description.blueprint, perturb).make()
+        require(live.render_mode == mode, f"To show a live instance, build it with render_mode='{mode}'.")
+        return live
     with closing(description.blueprint.make()) as plain:
         require(
             mode in plain.metadata.get("render_modes", ()),

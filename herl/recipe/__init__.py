@@ -38,6 +38,8 @@ def _for_vectors(description: Description, most_steps: float, may_repeat: bool) 
     known = description.structure
     if description.spec.is_discrete:
         return [Choice("the actions are discrete", {"agent": "dqn"})]
+    if description.may_be_real:
+        return [Choice("it may be a real robot, so it is not played, and the defaults stay", {})]
     if not description.goals_are_points:
         return [Choice("it has no goals that are points, so the defaults stay", {})]
     with closing(make_vector_env(description, 1, workers=0)) as env:

@@ -105,10 +105,10 @@ def test_an_interrupted_job_of_a_sweep_resumes_with_its_choices(toy, tmp_path, c
     )
 
 
-def test_a_live_instance_is_played_and_left_open():
+def test_a_live_simulation_is_played_and_left_open():
     robot, closed = Pusher(), []
     robot.close = lambda: closed.append(True)
-    with configured(robot, (), {}, None) as config:
+    with configured(robot, ["task.simulated=true"], {}, None) as config:
         assert list(make_plan(config).description.structure.effector) == [0, 1]
     assert not closed
 

@@ -142,7 +142,9 @@ class Homing(torch.nn.Module):
 
 @pytest.fixture(scope="module")
 def homing():
-    return herl.agents.Policy(Homing(), describe("tests.toy_envs:PointReach-v0").spec)
+    policy = herl.agents.Policy(Homing(), describe("tests.toy_envs:PointReach-v0").spec)
+    policy.environment = {"env": {"id": policy.spec.id, "kwargs": {}}}
+    return policy
 
 
 def test_scoring_takes_perturbations(homing):

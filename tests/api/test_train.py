@@ -257,16 +257,6 @@ def test_another_environment_takes_overrides_of_the_task(quick):
     assert score.returns.tolist() == [-1] * 4
 
 
-def test_building_a_stand_in_for_a_live_instance_is_announced(quick, capsys):
-    robot = gymnasium.make(ID, tolerance=0.5)
-    folder = quick(robot).run_dir
-    for env in None, robot:
-        for use in partial(herl.evaluate, folder, episodes=1), partial(herl.train, resume=folder):
-            capsys.readouterr()
-            use(env=env)
-            assert ("given a live instance" in capsys.readouterr().err) == (env is None)
-
-
 def test_resuming_a_run_that_was_solved_at_its_last_step_leaves_it_solved(quick):
     result = quick(
         ID,

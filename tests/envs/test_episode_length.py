@@ -1,14 +1,18 @@
 """Only a stated time limit ends an episode. What probing sees of their length just sets defaults."""
 
 from functools import partial
+from unittest.mock import Mock
 
 import gymnasium
 import numpy as np
 import pytest
 
 import herl
+from herl.agents import Traits
 from herl.envs import TaskOverrides, describe
 from herl.errors import InputError
+from herl.training.exploration import Exploration
+from herl.training.ray.rounds import Request, RolloutWorker
 from tests.toy_envs import Plane
 
 
@@ -115,3 +119,15 @@ def test_training_and_scoring_play_whole_episodes(tmp_path):
     lengths.clear()
     herl.evaluate(result.policy, episodes=8)
     assert max(lengths) == 70
+
+
+def test_a_round_of_a_remote_collector_does_not_cut_a_longer_episode_silently(make):
+    class Still(Exploration):
+        def act(self, state, hidden, updates):
+            return np.zeros((1, 2), np.float32), hidden
+
+    agent = Mock(traits=Traits())
+    envs = make(describe(Checkpoint), 1, workers=0)
+    worker = RolloutWorker(envs, lambda _, seed: Still(agent, {}, seed), lambda _, action: action, length=6)
+    with pytest.raises(InputError, match=r"outlasted a round.*task\.max_episode_steps"):
+        worker.play(Request({}, updates=0), seed=0)

@@ -12,7 +12,7 @@ import numpy as np
 from herl.core.spec import EnvSpec
 from herl.core.types import Array, State, Step
 from herl.core.waiting import Abandoned, abandon_if_overdue, waiting_for
-from herl.envs.description import GOAL_MOVE, Description, task_number
+from herl.envs.description import ANY_SUCCESS, GOAL_MOVE, SUCCESS_KEYS, Description, task_number
 from herl.envs.gym.wrappers import ActionRepeat, TimeLimit
 from herl.envs.mujoco.divergence import find_divergence_counters
 from herl.envs.registry import is_in_plumbing, user_code
@@ -108,7 +108,7 @@ def _build(description: Description) -> gymnasium.Env:
 
 
 class Host:
-    """A synchronous vector of `count` instances, each of which is reset in the step that ends its episode."""
+    """A synchronous vector of `count` instances, by default each reset in the step that ends its episode."""
 
     def __init__(self, description: Description, count: int, action_repeat: int, use_clones: bool) -> None:
         self._description, self._spec = description, description.spec
@@ -125,11 +125,13 @@ class Host:
             self._envs = [_build(description) for _ in range(count)]
         if action_repeat > 1:
             self._envs = [ActionRepeat(env, action_repeat, not self._spec.goal_size) for env in self._envs]
+        self._ended: set[int] = set()
         self._reset_infos: dict[int, dict] = {}
         self._states: dict[int, State] = {}
         self._divergence_counters: dict[int, list[Array]] = {}
 
     def reset(self, seeds: Sequence[int]) -> State:
+        self._ended.clear()
         return stack([self._begin(index, int(seed)) for index, seed in enumerate(seeds)])
 
     def step(self, actions: Array) -> Step:
@@ -140,10 +142,15 @@ class Host:
         outcomes = []
         for index, action in enumerate(self._spec.scale(actions)):
             before = self._states[index]
+            if index in self._ended:
+                outcomes.append((before, before, 0.0, False, False, np.nan, False))
+                continue
             reached, reward, terminated, truncated, info = take_step(self._spec, self._envs[index], action)
             if diverged := any(counter.any() for counter in self._divergence_counters[index]):
                 reached, terminated, truncated = before, False, True
-            success = float(np.all(info.get(success_key, False)) and not diverged) if success_key else np.nan
+            keys = SUCCESS_KEYS if success_key == ANY_SUCCESS else [success_key]
+            reported = next((info[key] for key in keys if key in info), False)
+            success = float(np.all(reported) and not diverged) if success_key else np.nan
             for name, (key, _, _) in columns.items():
                 extras[name][index] = self._task(index, info, key) if name == "task" else info.get(key, 0)
             if GOAL_MOVE in columns:
@@ -151,7 +158,11 @@ class Host:
             for key, value in info.items():
                 if isinstance(value[()] if isinstance(value, np.ndarray) else value, SCALARS):
                     logged[str(key)][index] = value
-            self._states[index] = self._begin(index) if terminated or truncated else reached
+            self._states[index] = reached
+            if (terminated or truncated) and self._description.auto_reset:
+                self._begin(index)
+            elif terminated or truncated:
+                self._ended.add(index)
             outcomes.append((reached, self._states[index], reward, terminated, truncated, success, diverged))
         ends, starts, *numbers = zip(*outcomes, strict=True)
         rewards, terminations, truncations, successes, divergences = map(np.array, numbers)

@@ -40,7 +40,7 @@ class Worker:
             pickled = pickle.dumps(CloudpickleWrapper(make_host))
         single_threaded = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
         self._process: Any = subprocess.Popen(
-            [sys.executable, "-c", f"from {__name__} import serve; serve({os.getpid()})"],
+            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({os.getpid()})"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**os.environ, **single_threaded, "PYTHONPATH": os.pathsep.join(sys.path)},

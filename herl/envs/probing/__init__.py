@@ -1,5 +1,6 @@
 """Finding out how an unknown goal environment rewards and ends, by experiment on a spare instance."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import gymnasium
@@ -12,8 +13,9 @@ from herl.envs.goal_wrappers import replaces_reward
 from herl.envs.gym.host import begin_episode
 from herl.envs.probing.endings import find_ending, find_tolerance
 from herl.envs.probing.evidence import STEPS, Evidence, find_success_key
-from herl.envs.probing.isolation import EXCLUSIVE, find_conflict
-from herl.envs.probing.length import with_length
+from herl.envs.probing.gentle import Spare
+from herl.envs.probing.isolation import EXCLUSIVE, find_conflict, require_own_world
+from herl.envs.probing.length import with_length, with_limit_of_class
 from herl.envs.probing.observations import check_precision, holds_achieved_goal, look_for_leaks, thinned
 from herl.envs.probing.playing import play_around, play_to_the_end
 from herl.envs.probing.rewards import find_reward
@@ -21,17 +23,29 @@ from herl.envs.registry import user_code
 from herl.errors import UserCodeError, require
 
 
-def probe(description: Description, env: gymnasium.Env, overrides: TaskOverrides) -> Description:
-    """Complete a description. If there are goals, its task keeps `env`, which must not be used again."""
+def probe(
+    description: Description, spare: Spare, twin: gymnasium.Env | None, overrides: TaskOverrides
+) -> Description:
+    """Complete a description. If there are goals, its task keeps `spare`, which must not be used again."""
     entries = description.spec.observation_entries
     description = _with_entries(description, tuple(map(thinned, entries)))
+    _rule_out_harm(description, spare, twin)
+    description = with_limit_of_class(description, spare)
+    env = description.blueprint.wrap(spare)
     if description.spec.goal_size:
         description = _conclude(description, Evidence(description, env, overrides))
     else:
         description = _without_goals(description, env, overrides)
     description = _with_entries(description, entries)
+    if description.may_be_real:
+        text = (
+            "it may be a real robot, so its random actions are gentle (task.simulated=true lifts that). "
+            f"Probing took {spare.steps:,} steps and {spare.resets} resets"
+        )
+        description = replace(description, verdicts=(*description.verdicts, Verdict("ok", text)))
+    # Gentle actions may have been too weak to show it.
     conflict = (
-        None if description.single_instance else find_conflict(description.spec, env, description.blueprint)
+        None if description.single_instance else find_conflict(description, env, description.blueprint.twin())
     )
     if conflict == EXCLUSIVE or not description.task:
         _close(description, env)
@@ -39,6 +53,23 @@ def probe(description: Description, env: gymnasium.Env, overrides: TaskOverrides
         verdict = Verdict("ok", f"{conflict}, so each gets a process of its own, whatever env.workers says")
         return replace(description, one_per_process=True, verdicts=(*description.verdicts, verdict))
     return description
+
+
+def _rule_out_harm(description: Description, spare: Spare, twin: gymnasium.Env | None) -> None:
+    """Allow random actions their whole range, unless a real robot may be behind the spare instance."""
+    blueprint = description.blueprint
+    if description.may_be_real:
+        spare.try_resting(description.spec, blueprint.wrap(spare))
+        return
+    if not description.single_instance and find_conflict(description, blueprint.wrap(spare), twin):
+        if twin:
+            # Building or closing the twin may have spoilt what the two share.
+            with suppress(Exception):
+                spare.close()
+            spare.env = blueprint.build()
+        if not spare.overrides.simulated:
+            require_own_world(description, blueprint.wrap(spare))
+    spare.is_gentle = False
 
 
 def _with_entries(description: Description, entries: tuple[Entry, ...]) -> Description:

@@ -4,7 +4,7 @@ import gymnasium
 import numpy as np
 
 from herl.core.types import Array
-from herl.envs.description import Description, TaskOverrides, Verdict
+from herl.envs.description import SUCCESS_KEYS, Description, TaskOverrides, Verdict
 from herl.envs.gym.host import stack
 from herl.envs.probing.goals import Goals
 from herl.envs.probing.noise import measure_noise
@@ -12,7 +12,6 @@ from herl.envs.probing.planting import Planter
 from herl.envs.probing.playing import Transition, play_around, play_to_the_end
 
 STEPS = 600
-SUCCESS_KEYS = ("is_success", "success")
 
 
 class Evidence:

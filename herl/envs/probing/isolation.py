@@ -1,40 +1,61 @@
-"""Whether two instances of an environment can share a process."""
+"""Whether two instances of an environment can share a process, and whether each has a world of its own."""
 
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 
 import gymnasium
 import numpy as np
 
 from herl.core.spec import EnvSpec
-from herl.core.types import Array
+from herl.core.types import Array, State, VectorEnv
+from herl.envs.description import Description
 from herl.envs.gym.host import begin_episode
-from herl.envs.probing.playing import play_on, random_actions
-from herl.envs.registry import Blueprint, user_code
-from herl.errors import HerlError
+from herl.envs.gym.vector_env import GymnasiumVectorEnv
+from herl.envs.probing.gentle import IF_REAL, IF_SIMULATED
+from herl.envs.probing.playing import play_on, random_actions, restrained
+from herl.envs.registry import user_code
+from herl.errors import HerlError, InputError, require
 
 STEPS, TRIALS = 5, 10
 EXCLUSIVE = "a second instance cannot be built in one process"
 
 
-def find_conflict(spec: EnvSpec, env: gymnasium.Env, blueprint: Blueprint) -> str | None:
-    """Why a second instance cannot live beside this one, if it cannot."""
-    try:
-        other = blueprint.make()
-    except HerlError:
+def find_conflict(description: Description, env: gymnasium.Env, twin: gymnasium.Env | None) -> str | None:
+    """Why a second instance cannot live beside this one, if it cannot. `twin` is that one, and is closed."""
+    if twin is None:
         return EXCLUSIVE
+    borrowing = replace(description, blueprint=replace(description.blueprint, source=twin, kwargs={}))
     disturbed = True
     try:
         with suppress(HerlError):
-            disturbed = _is_disturbed(spec, env, other)
+            disturbed = _is_disturbed(description.spec, env, _single(borrowing, workers=0))
     finally:
-        with user_code(f"Closing {spec.id}"):
-            other.close()
+        with user_code(f"Closing {description.spec.id}"):
+            twin.close()
     return "two instances in one process disturb each other" if disturbed else None
 
 
-def _is_disturbed(spec: EnvSpec, env: gymnasium.Env, other: gymnasium.Env) -> bool:
+def require_own_world(description: Description, env: gymnasium.Env) -> None:
+    """A simulator in another process is another world. A real robot is busy there, or is the same robot."""
+    spec, advice = description.spec, f"so it may be a real robot. {IF_REAL} {IF_SIMULATED}"
+    _interrupted(spec, env, None, seed=0)  # A fault of the environment's own must not pass for a conflict.
+    with closing(_single(description, workers=1)) as other:
+        try:
+            other.reset([0])
+        except HerlError as error:
+            raise InputError(f"{error}\n{spec.id} cannot run in two processes at once, {advice}") from error
+        require(
+            not _is_disturbed(spec, env, other), f"{spec.id} moves with a copy in another process, {advice}"
+        )
+
+
+def _single(description: Description, workers: int) -> VectorEnv:
+    return GymnasiumVectorEnv(replace(description, auto_reset=False, columns={}), 1, workers, action_repeat=1)
+
+
+def _is_disturbed(spec: EnvSpec, env: gymnasium.Env, other: VectorEnv) -> bool:
     alone, again, mixed = (_interrupted(spec, env, each, seed=0)[-1] for each in (None, None, other))
     if np.array_equal(alone, again):
         return not np.array_equal(alone, mixed)
@@ -48,7 +69,7 @@ def _is_disturbed(spec: EnvSpec, env: gymnasium.Env, other: gymnasium.Env) -> bo
     return True
 
 
-def _interrupted(spec: EnvSpec, env: gymnasium.Env, other: gymnasium.Env | None, seed: int) -> list[Array]:
+def _interrupted(spec: EnvSpec, env: gymnasium.Env, other: VectorEnv | None, seed: int) -> list[Array]:
     """Flat states: after some steps, of the other instance after the opposite ones, and after one more."""
     actions = np.sign(random_actions(spec, seed, STEPS, hold=STEPS))
     for steps in (STEPS, 0):
@@ -59,9 +80,11 @@ def _interrupted(spec: EnvSpec, env: gymnasium.Env, other: gymnasium.Env | None,
     own = foreign = played[-1].reached if played else start
     if other:
         with _global_random_states_kept():
-            foreign, _ = begin_episode(spec, other, seed + TRIALS)
-            for transition in play_on(spec, other, foreign, -actions[:steps]):
-                foreign = transition.reached
+            state = other.reset([seed + TRIALS])
+            for action in restrained(spec, env, state, -actions[:steps]):
+                other.send(action[None])
+                state = other.receive().reached
+            foreign = State(*(part[0] for part in state))
     return [np.concatenate(each) for each in (own, foreign, play_on(spec, env, own, actions[:1])[0].reached)]
 
 

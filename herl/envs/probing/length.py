@@ -1,11 +1,31 @@
 """How long episodes are. What play shows sets defaults, such as the discount, and never ends an episode."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
+import gymnasium
+
 from herl.envs.description import Description, Verdict
-from herl.envs.probing.playing import SHORT, Transition
-from herl.errors import require
+from herl.envs.probing.playing import SHORT, Transition, play_whole
+from herl.envs.registry import registered_time_limit
+from herl.errors import RunError, UserCodeError, require
+
+
+def with_limit_of_class(description: Description, env: gymnasium.Env, may_play: bool = True) -> Description:
+    """Without a stated limit, take that of the class's registration, unless `env` has a later one."""
+    spec, blueprint = description.spec, description.blueprint
+    limit = 0 if blueprint.max_episode_steps else registered_time_limit(blueprint, env)
+    if limit and may_play:
+        # Some environments fail when they are stepped beyond their limit.
+        with suppress(UserCodeError, RunError):
+            last = play_whole(spec, blueprint.wrap(env), seed=0)[-1]
+            limit = 0 if last.truncated and last.number > limit else limit
+    if not limit:
+        return description
+    verdict = Verdict("ok", f"herl ends episodes at step {limit}, as its class's registration does")
+    spec, blueprint = replace(spec, max_episode_steps=limit), replace(blueprint, max_episode_steps=limit)
+    return replace(description, spec=spec, blueprint=blueprint, verdicts=(*description.verdicts, verdict))
 
 
 def with_length(description: Description, played: Sequence[Transition], is_given: bool) -> Description:

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from herl.core.notice import Notice
 from herl.core.spec import EnvSpec
 from herl.core.types import Array, State
 from herl.core.waiting import abandon_if_asked
 from herl.envs.gym.host import begin_episode, take_step
+from herl.envs.gym.wrappers import layers
+from herl.envs.probing.gentle import Spare
 
 LONGEST_OWN_LIMIT = 2000
 SHORT, LONG = 50, 1000
@@ -32,21 +33,6 @@ class Transition(NamedTuple):
         return any(np.all(self.info.get(key, False)) for key in keys)
 
 
-class Announced(gymnasium.Wrapper):
-    """Says that it is being probed, once that has taken long enough for a user to wonder."""
-
-    def __init__(self, env: gymnasium.Env, id: str) -> None:
-        super().__init__(env)
-        self._notice = Notice(f"Probing {id} with random actions, usually under 1,000. Ctrl-C stops it.")
-
-    def reset(self, **arguments: Any) -> Any:
-        return self.env.reset(**arguments)
-
-    def step(self, action: Any) -> Any:
-        self._notice.print_if_due()
-        return self.env.step(action)
-
-
 def random_actions(spec: EnvSpec, seed: int, steps: int, hold: int = 1) -> Array:
     """[steps, A] actions in [-1, 1], each of which is repeated for `hold` steps."""
     return np.random.default_rng(seed).uniform(-1, 1, (steps, spec.action_size)).repeat(hold, 0)[:steps]
@@ -57,6 +43,12 @@ def resting_actions(spec: EnvSpec, steps: int) -> Array:
     return np.tile(np.clip(spec.unscale(np.zeros(spec.action_shape)), -1, 1), (steps, 1))
 
 
+def restrained(spec: EnvSpec, env: gymnasium.Env, start: State, actions: Array) -> Array:
+    """What a probed instance gets in the place of these actions."""
+    spare = next((layer for layer in layers(env) if isinstance(layer, Spare)), None)
+    return spare.restrain(spec, start, actions) if spare else actions
+
+
 def play(spec: EnvSpec, env: gymnasium.Env, seed: int, actions: Array) -> list[Transition]:
     """One episode, which lasts until it ends or the actions [T, A] in [-1, 1] run out."""
     return play_on(spec, env, begin_episode(spec, env, seed)[0], actions)
@@ -65,7 +57,7 @@ def play(spec: EnvSpec, env: gymnasium.Env, seed: int, actions: Array) -> list[T
 def play_on(spec: EnvSpec, env: gymnasium.Env, state: State, actions: Array) -> list[Transition]:
     """The same for an episode that has begun."""
     transitions: list[Transition] = []
-    for number, action in enumerate(spec.scale(actions), 1):
+    for number, action in enumerate(spec.scale(restrained(spec, env, state, actions)), 1):
         abandon_if_asked()
         reached, reward, terminated, truncated, info = take_step(spec, env, action)
         # The environment may reuse the dict and its arrays.

@@ -1,11 +1,13 @@
 """Explorers that perturb actions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from herl.core.types import Array, StateDict
-from herl.training.exploration import Context, Explorer
+from herl.core.types import Array, State, StateDict
+from herl.envs.probing.gentle import GENTLE
+from herl.training.exploration import Aim, Context, Explorer
 
 
 @dataclass
@@ -42,3 +44,24 @@ class EpsilonGreedy(Explorer):
     def perturb(self, action: Array, context: Context) -> Array:
         at_random = context.random.random((len(action), 1)) < (self.epsilon if context.updates else 1)
         return np.where(at_random, context.random.uniform(-1, 1, action.shape), action)
+
+
+@dataclass
+class Gentle(Explorer):
+    """For what may be a real robot: actions leave `rest` slowly, and stay near it until the first update."""
+
+    rest: Callable[[State], Array]
+    """The actions [N, A] that would hold it still."""
+    _offset: Array | float = 0.0
+
+    def pursue(self, aim: Aim, context: Context) -> Aim:
+        self._rest = self.rest(aim.state)
+        return aim
+
+    def perturb(self, action: Array, context: Context) -> Array:
+        wanted = action - self._rest if context.updates else GENTLE * action
+        self._offset = np.clip(wanted, self._offset - 2 * GENTLE, self._offset + 2 * GENTLE)
+        return np.clip(self._rest + self._offset, -1, 1)
+
+    def end_episodes(self, ended: Array) -> None:
+        self._offset = np.where(ended[:, None], 0, self._offset)

@@ -1,11 +1,13 @@
 """Videos of the policy in TensorBoard, as training goes on."""
 
+import os
 import subprocess
 import sys
 
 from tensorboard.compat.proto.summary_pb2 import Summary
 
 from herl.core.waiting import waiting_for
+from herl.errors import require
 from herl.training.callbacks import Run
 from herl.training.logging.tensorboard import Board, Picture
 
@@ -24,13 +26,18 @@ class Videos(Picture):
         previous, self._previous = self._previous, run.steps
         if run.steps // self.every == previous // self.every:
             return
+        found = (run.policy.environment or {}).get("found", {})
+        require(not found.get("single_instance"), "they need a second instance, and this one is live.")
         copy, video = run.run_dir / "filmed.pt", run.run_dir / "films" / f"{run.steps}.gif"
         run.policy.save(copy)
-        command = [sys.executable, "-m", "herl", "eval", str(copy), f"--video={video}"]
+        command = [sys.executable, "-P", "-m", "herl", "eval", str(copy), f"--video={video}"]
         command += [f"--episodes={self.episodes}", f"--video-episodes={self.episodes}"]
+        paths = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
         try:
             with waiting_for("a video"):
-                done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+                done = subprocess.run(
+                    command, env=paths, capture_output=True, text=True, timeout=PATIENCE_SECONDS
+                )
         finally:
             copy.unlink()
         if done.returncode:

@@ -14,6 +14,7 @@ from herl.agents.state import Tensors, from_arrays, to_arrays
 from herl.core.seeds import derive
 from herl.core.types import Array, Episode, StateDict, VectorEnv
 from herl.curriculum import Attempt, Frontier
+from herl.errors import require
 from herl.replay import EpisodeAssembler, ReplayBuffer
 from herl.training.clock import Clock
 from herl.training.collector import Collector, report
@@ -41,6 +42,9 @@ class _Sink(EpisodeAssembler):
 
     add_vector_step, close_open_episodes = EpisodeAssembler.add, EpisodeAssembler.close
 
+    def is_open_for(self, steps: int) -> bool:
+        return bool((self._lengths >= steps).any())
+
 
 @dataclass
 class RolloutWorker:
@@ -67,6 +71,10 @@ class RolloutWorker:
         for _ in range(self.length):
             collector.begin_step()
             collector.finish_step()
+        require(
+            not sink.is_open_for(self.length),
+            "An episode has outlasted a round of the collectors. Give its limit as task.max_episode_steps.",
+        )
         sink.close_open_episodes()
         if isinstance(self.envs, WithFrontierGoals):
             self.envs.report_open_episodes()

@@ -1,0 +1,53 @@
+"""Loading a policy whose network was written outside herl. Its agent is built again, without any probing."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import gymnasium
+import torch
+
+from herl.agents.policy import Policy, load_policy
+from herl.api.build_agent import make_agent
+from herl.api.choices import Chosen
+from herl.api.plan import Plan
+from herl.config.compose import to_plain
+from herl.config.resolve import build, resolve
+from herl.config.resume import saved_config
+from herl.config.stored import blaming
+from herl.core.spec import EnvSpec
+from herl.envs import Description, TaskOverrides
+from herl.envs.discovery import with_structure
+from herl.envs.goal_wrappers import sparse_reward
+from herl.envs.recalling import recall
+from herl.envs.registry import Blueprint
+from herl.errors import InputError
+from herl.runs.folder import read_record
+from herl.tasks.function import FunctionTask
+from herl.tasks.task import as_task
+
+
+def load_with_own_network(file: Path) -> Policy:
+    saved, content = saved_config(file.parent), torch.load(file, weights_only=True)
+    with blaming(file.parent):
+        config = resolve(to_plain(saved) | {"device": "cpu"})
+    spec, task = EnvSpec.from_dict(content["spec"]), TaskOverrides(**build(config["task"]))
+    description = Description(spec, Blueprint(spec.id, gymnasium.Env, {}))
+    # Only the structure of a stock robot needs an instance.
+    if ":" not in spec.id or not read_record(file.parent).get("live_instance"):
+        with suppress(InputError):
+            stock = recall(spec.id, config["env"]["kwargs"], task, spec, {"goal_key": None})
+            description = replace(description, structure=stock.structure)
+    # Without a discount, the range of the returns is that of the reward.
+    bounds = (content.get("environment") or {}).get("value_range", (-50.0, 0.0))
+    ranged = as_task(FunctionTask(partial(sparse_reward, 0), reward_range=bounds))
+
+    def load(holds_goal: bool) -> Policy:
+        known = replace(with_structure(description, task), observation_holds_achieved_goal=holds_goal)
+        return load_policy(file, make_agent(Plan(config, known, ranged, 0.0, 1, Chosen(), [])).deployed)
+
+    # The weights' shapes tell whether the achieved goal was a further input.
+    with suppress(InputError):
+        return load(True)
+    return load(False)
