@@ -20,18 +20,20 @@ from herl.api.build_replay import (
     make_stages,
     make_student_buffers,
 )
-from herl.api.plan import Plan, make_plan
+from herl.api.plan import Plan, make_plan, relabels
 from herl.config.objects import given_objects
 from herl.config.settings import Config
 from herl.core.threads import end_pool
 from herl.core.types import Stateful
 from herl.curriculum import Frontier
 from herl.envs.recalling import remember
+from herl.errors import RunError
 from herl.evaluation.evaluator import Evaluator
 from herl.evaluation.rollout import Score
 from herl.replay import ReplayBuffer
 from herl.replay.read_only import ReadOnly, checksum
 from herl.runs.folder import RunFolder, has_checkpoint
+from herl.tasks.corrections import Corrections, corrections_of
 from herl.training.best_policy import BestPolicy
 from herl.training.callbacks import Callback, Run
 from herl.training.checkpoints import Checkpoints
@@ -103,6 +105,7 @@ def assemble(config: Config, clock: Clock, cleanup: ExitStack) -> Parts:
             for name, each in buffers.items()
         },
         "learner": learner,
+        "corrections": corrections_of(plan.description.task),
         **({"frontier": frontier} if frontier else {}),
         "collector": collector,
         "evaluator": evaluator,
@@ -115,6 +118,7 @@ def assemble(config: Config, clock: Clock, cleanup: ExitStack) -> Parts:
         if not (plan.dataset or config["start_from"]):
             mapping = saved["mapping"] = Mapping(waypoints, config["waypoints"], buffer)
     watchdog = Watchdog(plan.value_range, relabelling=stages["goals"].needs_task)
+    learner.bounded.append(watchdog)
     return Parts(plan, clock, buffer, collector, learner, evaluator, best, watchdog, frontier, mapping, saved)
 
 
@@ -149,6 +153,8 @@ def make_callbacks(
         callbacks.append(GoalMap(board, parts.learner, parts.buffer, task))
     if parts.plan.description.single_instance and isinstance(parts.collector, Collector):
         callbacks.append(RestartAfterEvaluation(parts.collector))
+    if relabels(config):
+        callbacks.append(StopAtFault(corrections_of(task)))
     return [*callbacks, *own, Checkpoints(folder, parts.saved, **config["checkpoints"])]
 
 
@@ -160,3 +166,21 @@ class RestartAfterEvaluation(Callback):
 
     def on_evaluation(self, run: Run, score: Score) -> None:
         self.collector.restart()
+
+
+@dataclass
+class StopAtFault(Callback):
+    """Ends a run that has turned out to learn wrong things, and fails only once all of it is saved."""
+
+    corrections: Corrections
+
+    def on_step(self, run: Run) -> None:
+        if self.corrections.fault:
+            run.stop()
+
+    def on_end(self, run: Run) -> None:
+        if self.corrections.fault and run.status == "stopped":
+            raise RunError(
+                f"Training stopped, because {self.corrections.fault}. Then give start_from={run.run_dir}, "
+                "which keeps the networks and leaves the wrong rewards behind."
+            )

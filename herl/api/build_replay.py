@@ -117,6 +117,8 @@ def add_demonstrations(plan: Plan, agent: Agent, buffer: ReplayBuffer | TwoBuffe
 def _as_collected(plan: Plan, agent: Agent, episodes: list[Episode]) -> list[Episode]:
     """Recorded episodes with the past actions, relative actions and hidden states that this run stores."""
     episodes = [episode_with_past_actions(each, plan.perturbations.longest_delay) for each in episodes]
+    for episode in episodes:
+        episode.states.observation[:, list(plan.description.spec.blanked)] = 0
     from_env = make_actions(plan).from_env
     episodes = [
         replace(each, action=from_env(each.states.observation[:-1], each.action)) for each in episodes

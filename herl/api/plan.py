@@ -57,7 +57,17 @@ class Plan:
 
 def describe_env(config: Config) -> Description:
     env = given_objects.get().get(config["env"]["id"], config["env"]["id"])
-    return describe(env, config["env"]["kwargs"], TaskOverrides(**build(config["task"])))
+    overrides = TaskOverrides(**build(config["task"]))
+    # A run that has begun keeps the leaks that it found then, and without relabelling they do no harm.
+    if overrides.goal_leaks is None and (GIVEN not in config or not relabels(config)):
+        overrides.goal_leaks = []
+    return describe(env, config["env"]["kwargs"], overrides)
+
+
+def relabels(config: Config) -> bool:
+    return any(
+        build(config[key]).needs_task for key in ("goals", "second_goals", "actor_goals") if config[key]
+    )
 
 
 def as_saved(config: Config) -> Config:
@@ -75,6 +85,10 @@ def make_plan(config: Config) -> Plan:
         description, dataset = open_dataset(config, simulated)
     else:
         description = describe_env(config)
+    if faults := [each.text for each in description.verdicts if each.level == "fault"]:
+        require(config["resume"], f"Training would learn wrong things, because {'; and '.join(faults)}.")
+    if blanked := description.spec.blanked:
+        config = config | {"task": config["task"] | {"goal_leaks": list(blanked)}}
     config, description, chosen = complete(config, description, dataset)
     gamma = config["replay"]["gamma"]
     if gamma is None:

@@ -90,10 +90,6 @@ def _resumed_config(composer: Composer, overrides: Sequence[str]) -> Config:
             bool(old.get(key)) == bool(new.get(key)),
             f"A resumed run can change {key}, but not from or to 0. Leave it out, or start a new run.",
         )
-    require(
-        not old["env.end_on_drop"] or old["replay.gamma"] == new["replay.gamma"],
-        "The stored penalties of env.end_on_drop follow from replay.gamma, so it cannot change on resuming.",
-    )
     for key in sorted((old.keys() | new.keys()) - {"task.simulated", "task.joint_targets"}):
         require(
             old.get(key) == new.get(key) or not any(f"{key}.".startswith(f"{fixed}.") for fixed in FIXED),

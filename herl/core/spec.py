@@ -129,6 +129,8 @@ class EnvSpec:
     """[D] if actions are discrete, how many values each number can take."""
     action_entries: tuple[ActionEntry, ...] = ()
     """The arrays of a Dict or a Tuple of actions. `action_shape` is then that of all numbers in a row."""
+    blanked: tuple[int, ...] = ()
+    """The indices of the flat observation that read as 0, because they give away the desired goal."""
 
     @property
     def is_discrete(self) -> bool:
@@ -184,7 +186,10 @@ class EnvSpec:
             ]
         if self.fixed_goal:
             parts[2] = [np.broadcast_to(self.fixed_goal, (*batch, len(self.fixed_goal)))]
-        return State(*(np.concatenate(part or [np.empty((*batch, 0))], -1, dtype=dtype) for part in parts))
+        state = State(*(np.concatenate(part or [np.empty((*batch, 0))], -1, dtype=dtype) for part in parts))
+        if self.blanked:
+            state.observation[..., self.blanked] = 0
+        return state
 
     def scale(self, actions: Array) -> Array:
         """Map actions [..., A] in [-1, 1] to the environment's bounds, shape and dtype."""

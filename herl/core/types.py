@@ -91,16 +91,11 @@ class Batch:
     weight: Array
     """Importance weight. In a sequence it is 0 on padding and burn-in."""
     next_state: State
-    relay: Array | None = None
-    """The older name of `subgoal`."""
+    subgoal: Array | None = None
+    """bool: the transition's goal belongs to a subtask and not to the task. None without a subtask."""
     second: "Batch | None" = None
     """The same transitions under an independently drawn goal, for the critic alone."""
     extras: Extras = field(default_factory=dict)
-
-    @property
-    def subgoal(self) -> Array | None:
-        """bool: the transition's goal belongs to a subtask and not to the task. None without a subtask."""
-        return self.relay
 
 
 class GoalTask(Protocol):

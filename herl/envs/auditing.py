@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from herl.envs.description import Description, Verdict
 from herl.envs.wrappers import VectorEnvWrapper
 from herl.errors import HerlError
 from herl.geometry import distance
+from herl.tasks.corrections import corrections_of
 from herl.tasks.noise import bonus_bounds, plausible_goals
 
 FEWEST = 3
@@ -51,15 +53,19 @@ class Sample(NamedTuple):
 
 
 class Audit:
-    """Counts the transitions that contradict the description of a task with goals."""
+    """Counts the transitions that contradict the description of a task with goals, and corrects the task."""
 
     def __init__(self, description: Description) -> None:
         assert description.task
-        self._description, self._task = description, description.task
+        self._description, self.corrections = description, corrections_of(description.task)
+        self._task: Any = description.task
         self.counts: Counter[str] = Counter()
         self._unexplained_endings, self._survivors = Counter[int](), Counter[int]()
         """By their place in the episode: terminations that no goal explains, and steps without any."""
-        self._least_reward, self._most_reward = np.inf, -np.inf
+        self._ending_shortfalls: list[float] = []
+        """Those of the first successes that ended an episode."""
+        self._margin = 0.0
+        """Rewards that differ by less are equal, which allows for environments that work in float32."""
         self._bonuses = {"successes": [np.inf, -np.inf], "failures": [np.inf, -np.inf]}
         """The least and the most that the bonus of such steps may have been."""
 
@@ -68,8 +74,7 @@ class Audit:
         achieved, goal, reward, terminated, success, number, extras = sample
         if not len(reward):
             return
-        self._least_reward = min(self._least_reward, float(reward.min()))
-        self._most_reward = max(self._most_reward, float(reward.max()))
+        self._margin = max(self._margin, 1e-4 * float(np.abs(reward).max()))
         least, most = bonus_bounds(task, achieved, goal, extras, reward, noise)
         should_end = np.array(
             [task.terminated(each, goal, extras) for each in plausible_goals(achieved, goal, noise)]
@@ -95,15 +100,28 @@ class Audit:
             self._bonuses[name] = [least[marks[name]].min(initial=low), most[marks[name]].max(initial=high)]
         self._survivors.update(number[~terminated].tolist())
         self._unexplained_endings.update(number[unexplained].tolist())
-
-    @property
-    def _margin(self) -> float:
-        """It allows for environments that work in float32."""
-        return 1e-4 * max(abs(self._least_reward), abs(self._most_reward))
+        if (won := terminated & succeeded).any() and len(self._ending_shortfalls) < BATCH:
+            self._ending_shortfalls += task.shortfall(achieved, goal, extras)[won].tolist()
+        self._correct()
 
     def complaints(self) -> dict[str, Verdict]:
         """What the transitions so far speak against, by topic."""
         return dict([*self._of_endings(), *self._of_rewards()])
+
+    def _correct(self) -> None:
+        corrections, complaints = self.corrections, self.complaints()
+        if "time limit" in complaints:
+            corrections.time_limit = max(self._unexplained_endings)
+        elif self._survivors[corrections.time_limit or 0] >= FEWEST:
+            # What ended every random episode at that step was a crash after all.
+            corrections.time_limit = None
+        if "went on" in complaints:
+            corrections.ending_shortfall = -np.inf
+        elif "ended" in complaints:
+            # Not the greatest, which noise or a crash may have flattered.
+            share = 0.5 if self._task.is_sparse else 0.95
+            corrections.ending_shortfall = float(np.quantile(self._ending_shortfalls, share)) + self._margin
+        corrections.fault = next((each.text for each in complaints.values() if each.level == "fault"), None)
 
     def _is_common(self, name: str, among: str, share: float) -> bool:
         return self.counts[name] >= max(FEWEST, share * self.counts[among])
@@ -116,23 +134,19 @@ class Audit:
         )
         if longest > 1 and is_clock and endings[longest] >= max(FEWEST, 4 * self._survivors[longest]):
             text = (
-                f"episodes always report terminated at step {longest}, which teaches that the future is "
-                "worth nothing there. Report a time limit as truncated"
+                f"episodes always report terminated at step {longest}, so herl takes that for a time limit. "
+                "Report one as truncated"
             )
-            yield "time limit", Verdict("fault", text)
+            yield "time limit", Verdict("warning", text)
         if self._is_common("went on", "should end", 0.1):
-            text = (
-                "episodes go on although their goals should end them. Set task.ends_on_success=false, or "
-                "give the environment a compute_terminated that its step obeys"
-            )
-            yield "went on", Verdict("fault", text)
-        if self._is_common("ended on success", "successes", 0.1) and self._is_common(
-            "ended on success", "early endings", 0.5
+            text = "episodes go on although their goals should end them, so herl now lets no goal end one"
+            yield "went on", Verdict("warning", text)
+        elif (
+            self.corrections.ending_shortfall != -np.inf
+            and self._is_common("ended on success", "successes", 0.1)
+            and self._is_common("ended on success", "early endings", 0.5)
         ):
-            text = (
-                "success ends episodes where herl did not expect it, so those steps stay terminal under any "
-                "goal. Set task.ends_on_success=true, or give the environment a compute_terminated"
-            )
+            text = "success ends episodes, which probing did not see, so herl now ends them at any goal"
             yield "ended", Verdict("warning", text)
 
     def _of_rewards(self) -> Iterator[tuple[str, Verdict]]:
@@ -151,14 +165,6 @@ class Audit:
                 "That is fine for a cost that no goal changes. Move any other part into compute_reward"
             )
             yield "bonus", Verdict("warning", text)
-        low, high = self._task.reward_range or (-np.inf, np.inf)
-        if self._least_reward < low - margin or self._most_reward > high + margin:
-            wider = f"[{min(low, self._least_reward) + 0:g},{max(high, self._most_reward) + 0:g}]"
-            text = (
-                f"some rewards lie outside [{low + 0:g},{high + 0:g}], on which the clipping of learning "
-                f"targets relies. Set task.reward_range={wider}, or wider"
-            )
-            yield "range", Verdict("warning", text)
         # Some environments report success only in an episode's last step, so silence is no contradiction.
         if self._is_common("unrewarded successes", "successes", 0.02):
             text = (
@@ -169,12 +175,13 @@ class Audit:
 
 
 class Audited(VectorEnvWrapper):
-    """Audits the steps of training, and reports each complaint once, unless probing has made it already."""
+    """Audits and corrects the steps of training. It reports each complaint once, unless probing has."""
 
     def __init__(self, envs: VectorEnv, description: Description, report: Callable[[str], None]) -> None:
         super().__init__(envs)
         self._audit, self._report, self._known = Audit(description), report, description.verdicts
         self._reported = {"bonus"} if description.has_bonus else set()
+        self._limit = self.spec.max_episode_steps if description.has_time_limit else 2**31
         self._pending: list[tuple[Array, Array, Step]] = []
 
     def reset(self, seeds: Sequence[int]) -> State:
@@ -184,15 +191,15 @@ class Audited(VectorEnvWrapper):
 
     def receive(self) -> Step:
         step = self.envs.receive()
-        number = np.minimum(self._number + self.steps_per_action, self.spec.max_episode_steps)
+        number = (self._number + self.steps_per_action).clip(max=self._limit)
         self._pending.append((self._goal, number, step))
-        self._goal, self._number = (
-            step.start.desired_goal.copy(),
-            number * ~(step.terminated | step.truncated),
-        )
+        self._goal = step.start.desired_goal.copy()
+        self._number = number * ~(step.terminated | step.truncated)
         if len(self._pending) * self.num_envs >= BATCH:
             self._inspect()
-        return step
+        # An ending at the goal is not lost, since the task finds it again for each goal.
+        is_late = step.terminated & (number == self._audit.corrections.time_limit)
+        return replace(step, terminated=step.terminated & ~is_late, truncated=step.truncated | is_late)
 
     def finish(self) -> None:
         """Audit the last steps. A failure here must not hide the one that may have ended the run."""

@@ -57,6 +57,8 @@ class TaskOverrides:
     """The field of `info` that reports success."""
     observation_holds_achieved_goal: bool | None = None
     """If not, the policy needs the achieved goal as a further input."""
+    goal_leaks: list[int] | None = None
+    """Where the flat observation gives away the desired goal, and so reads as 0. [] trusts all of it."""
     task_key: str | None = None
     """The field of `info` that names the episode's task or layout. It is stored as the column `task`."""
     training_only: list[str] | None = None

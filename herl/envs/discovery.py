@@ -24,7 +24,14 @@ from herl.errors import require
 from herl.structure import Grip, TaskStructure
 
 # Other overrides may contradict what herl knows of a Fetch or Hand task, which is then probed like any other.
-HARMLESS = {"max_episode_steps", "effector", "structure", "goal_in_info", "observation_holds_achieved_goal"}
+HARMLESS = {
+    "max_episode_steps",
+    "effector",
+    "structure",
+    "goal_in_info",
+    "goal_leaks",
+    "observation_holds_achieved_goal",
+}
 
 
 def describe(

@@ -71,8 +71,10 @@ def _layout(id: str, env: gymnasium.Env, task: TaskOverrides, trained: EnvSpec, 
         _, info = reset(id, env, seed=0)
         key = next((each for each in GOAL_FIELDS if each in info), None)
     if not key:
-        return Layout(read_spec(id, env, task), task)
+        return Layout(replace(read_spec(id, env, task), blanked=trained.blanked), task)
     actions = read_spec(id, gymnasium.wrappers.FlattenObservation(env), TaskOverrides())
     if found.get("reward_radius") and not replaces_reward(task):
         task = replace(task, reward=partial(sparse_reward, found["reward_radius"]))
-    return Layout(replace(actions, **{part: getattr(trained, part) for part in PARTS}), task, key)
+    return Layout(
+        replace(actions, **{part: getattr(trained, part) for part in (*PARTS, "blanked")}), task, key
+    )

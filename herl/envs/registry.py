@@ -250,6 +250,9 @@ class Blueprint:
             isinstance(env, gymnasium.Env),
             f"{self.id} gave a {type(env).__name__}, but an environment must be a gymnasium.Env.",
         )
+        # Each maze of Gymnasium-Robotics writes its model to a new temporary file, and never removes it.
+        if (file := Path(getattr(env.unwrapped, "tmp_xml_file_path", ""))).match("ant_maze?*.xml"):
+            file.unlink(missing_ok=True)
         for space in ("observation_space", "action_space"):
             require(
                 isinstance(getattr(env, space, None), gymnasium.Space),

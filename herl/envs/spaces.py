@@ -46,6 +46,8 @@ def read_spec(id: str, env: gymnasium.Env, overrides: TaskOverrides) -> EnvSpec:
         f"{id} has {sizes[0]} numbers in achieved_goal and {sizes[1]} in desired_goal. "
         "Hindsight puts one in the place of the other, so give both the same space.",
     )
+    leaks, size = overrides.goal_leaks or [], sum(each.size for each in observation if not each.is_image)
+    require(set(leaks) <= set(range(size)), f"task.goal_leaks must lie between 0 and {size - 1}.")
     return EnvSpec(
         id,
         overrides.max_episode_steps or 0,
@@ -53,6 +55,7 @@ def read_spec(id: str, env: gymnasium.Env, overrides: TaskOverrides) -> EnvSpec:
         tuple(achieved),
         tuple(desired),
         fixed_goal=tuple(map(float, overrides.fixed_goal or ())),
+        blanked=tuple(leaks),
         **_action_fields(id, env.action_space),
     )
 

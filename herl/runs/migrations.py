@@ -11,13 +11,16 @@ from herl.tasks.task import Task
 
 
 def _config_from_1(config: dict[str, Any]) -> None:
-    if config["agent"].get("_target_") == "herl.agents.FastDDPG":
-        config["agent"]["_target_"] = "herl.agents.DDPG"
     config["task"].setdefault("goal_in_info", False)
     config.setdefault("curriculum", None)
     # Without the relay, the networks were not given the direction from the effector.
     if not config["replay"]["relay"] and config["inputs"]["direction_scale"]:
         config["inputs"].setdefault("effector_direction", False)
+
+
+def _config_from_2(config: dict[str, Any]) -> None:
+    if config["agent"].get("_target_") == "herl.agents.FastDDPG":
+        config["agent"]["_target_"] = "herl.agents.DDPG"
 
 
 def _checkpoint_from_1(state: StateDict, task: Task | None) -> None:
@@ -71,8 +74,12 @@ def _restore_env_rewards(episodes: StateDict, task: Task) -> None:
 
 def _checkpoint_from_2(state: StateDict, task: Task | None) -> None:
     state["evaluator"] = {"confirmations": 0}
+    state["corrections"], state["learner"]["widened"] = {}, None
+    for block in state["learner"]["next_blocks"].values():
+        for batch in filter(None, (block, block["second"])):
+            batch["subgoal"] = batch.pop("relay")
 
 
-CONFIG = Format("run", [_config_from_1])
+CONFIG = Format("run", [_config_from_1, _config_from_2])
 """Its version is the `format_version` of `run.json`."""
 CHECKPOINT = Format("checkpoint", [_checkpoint_from_1, _checkpoint_from_2])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -14,6 +15,7 @@ from herl.core.types import Array, Batch, Replay, State, StateDict
 from herl.core.waiting import is_overdue
 from herl.errors import RunError
 from herl.training.clock import Clock
+from herl.training.logging.console import warn
 
 BLOCK_SIZE = 4096
 """Batches are sampled together up to about this many transitions, which spreads NumPy's cost per call."""
@@ -51,6 +53,9 @@ class Learner:
         self.actor_channel, self.clock = actor_channel, clock
         self.batch_size, self.updates_per_step, self.warmup_steps = batch_size, updates_per_step, warmup_steps
         self.latest_block: Batch | None = None
+        self.bounded: list[Any] = [getattr(agent, "teacher", agent)]
+        """The agent, and whatever else has a `value_range` that must hold every possible return."""
+        self._widened: tuple[float, float] | None = None
         self._counted_steps, self._due_updates, self._next_refresh = 0, 0.0, 0
         self._latest: Mapping[str, Tensor] = {}
         self._next_blocks: dict[str, Batch] = {}
@@ -116,6 +121,8 @@ class Learner:
             self._next_refresh = self.clock.updates + NORMALIZER_EVERY
         block = self.latest_block = blocks.pop("block")
         self._due_updates -= len(block.ids)
+        for batch in filter(None, (block, block.second)):
+            self._check_returns(batch)
 
         def update() -> None:
             with self.clock.phase("learning"):
@@ -123,6 +130,21 @@ class Learner:
                 self._errors = errors.detach().cpu().numpy()
 
         self._work.start([update])
+
+    def _check_returns(self, batch: Batch) -> None:
+        """Widen the range to which targets are clipped, if a transition repeated for ever would leave it."""
+        if not (known := getattr(self.bounded[0], "value_range", None)):
+            return
+        returns, margin = batch.reward / np.maximum(1 - batch.discount, 1e-6), 1e-3 * (known[1] - known[0])
+        low, high = min(known[0], float(returns.min())), max(known[1], float(returns.max()))
+        if low < known[0] - margin or high > known[1] + margin:
+            if not self._widened:
+                warn("some rewards lie outside the expected range, so herl widens the range of its targets.")
+            self._widen(low, high)
+
+    def _widen(self, low: float, high: float) -> None:
+        for each in self.bounded:
+            each.value_range = self._widened = low, high
 
     def metrics(self) -> dict[str, float]:
         """The agent's latest losses and values, and the replay's means since the last call."""
@@ -134,6 +156,7 @@ class Learner:
             "counted_steps": self._counted_steps,
             "due_updates": self._due_updates,
             "next_refresh": self._next_refresh,
+            "widened": self._widened,
             "sequence": list(self.agent.traits.sequence or ()),
             "next_blocks": {name: asdict(block) for name, block in self._next_blocks.items()},
             "agent": to_arrays(self.agent.state_dict()),
@@ -142,6 +165,8 @@ class Learner:
     def load_state_dict(self, state: StateDict) -> None:
         self._counted_steps, self._due_updates = state["counted_steps"], state["due_updates"]
         self._next_refresh = state["next_refresh"]
+        if state["widened"]:
+            self._widen(*state["widened"])
         # Resuming may change the length of the sequences, and the agent could not learn from the old ones.
         if state["next_blocks"] and list(state["sequence"]) == list(self.agent.traits.sequence or ()):
             self._next_blocks = {name: _as_batch(fields) for name, fields in state["next_blocks"].items()}

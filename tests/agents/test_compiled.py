@@ -166,7 +166,7 @@ class DoubledInputs(Inputs):
 )
 @pytest.mark.parametrize("subgoals", [False, True])
 def test_features_match(kind, effector, settings, subgoals, runs):
-    block = random_block(relay=np.arange(32).reshape(4, 8) % 3 == 0 if subgoals else None)
+    block = random_block(subgoal=np.arange(32).reshape(4, 8) % 3 == 0 if subgoals else None)
     agents = [
         DDPG(
             inputs=kind(4, 2, effector, (1,), None, **settings),
@@ -177,7 +177,7 @@ def test_features_match(kind, effector, settings, subgoals, runs):
     ]
     for seed in range(2):
         for agent in agents:
-            agent.observe(random_block(seed=seed, relay=block.subgoal))
+            agent.observe(random_block(seed=seed, subgoal=block.subgoal))
         assert_alike(*agents, block)
     assert len(runs) == 2
 

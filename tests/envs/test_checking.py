@@ -61,9 +61,9 @@ def test_a_sound_environment_gets_no_complaint():
     [
         (IgnoresItsSeed, "warning", "one seed gave two different episodes"),
         (AlwaysTheSame, "warning", "every seed gave the same start"),
-        (TimeLimitAsEnding, "fault", "terminated at step 10"),
+        (TimeLimitAsEnding, "warning", "terminated at step 10"),
         (Stuck, "warning", "moves the achieved goal in 0 of 20"),
-        (LeaksItsGoal, "fault", "indices [2, 3]"),
+        (LeaksItsGoal, "warning", "indices [2, 3]"),
         (Boasts, "warning", "steps that got the least reward"),
         (Boasts, "warning", "begin at their goal"),
         (Silent, "warning", "task.success_key"),

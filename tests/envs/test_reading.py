@@ -68,16 +68,15 @@ def test_a_reward_from_a_field_of_the_original_goal_is_refused(env, field):
 
 
 @pytest.mark.parametrize(
-    ("env", "fault"),
+    ("env", "finding"),
     [
         (subtle.FarFromOrigin, "float32, which has steps of 0.25 there. That is coarser than the tolerance"),
         (subtle.Bearing, "at indices [2]"),
         (subtle.Echo, "at indices [2]"),
-        (subtle.BothFlags, "always report terminated at step 20"),
     ],
 )
-def test_probing_alone_finds_the_fault(env, fault):
-    assert [fault in text for text in complaints(read(env)) if text.startswith("fault")] == [True]
+def test_probing_alone_finds_the_flaw(env, finding):
+    assert sum(finding in text for text in complaints(read(env))) == 1
 
 
 def test_training_shows_a_fault_at_the_end_of_long_episodes_once(train, toy, monkeypatch, capsys):
@@ -167,18 +166,6 @@ def test_an_ogbench_maze_is_read_from_its_id():
     assert (description.tolerance, description.ends_on_success, complaints(description)) == (1, True, [])
 
 
-class Toll(Plane):
-    """Charges 2 in the first step after a large seed, which probing never gives."""
-
-    def reset(self, *, seed=None, options=None):
-        self.toll = 2.0 * ((seed or 0) > 10**6)
-        return super().reset(seed=seed)
-
-    def step(self, action):
-        observation, reward, *rest = super().step(action)
-        return observation, reward - self.toll * (self.steps == 1), *rest
-
-
 class LateBonus(subtle.Unreadable):
     def ended(self, info):
         return False
@@ -191,8 +178,8 @@ class LateBonus(subtle.Unreadable):
 @pytest.mark.parametrize(
     ("env", "expected"),
     [
-        (subtle.Unreadable, ["Set task.ends_on_success=true"]),
-        (LateBonus, ["follows success", "rewards differ", "task.reward_range=[-1,5]"]),
+        (subtle.Unreadable, ["herl now ends them at any goal"]),
+        (LateBonus, ["follows success", "rewards differ"]),
         (subtle.NoisyEnding, []),
     ],
 )
@@ -208,11 +195,6 @@ def test_training_reports_what_contradicts_the_probing(env, expected, make, monk
     assert [words in report for words, report in zip(expected, reports, strict=True)] == [True] * len(
         expected
     )
-
-
-def test_a_run_warns_of_a_rare_reward_that_probing_missed(train, toy, capsys):
-    train(*toy, f"env.id={__name__}:Toll", "task.max_episode_steps=20")
-    assert capsys.readouterr().err.count("Set task.reward_range=[-3,0]") == 1
 
 
 def with_method(name, method):

@@ -30,10 +30,10 @@ def relay_buffer(**options):
 def test_every_batch_has_its_share_of_goals_for_the_effector(selector):
     batch = relay_buffer(relay=Relay([1], share=0.25, future=0.6), selector=selector()).sample(400, 30)
     goals = batch.state.desired_goal[..., 0]
-    assert (batch.relay.sum(axis=1) == 100).all()
-    assert (goals[~batch.relay] == 20).all()
+    assert (batch.subgoal.sum(axis=1) == 100).all()
+    assert (goals[~batch.subgoal] == 20).all()
     assert (batch.state.achieved_goal == 10).all()
-    assert_frequencies(np.minimum(goals[batch.relay & (batch.ids == 1)], 4), [0, 0, 3, 3, 4])
+    assert_frequencies(np.minimum(goals[batch.subgoal & (batch.ids == 1)], 4), [0, 0, 3, 3, 4])
 
 
 def test_relay_rows_have_returns_of_their_own_in_the_tasks_range():
@@ -52,7 +52,7 @@ def test_a_subgoal_keeps_the_penalty_of_a_crash():
     states = State(observation, observation + 10, observation + 20)
     buffer.add_episode(Episode(states, np.zeros(1), np.array([-51]), terminated=True))
     batch = buffer.sample(2)
-    assert (batch.relay.tolist(), batch.reward.tolist(), batch.discount.tolist()) == (
+    assert (batch.subgoal.tolist(), batch.reward.tolist(), batch.discount.tolist()) == (
         [False, True],
         [-51, -50],
         [0, 0],
@@ -61,7 +61,7 @@ def test_a_subgoal_keeps_the_penalty_of_a_crash():
 
 def test_second_goals_are_never_the_relays():
     second = relay_buffer(relay=Relay([1]), second_goals=GoalMixture(original=1)).sample(8).second
-    assert not second.relay.any()
+    assert not second.subgoal.any()
     assert (second.state.desired_goal == 20).all()
 
 
@@ -111,7 +111,7 @@ def test_symmetries_stop_after_their_updates():
 
 def test_the_relay_adds_an_offset_to_the_objects_position():
     batch = relay_buffer(relay=Relay([1], share=0.5, future=1, effector_offset=-1)).sample(200)
-    assert set(batch.state.desired_goal[batch.relay & (batch.ids == 1), 0]) == {8, 7}
+    assert set(batch.state.desired_goal[batch.subgoal & (batch.ids == 1), 0]) == {8, 7}
 
 
 def test_symmetries_of_another_task_are_refused():

@@ -57,6 +57,8 @@ class Deployed(nn.Module):
         if spec.fixed_goal:
             parts[2] = [torch.tensor(spec.fixed_goal).expand(batch, -1)]
         state = [torch.cat(part, dim=1) if part else torch.zeros(batch, 0) for part in parts]
+        if spec.blanked:
+            state[0] = state[0].index_fill(1, torch.tensor(spec.blanked), 0)
         action, memory = self.step(state, given.get("memory", inputs[0].new_zeros(batch, 0)))
         action = _scale(spec, action * _one_if_finite(torch.cat([*state, action], dim=1)))
         actions = spec.split_actions(action) or [action.reshape(batch, *spec.action_shape)]

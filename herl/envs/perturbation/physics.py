@@ -93,9 +93,9 @@ class RandomPhysics:
 class WithRandomPhysics(gymnasium.Wrapper):
     """For the Gymnasium back end. Closing it gives a user's live instance its own model back."""
 
-    def __init__(self, env: gymnasium.Env, id: str, perturb: Perturbations) -> None:
-        super().__init__(env)
-        self._physics = RandomPhysics(id, perturb)
+    def __init__(self, env: gymnasium.Env, blueprint: Blueprint, perturb: Perturbations) -> None:
+        super().__init__(blueprint.wrapper(env) if blueprint.wrapper else env)
+        self._physics = RandomPhysics(blueprint.id, perturb)
         for clone in held_by(env, "herl.envs.robotics.clones", "GymnasiumClone"):
             clone.separate_model()
 
@@ -147,15 +147,8 @@ class DirectWithRandomPhysics(VectorEnvWrapper):
 
 
 def with_random_physics(blueprint: Blueprint, perturb: Perturbations) -> Blueprint:
-    return (
-        replace(blueprint, wrapper=partial(_wrap, blueprint, perturb))
-        if perturb.changes_physics
-        else blueprint
-    )
-
-
-def _wrap(blueprint: Blueprint, perturb: Perturbations, env: gymnasium.Env) -> gymnasium.Env:
-    return WithRandomPhysics(blueprint.wrapper(env) if blueprint.wrapper else env, blueprint.id, perturb)
+    wrapper = partial(WithRandomPhysics, blueprint=blueprint, perturb=perturb)
+    return replace(blueprint, wrapper=wrapper) if perturb.changes_physics else blueprint
 
 
 def _obstacle(models: Sequence[Any], name: str) -> str | None:

@@ -19,6 +19,7 @@ class ObservationNoise:
 
     def __init__(self, spec: EnvSpec) -> None:
         self._masks = _is_measured(spec.observation_entries), _is_measured(spec.achieved_entries)
+        self._masks[0][list(spec.blanked)] = False
 
     def __call__(self, state: State, std: Array | float, random: np.random.Generator) -> State:
         """A noisy copy. `std` is [..., 1]. Past actions, which follow the observation, stay exact."""

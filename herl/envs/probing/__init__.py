@@ -16,7 +16,7 @@ from herl.envs.probing.evidence import STEPS, Evidence, find_success_key
 from herl.envs.probing.gentle import Spare
 from herl.envs.probing.isolation import EXCLUSIVE, find_conflict, require_own_world
 from herl.envs.probing.length import with_length, with_limit_of_class
-from herl.envs.probing.observations import check_precision, holds_achieved_goal, look_for_leaks, thinned
+from herl.envs.probing.observations import check_precision, find_leaks, holds_achieved_goal, thinned
 from herl.envs.probing.playing import play_around, play_to_the_end
 from herl.envs.probing.rewards import find_reward
 from herl.envs.registry import user_code
@@ -113,10 +113,11 @@ def _conclude(description: Description, evidence: Evidence) -> Description:
     task, pairs = find_reward(evidence)
     task, ends_on_success = find_ending(evidence, task, pairs)
     tolerance = evidence.overrides.tolerance or find_tolerance(evidence, task, pairs)
-    look_for_leaks(evidence)
+    spec = replace(description.spec, blanked=find_leaks(evidence))
     check_precision(evidence, None if task.embedding else tolerance)
     description = replace(
         description,
+        spec=spec,
         task=task,
         ends_on_success=ends_on_success,
         observation_holds_achieved_goal=holds_achieved_goal(evidence),

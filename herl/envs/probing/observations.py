@@ -21,23 +21,48 @@ def thinned(entry: Entry) -> Entry:
     return replace(entry, indices=tuple(sorted(indices.tolist())))
 
 
-def look_for_leaks(evidence: Evidence) -> None:
-    """Anything of the desired goal in the observation contradicts every relabelled goal."""
+def find_leaks(evidence: Evidence) -> tuple[int, ...]:
+    """The indices at which the observation gives away the desired goal, contradicting every relabelled one.
+
+    They are blanked in the evidence, as they will be in training.
+    """
     desired, observation = evidence.before.desired_goal[: len(evidence.played)], evidence.reached.observation
     # A goal that never changes is a landmark like any other.
-    if not np.ptp(desired, axis=0).any():
-        return
+    if evidence.overrides.goal_leaks is not None or not np.ptp(desired, axis=0).any():
+        return evidence.spec.blanked
     size = evidence.spec.without_images().observation_size
     for entry, span in spans(evidence.spec.observation_entries):
         if entry.is_image and _changes_with_goal(evidence, observation[:, span]).any():
             text = f"{entry.name} shows the desired goal. Relabelling cannot move it there, so do not draw it"
-            evidence.note(text, "fault")
+            evidence.note(f"{text}, or set goals=none", "fault")
     if leaks := np.flatnonzero(follows_goal(evidence, observation[:, :size])).tolist():
-        evidence.note(
-            f"the observation repeats the desired goal, or the way or distance to it, at indices {leaks}. "
-            "Relabelling cannot change those numbers, so remove them",
-            "fault",
-        )
+        text = f"the observation repeats the desired goal, or the way or distance to it, at indices {leaks}"
+        origins = _origins(evidence, observation[:, leaks])
+        observation[:, leaks] = 0
+        known = np.hstack([observation[:, :size], evidence.reached.achieved_goal])
+        if _is_linear(origins, known, 1e-5 * evidence.goals.scale):
+            evidence.note(
+                f"{text}. Relabelling cannot change those, so herl's policy reads them as 0", "warning"
+            )
+        else:
+            evidence.note(f"{text}, from a place that it lacks. Observe that place in their stead", "fault")
+    return tuple(leaks)
+
+
+def _origins(evidence: Evidence, leaks: Array) -> Array:
+    """[R, K] the places from which those of the columns [R, C] are measured that are a way to the goal."""
+    goal = evidence.reached.desired_goal
+    places = (np.hstack([goal, -goal])[:, None] + leaks[..., None]).reshape(len(goal), -1)
+    drifts = [np.ptp(places[rows], axis=0) for rows in evidence.repeats] or [np.inf + places[0]]
+    return places[:, np.max(drifts, axis=0) < 1e-5 * evidence.goals.scale]
+
+
+def _is_linear(values: Array, sources: Array, precision: float) -> bool:
+    """Whether values [R, C] are a linear function of sources [R, S]."""
+    values, sources = (part - part.mean(0) for part in (values, sources))
+    sources /= np.maximum(sources.std(0), 1e-12)
+    error = values - sources @ np.linalg.lstsq(sources, values, rcond=1e-6)[0]
+    return bool((error.std(0) <= 1e-3 * values.std(0) + precision).all())
 
 
 def _changes_with_goal(evidence: Evidence, values: Array) -> Array:
@@ -96,13 +121,9 @@ def holds_achieved_goal(evidence: Evidence) -> bool:
         )
     if holds is None:
         size = evidence.spec.without_images().observation_size
-        vectors = evidence.reached.observation[:, :size], evidence.reached.achieved_goal
-        observation, achieved = (part - part.mean(0) for part in vectors)
-        observation /= np.maximum(observation.std(0), 1e-12)
-        error = achieved - observation @ np.linalg.lstsq(observation, achieved, rcond=1e-6)[0]
+        observation, achieved = evidence.reached.observation[:, :size], evidence.reached.achieved_goal
         is_overfitted = 2 * size > len(achieved)
-        allowed = 1e-3 * achieved.std(0) + 1e-8 * evidence.goals.scale
-        holds = not is_overfitted and bool((error.std(0) <= allowed).all())
+        holds = not is_overfitted and _is_linear(achieved, observation, 1e-8 * evidence.goals.scale)
     if not (holds or evidence.spec.has_training_only):
         evidence.note("the observation lacks the achieved goal, so the policy needs it as an input")
     return holds
@@ -110,7 +131,9 @@ def holds_achieved_goal(evidence: Evidence) -> bool:
 
 def check_precision(evidence: Evidence, tolerance: float | None) -> None:
     """Replay and networks work in float32, which is coarse far from the origin."""
-    allowed, fix = tolerance / 4 if tolerance else evidence.goals.scale / 50, "Subtract a nearby origin"
+    scale, fix = evidence.goals.scale, "Subtract a nearby origin"
+    # A tiny tolerance asks for equality, as on a grid, and rounding keeps that.
+    allowed = max(tolerance / 4, 1e-5 * scale) if tolerance else scale / 50
     coarsest = float(np.spacing(np.float32(np.abs(evidence.goals.seen).max())))
     observation = evidence.reached.observation
     steps, spread = np.spacing(np.abs(observation).max(0).astype(np.float32)), np.ptp(observation, axis=0)

@@ -12,6 +12,7 @@ from herl.envs.probing.evidence import Evidence
 from herl.envs.probing.functions import Pairs, adapt, fields_read, find_function, make_pairs
 from herl.envs.probing.task import GoalFunction, ProbedTask
 from herl.errors import InputError, require
+from herl.tasks.corrections import Corrections
 from herl.tasks.noise import bonus_bounds
 
 OWN_REWARD = "or give herl a reward with task.tolerance or task.reward"
@@ -45,6 +46,7 @@ def find_reward(evidence: Evidence) -> tuple[ProbedTask, Pairs]:
         noise=evidence.noise,
         embedding=evidence.overrides.goal_embedding,
         is_made_by_herl=makes_reward(evidence.overrides),
+        corrections=Corrections(-np.inf if evidence.overrides.ends_on_success is False else None),
     )
     farthest = task.distance(evidence.goals.seen, evidence.goals.far_from(evidence.goals.seen)).max()
     return _compare_with_steps(evidence, replace(task, farthest=float(farthest)), values), pairs

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from herl.core.types import Array, Episode, Extras
 from herl.envs.description import GOAL_MOVE
 from herl.envs.registry import user_code
 from herl.errors import InputError
+from herl.tasks.corrections import Corrections
 from herl.tasks.noise import plausible_goals
 from herl.tasks.task import Task
 
@@ -134,6 +135,7 @@ class ProbedTask(Task):
     """Whether herl supplies the reward, from a tolerance."""
     farthest: float = 0.0
     """About the greatest distance between two goals that were seen."""
+    corrections: Corrections = field(default_factory=Corrections)
 
     @property
     def reward_range(self) -> tuple[float, float] | None:
@@ -160,11 +162,13 @@ class ProbedTask(Task):
         return bonus, crashed
 
     def terminated(self, achieved: Array, goal: Array, extras: Extras) -> Array:
-        if self.compute_terminated:
+        corrected = self.corrections.ending_shortfall
+        if self.compute_terminated and corrected is None:
             return self.compute_terminated(achieved, _as_scored(goal, extras), extras) > 0
-        if self.ending_shortfall is None:
+        most = self.ending_shortfall if corrected is None else corrected
+        if most is None or most == -np.inf:
             return np.zeros(len(achieved), bool)
-        return self.shortfall(achieved, goal, extras) <= self.ending_shortfall
+        return self.shortfall(achieved, goal, extras) <= most
 
     def embed(self, goals: Array, rotation_only: bool = False) -> Array:
         if self.embedding is None:
