@@ -14,7 +14,7 @@ from herl.agents.nn.actions import Actions
 from herl.agents.nn.adam import Adam
 from herl.agents.nn.mlp import MLP
 from herl.agents.policy import PolicyNetwork
-from herl.agents.value_agent import Rows, ValueAgent, deployed_copy, parameter_pairs
+from herl.agents.value_agent import Rows, ValueAgent, deployed_copy, parameter_pairs, polyak_update
 from herl.core.types import Array, Batch, State
 from herl.errors import require
 
@@ -187,8 +187,8 @@ class ActorCritic(ValueAgent):
         return self.metrics, torch.stack(errors).abs().mean(1).reshape(block.reward.shape)
 
     def _polyak_update(self) -> None:
-        torch._foreach_lerp_(*self._target_pairs, self.tau)
-        torch._foreach_lerp_(*self._deployed_pairs, self.averaging_rate(self.updates))
+        polyak_update(*self._target_pairs, self.tau)
+        polyak_update(*self._deployed_pairs, self.averaging_rate(self.updates))
 
     def averaging_rate(self, updates: float) -> float:
         return super().averaging_rate(updates / self.policy_delay)

@@ -12,7 +12,7 @@ from herl.agents.interface import Traits
 from herl.agents.nn.actions import Actions
 from herl.agents.nn.adam import Adam
 from herl.agents.policy import PolicyNetwork
-from herl.agents.value_agent import Rows, ValueAgent, deployed_copy, parameter_pairs
+from herl.agents.value_agent import Rows, ValueAgent, deployed_copy, parameter_pairs, polyak_update
 from herl.core.spec import EnvSpec
 from herl.core.types import Array, Batch, State
 
@@ -85,8 +85,8 @@ class DQN(ValueAgent):
                 loss = (loss + self.loss(second)[0]) / 2
             self.optimizer.minimize(loss)
             self.updates += 1
-            torch._foreach_lerp_(*self._target_pairs, self.tau)
-            torch._foreach_lerp_(*self._deployed_pairs, self.averaging_rate(self.updates))
+            polyak_update(*self._target_pairs, self.tau)
+            polyak_update(*self._deployed_pairs, self.averaging_rate(self.updates))
             self.metrics["loss/critic"] = loss
             errors.append(error)
         return self.metrics, torch.stack(errors).abs()

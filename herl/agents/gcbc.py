@@ -9,7 +9,7 @@ from herl.agents.interface import Traits
 from herl.agents.nn.actions import Actions
 from herl.agents.nn.adam import Adam
 from herl.agents.policy import PolicyNetwork
-from herl.agents.value_agent import Rows, ValueAgent, deployed_copy, parameter_pairs
+from herl.agents.value_agent import Rows, ValueAgent, deployed_copy, parameter_pairs, polyak_update
 from herl.core.types import Array, Batch, State
 
 
@@ -53,7 +53,7 @@ class GCBC(ValueAgent):
             loss = self.metrics["loss/actor"] = (rows.weight * errors[-1]).mean()
             self.optimizer.minimize(loss)
             self.updates += 1
-            torch._foreach_lerp_(*self._deployed_pairs, self.averaging_rate(self.updates))
+            polyak_update(*self._deployed_pairs, self.averaging_rate(self.updates))
         return self.metrics, torch.stack(errors).detach()
 
     @torch.no_grad()

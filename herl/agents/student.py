@@ -15,7 +15,7 @@ from herl.agents.nn.actions import Actions
 from herl.agents.nn.adam import Adam
 from herl.agents.nn.image_inputs import EstimatedInputs
 from herl.agents.policy import PolicyNetwork
-from herl.agents.value_agent import deployed_copy, parameter_pairs
+from herl.agents.value_agent import deployed_copy, parameter_pairs, polyak_update
 from herl.core.spec import EnvSpec
 from herl.core.types import Array, Batch, State, StateDict
 from herl.errors import require
@@ -115,7 +115,7 @@ class TeacherAndStudent:
             losses = self.losses(observation, achieved, goal)
             self.optimizer.minimize(losses["loss/imitation"] + losses["loss/estimation"])
             self.updates += 1
-            torch._foreach_lerp_(*self._deployed_pairs, max(AVERAGING, min(1, 10 / self.updates)))
+            polyak_update(*self._deployed_pairs, max(AVERAGING, min(1, 10 / self.updates)))
         return {**metrics, **losses}, errors
 
     def losses(self, observation: Tensor, achieved: Tensor, goal: Tensor) -> dict[str, Tensor]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from herl.agents.compiled import CompiledUpdate
 from herl.agents.interface import Traits
@@ -154,5 +155,9 @@ def deployed_copy(policy: PolicyNetwork) -> PolicyNetwork:
 
 
 def parameter_pairs(follower: nn.Module, leader: nn.Module) -> tuple[list[Tensor], list[Tensor]]:
-    """The first two arguments of `torch._foreach_lerp_`, for a Polyak update."""
-    return list(follower.parameters()), [parameter.detach() for parameter in leader.parameters()]
+    """The first two arguments of `polyak_update`."""
+    return list(follower.parameters()), list(leader.parameters())
+
+
+def polyak_update(followers: list[Tensor], leaders: list[Tensor], rate: float) -> None:
+    get_ema_multi_avg_fn(1 - rate)(followers, leaders, None)

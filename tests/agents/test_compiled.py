@@ -21,8 +21,9 @@ ALGORITHMS = [DDPG, TD3, SAC, TQC]
 
 @pytest.fixture
 def runs(monkeypatch):
-    """The number of threads of each block that went through machine code."""
-    seen, run = [], Runner.run
+    """The number of threads of each block that went through machine code, other than a trial."""
+    seen, run, check = [], Runner.run, value_agent.CompiledValueAgent.check
+    monkeypatch.setattr(value_agent.CompiledValueAgent, "check", lambda *given: (check(*given), seen.pop()))
     monkeypatch.setattr(
         Runner, "run", lambda self, tasks, threads: seen.append(threads) or run(self, tasks, threads)
     )
@@ -56,9 +57,11 @@ def assert_same_bits(first, second):
 
 @pytest.mark.parametrize("kind", ALGORITHMS)
 def test_an_update_is_one_call_of_machine_code(kind, runs, monkeypatch):
+    agent = make_agent(kind)
+    agent.update(random_block())
     monkeypatch.setattr(torch.autograd, "grad", lambda *_: pytest.fail("The update went through autograd."))
-    make_agent(kind).update(random_block())
-    assert len(runs) == 1
+    agent.update(random_block())
+    assert len(runs) == 2
 
 
 SETTINGS = {
@@ -194,8 +197,10 @@ def test_arrays_of_any_type_and_layout_match():
 
 
 def test_a_block_of_the_wrong_width_is_refused():
+    agent = make_agent(DDPG)
+    agent.update(random_block())
     with pytest.raises(ValueError, match=r"action has the shape \(4, 8, 1\)"):
-        make_agent(DDPG).update(random_block(action=np.zeros((4, 8, 1))))
+        agent.update(random_block(action=np.zeros((4, 8, 1))))
 
 
 @pytest.mark.parametrize("kind", ALGORITHMS)
@@ -289,10 +294,12 @@ def test_an_algorithm_without_a_twin_learns_through_torch(runs):
     assert not runs
 
 
-def test_a_copy_of_an_agent_learns_by_itself():
+@pytest.mark.parametrize("compiled", [True, False])
+def test_a_copy_of_an_agent_learns_by_itself(compiled):
     agent, reference = make_agent(SAC), make_agent(SAC)
     for each in agent, reference:
         each.update(random_block())
+        each.compiled = compiled
     copy = deepcopy(agent)
     copy.update(random_block())
     assert_same_bits(agent, reference)

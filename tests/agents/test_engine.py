@@ -81,6 +81,5 @@ def test_kernels_compile_for_other_processors(triple, name, features, instructio
 
     monkeypatch.setattr(jit, "host", lambda: processor)
     monkeypatch.setattr(jit, "addresses", translate_only)
-    with pytest.raises(NotImplementedError):
-        make_agent(TQC).update(random_block())
+    make_agent(TQC).update(random_block())
     assert instruction in code[0]

@@ -10,6 +10,7 @@ the `Tile` operations, so a new loss or a residual connection needs no backward 
 write a kernel and give it a gradient with `Tile.depends_on`, as `nn.norm_relu` does.
 """
 
+import sys
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
@@ -27,10 +28,11 @@ RECORDINGS = 4
 
 
 class CompiledUpdate:
-    """An agent's recorded updates."""
+    """An agent's recorded updates. If LLVM fails, or its code disagrees with torch, torch takes over."""
 
     def __init__(self) -> None:
         self._twins: dict[Hashable, CompiledValueAgent] = {}
+        self._has_failed = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A recording holds the addresses of one agent's tensors, so a copy of the agent starts without any.
@@ -44,11 +46,8 @@ class CompiledUpdate:
         demonstrations: Batch | None = None,
     ) -> tuple[dict[str, Tensor], Tensor] | None:
         """What `agent.update` returns, or None if torch has to do this update."""
-        if agent.device != "cpu" or isinstance(agent.inputs, ImageInputs):
+        if self._has_failed or agent.device != "cpu" or isinstance(agent.inputs, ImageInputs):
             return None
-        # LLVM is loaded by the first update, so a process that only acts never pays for it.
-        from herl.agents.compiled import matching
-
         named = {
             "main": block,
             "second": block.second,
@@ -56,15 +55,31 @@ class CompiledUpdate:
             "demonstrations": demonstrations,
         }
         batches = {name: each for name, each in named.items() if each}
+        try:
+            twin = self._twin(agent, batches)
+        except Exception as error:
+            self._has_failed = True
+            print(
+                f"Warning: updates run in torch, which is slower, because compiling them failed: {error!r}",
+                file=sys.stderr,
+            )
+            return None
+        return twin.update(batches) if twin else None
+
+    def _twin(self, agent: "ValueAgent", batches: dict[str, Batch]) -> "CompiledValueAgent | None":
+        # LLVM is loaded by the first update, so a process that only acts never pays for it.
+        from herl.agents.compiled import matching
+
         kind, sizes = matching.twin_class(agent), matching.batch_sizes(batches)
         if not (kind and sizes):
             return None
         own_features = matching.has_plain_features(agent)
         key = (kind, own_features, *sizes.items(), *matching.fingerprint(agent))
-        if (twin := self._twins.get(key)) is None:
+        if key not in self._twins:
             if not matching.has_plain_tensors(agent):
                 return None
             if len(self._twins) >= RECORDINGS:
                 self._twins.clear()
-            twin = self._twins[key] = kind(agent, sizes, own_features)
-        return twin.update(batches)
+            self._twins[key] = kind(agent, sizes, own_features)
+            self._twins[key].check(batches)
+        return self._twins[key]

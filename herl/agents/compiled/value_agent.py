@@ -2,15 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from herl.agents.agreement import rehearse, require_agreement
 from herl.agents.compiled import nn
 from herl.agents.compiled.engine.program import Program
 from herl.agents.compiled.engine.tile import Tile, read
@@ -19,7 +20,7 @@ from herl.agents.nn.features import Inputs
 from herl.agents.nn.mlp import MLP
 from herl.agents.value_agent import ValueAgent
 from herl.core.threads import pool_size
-from herl.core.types import Array, Batch
+from herl.core.types import Array, Batch, State
 
 Agent = TypeVar("Agent", bound=ValueAgent)
 CRITIC, ACTOR = "critic", "actor"
@@ -195,6 +196,22 @@ class CompiledValueAgent(ABC, Generic[Agent]):
             self._results[name] = (self.program.section, rows, tile.width)
         self.metrics.clear()
 
+    def check(self, batches: dict[str, Batch]) -> None:
+        """Raise unless the recording learns from the first batch as torch does. The agent stays as it is."""
+        agent: Any = self.agent
+        trial = {name: _first_twice(each) for name, each in batches.items()}
+        stock: Any = next(each for each in type(agent).__mro__ if each.__module__.startswith("herl."))
+        keywords = {"actor_block": trial.get("actor"), "demonstrations": trial.get("demonstrations")}
+        given = {name: each for name, each in keywords.items() if each}
+        updates = agent.updates
+        try:
+            # The actor's turn then comes at the second update.
+            agent.compiled, agent.updates = False, 2 * getattr(agent, "policy_delay", 1) - 2
+            changes = rehearse(agent, partial(self.update, trial))
+            require_agreement(changes, rehearse(agent, partial(stock.update, agent, trial["main"], **given)))
+        finally:
+            agent.compiled, agent.updates = True, updates
+
     def update(self, batches: dict[str, Batch]) -> tuple[dict[str, Tensor], Tensor]:
         """Replay the recording for each of the K batches. Returns what the agent's `update` does."""
         agent, block = self.agent, Block(self.agent, batches, self._draws, self.sections)
@@ -213,6 +230,15 @@ class CompiledValueAgent(ABC, Generic[Agent]):
             if section in latest and name != "errors":
                 agent.metrics[name] = torch.from_numpy(arrays[name][latest[section]].T)
         return agent.metrics, torch.from_numpy(arrays["errors"][..., 0])
+
+
+def _first_twice(part: Any) -> Any:
+    """A block [2, B], or a part of one, that repeats the first batch of a block [K, B]."""
+    if isinstance(part, Batch):
+        return Batch(**{name: _first_twice(each) for name, each in vars(part).items() if name != "extras"})
+    if isinstance(part, tuple):
+        return State(*map(_first_twice, part))
+    return None if part is None else part[[0, 0]]
 
 
 def _subgoal(batch: Batch) -> Array:

@@ -25,6 +25,8 @@ _engines: list[llvm.ExecutionEngine] = []
 
 @cache
 def host() -> Processor:
+    # Where the system denies executable memory, LLVM would not notice, and the first call would crash.
+    llvm.check_jit_execution()
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     triple = llvm.get_process_triple()

@@ -1,0 +1,149 @@
+"""Machine code and a GPU are used only after a trial update has agreed with torch on the CPU."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import llvmlite.binding as llvm
+import numpy as np
+import pytest
+import torch
+
+import herl
+from herl.agents import DDPG, DQN, GCBC, IQL, SAC, TD3, TQC, compiled, gpu
+from herl.agents.compiled import nn
+from herl.agents.compiled.engine import jit
+from herl.agents.compiled.engine.tile import Tile
+from herl.agents.compiled.value_agent import CompiledValueAgent
+from herl.api import build_agent
+from herl.errors import InputError
+from herl.runs.folder import read_record
+from tests.agents.building import discrete_actions, make_agent, random_block
+
+
+def after_three_updates(kind, **settings):
+    """In blocks of one, of which the first does not update the actor."""
+    agent = make_agent(kind, **settings | (discrete_actions((2,)) if kind is DQN else {}))
+    names = [sorted(agent.update(random_block((1, 32), seed))[0]) for seed in range(3)]
+    return names, agent.state_dict()
+
+
+@pytest.mark.parametrize("kind", [DDPG, TD3, SAC, TQC, DQN, IQL, GCBC])
+def test_the_trial_changes_no_result(kind, monkeypatch, capsys):
+    checked = after_three_updates(kind)
+    monkeypatch.setattr(CompiledValueAgent, "check", lambda *_: None)
+    np.testing.assert_equal(checked, after_three_updates(kind))
+    assert not capsys.readouterr().err
+
+
+def without_llvm(patch):
+    patch.delattr(compiled, "matching", raising=False)
+    patch.setitem(sys.modules, "herl.agents.compiled.matching", None)
+
+
+def with_failing_llvm(patch):
+    patch.setattr(jit, "_addresses", {})
+    patch.setattr(llvm, "create_mcjit_compiler", lambda *_: llvm.parse_assembly("no module"))
+
+
+def with_long_steps(patch):
+    right = nn.adam_factors
+    patch.setattr(nn, "adam_factors", lambda *given: np.multiply(right(*given), (1.1, 1)))
+
+
+def without_averaging(patch):
+    right = CompiledValueAgent.averaging_rate
+    patch.setattr(CompiledValueAgent, "averaging_rate", lambda self: 0.5 * right(self))
+
+
+def with_nans(patch):
+    patch.setattr(Tile, "tanh", lambda self: self * float("nan"))
+
+
+@pytest.mark.parametrize(
+    "damage", [without_llvm, with_failing_llvm, with_long_steps, without_averaging, with_nans]
+)
+@pytest.mark.parametrize("delay", [2, 3])
+def test_torch_takes_over_from_a_broken_compiler_with_one_warning(damage, delay, monkeypatch, capsys):
+    damage(monkeypatch)
+    states = [after_three_updates(SAC, compiled=each, policy_delay=delay) for each in (True, False)]
+    np.testing.assert_equal(*states)
+    assert capsys.readouterr().err.count("Warning: updates run in torch") == 1
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1.0, 1e9])
+@pytest.mark.parametrize("learning_rate", [1e-9, 1e-3, 0.1])
+def test_rounding_is_no_disagreement(scale, learning_rate, capsys):
+    block = random_block((1, 256))
+    agent = make_agent(TQC, learning_rate=learning_rate, hidden=(64, 64), value_range=None)
+    agent.update(replace(block, reward=scale * block.reward))
+    assert not capsys.readouterr().err
+
+
+WITHOUT_EXECUTABLE_MEMORY = """
+import ctypes, sys
+from herl.agents import DDPG
+from tests.agents.building import make_agent, random_block
+
+PR_SET_MDWE = 65
+if ctypes.CDLL(None).prctl(PR_SET_MDWE, 1, 0, 0, 0):
+    sys.exit(77)
+make_agent(DDPG).update(random_block())
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses prctl")
+def test_an_agent_learns_where_executable_memory_is_denied():
+    process = subprocess.run(
+        [sys.executable, "-c", WITHOUT_EXECUTABLE_MEMORY], capture_output=True, text=True
+    )
+    if process.returncode == 77:
+        pytest.skip("this kernel cannot deny executable memory")
+    assert process.returncode == 0
+    assert "cannot allocate executable memory" in process.stderr
+
+
+@pytest.fixture
+def fake_gpu(monkeypatch):
+    """`fake_gpu(change)` reports a GPU, whose trial is the CPU's with each array changed."""
+    trial = gpu._trial
+
+    def install(change):
+        def on_the_cpu(device, images):
+            changes = trial("cpu", images)
+            return {kind: change(each) for kind, each in changes.items()} if device == "cuda" else changes
+
+        monkeypatch.setattr(gpu, "_trial", on_the_cpu)
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+        monkeypatch.setattr(build_agent, "PRODUCTS_FOR_GPU", 0)
+
+    gpu.gpu_fault.cache_clear()
+    yield install
+    gpu.gpu_fault.cache_clear()
+
+
+def without_kernels(_):
+    raise RuntimeError("CUDA error: no kernel image is available\nFor debugging consider more lines")
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"), [(without_kernels, "no kernel image"), (np.zeros_like, "disagreed")]
+)
+def test_a_broken_gpu_is_passed_over_or_refused(fake_gpu, change, cause, toy, tmp_path, capsys):
+    fake_gpu(change)
+    with pytest.raises(InputError, match=rf"device=cuda, but the GPU does not work.*{cause}.*device=cpu"):
+        herl.train(overrides=toy, run_dir=tmp_path / "run", device="cuda")
+    result = herl.train(overrides=toy, run_dir=tmp_path / "run")
+    assert read_record(result.run_dir)["hardware"]["device"] == "cpu"
+    (line,) = [each for each in capsys.readouterr().err.splitlines() if "GPU" in each]
+    assert cause in line
+
+
+@pytest.mark.parametrize("images", [False, True])
+def test_a_gpu_that_agrees_passes_and_leaves_the_global_stream_alone(fake_gpu, images):
+    fake_gpu(lambda changes: changes * 1.001)
+    stream = torch.get_rng_state()
+    assert gpu.gpu_fault(images) is None
+    assert torch.equal(stream, torch.get_rng_state())
+    changes = gpu._trial("cpu", images)
+    assert any(changes[kind].any() for kind in changes if "encoders" in kind) == images
