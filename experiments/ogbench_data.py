@@ -1,6 +1,6 @@
 """Regenerate a dataset of OGBench (Park et al. 2025) by its published recipe, in its file format.
 
-    pip install ogbench
+    pip install ".[ogbench]"
     python experiments/ogbench_data.py pointmaze-medium-navigate runs/data
 
 In a maze, the point heads for the next cell on the shortest path, with Gaussian noise of 0.5 on its action.

@@ -9,7 +9,7 @@ jobs: 2
 reuse_processes: true
 variants:
   with jitter: ""
-  no relay: replay.relay=false
+  no relay: replay.relay=false ~exploration.relay_updates
   no symmetries: replay.symmetries=[]
   every input: inputs.drop_details=false
   no directions: inputs.direction_scale=null

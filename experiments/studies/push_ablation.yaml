@@ -8,7 +8,7 @@ jobs: 2
 reuse_processes: true
 variants:
   all options: ""
-  no relay: replay.relay=false
+  no relay: replay.relay=false ~exploration.relay_updates
   no symmetries: replay.symmetries=[]
   every input: inputs.drop_details=false
   no directions: inputs.direction_scale=null
@@ -17,8 +17,8 @@ variants:
   priorities: sampler=prioritized
   one-step returns: replay.n_step=1
   the task's tolerance: env.strictness=1
-  priorities and no relay: sampler=prioritized replay.relay=false
-  priorities, no relay and no jitter: sampler=prioritized replay.relay=false goals=mixed
+  priorities and no relay: sampler=prioritized replay.relay=false ~exploration.relay_updates
+  priorities, no relay and no jitter: sampler=prioritized replay.relay=false ~exploration.relay_updates goals=mixed
 compare:
   no relay: all options
   no symmetries: all options

@@ -12,7 +12,7 @@ from herl.config.stored import read_config
 from herl.core.types import Episode
 from herl.datasets.describing import describe_log
 from herl.datasets.fitting import fit_log
-from herl.datasets.reading import is_minari_id, read_log
+from herl.datasets.reading import read_log
 from herl.envs import Description, TaskOverrides
 from herl.envs.description import Verdict
 from herl.recipe import Choice
@@ -21,12 +21,6 @@ from herl.recipe.logs import for_an_object, for_smooth_actions
 WAYPOINTS = 512
 SHAPING = ("agent.hidden", "inputs.", "actions.", "task.", "replay.relay", "waypoints")
 """The keys that decide what function a policy is."""
-
-
-def with_absolute_dataset(config: Config) -> Config:
-    """So that the run resumes from any folder."""
-    name = config["dataset"]
-    return config if is_minari_id(name) else config | {"dataset": str(Path(name).expanduser().absolute())}
 
 
 def open_dataset(config: Config, description: Description | None) -> tuple[Description, list[Episode]]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from herl.api.choices import Chosen, complete
-from herl.api.offline import open_dataset, with_absolute_dataset
+from herl.api.offline import open_dataset
 from herl.config.naming import as_overrides
 from herl.config.objects import given_objects
 from herl.config.resolve import build
@@ -74,7 +74,7 @@ def as_saved(config: Config) -> Config:
     """With what follows from the config alone, as a run saves it."""
     if GIVEN in config and config["task"]["goal_in_info"] is None and as_overrides(config)["goals"] == "none":
         config = config | {"task": config["task"] | {"goal_in_info": False}}
-    return with_absolute_dataset(config) if config["dataset"] else config
+    return config
 
 
 def make_plan(config: Config) -> Plan:

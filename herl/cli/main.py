@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from herl.core.folders import find_modules_here as find_modules_here
+from herl.core.folders import find_modules_here
 from herl.errors import HerlError, suggest
 from herl.training.signals import exiting_on_signals
 

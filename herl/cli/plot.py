@@ -32,12 +32,16 @@ def run(arguments: argparse.Namespace) -> int:
 
     from herl.config.naming import as_overrides
     from herl.config.stored import read_config
+    from herl.envs.registry import NO_ENV
     from herl.runs import curves, table
     from herl.runs.grouping import find_runs, group_runs, has_env_steps, read_run
 
     runs = []
     for folder in find_runs(arguments.paths):
-        found = read_run(folder, as_overrides(read_config(folder)))
+        settings = as_overrides(read_config(folder))
+        if settings["env.id"] == NO_ENV:
+            settings["env.id"] = Path(settings["dataset"]).name
+        found = read_run(folder, settings)
         if found:
             runs.append(found)
         if not (found and found.ended):

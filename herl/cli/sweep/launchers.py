@@ -25,10 +25,10 @@ from omegaconf import DictConfig
 from herl.api.build_agent import wants_gpu
 from herl.api.plan import make_plan
 from herl.api.train import StoppedAtStartError
-from herl.cli.main import find_modules_here
 from herl.cli.sweep.jobs import Job, in_one_line, raise_failures
 from herl.config.compose import Composer, short_errors
 from herl.config.objects import literal
+from herl.core.folders import find_modules_here
 from herl.errors import HerlError, RunError, require
 from herl.runs.folder import has_ended
 from herl.training.ray.connection import RETRIES

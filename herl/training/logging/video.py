@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+from functools import partial
+from pathlib import Path
 
 from tensorboard.compat.proto.summary_pb2 import Summary
 
@@ -21,6 +23,9 @@ class Videos(Picture):
 
     def __init__(self, board: Board, first_step: int, every: int, episodes: int) -> None:
         self.board, self.every, self.episodes, self._previous = board, every, episodes, first_step
+        # The user's modules and files stay where they are, even if a callback changes the folder.
+        variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        self._launch = partial(subprocess.run, cwd=Path.cwd(), env=variables, capture_output=True, text=True)
 
     def draw(self, run: Run) -> None:
         previous, self._previous = self._previous, run.steps
@@ -35,9 +40,7 @@ class Videos(Picture):
         paths = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
         try:
             with waiting_for("a video"):
-                done = subprocess.run(
-                    command, env=paths, capture_output=True, text=True, timeout=PATIENCE_SECONDS
-                )
+                done = self._launch(command, env=paths, timeout=PATIENCE_SECONDS)
         finally:
             copy.unlink()
         if done.returncode:
