@@ -37,10 +37,9 @@ class Videos(Picture):
         run.policy.save(copy)
         command = [sys.executable, "-P", "-m", "herl", "eval", str(copy), f"--video={video}"]
         command += [f"--episodes={self.episodes}", f"--video-episodes={self.episodes}"]
-        paths = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
         try:
             with waiting_for("a video"):
-                done = self._launch(command, env=paths, timeout=PATIENCE_SECONDS)
+                done = self._launch(command, timeout=PATIENCE_SECONDS)
         finally:
             copy.unlink()
         if done.returncode:
