@@ -28,6 +28,7 @@ Columns = Mapping[str, tuple[str, tuple[int, ...], str]]
 
 def save_episodes(path: str | Path, episodes: Iterable[Episode]) -> None:
     stored = [vars(episode) | {"states": list(episode.states)} for episode in episodes]
+    stored = [{key: value for key, value in each.items() if key != "stranded"} for each in stored]
     serialization.write(path, FORMAT, {"episodes": stored})
 
 
@@ -144,7 +145,7 @@ def _require_same_reward(episodes: list[Episode], spec: EnvSpec, task: GoalTask)
             for each in episodes
         ]
     )
-    agreeing = np.isclose(recorded, recomputed, atol=1e-4).mean()
+    agreeing = np.isclose(recorded, recomputed, atol=1e-4 * np.abs(recorded).max()).mean()
     require(
         agreeing >= LEAST_AGREEING_REWARDS,
         f"Only {agreeing:.0%} of the demonstrations' rewards are those that {spec.id} gives for their goals. "

@@ -49,6 +49,7 @@ def make_buffer(plan: Plan, agent: Agent, stages: dict[str, Any]) -> ReplayBuffe
         plan.task,
         gamma=plan.gamma,
         n_step=settings["n_step"],
+        reward_scale=settings["reward_scale"],
         relay=_relay(plan) if settings["relay"] else None,
         symmetries=symmetries,
         symmetry_updates=settings["symmetry_updates"],

@@ -17,7 +17,7 @@ from herl.envs.probing.task import ProbedTask
 from herl.envs.registry import NO_ENV
 from herl.errors import require
 from herl.tasks.geometric import PoseTask
-from herl.tasks.modifiers import CrashPenalty, Shaped, Tightened
+from herl.tasks.modifiers import CrashPenalty, Shaped, StayStranded, Tightened
 from herl.tasks.task import Task, as_task
 
 
@@ -52,7 +52,9 @@ class Plan:
 
     @property
     def value_range(self) -> tuple[float, float] | None:
-        return self.task.return_bounds(self.gamma, self.description.ends_on_success) if self.task else None
+        bounds = self.task.return_bounds(self.gamma, self.description.ends_on_success) if self.task else None
+        scale = self.config["replay"]["reward_scale"]
+        return bounds and (scale * bounds[0], scale * bounds[1])
 
 
 def describe_env(config: Config) -> Description:
@@ -119,6 +121,7 @@ def _training_task(config: Config, description: Description, gamma: float) -> Ta
     if own is None:
         return None
     task: Task = Tightened(as_task(own), strictness)
+    task = task if description.supports_direct else StayStranded(task, gamma)
     if isinstance(own, ProbedTask) and own.is_made_by_herl:
         task = CrashPenalty(task, gamma, may_be_success=True, shaping=shaping, farthest=own.farthest)
     elif config["env"]["end_on_drop"] or not description.has_simulator:

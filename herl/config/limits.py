@@ -62,6 +62,7 @@ POSITIVE = (
     *("agent.learning_rate", "agent.tau", "agent.averaging", "agent.temperature", "agent.sequence_length"),
     *("inputs.clip", "inputs.min_deviation", "inputs.direction_scale", "actions.relative"),
     *("inputs.detail_weight", "agent.expectile", "replay.capacity", "replay.n_step", "actions.scale"),
+    "replay.reward_scale",
 )
 SIGNED = ("agent.target_entropy", "task.", "env.kwargs.")
 """No other number may be negative."""

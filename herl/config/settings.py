@@ -80,7 +80,7 @@ class EnvSettings:
     reduced_physics: bool = False
     end_on_drop: bool = False
     action_repeat: int = 1
-    policy_repeats: bool = False
+    policy_repeats: bool = True
     strictness: float = 1.0
     training_goals: Any = None
 
@@ -98,6 +98,7 @@ class ReplaySettings:
         gamma: The discount. None: 1 - 1 / (the time limit), kept between 0.9 and 0.99.
         n_step: Length of multi-step returns.
         shaping: A dense reward for each unit of distance by which a transition came closer to its goal.
+        reward_scale: Training multiplies the rewards by this.
         symmetries: Names of the task's symmetries, each applied to half of the transitions.
         symmetry_updates: They stop after this many updates, so that an inexact one does no lasting harm.
         relay: Also learn, and explore with, the subgoal of bringing the effector to a point.
@@ -108,6 +109,7 @@ class ReplaySettings:
     gamma: float | None = None
     n_step: int = 1
     shaping: float = 0.0
+    reward_scale: float = 1.0
     symmetries: tuple[str, ...] = ()
     symmetry_updates: int | None = None
     relay: bool = False

@@ -54,6 +54,8 @@ class Step:
     """[N] floats each: the scalar fields of `info`, NaN where one is missing. They are logged, not stored."""
     discarded: Array | None = None
     """[N] bool: the simulation diverged, so this is no transition. Its episode is truncated before it."""
+    stranded: Array | None = None
+    """[N] bool: the environment truncated the episode before its time was up."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,8 @@ class Episode:
     """Whether the task ended at the last step. A time limit does not count."""
     extras: Extras = field(default_factory=dict)
     """[T, ...] each"""
+    stranded: bool = False
+    """As in `Step`. Files of episodes do not keep it."""
 
 
 @dataclass(frozen=True)

@@ -140,7 +140,7 @@ def _find_achieved_goal(log: Log, description: Description) -> list[int]:
     with closing(description.blueprint.make()) as env:
         states = [begin_episode(description.spec, env, seed)[0] for seed in range(8)]
     observation, achieved, _ = map(np.array, zip(*states, strict=True))
-    same = np.isclose(achieved[:, :, None], observation[:, None], atol=1e-6).all(0)
+    same = np.isclose(achieved[:, :, None], observation[:, None], atol=1e-6 * np.abs(achieved).max()).all(0)
     size, width = same.shape
     # An object's height at the start may equal other entries, so neighbours are preferred.
     runs = [first for first in range(width - size + 1) if same.diagonal(first).all()]

@@ -91,7 +91,7 @@ def _seeding(episodes: Sequence[_Played], again: _Played) -> Verdict:
     first, second = (np.concatenate(each.states, axis=1)[: SHORT + 1] for each in (episodes[0], again))
     if (
         first.shape != second.shape
-        or np.abs(first - second).max() > 1e-6 * np.ptp(first, axis=0).max() + 1e-9
+        or np.abs(first - second).max() > 1e-6 * np.ptp(first, axis=0).max() + 1e-9 * np.abs(first).max()
     ):
         return Verdict(
             "warning",

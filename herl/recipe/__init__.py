@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from herl.envs import Description, make_vector_env
 from herl.recipe.choices import Choice, choose, for_images
@@ -42,7 +43,8 @@ def _for_vectors(description: Description, most_steps: float, may_repeat: bool) 
         return [Choice("it may be a real robot, so it is not played, and the defaults stay", {})]
     if not description.goals_are_points:
         return [Choice("it has no goals that are points, so the defaults stay", {})]
-    with closing(make_vector_env(description, 1, workers=0)) as env:
+    # More threads round differently, and steered play would blow that up into another recipe.
+    with closing(make_vector_env(description, 1, workers=0)) as env, threadpool_limits(1, "blas"):
         found = measure(env, description, most_steps)
     if not found.distance:
         return [Choice("every episode began at its goal, so the defaults stay", {})]

@@ -13,8 +13,6 @@ from herl.structure import Reflection, TaskStructure
 
 MOST_ENTRIES = 32
 """An agent with a longer observation keeps the default networks and rates."""
-SLOW_STEP = 10
-"""In updates. Few simulators come near it, so the clock seldom decides anything."""
 MIRROR_UPDATES = 60_000
 LONG_WAY = 20
 """In steps, straight to the goal. An arm that reaches needs under 10, and a ball in a maze over 25."""
@@ -37,21 +35,15 @@ def choose(
     played = f"in {found.steps:,} steps of play,"
     kind = "is an object" if found.is_object else "moves with the agent"
     reason, is_point = f"{played} the achieved goal {kind}, {scale}", spec.goal_size <= len(AXES)
-    if found.is_object and is_point:
-        choices = [Choice(reason, _object(found, description))]
-        if found.handling:
-            choices += _handling(found, found.handling, description, is_structure_known)
-        else:
-            vigour = {
-                "exploration.random_share": 0.3,
-                "agent.action_penalty": _penalty(0.1, found, description),
-            }
-            choices.append(Choice("no effector was found (task.effector names one)", vigour))
-    else:
-        choices = _agent(reason, found, description, may_repeat)
-    if found.step_cost > SLOW_STEP:
-        choices.append(Choice("a step takes far longer than an update", {"learning.updates_per_step": 4.0}))
-    return choices
+    paid = f"a goal pays about {found.reward_unit:.2g} more than a start"
+    rewards = [] if (factor := _reward_scale(found)) == 1 else [Choice(paid, {"replay.reward_scale": factor})]
+    if not (found.is_object and is_point):
+        return [*_agent(reason, found, description, may_repeat), *rewards]
+    basics = Choice(reason, _object(found, description))
+    if found.handling:
+        return [basics, *_handling(found, found.handling, description, is_structure_known), *rewards]
+    vigour = {"exploration.random_share": 0.3, "agent.action_penalty": _penalty(0.1, found, description)}
+    return [basics, Choice("no effector was found (task.effector names one)", vigour), *rewards]
 
 
 def _agent(reason: str, found: Measurements, description: Description, may_repeat: bool) -> list[Choice]:
@@ -149,14 +141,10 @@ def _handling(
         choices.append(
             Choice("mirrored transitions are as possible as real ones", {"replay.symmetries": names} | limit)
         )
-    if handling.false_mirrors:
-        choices.append(
-            Choice(f"held-out transitions refute a mirror of {' and '.join(handling.false_mirrors)}", {})
-        )
+    if refuted := " and ".join(handling.false_mirrors):
+        choices.append(Choice(f"held-out transitions refute a mirror of {refuted}", {}))
     if handling.needs_lifting:
-        choices.append(
-            Choice("goals lie where no push moves the object", _lifting(found, handling, description))
-        )
+        choices.append(Choice("goals lie where no push moves the object", _lifting(found, handling)))
     if handling.has_only_high_goals:
         choices.append(Choice("no low goals lead the way up", {"curriculum": "frontier"}))
     return choices
@@ -167,7 +155,7 @@ def effector_place(structure: TaskStructure) -> str:
     return f"{form} is observation{list(structure.effector)}"
 
 
-def _lifting(found: Measurements, handling: Handling, description: Description) -> dict[str, Any]:
+def _lifting(found: Measurements, handling: Handling) -> dict[str, Any]:
     return {
         "total_steps": 400_000,
         "replay.relay": True,
@@ -178,7 +166,6 @@ def _lifting(found: Measurements, handling: Handling, description: Description) 
         "exploration.relay_updates": 35_000,
         # A random action opens the gripper as often as not, and so ends most grasps.
         "exploration.random_share": 0.1,
-        "goals.jitter": _rounded(0.6 * found.tolerance),
         "agent.tau": 0.3,
     }
 
@@ -187,15 +174,20 @@ def _is_sparse(description: Description) -> bool:
     return bool(description.task and description.task.reward_range and description.tolerance)
 
 
+def _reward_scale(found: Measurements) -> float:
+    """1 for rewards of a size that the networks learn well as it is."""
+    return _rounded(1 / found.reward_unit) if 0 < found.reward_unit < 0.1 or found.reward_unit > 5 else 1.0
+
+
 def _penalty(share: float, found: Measurements, description: Description) -> float:
     """A share of what a wasted step costs."""
     bounds = description.task.reward_range if description.task else None
     if not bounds:
         # A dense reward pays little for the last bit of the way.
-        return _rounded(share * min(1.0, 0.3 * found.reward_spread))
+        return _rounded(share * min(1.0, 0.07 * found.reward_unit * _reward_scale(found)))
     # If only the end pays, a wasted step costs no more than its discount.
     is_paid_once = description.ends_on_success and bounds[0] == 0
-    return _rounded(share * (bounds[1] - bounds[0]) * (0.02 if is_paid_once else 1))
+    return _rounded(share * (bounds[1] - bounds[0]) * _reward_scale(found) * (0.02 if is_paid_once else 1))
 
 
 def _rounded(value: float) -> float:

@@ -1,12 +1,11 @@
 """What a thousand or so steps of play show of a task."""
 
 from dataclasses import dataclass
-from timeit import repeat
 
 import numpy as np
 
 from herl.core.notice import Notice
-from herl.core.types import Array, VectorEnv
+from herl.core.types import VectorEnv
 from herl.envs import Description
 from herl.recipe.effector import Effector, Search
 from herl.recipe.motion import find_motion
@@ -53,9 +52,8 @@ class Measurements:
     pace: float
     """How far the achieved goal moves in one of its longer steps."""
     noise: float
-    reward_spread: float
-    step_cost: float
-    """The time of a step over that of an update, roughly. Nothing else here depends on the clock."""
+    reward_unit: float
+    """The most by which a step at a goal pays more than one at its start."""
     is_object: bool
     handling: Handling | None = None
     """None if no effector was found."""
@@ -88,7 +86,6 @@ def measure(
     handling = _handling(scene, player, description.structure) if scene else None
     play = Play(player.episodes)
     motion = find_motion(play, tolerance, description.goal_noise)
-    step_cost = min(each.seconds_per_step for each in player.episodes) / _seconds_per_update()
     return Measurements(
         steps=len(play),
         tolerance=tolerance,
@@ -96,8 +93,7 @@ def measure(
         gap=_gap(play),
         pace=float(np.quantile(length(play.change.achieved_goal), 0.9)),
         noise=motion.noise,
-        reward_spread=float(play.reward.std()),
-        step_cost=step_cost,
+        reward_unit=_reward_unit(play, description),
         is_object=motion.is_object,
         handling=handling,
     )
@@ -149,13 +145,9 @@ def _handling(scene: Scene, player: Player, known: TaskStructure) -> Handling:
 def _find_servos(player: Player) -> Servos | None:
     if not (servos := guess_servos(Play(player.episodes))):
         return None
-
-    def holding(target: Array) -> Controller:
-        return lambda state, noise: target
-
     targets = np.random.default_rng(0).choice([-0.25, 0.25], (5, len(servos.joints)))
     for target in targets:
-        player.play(1, holding(target))
+        player.play(1, lambda state, noise: target)  # noqa: B023
     return servos if holds_still(servos, player.episodes[-len(targets) :]) else None
 
 
@@ -168,7 +160,8 @@ def _gap(play: Play) -> float:
     return float(np.median([length(reached - goal).min() for goal in play.first.desired_goal]))
 
 
-def _seconds_per_update() -> float:
-    """With its sampling, an update of the smallest networks costs about as much as 20 of their layers."""
-    batch, layer = np.ones((256, 64), np.float32), np.ones((64, 64), np.float32)
-    return 20 * min(repeat(lambda: batch @ layer, number=1, repeat=20))
+def _reward_unit(play: Play, description: Description) -> float:
+    (_, starts, goals), task, columns = play.first, description.task, description.columns
+    assert task
+    blank = {name: np.zeros((len(goals), *shape), dtype) for name, (_, shape, dtype) in columns.items()}
+    return float((task.reward(goals, goals, blank) - task.reward(starts, goals, blank)).max())

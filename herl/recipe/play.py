@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from time import perf_counter
 
 import numpy as np
 
@@ -30,7 +29,6 @@ class Episode:
     """[T]"""
     is_random: bool = True
     """False if it was steered by a guess at the effector."""
-    seconds_per_step: float = 0.0
 
 
 def episode_steps(env: VectorEnv) -> int:
@@ -41,21 +39,19 @@ def episode_steps(env: VectorEnv) -> int:
 def play_episode(env: VectorEnv, seed: int, controller: Controller = wander) -> Episode:
     """In a vector of one environment."""
     fresh = np.random.default_rng(seed).standard_normal((episode_steps(env) + 1, env.spec.action_size))
-    states, actions, rewards, seconds, noise = [env.reset([seed])], [], [], [], fresh[0]
+    states, actions, rewards, noise = [env.reset([seed])], [], [], fresh[0]
     for innovation in fresh[1:]:
         noise = CORRELATION * noise + (1 - CORRELATION**2) ** 0.5 * innovation
         actions.append(np.clip(controller(State(*(part[0] for part in states[-1])), noise), -1, 1))
         abandon_if_asked()
-        begun = perf_counter()
         env.send(actions[-1][None])
         step = env.receive()
-        seconds.append(perf_counter() - begun)
         rewards.append(step.reward[0])
         states.append(step.reached)
         if step.terminated[0] or step.truncated[0]:
             break
     joined = State(*(np.concatenate(part, dtype=float) for part in zip(*states, strict=True)))
-    return Episode(joined, np.array(actions), np.array(rewards), controller is wander, min(seconds))
+    return Episode(joined, np.array(actions), np.array(rewards), controller is wander)
 
 
 class Play:

@@ -45,6 +45,7 @@ class BatchBuilder:
     task: Task
     gamma: float
     n_step: int
+    reward_scale: float = 1.0
     subtask: Subtask | None = None
     symmetries: Mirrors | None = None
     transform: Transform | None = None
@@ -92,6 +93,7 @@ class BatchBuilder:
         """The outcome of these transitions under the draw's goals, plus what no goal changes."""
         store, transitions = self.store, StoredTransitions(self.store, rows)
         reward, terminated, rewarded = self.task.outcome(transitions, self._goals(draw, rows.state))
+        reward *= self.reward_scale
         if self.subtask and draw.subgoal is not None:
             (index,) = draw.subgoal.ravel().nonzero()
             reward[index] = self.subtask.reward(rows.state.take(index) + 1, draw.goals.take(index, axis=0))
@@ -99,7 +101,7 @@ class BatchBuilder:
             if store.has_crashes:
                 reward[index] += crash_charge(self.task, self.gamma, transitions)[index]
         if store.has_bonuses:
-            reward += store.column("bonus", rows.ids)
+            reward += self.reward_scale * store.column("bonus", rows.ids)
         return Outcome(
             reward, terminated | transitions.crashed if store.has_crashes else terminated, rewarded
         )

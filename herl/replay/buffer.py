@@ -45,6 +45,7 @@ class ReplayBuffer:
         gamma: The discount per step.
         n_step: The most rewards in one return.
         shaping: A further reward for each unit of distance by which a transition came closer to its goal.
+        reward_scale: Sampled rewards are multiplied by this.
         window: How far back a batch reaches. By default, to the oldest transition.
         sampler: Which transitions it holds. By default, uniform ones.
         actor_sampler: The sampler of the channel "actor". The channel "uniform" always exists.
@@ -70,6 +71,7 @@ class ReplayBuffer:
         gamma: float = 0.98,
         n_step: int = 1,
         shaping: float = 0.0,
+        reward_scale: float = 1.0,
         window: Window | None = None,
         sampler: Sampler | None = None,
         actor_sampler: Sampler | None = None,
@@ -121,7 +123,7 @@ class ReplayBuffer:
         if actor_sampler is not None or actor_goals is not None:
             self.add_channel("actor", actor_sampler or Sampler())
         self._plain_builder = BatchBuilder(
-            self._store, self._task, gamma, n_step, relay, augmentation, transform, augment
+            self._store, self._task, gamma, n_step, reward_scale, relay, augmentation, transform, augment
         )
         self._builder = replace(
             self._plain_builder, second_goals=second_goals, sequence=sequence, averages=self._averages

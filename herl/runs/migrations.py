@@ -13,6 +13,7 @@ from herl.tasks.task import Task
 def _config_from_1(config: dict[str, Any]) -> None:
     config["task"].setdefault("goal_in_info", False)
     config.setdefault("curriculum", None)
+    config["env"].setdefault("policy_repeats", False)
     # Without the relay, the networks were not given the direction from the effector.
     if not config["replay"]["relay"] and config["inputs"]["direction_scale"]:
         config["inputs"].setdefault("effector_direction", False)

@@ -68,6 +68,23 @@ class Shaped(Modifier):
 
 
 @dataclass
+class StayStranded(Modifier):
+    """Values an episode that was truncated for straying as if it stayed where it ended, at that step's cost.
+
+    No transition starts beyond such a boundary, so nothing would correct the critic's guess there.
+    """
+
+    task: Task
+    gamma: float
+
+    def outcome(self, transitions: Transitions, goal: Array) -> Outcome:
+        reward, terminated, rewarded = self.task.outcome(transitions, goal)
+        stranded = transitions.stored("crashed") & ~transitions.stored("terminated") & ~terminated
+        to_come = np.float32(self.gamma / (1 - self.gamma)) * np.minimum(reward, 0)
+        return Outcome(reward + stranded * to_come, terminated | stranded, rewarded)
+
+
+@dataclass
 class CrashPenalty(Modifier):
     """Makes sure that ending an episode early without success never pays, under any goal.
 

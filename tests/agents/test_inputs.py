@@ -48,3 +48,12 @@ def test_details_are_damped_and_a_flat_coordinate_is_not_blown_up():
     inputs = Inputs(2, 2, (), (1,), None, goal="absolute", detail_weight=0.1, min_aspect=0.25)
     inputs.observe(torch.tensor([[-2, -0.5, -4, -0.001], [2, 0.5, 4, 0.001]]))
     assert inputs.scale.tolist() == pytest.approx([0.5, 0.2, 0.25, 1])
+
+
+@pytest.mark.parametrize("unit", [1e-20, 1e-9, 1.0, 1e9])
+def test_features_are_normalized_alike_in_any_unit(unit):
+    """One varies, one is constant but for rounding, and one has always been 0."""
+    inputs, nothing = Inputs(3, 0, (), (), None), torch.zeros(0)
+    inputs.observe(unit * torch.tensor([[0, 1, 0], [4, 1 + 1e-7, 0]]))
+    seen = inputs(unit * torch.tensor([5.0, 1.0, 3.0]), nothing, nothing)
+    assert seen.tolist() == pytest.approx([1.5, 0, 0], abs=0.2)

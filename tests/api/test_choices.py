@@ -1,14 +1,22 @@
 """What `recipe=auto` chooses reaches the run, gives way to the user, and is kept with the run."""
 
+import time
+from dataclasses import replace
+
+import gymnasium
+import numpy as np
 import pytest
 import yaml
 
 import herl
+from experiments.suite.straying import Canal
 from herl.api.plan import make_plan
 from herl.api.train import configured
 from herl.cli.main import main
 from herl.config.choosing import open_settings
 from herl.config.compose import Composer, to_yaml
+from herl.envs import TaskOverrides, describe
+from herl.recipe import find_recipe
 from herl.runs.folder import read_record, update_record
 from tests.pushers import Pusher
 
@@ -44,7 +52,7 @@ def test_lengths_follow_the_unit_and_what_the_user_typed_wins():
     typed = ("replay.n_step=1", "sampler=uniform", "agent=sac", "agent.tau=0.05", "task.effector=[0,1,2]")
     plan = make_plan(composed(*PUSHER, "env.kwargs.unit=1000", "env.kwargs.lift=true", *typed))
     config = plan.config
-    assert (config["inputs"]["direction_scale"], config["goals"]["jitter"]) == (24, 24)
+    assert (config["inputs"]["direction_scale"], config["goals"]["jitter"]) == (24, 0)
     assert (config["relay"]["tolerance"], config["replay"]["relay"]) == (18, True)
     assert (config["replay"]["n_step"], config["sampler"]) == (1, {"_target_": "herl.replay.Sampler"})
     assert (config["agent"]["tau"], list(config["agent"]["hidden"])) == (0.05, [64, 64, 64])
@@ -143,3 +151,58 @@ def test_a_long_way_repeats_actions_and_goals_beyond_play_get_the_curriculum(
 ):
     config = make_plan(composed("env=custom", *overrides)).config
     assert (config["env"]["action_repeat"], bool(config["curriculum"])) == (repeat, has_curriculum)
+    assert config["env"]["policy_repeats"]
+
+
+def planned(env, *overrides):
+    with configured(env, overrides, {}, None) as config:
+        return make_plan(config)
+
+
+class Dawdling(gymnasium.Wrapper):
+    def step(self, action):
+        time.sleep(0.02)
+        return self.env.step(action)
+
+
+def test_a_slow_simulator_gets_the_same_recipe():
+    fast = describe(lambda: Canal(), {}, TaskOverrides(max_episode_steps=20))
+    slow = replace(fast, blueprint=replace(fast.blueprint, source=lambda: Dawdling(Canal())))
+    assert find_recipe(slow) == find_recipe(fast)
+
+
+class Measured(Pusher):
+    """Its goal is for the finger, and its reward is minus the distance, or else a narrow peak."""
+
+    def __init__(self, unit=1.0, is_peak=False):
+        super().__init__(parts=("finger",), unit=unit)
+        self.is_peak = is_peak
+
+    def step(self, action):
+        seen, _, *ends, _ = super().step(action)
+        reward = self.compute_reward(seen["achieved_goal"], seen["desired_goal"], {})
+        return seen, reward, *ends, {"is_success": np.linalg.norm(self.finger - self.goal) < 0.04}
+
+    def observe(self):
+        seen = super().observe()
+        return seen | {"achieved_goal": seen["observation"]}
+
+    def compute_reward(self, achieved, desired, info):
+        distance = np.linalg.norm(achieved - desired, axis=-1)
+        return np.exp(-200 * distance / self.unit) if self.is_peak else -distance
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1000])
+def test_a_task_with_a_dense_reward_is_learned_in_any_unit(unit, tmp_path):
+    quick = ["total_steps=2400", "learning.warmup_steps=400", "evaluation.final_episodes=20", "cores=1"]
+    result = herl.train(env=lambda: Measured(unit), overrides=[*quick, f"run_dir={tmp_path}"])
+    assert result.success_rate > 0.8
+
+
+def test_a_reward_that_is_tiny_only_far_from_the_goal_is_not_scaled():
+    assert planned(lambda: Measured(is_peak=True)).config["replay"]["reward_scale"] == 1
+
+
+def test_the_bounds_of_the_return_are_scaled_with_the_rewards():
+    plan = planned(Pusher, "recipe=plain", "replay.gamma=0.9", "replay.reward_scale=3")
+    assert plan.value_range == pytest.approx((-30, 0))

@@ -28,7 +28,7 @@ class Inputs(nn.Module):
         rotations: Give a body's goal as the remaining rotation, and its orientation as features that are
             invariant to the symmetries of its shape.
         clip: Normalized features are clipped to this bound.
-        min_deviation: A lower bound on the normalizer's std.
+        min_deviation: A lower bound on the normalizer's std. None: a millionth of the feature's mean.
         effector_direction: Whether `direction_scale` includes the offset from the effector.
         effector_gap: Also give the offset from the effector to the achieved goal, if the effector is known.
         detail_weight: Normalized details are multiplied by this. Below 1, the networks overlook them at
@@ -61,7 +61,7 @@ class Inputs(nn.Module):
         drop_details: bool = False,
         rotations: bool = False,
         clip: float = 5.0,
-        min_deviation: float = 1e-6,
+        min_deviation: float | None = None,
         effector_direction: bool = True,
         effector_gap: bool = False,
         detail_weight: float = 1.0,
@@ -72,7 +72,7 @@ class Inputs(nn.Module):
         grip: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__()
-        require(clip > 0 and min_deviation > 0, "inputs.clip and inputs.min_deviation must be above 0.")
+        require(clip > 0 and (min_deviation or 0) >= 0, "inputs.clip and min_deviation must be above 0.")
         require(direction_scale is None or direction_scale > 0, "inputs.direction_scale must be above 0.")
         require(
             body or not rotations,
@@ -160,9 +160,10 @@ class Inputs(nn.Module):
         self.variance += share * (raw.var(0, correction=0) - self.variance + (1 - share) * gap**2)
         self.mean += share * gap
         self.shift.copy_(self.mean)
-        deviation = self.variance.sqrt().clamp(min=self.min_deviation)
+        deviation = self.variance.sqrt().clamp(min=self.min_deviation or 1e-6 * self.mean.abs())
         if self.min_aspect and self.goal_size:
             vectors = deviation[len(self.kept) : self.size - bool(self.effector)].view(-1, self.goal_size)
             vectors.clamp_(min=self.min_aspect * vectors.amax(1, keepdim=True))
         deviation[[at for at, entry in enumerate(self.kept) if entry in self.details]] /= self.detail_weight
-        self.scale.copy_(deviation.reciprocal())
+        # A feature that has always been 0 has no unit yet, and the networks have learned nothing of it.
+        self.scale.copy_(deviation.reciprocal().float().nan_to_num(posinf=0))

@@ -128,7 +128,7 @@ class EstimatedInputs(ImageInputs):
         shift, scale, clip = self.normalizer.shift, self.normalizer.scale, self.normalizer.clip
         normalized = ((given - shift[self.given]) * scale[self.given]).clamp(-clip, clip)
         estimates = self.estimator(torch.cat([*features, normalized], dim=1))
-        estimates = estimates / scale[self.hidden] + shift[self.hidden]
+        estimates = estimates / scale.where(scale > 0, torch.inf)[self.hidden] + shift[self.hidden]
         return features, torch.cat([given, estimates], dim=1)[:, self.order]
 
     def for_goals(self, features: Sequence[Tensor], estimated: Tensor, goal: Tensor) -> Tensor:

@@ -101,4 +101,4 @@ def _join(parts: Sequence[Any]) -> Any:
         return State(*map(np.concatenate, zip(*parts, strict=True)))
     if isinstance(parts[0], dict):
         return {key: _join([part[key] for part in parts]) for key in parts[0]}
-    return np.concatenate(parts)
+    return None if parts[0] is None else np.concatenate(parts)

@@ -60,7 +60,7 @@ def _origins(evidence: Evidence, leaks: Array) -> Array:
 def _is_linear(values: Array, sources: Array, precision: float) -> bool:
     """Whether values [R, C] are a linear function of sources [R, S]."""
     values, sources = (part - part.mean(0) for part in (values, sources))
-    sources /= np.maximum(sources.std(0), 1e-12)
+    sources /= np.where(sources.std(0), sources.std(0), np.inf)
     error = values - sources @ np.linalg.lstsq(sources, values, rcond=1e-6)[0]
     return bool((error.std(0) <= 1e-3 * values.std(0) + precision).all())
 

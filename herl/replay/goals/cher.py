@@ -85,7 +85,7 @@ class CurriculumSelector(Selector):
         targets = (self.store.desired if self.proximity == "desired" else self.store.achieved)(rows.state)
         points, targets = (self._embed(values, width) for values in (goals, targets))
         distance = np.sqrt(np.square(points - targets).sum(axis=1))
-        proximity = 1 - distance / np.maximum(distance.max(axis=1, keepdims=True), 1e-12)
+        proximity = 1 - distance / np.maximum(distance.max(axis=1, keepdims=True), np.finfo(np.float32).tiny)
         weights = self.weights(updates)
         bonus = proximity * weights.repeat(groups)[:, None].astype(np.float32)
         chosen, covered = greedy(similarity(points, self.bandwidth), bonus, picks, self.trials, random)
@@ -120,7 +120,7 @@ def similarity(points: Array, bandwidth: float) -> Array:
     near = left[:, : len(probes)] @ right
     near[:, probes, probes] = -np.inf
     spacing = np.maximum(-near.max(axis=2).mean(axis=1), halves.mean(axis=(1, 2)) / 100)
-    exponent = left @ (right / (2 * bandwidth**2 * spacing + 1e-20)[:, None, None])
+    exponent = left @ (right / (2 * bandwidth**2 * spacing + np.finfo(np.float32).tiny)[:, None, None])
     return np.exp(exponent, out=exponent)
 
 

@@ -66,7 +66,8 @@ class Store:
         layout = layout or fields.describe(states | rows)
         fields.check(layout, states, rows, length + 1, length)
         extras = fields.group(rows, "extras.")
-        return Episode(fields.to_state(states), rows["action"], rows["reward"], terminated, extras), layout
+        ends = terminated, extras, episode.stranded
+        return Episode(fields.to_state(states), rows["action"], rows["reward"], *ends), layout
 
     def require_room(self, length: int) -> None:
         require(
@@ -185,7 +186,7 @@ class StoredTransitions(NamedTuple):
 
     @property
     def crashed(self) -> Array:
-        return self.stored("crashed")
+        return np.asarray(self.stored("crashed") & self.stored("terminated"))
 
     def stored(self, name: str) -> Array:
         return self.store.column(name, self.rows.ids)
@@ -211,5 +212,6 @@ def _columns(
         "links": first_state + step[:, None] * (1, 0, 0) + (0, 0, len(step)),
         "bonus": bonus.astype(np.float32),
         "terminated": is_last & episode.terminated,
-        "crashed": is_last & crashed,
+        # Without `terminated`, it means stranded.
+        "crashed": is_last & (crashed or episode.stranded),
     }

@@ -64,9 +64,8 @@ class EpisodeAssembler:
         ended = np.logical_or(terminated, truncated).nonzero()[0].tolist()
         if ended:
             kept = lengths if step.discarded is None else lengths - step.discarded
-            self._deliver(
-                [self._episode(env, kept[env], bool(terminated[env])) for env in ended if kept[env]]
-            )
+            ends = np.c_[terminated, np.zeros(count, bool) if step.stranded is None else step.stranded]
+            self._deliver([self._episode(env, kept[env], *ends[env].tolist()) for env in ended if kept[env]])
             lengths[ended] = 0
         self._lengths, self.layout = lengths, layout
         self._reached = [column.tobytes() for column in after.values()]
@@ -106,11 +105,11 @@ class EpisodeAssembler:
             for columns in self._states, self._rows:
                 columns |= {name: np.concatenate([old, np.zeros_like(old)]) for name, old in columns.items()}
 
-    def _episode(self, env: int, length: int, terminated: bool) -> Episode:
+    def _episode(self, env: int, length: int, terminated: bool, stranded: bool = False) -> Episode:
         states = {name: column[: length + 1, env].copy() for name, column in self._states.items()}
         rows = {name: column[:length, env].copy() for name, column in self._rows.items()}
         extras = fields.group(rows, "extras.")
-        return Episode(fields.to_state(states), rows["action"], rows["reward"], terminated, extras)
+        return Episode(fields.to_state(states), rows["action"], rows["reward"], terminated, extras, stranded)
 
     def state_dict(self) -> StateDict:
         used = self._lengths.max(initial=0) + 1

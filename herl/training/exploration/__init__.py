@@ -49,15 +49,15 @@ class Exploration:
     def __init__(self, agent: Agent, explorers: Mapping[str, Explorer], seed: int) -> None:
         self.agent, self.explorers, self.random = agent, explorers, np.random.default_rng(seed)
 
-    def act(self, state: State, hidden: Array, updates: int) -> tuple[Array, Array]:
-        """Actions [N, A] and the next hidden state."""
+    def act(self, state: State, hidden: Array, updates: int) -> tuple[Array, Array, State]:
+        """Actions [N, A], the next hidden state, and the state as the agent saw it."""
         aim, context = Aim(state), Context(self.random, updates)
         for explorer in self.explorers.values():
             aim = explorer.pursue(aim, context)
         action, hidden = self.agent.act(aim.state, hidden, *(() if aim.subgoal is None else (aim.subgoal,)))
         for explorer in self.explorers.values():
             action = explorer.perturb(action, context)
-        return action.astype(np.float32), hidden
+        return action.astype(np.float32), hidden, aim.state
 
     def end_episodes(self, ended: Array) -> None:
         for explorer in self.explorers.values():

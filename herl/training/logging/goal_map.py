@@ -45,7 +45,7 @@ class GoalMap(Picture):
             both = np.concatenate([wanted, chosen])
             axes = np.sort(np.resize(np.argsort(-both.var(axis=0)), 2))
             low, high = np.percentile(both[:, axes], [1, 99], axis=0)
-            radius = 0.75 * (high - low).max() + 1e-9
+            radius = 0.75 * (high - low).max() or 1.0
             self._view = axes, (low + high)[:, None] / 2 + [-radius, radius]
         axes, bounds = self._view
         image = np.ones((CELLS, CELLS, 3))
