@@ -83,8 +83,7 @@ def make_collector(
     if not config["ray"]["collectors"]:
         envs = _training_envs(plan, frontier, cleanup)
         exploration = _exploration(plan, agent, envs, waypoints, derive(config["seed"], "exploration"))
-        to_env = make_actions(plan).to_env
-        return Collector(envs, exploration, to_env, buffer, clock, config["seed"], _full_length(plan))
+        return Collector(envs, exploration, make_actions(plan).to_env, buffer, clock, config["seed"])
     require(not plan.description.single_instance, "A live environment cannot go to Ray. Give env its class.")
     stride = config["ray"]["collectors"] * config["env"]["num_envs"] * _actions_per_episode(plan) * repeat
     require(
@@ -122,8 +121,7 @@ def make_rollout_worker(config: Config, objects: Mapping[str, Any]) -> RolloutWo
         plan = make_plan(config | {"cores": 1, "device": "cpu", "env": config["env"] | {"workers": 0}})
         envs = _training_envs(plan, make_frontier(plan), ExitStack())
         exploration = partial(_exploration, plan, make_agent(plan), envs)
-        to_env = make_actions(plan).to_env
-    return RolloutWorker(envs, exploration, to_env, _actions_per_episode(plan), _full_length(plan))
+    return RolloutWorker(envs, exploration, make_actions(plan).to_env, _actions_per_episode(plan))
 
 
 def make_evaluator(plan: Plan, agent: Agent, cleanup: ExitStack) -> Evaluator:
@@ -185,13 +183,6 @@ def _resting(description: Description, actions: Actions, state: State) -> Array:
 def _actions_per_episode(plan: Plan) -> int:
     repeat: int = plan.config["env"]["action_repeat"]
     return math.ceil(plan.description.spec.max_episode_steps / repeat)
-
-
-def _full_length(plan: Plan) -> float:
-    """An episode that is truncated sooner is stranded. The stock robots never are."""
-    if plan.description.supports_direct or not plan.task:
-        return 0
-    return plan.description.spec.max_episode_steps if plan.description.has_time_limit else math.inf
 
 
 def _training_envs(plan: Plan, frontier: Frontier | None, cleanup: ExitStack) -> VectorEnv:

@@ -199,7 +199,13 @@ class Audited(VectorEnvWrapper):
             self._inspect()
         # An ending at the goal is not lost, since the task finds it again for each goal.
         is_late = step.terminated & (number == self._audit.corrections.time_limit)
-        return replace(step, terminated=step.terminated & ~is_late, truncated=step.truncated | is_late)
+        is_cut = step.truncated & ~step.terminated & (step.discarded != 1) & (step.success != 1)
+        return replace(
+            step,
+            terminated=step.terminated & ~is_late,
+            truncated=step.truncated | is_late,
+            stranded=is_cut & (number < self._limit),
+        )
 
     def finish(self) -> None:
         """Audit the last steps. A failure here must not hide the one that may have ended the run."""

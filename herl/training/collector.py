@@ -53,7 +53,6 @@ class Collector:
 
     Args:
         to_env: Turns observations and the policy's actions, which are stored, into the environment's.
-        limit: An episode that is truncated in fewer steps, without success, is stranded.
     """
 
     def __init__(
@@ -64,9 +63,8 @@ class Collector:
         buffer: Sink,
         clock: Clock,
         seed: int,
-        limit: float = 0,
     ) -> None:
-        self.envs, self.exploration, self.to_env, self.limit = envs, exploration, to_env, limit
+        self.envs, self.exploration, self.to_env = envs, exploration, to_env
         self.buffer, self.clock, self.seed = buffer, clock, seed
         self.stride = envs.num_envs * envs.steps_per_action
         self.episodes: list[dict[str, float]] = []
@@ -79,7 +77,7 @@ class Collector:
         self.buffer.close_open_episodes()
         self.state = self.envs.reset(episode_seeds(self.seed, "training", count, str(self.clock.env_steps)))
         self.hidden = np.zeros((count, self.exploration.agent.traits.hidden_size), np.float32)
-        self.statistics, self._steps = EpisodeStatistics(count), np.zeros(count, int)
+        self.statistics = EpisodeStatistics(count)
         self.exploration.end_episodes(np.ones(count, bool))
 
     def begin_step(self) -> None:
@@ -90,9 +88,6 @@ class Collector:
 
     def finish_step(self) -> bool:
         step = self.envs.receive()
-        self._steps += self.envs.steps_per_action
-        is_cut = step.truncated & ~step.terminated & (step.discarded != 1) & (step.success != 1)
-        step = replace(step, stranded=is_cut & (self._steps < self.limit))
         if self.hidden.size:
             step = replace(step, extras={**step.extras, HIDDEN: self.hidden})
         self.buffer.add_vector_step(self.state, self._action, step)
@@ -100,7 +95,7 @@ class Collector:
         self.state, self.hidden = step.start, self._next_hidden
         self.clock.env_steps += self.stride
         if (ended := step.terminated | step.truncated).any():
-            self.hidden[ended] = self._steps[ended] = 0
+            self.hidden[ended] = 0
             self.exploration.end_episodes(ended)
         return True
 

@@ -170,7 +170,7 @@ def test_training_evaluates_under_its_perturbations_and_herl_eval_does_not(train
 
     # With this delay, no action ever arrives.
     seeds = herl.core.seeds.episode_seeds
-    at_rest = np.mean([gap(seed) for seed in seeds(0, "evaluation", 6, "120")[2:]])
+    at_rest = np.mean([gap(seed) for seed in seeds(0, "evaluation", 4, "120 in full")])
     assert read_progress(run)[-1]["eval_distance"] == pytest.approx(at_rest, rel=1e-3)
     late, stock = scored("perturb.action_delay=[50,60]"), scored()
     assert late["mean_final_distance"] == pytest.approx(

@@ -43,7 +43,7 @@ def status(run):
 
 @pytest.mark.slow
 def test_an_interrupted_sweep_continues_where_it_stopped(toy, tmp_path, capsys):
-    events = ["env.kwargs.events=[],[SIGTERM],[]", f"env.kwargs.pid={os.getpid()}"]
+    events = ["env.kwargs.events=[],[SIGTERM,slow,slow],[]", f"env.kwargs.pid={os.getpid()}"]
     words = ["train", "-m", *toy, *TROUBLED, *events, f"env.kwargs.once={tmp_path / 'once'}"]
     with pytest.raises(SystemExit, match="143"):
         main([*words, f"run_dir={tmp_path}"])

@@ -124,7 +124,7 @@ def test_training_and_scoring_play_whole_episodes(tmp_path):
 def test_a_round_of_a_remote_collector_does_not_cut_a_longer_episode_silently(make):
     class Still(Exploration):
         def act(self, state, hidden, updates):
-            return np.zeros((1, 2), np.float32), hidden
+            return np.zeros((1, 2), np.float32), hidden, state
 
     agent = Mock(traits=Traits())
     envs = make(describe(Checkpoint), 1, workers=0)

@@ -61,9 +61,17 @@ def collected(cleanup, steps, *overrides):
         (["goals=final", "goals.original=0"], 0, 0),
         (["goals=none", "env.kwargs.length=6"], -1, 0.9),
         (["goals=none", "env.kwargs.length=6", "env.action_repeat=2"], -1, 0.9),
-        (["goals=none", "env.kwargs.crashes=true"], -1, 0),
+        (["goals=none", "env.kwargs.crashes=true"], -1, 0.9),
     ],
-    ids=["strayed", "dense", "scaled", "at the new goal", "time limit", "held to the limit", "terminated"],
+    ids=[
+        "strayed",
+        "dense",
+        "scaled",
+        "at the new goal",
+        "time limit",
+        "held to the limit",
+        "limit",
+    ],
 )
 def test_an_episode_that_is_truncated_early_is_valued_as_if_it_stayed_there(overrides, reward, discount):
     with ExitStack() as cleanup:

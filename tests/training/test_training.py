@@ -80,7 +80,7 @@ def test_a_run_folder_holds_what_is_promised(train, toy, capsys):
     assert (record["env_id"], record["status"], record["format_version"]) == (
         config["env"]["id"],
         "finished",
-        2,
+        3,
     )
     assert record["versions"].keys() >= {"torch", "mujoco", "gymnasium"}
     assert config["agent"]["tau"] == 0.05

@@ -54,7 +54,6 @@ class RolloutWorker:
     make_exploration: Callable[[Waypoints | None, int], Exploration]
     to_env: Callable[[Array, Array], Array]
     length: int
-    limit: float = 0
 
     def play(self, request: Request, seed: int) -> Rollout:
         waypoints = Waypoints(**from_arrays(request.waypoints)) if request.waypoints else None
@@ -68,7 +67,7 @@ class RolloutWorker:
             self.envs.frontier.load_state_dict(request.frontier or {})
             self.envs.report = attempts.append
         sink = _Sink(episodes.extend)
-        collector = Collector(self.envs, exploration, self.to_env, sink, clock, seed, self.limit)
+        collector = Collector(self.envs, exploration, self.to_env, sink, clock, seed)
         for _ in range(self.length):
             collector.begin_step()
             collector.finish_step()
