@@ -17,6 +17,7 @@ from herl.api.plan import Plan, make_plan
 from herl.config.objects import given_objects, giving
 from herl.config.resolve import build
 from herl.config.settings import Config
+from herl.core.notice import warn
 from herl.core.seeds import derive
 from herl.core.types import Array, State, VectorEnv
 from herl.curriculum import Frontier
@@ -38,7 +39,6 @@ from herl.training.exploration.goals import Detours, NextWaypoint, RelayApproach
 from herl.training.exploration.noise import EpsilonGreedy, Gentle, OUNoise
 from herl.training.exploration.sensors import NoisySensors
 from herl.training.exploration.training_goals import WithTrainingGoals
-from herl.training.logging.console import warn
 from herl.training.offline import NoCollector
 from herl.training.ray.rounds import RolloutWorker, RoundCollector
 from herl.training.ray.workers import RayWorkers

@@ -13,10 +13,6 @@ def describe_success(rate: float) -> str:
     return "unavailable" if math.isnan(rate) else f"{rate:.2f}"
 
 
-def warn(message: str) -> None:
-    tqdm.write(f"Warning: {message}", file=sys.stderr)
-
-
 class Console(Callback):
     def __init__(self, first_step: int, total_steps: int, unit: str = "step") -> None:
         self.total_steps, self.unit = total_steps, unit

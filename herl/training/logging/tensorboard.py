@@ -10,10 +10,10 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard import SummaryWriter
 
+from herl.core.notice import warn
 from herl.core.serialization import remove_leftovers, replacing
 from herl.evaluation.rollout import Score
 from herl.training.callbacks import Callback, Run
-from herl.training.logging.console import warn
 
 SETTINGS_FILE = "events.out.tfevents.0.settings"
 """TensorBoard shows only the first settings that it reads of a run, and this name sorts before the others."""

@@ -15,11 +15,11 @@ from queue import SimpleQueue
 from typing import Any
 from uuid import uuid4
 
+from herl.core.notice import warn
 from herl.core.optional import require_extra
 from herl.core.waiting import is_asked_to_stop
 from herl.errors import RunError, require
 from herl.training.callbacks import Run, Status
-from herl.training.logging.console import warn
 
 SECONDS_TO_WAIT = 15.0
 """For a tracker to start, and again for it to take the last scalars."""

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from herl.core.notice import warn
 from herl.evaluation.rollout import Score
 from herl.training.callbacks import Callback, Run
-from herl.training.logging.console import warn
 
 PATIENCE = 1000
 """Updates before anything is judged."""
