@@ -22,6 +22,8 @@ def _config_from_1(config: dict[str, Any]) -> None:
 def _config_from_2(config: dict[str, Any]) -> None:
     if config["agent"].get("_target_") == "herl.agents.FastDDPG":
         config["agent"]["_target_"] = "herl.agents.DDPG"
+    if (config["curriculum"] or {}).get("_target_") == "herl.curriculum.Frontier":
+        config["curriculum"]["_target_"] = "herl.extensions.curriculum.Frontier"
 
 
 def _checkpoint_from_1(state: StateDict, task: Task | None) -> None:
@@ -76,6 +78,8 @@ def _restore_env_rewards(episodes: StateDict, task: Task) -> None:
 def _checkpoint_from_2(state: StateDict, task: Task | None) -> None:
     state["evaluator"] = {"confirmations": 0}
     state["corrections"], state["learner"]["widened"] = {}, None
+    if "waypoints" in state:
+        state["waypoints"] = {"map": state["waypoints"], "mapped": 0} | state.pop("mapping", {})
     for block in state["learner"]["next_blocks"].values():
         for batch in filter(None, (block, block["second"])):
             batch["subgoal"] = batch.pop("relay")

@@ -9,11 +9,16 @@ from herl.core.types import StateDict
 
 
 class Clock:
-    """Environment steps, updates and wall-clock seconds. `with clock.phase("learning"):` times a phase."""
+    """Environment steps, updates and wall-clock seconds. `with clock.phase("learning"):` times a phase.
 
-    def __init__(self, started: float | None = None) -> None:
+    Args:
+        started: When the run began, by `perf_counter`.
+        is_offline: Whether the run collects nothing, and so counts its progress in updates.
+    """
+
+    def __init__(self, started: float | None = None, is_offline: bool = False) -> None:
         self.env_steps = self.updates = 0
-        self.is_offline = False
+        self.is_offline = is_offline
         self.phases: dict[str, float] = defaultdict(float)
         self._started = perf_counter() if started is None else started
 

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from herl.core.seeds import episode_seeds
-from herl.core.types import HIDDEN, Array, State, StateDict, Stateful, Step, VectorEnv
+from herl.core.types import HIDDEN, Array, Episode, State, StateDict, Stateful, Step, VectorEnv
 from herl.evaluation.statistics import EpisodeStatistics, means
 from herl.training.clock import Clock
 from herl.training.exploration import Exploration
@@ -34,9 +34,11 @@ class Collecting(Stateful, Protocol):
 
 
 class Sink(Protocol):
-    """The part of a `ReplayBuffer` that takes steps."""
+    """The part of a `ReplayBuffer` that takes experience."""
 
     def add_vector_step(self, state: State, action: Array, step: Step) -> None: ...
+
+    def add_episodes(self, episodes: list[Episode], /) -> None: ...
 
     def close_open_episodes(self) -> None: ...
 

@@ -1,6 +1,6 @@
 """Sampling batches and updating the agent, at a fixed number of updates per environment step."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -25,6 +25,9 @@ NORMALIZER_BATCH = 1024
 RELEASE_EVERY = 2000
 """Updates between releases of freed memory."""
 
+BlockSampler = Callable[[int, int], Batch]
+"""Takes the batch size and the number of batches in the agent's main block, and samples another block."""
+
 
 class Learner:
     """Keeps the updates at `updates_per_step * (environment steps - warmup_steps)`.
@@ -32,8 +35,8 @@ class Learner:
     A block of updates runs in the background while the next one is sampled, so sampling is one block ahead.
 
     Args:
-        demonstrations: The episodes that an imitating agent clones.
-        actor_channel: Whether the replay samples apart for the actor.
+        other_blocks: The further keyword arguments of `agent.update`, such as `demonstrations`.
+        actor_channel: Whether the replay samples a separate block for the actor.
         threads: Background threads to learn on. With 0, `finish_step` learns. Results do not depend on it.
     """
 
@@ -41,7 +44,7 @@ class Learner:
         self,
         agent: Agent,
         replay: Replay,
-        demonstrations: Replay | None,
+        other_blocks: Mapping[str, BlockSampler],
         actor_channel: bool,
         clock: Clock,
         threads: int,
@@ -49,11 +52,11 @@ class Learner:
         updates_per_step: float,
         warmup_steps: int,
     ) -> None:
-        self.agent, self.replay, self.demonstrations = agent, replay, demonstrations
+        self.agent, self.replay, self.other_blocks = agent, replay, other_blocks
         self.actor_channel, self.clock = actor_channel, clock
         self.batch_size, self.updates_per_step, self.warmup_steps = batch_size, updates_per_step, warmup_steps
         self.latest_block: Batch | None = None
-        self.bounded: list[Any] = [getattr(agent, "teacher", agent)]
+        self.bounded: list[Any] = [agent]
         """The agent, and whatever else has a `value_range` that must hold every possible return."""
         self._widened: tuple[float, float] | None = None
         self._counted_steps, self._due_updates, self._next_refresh = 0, 0.0, 0
@@ -93,7 +96,7 @@ class Learner:
         if self.replay.wants_errors:
             with self.clock.phase("sampling"):
                 # The actor's transitions get no TD error, so its channel is told the critic's as well.
-                for channel in ("main", "actor")[: 1 + self.actor_channel]:
+                for channel in ("main", "actor") if self.actor_channel else ("main",):
                     self.replay.update_priorities(self.latest_block.ids, errors, channel)
         if self.clock.updates % RELEASE_EVERY < count:
             release_freed_memory()
@@ -110,9 +113,7 @@ class Learner:
             blocks = {"block": self.replay.sample(size, count)}
             if self.actor_channel:
                 blocks["actor_block"] = self.replay.sample(size, count, channel="actor")
-            if self.demonstrations:
-                blocks["demonstrations"] = self.demonstrations.sample(max(1, size // 4), count)
-        return blocks
+            return blocks | {name: sample(size, count) for name, sample in self.other_blocks.items()}
 
     def _start_block(self, blocks: dict[str, Batch]) -> None:
         if self.clock.updates >= self._next_refresh:
@@ -133,7 +134,7 @@ class Learner:
 
     def _check_returns(self, batch: Batch) -> None:
         """Widen the range to which targets are clipped, if a transition repeated for ever would leave it."""
-        if not (known := getattr(self.bounded[0], "value_range", None)):
+        if not (known := getattr(self.agent, "value_range", None)):
             return
         returns, margin = batch.reward / np.maximum(1 - batch.discount, 1e-6), 1e-3 * (known[1] - known[0])
         low, high = min(known[0], float(returns.min())), max(known[1], float(returns.max()))

@@ -2,29 +2,37 @@
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
 from herl.core.waiting import Abandoned
 from herl.evaluation.evaluator import Evaluator
 from herl.training.callbacks import Callback, Run
+from herl.training.clock import Clock
 from herl.training.collector import Collecting
 from herl.training.learner import Learner
-from herl.training.mapping import Mapping
 from herl.training.signals import StopRequest
+
+OFFLINE_STRIDE = 256
+"""The most updates between two calls of the callbacks, in a run without a collector."""
 
 
 @dataclass
 class Trainer:
-    """Collects, learns and evaluates until the task is solved, the budget is spent or it is told to stop."""
+    """Collects, learns and evaluates until the task is solved, the budget is spent or it is told to stop.
 
-    collector: Collecting
+    Attributes:
+        collector: Without one, the agent learns from what the replay already holds, and a step is an update.
+        after_step: Work that changes the policy, which must not come between an evaluation and a save.
+    """
+
+    collector: Collecting | None
     learner: Learner
     evaluator: Evaluator
     callbacks: Sequence[Callback]
     total_steps: int
-    mapping: Mapping | None = None
+    after_step: Sequence[Callable[[], None]] = ()
     is_ending: bool = False
 
     def train(self, run: Run, stop: StopRequest, is_scored: bool) -> None:
@@ -53,14 +61,18 @@ class Trainer:
         if clock.steps >= self.total_steps and run.status == "running":
             run.status = "finished"
         # A stop may have cut short the evaluation of this step.
-        is_due = self.evaluator.is_due(max(0, clock.steps - self.collector.stride), clock.steps)
+        stride = self.collector.stride if self.collector else OFFLINE_STRIDE
+        is_due = self.evaluator.is_due(max(0, clock.steps - stride), clock.steps)
         if not is_scored and (is_due or run.status == "finished"):
             self._evaluate(run)
         while run.status == "running":
             before = clock.steps
-            self._step(run, stop)
-            if self.mapping:
-                self.mapping.update()
+            if self.collector:
+                self._collect_and_learn(run.clock, self.collector, stop)
+            else:
+                self._only_learn(run.clock)
+            for work in self.after_step:
+                work()
             if clock.steps >= self.total_steps:
                 run.status = "finished"
             if run.status == "finished" or self.evaluator.is_due(before, clock.steps):
@@ -75,13 +87,12 @@ class Trainer:
 
     def _end(self, run: Run) -> None:
         self.is_ending = True
-        # One that fails must not cost the last checkpoint.
+        # A callback that fails must not cost the last checkpoint.
         with ExitStack() as ending:
             for callback in reversed(self.callbacks):
                 ending.callback(callback.on_end, run)
 
-    def _step(self, run: Run, stop: StopRequest) -> None:
-        clock, collector = run.clock, self.collector
+    def _collect_and_learn(self, clock: Clock, collector: Collecting, stop: StopRequest) -> None:
         with clock.phase("acting"):
             collector.begin_step()
         # Simulating, learning and storing overlap, but none sees the others' results before the next step.
@@ -92,13 +103,19 @@ class Trainer:
                 pass
         self.learner.finish_step()
 
+    def _only_learn(self, clock: Clock) -> None:
+        # Evaluations and the end fall on exact counts of updates.
+        stops = [(clock.updates // every + 1) * every for every in (OFFLINE_STRIDE, self.evaluator.every)]
+        self.learner.begin_step(min(*stops, self.total_steps), 0)
+        self.learner.finish_step()
+
     def _evaluate(self, run: Run) -> None:
         with run.clock.phase("evaluating"):
             score, solved = self.evaluator.evaluate(run.steps, last=run.status != "running")
         self._evaluated_at = run.steps
         if solved:
             run.status = "solved"
-        metrics = score.metrics() | self.collector.metrics() | self.learner.metrics()
+        metrics = score.metrics() | (self.collector.metrics() if self.collector else {}) | self.learner.metrics()
         run.metrics = {tag: float(value) for tag, value in metrics.items() if not math.isnan(value)}
         for callback in self.callbacks:
             callback.on_evaluation(run, score)

@@ -37,10 +37,12 @@ class Deployed(nn.Module):
     def __init__(self, policy: Policy) -> None:
         super().__init__()
         self.network, self.step, self.spec = policy.network, policy.step, policy.spec
-        self.waypoints, self.environment = policy.waypoints, policy.environment
-        self.input_names = [*named_entries(self.spec), *["memory"] * bool(policy.hidden_size)]
+        self.parts, self.environment = nn.ModuleDict(policy.parts), policy.environment
         actions = [".".join(map(str, ("action", *entry.path))) for entry in self.spec.action_entries]
-        self.output_names = [*(actions or ["action"]), *["next_memory"] * bool(policy.hidden_size)]
+        self.input_names, self.output_names = list(named_entries(self.spec)), actions or ["action"]
+        if policy.hidden_size:
+            self.input_names.append("memory")
+            self.output_names.append("next_memory")
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         spec, given = self.spec, dict(zip(self.input_names, inputs, strict=True))
@@ -170,7 +172,8 @@ def _random_inputs(policy: Policy, batch: int, random: np.random.Generator) -> d
 def _observation_statistics(policy: Policy) -> Array:
     """[2, O] the mean and std of the observation, as far as the policy's normalizer knows them."""
     size = policy.spec.observation_size
-    statistics = np.tile([[0.0], [0.1]], size + policy.past_actions * policy.spec.action_size)
+    # The network may read a part of the hidden state after the observation.
+    statistics = np.tile([[0.0], [0.1]], size + policy.hidden_size)
     for inputs in (each for each in policy.network.modules() if isinstance(each, Inputs)):
         known = torch.stack([inputs.mean, inputs.variance.sqrt()])
         statistics[:, inputs.kept] = known[:, : len(inputs.kept)].numpy()

@@ -1,6 +1,7 @@
-"""How actions are chosen during training: a chain of explorers around the agent."""
+"""How actions are chosen during training: the agent acts, and explorers change its goals and actions."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ from herl.core.types import Array, State, StateDict
 
 
 class Context(NamedTuple):
+    """What every explorer is given: the exploration's random stream, and how far learning has come."""
+
     random: np.random.Generator
     updates: int
 
@@ -23,7 +26,7 @@ class Aim(NamedTuple):
 
 
 class Explorer:
-    """One link of the chain. A subclass overrides only what it changes."""
+    """One way to explore. A subclass overrides only what it changes."""
 
     def pursue(self, aim: Aim, context: Context) -> Aim:
         """Choose the goals to act on."""
@@ -72,3 +75,61 @@ class Exploration:
         # A resumed run may have switched an explorer on.
         for name, explorer in self.explorers.items():
             explorer.load_state_dict(state["explorers"].get(name, {}))
+
+
+@dataclass
+class OUNoise(Explorer):
+    """Gaussian noise whose steps have the given `correlation`, as in an Ornstein-Uhlenbeck process.
+
+    Environment i of N uses the std `std * spread ** (i / (N - 1))`, like the actors of Ape-X.
+    """
+
+    std: float
+    spread: float
+    correlation: float
+    _noise: Array | float = 0.0
+
+    def perturb(self, action: Array, context: Context) -> Array:
+        fresh = (1 - self.correlation**2) ** 0.5 * context.random.standard_normal(action.shape)
+        self._noise = self.correlation * self._noise + fresh
+        stds = self.std * self.spread ** np.linspace(0, 1, len(action))[:, None]
+        return np.clip(action + stds * self._noise, -1, 1)
+
+    def state_dict(self) -> StateDict:
+        return {"noise": self._noise}
+
+    def load_state_dict(self, state: StateDict) -> None:
+        self._noise = state.get("noise", 0.0)
+
+
+@dataclass
+class EpsilonGreedy(Explorer):
+    """A uniformly random action with probability `epsilon`, and always before the first update."""
+
+    epsilon: float
+
+    def perturb(self, action: Array, context: Context) -> Array:
+        at_random = context.random.random((len(action), 1)) < (self.epsilon if context.updates else 1)
+        return np.where(at_random, context.random.uniform(-1, 1, action.shape), action)
+
+
+@dataclass
+class Gentle(Explorer):
+    """Protects a real robot: actions change slowly, and stay within `reach` of rest until the first update."""
+
+    rest: Callable[[State], Array]
+    """Returns the actions [N, A] that would hold the robot still."""
+    reach: float
+    _offset: Array | float = 0.0
+
+    def pursue(self, aim: Aim, context: Context) -> Aim:
+        self._rest = self.rest(aim.state)
+        return aim
+
+    def perturb(self, action: Array, context: Context) -> Array:
+        wanted = action - self._rest if context.updates else self.reach * action
+        self._offset = np.clip(wanted, self._offset - 2 * self.reach, self._offset + 2 * self.reach)
+        return np.clip(self._rest + self._offset, -1, 1)
+
+    def end_episodes(self, ended: Array) -> None:
+        self._offset = np.where(ended[:, None], 0, self._offset)

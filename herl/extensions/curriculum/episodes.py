@@ -1,4 +1,4 @@
-"""Episodes that go to the frontier, and explore onwards from there."""
+"""Training episodes that go to a rarely achieved goal, and explore onwards from there."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,13 +7,13 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from herl.core.types import Array, GoalTask, State, StateDict, Step, VectorEnv
-from herl.curriculum import Attempt, Frontier
+from herl.extensions.curriculum.frontier import Attempt, Frontier
 from herl.geometry import distance
 from herl.training.exploration import Aim, Context, Explorer
-from herl.training.exploration.training_goals import WithTrainingGoals
+from herl.training.training_goals import WithTrainingGoals
 
 PATIENCE = 1 / 12
-"""An episode is stuck once it has found no new ground for this share of the time limit."""
+"""An episode is stuck once it has achieved no new goal for this share of the time limit."""
 TURNING = 0.2
 """The probability that a held random action is drawn anew."""
 ROAMING_RADII, ROAMING_TURNING = 5, 0.07
@@ -22,7 +22,7 @@ ROAMING_RADII, ROAMING_TURNING = 5, 0.07
 
 @dataclass
 class Trail:
-    """The ground that an open episode has covered."""
+    """The distinct goals that an open episode has achieved."""
 
     achieved: Array
     """[n, G] each further than the frontier's radius from the earlier ones."""
@@ -32,18 +32,19 @@ class Trail:
     """Whether it pursues the task's own goal."""
     arrived: bool = False
     idle: int = 0
-    """Actions since it last found new ground."""
+    """Actions since it last achieved a new goal."""
 
 
 class WithFrontierGoals(WithTrainingGoals):
     """Training goals that a `Frontier` chooses. Each episode that ends is passed to `report`."""
 
-    def __init__(self, envs: VectorEnv, task: GoalTask, frontier: Frontier) -> None:
+    def __init__(
+        self, envs: VectorEnv, task: GoalTask, frontier: Frontier, report: Callable[[Attempt], None]
+    ) -> None:
         super().__init__(
             envs, task, lambda first, random: frontier.choose(first.achieved_goal, first.desired_goal, random)
         )
-        self.frontier = frontier
-        self.report: Callable[[Attempt], None] = frontier.add
+        self.frontier, self.report = frontier, report
         self._patience = math.ceil(PATIENCE * self.spec.max_episode_steps / self.steps_per_action)
         self._trails: dict[int, Trail] = {}
 
@@ -79,7 +80,7 @@ class WithFrontierGoals(WithTrainingGoals):
         return self._with_goals(step)
 
     def report_open_episodes(self) -> None:
-        """End them, apart from those that have not taken a step."""
+        """Report the open episodes as ended, apart from those that have not taken a step."""
         for env, trail in sorted(self._trails.items()):
             if trail.idle or len(trail.points) > 1:
                 self._end(env)
@@ -133,9 +134,9 @@ class Onwards(Explorer):
 
 @dataclass
 class Roaming(Explorer):
-    """In place of `Onwards`, where there are waypoints: head in a random direction, and hold it for a while.
+    """Replaces `Onwards` where there are waypoints. It heads in a random direction and holds it for a while.
 
-    Random actions carry a body with a gait nowhere, while its policy walks on into ground it has not seen.
+    A legged robot gets nowhere with random actions, but its policy can walk on into places it has not seen.
     """
 
     envs: WithFrontierGoals

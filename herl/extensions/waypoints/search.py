@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from herl.agents.policy import PolicyPart, Tensors
 from herl.core.types import Array
 from herl.geometry import distance
 
@@ -17,7 +18,7 @@ MOST_GOALS = 50_000
 """Waypoints are chosen among about this many of the recorded goals."""
 
 
-class Waypoints(nn.Module):
+class Waypoints(PolicyPart):
     """A map of recorded goals, with the length of the shortest route between each two.
 
     Attributes:
@@ -47,7 +48,7 @@ class Waypoints(nn.Module):
         return super().load_state_dict(state_dict, strict, assign)
 
     def forward(self, achieved: Tensor, goal: Tensor) -> Tensor:
-        """[B, G] of the waypoints within reach, the one with the shortest route to the goal.
+        """Return goals [B, G]: the waypoint within reach that has the shortest route to the goal.
 
         A route ends at the nearest waypoint to the goal that any route leads to. Once that is within reach,
         the goal stays as it is.
@@ -56,6 +57,13 @@ class Waypoints(nn.Module):
         last = torch.where(outward < NO_ROUTE, self._gaps(goal), torch.inf).argmin(dim=1)
         best = torch.where(outward <= REACH, self.steps.T[last], NO_ROUTE).argmin(dim=1)
         return torch.where(outward.gather(1, last[:, None]) > REACH, self.points[best], goal)
+
+    def before(self, state: Tensors, kept: Tensor) -> Tensors:
+        observation, achieved, goal = state
+        return observation, achieved, self.to(goal.device)(achieved, goal)
+
+    def entries(self) -> dict[str, Any]:
+        return {"waypoints": {name: value.cpu() for name, value in self.state_dict().items()}}
 
     def _gaps(self, goals: Tensor) -> Tensor:
         return (goals[:, None] - self.points).square().sum(dim=-1)

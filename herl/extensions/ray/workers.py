@@ -5,8 +5,8 @@ from typing import Any, Self
 
 from herl.core.waiting import is_overdue
 from herl.errors import HerlError, RunError
-from herl.training.ray.connection import RETRIES, connect
-from herl.training.ray.rounds import Request, Rollout, RolloutWorker
+from herl.extensions.ray.connection import RETRIES, connect
+from herl.extensions.ray.rounds import Round, Rollout, RolloutWorker
 
 SECONDS_TO_WAIT = 30
 
@@ -27,7 +27,7 @@ class RayWorkers:
     def __len__(self) -> int:
         return len(self._actors)
 
-    def send(self, request: Request, seeds: Sequence[int]) -> None:
+    def send(self, request: Round, seeds: Sequence[int]) -> None:
         # Stored once, so the weights travel once to each node.
         shared = self._ray.put(request)
         self._pending = [
@@ -36,10 +36,8 @@ class RayWorkers:
 
     def receive(self) -> list[Rollout] | None:
         for _ in range(SECONDS_TO_WAIT):
-            if (
-                not (late := self._ray.wait(self._pending, num_returns=len(self), timeout=1)[1])
-                or is_overdue()
-            ):
+            _, late = self._ray.wait(self._pending, num_returns=len(self), timeout=1)
+            if not late or is_overdue():
                 break
         if late:
             print(
@@ -68,6 +66,6 @@ class RemoteWorker:
         self._make_worker = make_worker
         self._worker: RolloutWorker | None = None
 
-    def play(self, request: Request, seed: int) -> Rollout:
+    def play(self, request: Round, seed: int) -> Rollout:
         self._worker = self._worker or self._make_worker()
         return self._worker.play(request, seed)

@@ -4,7 +4,7 @@ The teacher is any agent. It labels the student's own states as well as its own 
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -14,8 +14,9 @@ from herl.agents.interface import Agent, Traits
 from herl.agents.nn.actions import Actions
 from herl.agents.nn.adam import Adam
 from herl.agents.nn.image_inputs import EstimatedInputs
-from herl.agents.policy import PolicyNetwork
+from herl.agents.policy.network import PolicyNetwork
 from herl.agents.value_agent import deployed_copy, parameter_pairs, polyak_update
+from herl.config.settings import StudentSettings
 from herl.core.spec import EnvSpec
 from herl.core.types import Array, Batch, State, StateDict
 from herl.errors import require
@@ -25,33 +26,6 @@ GOALS_PER_STATE = 4
 AVERAGING = 0.01
 OBSERVE_EVERY, OBSERVE_UNTIL = 20, 2000
 """In updates. The normalizers then stay fixed, since any change to them moves the estimates."""
-
-
-@dataclass
-class StudentSettings:
-    """The policy that is deployed if some entries of the observation are training-only.
-
-    Attributes:
-        hidden: Widths of its hidden layers.
-        update_share: Its updates for each one of the teacher, but at least one for each block of those.
-        acting_share: The share of the training environments in which it acts, and not the teacher.
-    """
-
-    hidden: tuple[int, ...] = (128, 128)
-    learning_rate: float = 1e-3
-    batch_size: int = 64
-    update_share: float = 0.5
-    acting_share: float = 0.5
-
-    def __post_init__(self) -> None:
-        require(
-            self.hidden and min(self.hidden) > 0 and max(self.hidden) <= 16_384,
-            "student.hidden needs widths from 1 to 16,384, such as [128,128].",
-        )
-        require(self.learning_rate > 0, "student.learning_rate must be above 0.")
-        require(0 < self.batch_size <= 4096, "student.batch_size must be between 1 and 4,096.")
-        require(0 < self.update_share <= 16, "student.update_share must be above 0 and at most 16.")
-        require(0 <= self.acting_share <= 1, "student.acting_share must be between 0 and 1.")
 
 
 class TeacherAndStudent:
@@ -87,6 +61,14 @@ class TeacherAndStudent:
     @property
     def traits(self) -> Traits:
         return replace(self.teacher.traits, images=True)
+
+    @property
+    def value_range(self) -> tuple[float, float] | None:
+        return getattr(self.teacher, "value_range", None)
+
+    @value_range.setter
+    def value_range(self, bounds: tuple[float, float]) -> None:
+        self.teacher.value_range = bounds  # type: ignore[attr-defined]
 
     @torch.no_grad()
     def act(self, state: State, hidden: Array, *subgoal: Array) -> tuple[Array, Array]:

@@ -1,0 +1,84 @@
+"""Building the parts of a run from its `Plan`, and the hooks through which optional features take part."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+# Loading a policy imports this file, and must not import a simulator.
+if TYPE_CHECKING:
+    from herl.agents import Agent, Policy
+    from herl.building.plan import Plan
+    from herl.core.types import StateDict, Stateful, VectorEnv
+    from herl.replay import ReplayBuffer
+    from herl.training.callbacks import Callback
+    from herl.training.clock import Clock
+    from herl.training.collector import Collecting, Sink
+    from herl.training.exploration import Explorer
+    from herl.training.learner import BlockSampler
+    from herl.training.logging.tensorboard import Board
+
+
+class Extension:
+    """An optional feature of one run. It overrides the hooks that it needs, which are called in this order."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+
+    def wrap_agent(self, agent: Agent) -> Agent:
+        return agent
+
+    def start_from(self, checkpoint: StateDict) -> None:
+        """Take over what is needed from the checkpoint of the run that this one starts from."""
+
+    def add_stages(self, stages: dict[str, Any]) -> None:
+        """Add to the keyword arguments of the `ReplayBuffer`."""
+
+    def wrap_sink(self, sink: Sink, buffer: ReplayBuffer) -> Sink:
+        """Return what receives the run's experience. It passes that on to `sink`, which leads to `buffer`."""
+        return sink
+
+    def add_episodes(self, sink: Sink, agent: Agent) -> None:
+        """Store episodes before training begins."""
+
+    def other_blocks(self) -> dict[str, BlockSampler]:
+        """Further keyword arguments for `agent.update`."""
+        return {}
+
+    def extend_policy(self, policy: Policy) -> None:
+        """Add to `policy.parts`."""
+
+    def collector(self, agent: Agent, sink: Sink, clock: Clock, cleanup: ExitStack) -> Collecting | None:
+        """Return a collector to replace the usual one."""
+        return None
+
+    def wrap_envs(self, envs: VectorEnv) -> VectorEnv:
+        """Wrap the environments of training. Those of evaluation stay as they are."""
+        return envs
+
+    def explorers(self) -> dict[str, Explorer]:
+        """Explorers, by the names under which their state is saved."""
+        return {}
+
+    def add_saved(self, saved: dict[str, Stateful]) -> None:
+        """Add to the parts that a checkpoint holds."""
+
+    def callbacks(self, board: Board) -> Iterable[Callback]:
+        """Callbacks that run before herl's own, and so can add to `run.metrics`."""
+        return ()
+
+    def after_step(self) -> None:
+        """Called after each step of training, before any evaluation."""
+
+    # Where workers in other processes collect, each has its own copy of every extension.
+
+    def shared(self) -> dict[str, Stateful]:
+        """The parts whose state is sent to the workers before each round."""
+        return {}
+
+    def end_round(self) -> Any:
+        """On a worker, return what this copy has found out in the round."""
+
+    def add_round(self, found: Any) -> None:
+        """On the learner, take what `end_round` returned."""

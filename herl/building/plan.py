@@ -1,0 +1,60 @@
+"""What every part of a run is built from."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from herl.building import Extension
+from herl.config.settings import Config
+from herl.core import machine
+from herl.core.spec import EnvSpec
+from herl.core.types import Episode
+from herl.envs import Description
+from herl.envs.perturbation.settings import Perturbations
+from herl.tasks.task import Task
+
+
+class Chosen(NamedTuple):
+    """The keys that herl chose itself, and a few lines that say why."""
+
+    keys: tuple[str, ...] = ()
+    explanation: str = ""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A complete config, what was found out about its environment, and what follows from both."""
+
+    config: Config
+    description: Description
+    task: Task | None
+    """The task that training learns from: the environment's own, inside the config's modifiers."""
+    gamma: float
+    chosen: Chosen = Chosen()
+    dataset: list[Episode] = field(default_factory=list, repr=False)
+    """The episodes to learn from, if the run collects none."""
+    extensions: list[Extension] = field(default_factory=list, repr=False)
+
+    @property
+    def budget(self) -> int:
+        """In the steps of the run's clock."""
+        return self.config.total_updates or self.config.total_steps
+
+    @property
+    def cores(self) -> int:
+        return self.config.cores or machine.available_cores()
+
+    @property
+    def agent_spec(self) -> EnvSpec:
+        """What the agent and its buffer know. An agent that reads training-only entries needs no images."""
+        spec = self.description.spec
+        return spec.without_images() if spec.has_training_only else spec
+
+    @property
+    def perturbations(self) -> Perturbations:
+        return Perturbations(**dict(self.config.perturb))
+
+    @property
+    def value_range(self) -> tuple[float, float] | None:
+        bounds = self.task.return_bounds(self.gamma, self.description.ends_on_success) if self.task else None
+        scale = self.config.replay.reward_scale
+        return bounds and (scale * bounds[0], scale * bounds[1])

@@ -1,0 +1,63 @@
+"""The frontier curriculum, which `curriculum=frontier` switches on: training pursues rarely achieved goals."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from herl.building import Extension
+from herl.building.plan import Plan
+from herl.core.types import Stateful, VectorEnv
+from herl.errors import require
+from herl.extensions.curriculum.episodes import Onwards, Roaming, WithFrontierGoals
+from herl.extensions.curriculum.frontier import Attempt, Frontier
+from herl.extensions.curriculum.map import FrontierMap
+from herl.training.callbacks import Callback
+from herl.training.exploration import Explorer
+from herl.training.logging.tensorboard import Board
+
+
+def wire(plan: Plan) -> Extension | None:
+    return Curriculum(plan) if plan.config.curriculum else None
+
+
+class Curriculum(Extension):
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan)
+        self.frontier, task = plan.config.build(plan.config.curriculum), plan.description.task
+        require(isinstance(self.frontier, Frontier), "curriculum must be frontier or none.")
+        require(task, f"A curriculum chooses goals, and {plan.agent_spec.id} has none. Set curriculum=none.")
+        self.frontier.attach(task, plan.description.tolerance)
+        self._attempts: list[Attempt] = []
+
+    def add_stages(self, stages: dict[str, Any]) -> None:
+        stages["goals"].curriculum = self.frontier.relabel
+
+    def wrap_envs(self, envs: VectorEnv) -> VectorEnv:
+        assert self.plan.description.task
+        # A worker leaves its copy of the frontier as it came, and the learner adds the round's attempts.
+        report = self._attempts.append if self.plan.config.ray.collectors else self.frontier.add
+        self.envs = WithFrontierGoals(envs, self.plan.description.task, self.frontier, report)
+        return self.envs
+
+    def explorers(self) -> dict[str, Explorer]:
+        if self.plan.config.waypoints:
+            return {"roaming": Roaming(self.envs)}
+        return {"onwards": Onwards(self.envs.wandering)}
+
+    def add_saved(self, saved: dict[str, Stateful]) -> None:
+        saved["frontier"] = self.frontier
+
+    def callbacks(self, board: Board) -> Iterable[Callback]:
+        return [FrontierMap(board, self.frontier)]
+
+    def shared(self) -> dict[str, Stateful]:
+        return {"frontier": self.frontier}
+
+    def end_round(self) -> list[Attempt]:
+        self.envs.report_open_episodes()
+        attempts = self._attempts.copy()
+        self._attempts.clear()
+        return attempts
+
+    def add_round(self, found: list[Attempt]) -> None:
+        for attempt in found:
+            self.frontier.add(attempt)

@@ -1,0 +1,51 @@
+"""Exploring with the goals of other episodes, which `exploration.detour_rate` switches on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from herl.building import Extension
+from herl.building.plan import Plan
+from herl.core.types import Array, StateDict
+from herl.training.exploration import Aim, Context, Explorer
+
+
+def wire(plan: Plan) -> Extension | None:
+    return DetourExtension(plan) if plan.config.exploration.detour_rate else None
+
+
+class DetourExtension(Extension):
+    def explorers(self) -> dict[str, Explorer]:
+        return {"detours": Detours(self.plan.config.exploration.detour_rate)}
+
+
+@dataclass
+class Detours(Explorer):
+    """At each step, every second environment turns to another one's goal with probability `rate`.
+
+    It keeps that goal until its next detour or the end of its episode. A policy that is stuck then makes
+    purposeful moves, where noise would only make it tremble.
+    """
+
+    rate: float
+    _goals: Array | None = None
+    """[N // 2, G], and NaN where an environment follows its own goal."""
+
+    def pursue(self, aim: Aim, context: Context) -> Aim:
+        goals = aim.state.desired_goal.copy()
+        own = goals[1::2]
+        turning = context.random.random((len(own), 1)) < self.rate
+        kept = np.nan if self._goals is None else self._goals
+        self._goals = np.where(turning, context.random.choice(goals, len(own)), kept)
+        goals[1::2] = np.where(np.isnan(self._goals), own, self._goals)
+        return aim._replace(state=aim.state._replace(desired_goal=goals))
+
+    def end_episodes(self, ended: Array) -> None:
+        if self._goals is not None:
+            self._goals[ended[1::2]] = np.nan
+
+    def state_dict(self) -> StateDict:
+        return {"goals": self._goals}
+
+    def load_state_dict(self, state: StateDict) -> None:
+        self._goals = state.get("goals")

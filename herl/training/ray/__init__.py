@@ -1,1 +1,0 @@
-"""Collecting on several machines, with Ray."""
