@@ -1,132 +1,147 @@
-"""What every part of a run is built from."""
+"""From a config to a `Plan`: look at the environment, choose the open keys, and switch on the extensions."""
 
-from dataclasses import dataclass, field
+from dataclasses import replace
+from functools import partial
 
-from herl.api.choices import Chosen, complete
-from herl.api.offline import open_dataset
-from herl.config.naming import as_overrides
-from herl.config.objects import given_objects
-from herl.config.resolve import build
-from herl.config.settings import GIVEN, Config
-from herl.core import machine
-from herl.core.spec import EnvSpec
+from herl.building.plan import Chosen, Plan
+from herl.building.starting import inherit_settings
+from herl.config.groups import as_overrides
+from herl.config.schema import TARGET
+from herl.config.settings import Config
 from herl.core.types import Episode
 from herl.envs import Description, TaskOverrides, describe
-from herl.envs.perturbation.settings import Perturbations
+from herl.envs.perturbations import Perturbations
+from herl.envs.probing.gentle import GENTLE
 from herl.envs.probing.task import ProbedTask
 from herl.envs.registry import NO_ENV
 from herl.errors import require
+from herl.extensions import (
+    curriculum,
+    demonstrations,
+    detours,
+    held_actions,
+    offline,
+    ray,
+    relay,
+    student,
+    waypoints,
+)
+from herl.recipe import Choice, explain, find_recipe
 from herl.tasks.geometric import PoseTask
-from herl.tasks.modifiers import CrashPenalty, Shaped, StayStranded, Tightened
-from herl.tasks.task import Task, as_task
-
-
-@dataclass(frozen=True)
-class Plan:
-    """A config, what was found out about its environment, and the settings that follow from both."""
-
-    config: Config
-    description: Description
-    task: Task | None
-    """The task that training learns from: the environment's own, inside the config's modifiers."""
-    gamma: float
-    cores: int
-    chosen: Chosen
-    dataset: list[Episode] = field(repr=False)
-    """Empty unless the run learns from one."""
-
-    @property
-    def budget(self) -> int:
-        """In the steps of the run's clock."""
-        return int(self.config["total_updates" if self.dataset else "total_steps"])
-
-    @property
-    def agent_spec(self) -> EnvSpec:
-        """What the agent and its buffer know. Given training-only entries, it is a teacher without images."""
-        spec = self.description.spec
-        return spec.without_images() if spec.has_training_only else spec
-
-    @property
-    def perturbations(self) -> Perturbations:
-        return Perturbations(**self.config["perturb"])
-
-    @property
-    def value_range(self) -> tuple[float, float] | None:
-        bounds = self.task.return_bounds(self.gamma, self.description.ends_on_success) if self.task else None
-        scale = self.config["replay"]["reward_scale"]
-        return bounds and (scale * bounds[0], scale * bounds[1])
-
-
-def describe_env(config: Config) -> Description:
-    env = given_objects.get().get(config["env"]["id"], config["env"]["id"])
-    overrides = TaskOverrides(**build(config["task"]))
-    # A run that has begun keeps the leaks that it found then, and without relabelling they do no harm.
-    if overrides.goal_leaks is None and (GIVEN not in config or not relabels(config)):
-        overrides.goal_leaks = []
-    return describe(env, config["env"]["kwargs"], overrides)
-
-
-def relabels(config: Config) -> bool:
-    return any(
-        build(config[key]).needs_task for key in ("goals", "second_goals", "actor_goals") if config[key]
-    )
-
-
-def as_saved(config: Config) -> Config:
-    """With what follows from the config alone, as a run saves it."""
-    if GIVEN in config and config["task"]["goal_in_info"] is None and as_overrides(config)["goals"] == "none":
-        config = config | {"task": config["task"] | {"goal_in_info": False}}
-    return config
+from herl.tasks.task import Task, TrainingTask, as_task
 
 
 def make_plan(config: Config) -> Plan:
     config = as_saved(config)
     dataset: list[Episode] = []
-    if config["dataset"]:
-        simulated = None if config["env"]["id"] == NO_ENV else describe_env(config)
-        description, dataset = open_dataset(config, simulated)
+    if config.dataset:
+        simulated = None if config.env.id == NO_ENV else describe_env(config)
+        description, dataset = offline.open_dataset(config, simulated)
     else:
         description = describe_env(config)
     if faults := [each.text for each in description.verdicts if each.level == "fault"]:
-        require(config["resume"], f"Training would learn wrong things, because {'; and '.join(faults)}.")
-    if blanked := description.spec.blanked:
-        config = config | {"task": config["task"] | {"goal_leaks": list(blanked)}}
-    config, description, chosen = complete(config, description, dataset)
-    gamma = config["replay"]["gamma"]
+        require(config.resume, f"Training would learn wrong things, because {'; and '.join(faults)}.")
+    if description.spec.blanked:
+        config = config.updated({"task.goal_leaks": list(description.spec.blanked)})
+    chosen = Chosen()
+    if config.is_new:
+        config, chosen = _choose(config, description, dataset)
+    if "task.structure" in chosen.keys:
+        description = replace(description, structure=config.build(config.task.structure))
+    gamma = config.replay.gamma
     if gamma is None:
         gamma = min(max(1 - 1 / description.spec.max_episode_steps, 0.9), 0.99)
-    require(
-        description.structure.effector or not config["replay"]["relay"],
-        f"The relay needs the place of an effector's position in the observation of {description.spec.id}, "
-        "with as many numbers as a goal has. Set task.effector=[INDICES], or replay.relay=false.",
+    return with_extensions(Plan(config, description, _training_task(config, description, gamma), gamma, chosen, dataset))
+
+
+def with_extensions(plan: Plan) -> Plan:
+    """Where extensions take turns, as explorers do, they do so in this order."""
+    wires = (
+        detours.wire,
+        waypoints.wire,
+        curriculum.wire,
+        relay.wire,
+        held_actions.wire,
+        student.wire,
+        demonstrations.wire,
+        offline.wire,
+        partial(ray.wire, make_plan=make_plan),
     )
-    task = _training_task(config, description, gamma)
-    return Plan(
-        config, description, task, gamma, config["cores"] or machine.available_cores(), chosen, dataset
-    )
+    plan.extensions.extend(filter(None, (wire(plan) for wire in wires)))
+    return plan
+
+
+def as_saved(config: Config) -> Config:
+    """The config with what follows from it alone, as a run saves it."""
+    if config.is_new and config.task.goal_in_info is None and as_overrides(config.to_dict())["goals"] == "none":
+        return config.updated({"task.goal_in_info": False})
+    return config
+
+
+def describe_env(config: Config) -> Description:
+    overrides = TaskOverrides(**config.build(config.task))
+    # A run that has begun keeps the leaks that it found then, and without relabelling they do no harm.
+    if overrides.goal_leaks is None and not (config.is_new and relabels(config)):
+        overrides.goal_leaks = []
+    return describe(config.env_source, config.env.kwargs, overrides)
+
+
+def relabels(config: Config) -> bool:
+    mixtures = (config.goals, config.second_goals, config.actor_goals)
+    return any(config.build(each).needs_task for each in mixtures if each)
+
+
+def _choose(config: Config, description: Description, dataset: list[Episode]) -> tuple[Config, Chosen]:
+    """Set the keys that the user left open, from the dataset, the automatic recipe or `start_from`."""
+    # Settings that suit one of herl's algorithms suit the others, but perhaps not a user's own.
+    is_herls_agent = str((config.agent or {}).get(TARGET)).startswith("herl.")
+    uses_recipe = is_herls_agent and (config.recipe == "auto" or description.spec.is_discrete)
+    found = []
+    if dataset:
+        find_effector = config.recipe == "auto" and not _refuses_effector(config)
+        found = offline.dataset_choices(config, description, dataset, find_effector)
+    elif uses_recipe and not config.start_from:
+        most_steps = 0 if _refuses_effector(config) else config.total_steps // 4
+        found = find_recipe(description, most_steps, may_repeat=not _goes_step_by_step(config))
+    elif uses_recipe and description.spec.is_discrete:
+        found = find_recipe(description)
+    if config.start_from:
+        config, found = inherit_settings(config, found, uses_recipe)
+    elif description.may_be_real and description.structure.servos and not dataset:
+        found.append(Choice("targets stay near the joints of a real robot", {"actions.relative": GENTLE}))
+    if description.single_instance and config.env.num_envs > 1:
+        found.append(Choice("there is only one instance", {"env.num_envs": 1}))
+    choices = [Choice(reason, config.open_settings(each)) for reason, each in found]
+    settings = {key: value for each in choices for key, value in each.settings.items()}
+    chosen = Chosen(tuple(settings), explain(choices) if settings else "")
+    return replace(config.with_defaults(settings), is_new=False), chosen
+
+
+def _refuses_effector(config: Config) -> bool:
+    return config.task.effector == [] or not (config.is_open("task.structure") or config.task.structure)
+
+
+def _goes_step_by_step(config: Config) -> bool:
+    """Delays, memory and demonstrations all count in the environment's own steps."""
+    is_delayed = Perturbations(**dict(config.perturb)).longest_delay > 0
+    return is_delayed or "memory" in config.agent or any(dict(config.demonstrations).values())
 
 
 def _training_task(config: Config, description: Description, gamma: float) -> Task | None:
-    own, strictness, shaping = description.task, config["env"]["strictness"], config["replay"]["shaping"]
+    own, strictness, shaping = description.task, config.env.strictness, config.replay.shaping
     require(
         strictness == 1 or _has_tolerance(description),
         "env.strictness needs goals that are positions or the Hand's sparse poses, and episodes that "
         "go on after success. Set it to 1.",
     )
     require(
-        not config["env"]["end_on_drop"] or (own and own.reward_range),
+        not config.env.end_on_drop or (own and own.reward_range),
         "env.end_on_drop needs a Shadow Hand task with a sparse reward. Set it to false.",
     )
     require(own or not shaping, "replay.shaping needs goals, and this task has none. Set it to 0.")
     if own is None:
         return None
-    task: Task = Tightened(as_task(own), strictness)
-    task = task if description.supports_direct else StayStranded(task, gamma)
-    if isinstance(own, ProbedTask) and own.is_made_by_herl:
-        task = CrashPenalty(task, gamma, may_be_success=True, shaping=shaping, farthest=own.farthest)
-    elif config["env"]["end_on_drop"] or not description.has_simulator:
-        task = CrashPenalty(task, gamma, may_be_success=not description.has_simulator)
-    return Shaped(task, shaping) if shaping else task
+    TODO
 
 
 def _has_tolerance(description: Description) -> bool:

@@ -35,12 +35,12 @@ class Extension:
     def add_stages(self, stages: dict[str, Any]) -> None:
         """Add to the keyword arguments of the `ReplayBuffer`."""
 
-    def wrap_sink(self, sink: Sink, buffer: ReplayBuffer) -> Sink:
-        """Return what receives the run's experience. It passes that on to `sink`, which leads to `buffer`."""
+    def wrap_sink(self, sink: Sink) -> Sink:
+        """Return what receives the run's experience. It must pass that on to `sink`."""
         return sink
 
-    def add_episodes(self, sink: Sink, agent: Agent) -> None:
-        """Store episodes before training begins."""
+    def add_episodes(self, sink: Sink, buffer: ReplayBuffer, agent: Agent) -> None:
+        """Store episodes before training begins. They go into `sink`, which leads to `buffer`."""
 
     def other_blocks(self) -> dict[str, BlockSampler]:
         """Further keyword arguments for `agent.update`."""

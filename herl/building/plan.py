@@ -1,8 +1,9 @@
 """What every part of a run is built from."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
+from herl.agents import Actions
 from herl.building import Extension
 from herl.config.settings import Config
 from herl.core import machine
@@ -35,6 +36,12 @@ class Plan:
     extensions: list[Extension] = field(default_factory=list, repr=False)
 
     @property
+    def actions(self) -> Actions:
+        """How the policy's actions become the environment's."""
+        servos = self.description.structure.servos
+        return Actions(servos and asdict(servos), **dict(self.config.actions))
+
+    @property
     def budget(self) -> int:
         """In the steps of the run's clock."""
         return self.config.total_updates or self.config.total_steps
@@ -52,6 +59,10 @@ class Plan:
     @property
     def perturbations(self) -> Perturbations:
         return Perturbations(**dict(self.config.perturb))
+
+    def observation_size(self, spec: EnvSpec) -> int:
+        """The size that the agent and the buffer see, with the actions that a delay may still hold back."""
+        return spec.observation_size + self.perturbations.longest_delay * spec.action_size
 
     @property
     def value_range(self) -> tuple[float, float] | None:

@@ -18,11 +18,16 @@ from herl.training.clock import Clock
 from herl.training.collector import Collecting, Sink
 
 
-def wire(plan: Plan) -> Extension | None:
-    return RayCollectors(plan) if plan.config.ray.collectors else None
+def wire(plan: Plan, make_plan: Callable[[Config], Plan]) -> Extension | None:
+    """Each worker calls `make_plan` to build its own environments, agent and extensions."""
+    return RayCollectors(plan, make_plan) if plan.config.ray.collectors else None
 
 
 class RayCollectors(Extension):
+    def __init__(self, plan: Plan, make_plan: Callable[[Config], Plan]) -> None:
+        super().__init__(plan)
+        self.make_plan = make_plan
+
     def collector(self, agent: Agent, sink: Sink, clock: Clock, cleanup: ExitStack) -> Collecting:
         plan, config = self.plan, self.plan.config
         require(
@@ -35,11 +40,11 @@ class RayCollectors(Extension):
             f"A round of these collectors has {stride:,} steps, and learning begins after the first. "
             "Raise total_steps, or lower env.num_envs.",
         )
-        workers = RayWorkers(partial(make_worker, plan.planner, config), **dict(config.ray))
+        workers = RayWorkers(partial(make_worker, self.make_plan, config), **dict(config.ray))
         return RoundCollector(cleanup.enter_context(workers), stride, plan, agent, sink, clock)
 
 
-def make_worker(planner: Callable[[Config], Plan], config: Config) -> RolloutWorker:
+def make_worker(make_plan: Callable[[Config], Plan], config: Config) -> RolloutWorker:
     """Build what a remote collector runs. It uses one core, and lasts as long as its process."""
     torch.set_num_threads(1)
-    return RolloutWorker(planner(config.updated({"cores": 1, "device": "cpu", "env.workers": 0})))
+    return RolloutWorker(make_plan(config.updated({"cores": 1, "device": "cpu", "env.workers": 0})))

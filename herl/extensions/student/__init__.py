@@ -10,7 +10,7 @@ import numpy as np
 from herl.agents import Agent
 from herl.agents.nn.image_inputs import EstimatedInputs
 from herl.building import Extension
-from herl.building.agent import choose_device, make_actions, make_inputs
+from herl.building.agent import choose_device, make_inputs
 from herl.building.plan import Plan
 from herl.building.replay import plain_buffer
 from herl.core.seeds import derive
@@ -18,7 +18,7 @@ from herl.core.spec import EnvSpec
 from herl.core.types import Array, Batch, Episode, State, Stateful, Step
 from herl.errors import require
 from herl.extensions.student.agent import TeacherAndStudent
-from herl.replay import GoalMixture, ReplayBuffer
+from herl.replay import GoalMixture
 from herl.training.collector import Sink
 from herl.training.learner import BlockSampler
 
@@ -38,9 +38,9 @@ class Student(Extension):
         inputs, seed = make_inputs(plan, spec), derive(plan.config.seed, "student")
         assert isinstance(inputs, EstimatedInputs)
         settings, device = plan.config.student, choose_device(plan)
-        return TeacherAndStudent(agent, inputs, make_actions(plan), spec, settings, seed, device)
+        return TeacherAndStudent(agent, inputs, plan.actions, spec, settings, seed, device)
 
-    def wrap_sink(self, sink: Sink, buffer: ReplayBuffer) -> Sink:
+    def wrap_sink(self, sink: Sink) -> Sink:
         spec, goals = self.plan.description.spec, GoalMixture(original=1, future=1 if self.plan.task else 0)
         self.buffer = plain_buffer(self.plan, spec, "student's replay", goals=goals)
         return TwoBuffers(sink, self.buffer, spec)

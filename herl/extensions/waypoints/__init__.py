@@ -56,11 +56,8 @@ class WaypointExtension(Extension):
         count = len(self.waypoints.points)
         require(count <= self.plan.config.waypoints, f"start_from has waypoints={count}. Set that, or 0.")
 
-    def wrap_sink(self, sink: "Sink", buffer: "ReplayBuffer") -> "Sink":
+    def add_episodes(self, sink: "Sink", buffer: "ReplayBuffer", agent: Agent) -> None:
         self._buffer = buffer
-        return sink
-
-    def add_episodes(self, sink: "Sink", agent: Agent) -> None:
         if self.plan.dataset:
             self._map(self.plan.dataset)
 

@@ -1,0 +1,45 @@
+"""Recorded episodes that the buffer starts with, and that an agent with `agent.cloning` also imitates."""
+
+from herl.agents import Agent
+from herl.building import Extension
+from herl.building.plan import Plan
+from herl.building.replay import as_collected, plain_buffer, sequences_for
+from herl.core.types import Batch, Stateful
+from herl.datasets.fitting import read_demonstrations
+from herl.errors import require
+from herl.replay import GoalMixture, ReplayBuffer
+from herl.runs.folder import has_checkpoint
+from herl.training.collector import Sink
+from herl.training.learner import BlockSampler
+
+
+def wire(plan: Plan) -> Extension | None:
+    path, minari = plan.config.demonstrations.path, plan.config.demonstrations.minari
+    require(not (path and minari), "Give demonstrations.path or demonstrations.minari, not both.")
+    return Demonstrations(plan) if path or minari else None
+
+
+class Demonstrations(Extension):
+    _to_imitate: ReplayBuffer | None = None
+
+    def add_episodes(self, sink: Sink, buffer: ReplayBuffer, agent: Agent) -> None:
+        plan, given = self.plan, self.plan.config.demonstrations
+        # A checkpoint holds both buffers, so resuming does not need the file.
+        if not has_checkpoint(plan.config.resume):
+            episodes = read_demonstrations(str(given.path or given.minari), plan.description)
+            sink.add_episodes(as_collected(plan, agent, episodes))
+        if agent.traits.imitates:
+            stages = {"goals": GoalMixture(original=1), "sequence": sequences_for(agent)}
+            self._to_imitate = plain_buffer(plan, plan.agent_spec, "demonstrations", **stages)
+            self._to_imitate.add_episodes(buffer.episodes())
+
+    def other_blocks(self) -> dict[str, BlockSampler]:
+        return {} if self._to_imitate is None else {"demonstrations": self._sample}
+
+    def _sample(self, batch_size: int, count: int) -> Batch:
+        assert self._to_imitate is not None
+        return self._to_imitate.sample(max(1, batch_size // 4), count)
+
+    def add_saved(self, saved: dict[str, Stateful]) -> None:
+        if self._to_imitate is not None:
+            saved["demonstrations"] = self._to_imitate
