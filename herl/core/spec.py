@@ -1,4 +1,7 @@
-"""How an environment's observations and actions map to flat arrays, in plain values that a policy carries."""
+"""How an environment's observations and actions map to flat arrays.
+
+A spec holds only plain values, so that a saved policy can carry it and needs no Gymnasium.
+"""
 
 import math
 from collections.abc import Sequence
@@ -13,14 +16,15 @@ from herl.core.types import Array, State
 from herl.errors import InputError, RunError, require
 
 PARTS = ("observation_entries", "achieved_entries", "desired_entries")
+Keys = tuple[str | int, ...]
+"""The keys of Dicts and the indices of Tuples that lead to an array. Empty if the array is not nested."""
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One array inside an observation."""
+    """One array inside an observation, or inside a Dict or a Tuple of actions."""
 
-    path: tuple[str | int, ...]
-    """The keys that lead to it: none if it is the whole observation."""
+    path: Keys
     shape: tuple[int, ...]
     categories: tuple[int, ...] = ()
     """For a discrete entry, how many values each of its numbers can take. Each becomes a one-hot vector."""
@@ -33,7 +37,9 @@ class Entry:
     symbols: int = 0
     """If the image is a symbolic grid, how many values its numbers can take."""
     training_only: bool = False
-    """Whether the deployed policy does without it."""
+    """Whether only training reads it, and the deployed policy does not."""
+    dtype: str | None = None
+    """For an array of actions, the type in which the environment takes it."""
 
     @property
     def name(self) -> str:
@@ -46,7 +52,7 @@ class Entry:
         return sum(self.categories) or math.prod(self.shape)
 
     def read(self, observation: Any) -> Array:
-        """[..., size] numbers from a single observation or a batch."""
+        """This entry's numbers [..., size] in a single observation or a batch."""
         try:
             for key in self.path:
                 observation = observation[key]
@@ -58,33 +64,19 @@ class Entry:
             raise InputError(f"{self.name} must be an array of numbers with shape {self.shape}.") from None
         leading = values.ndim - len(self.shape)
         if leading < 0 or values.shape[leading:] != self.shape:
-            raise InputError(
-                f"{self.name} has shape {values.shape}. Expected {self.shape}, or a batch of that."
-            )
+            raise InputError(f"{self.name} has shape {values.shape}. Expected {self.shape}, or a batch.")
         values = values.reshape(*values.shape[:leading], math.prod(self.shape))
         if self.is_image:
-            self._require_pixels(values)
+            # Floats are refused, because those from 0 to 1 would pass for a black image.
+            most = (self.symbols or 256) - 1
+            fix = f"Give it as uint8, from 0 to {most}."
+            require(values.dtype.kind in "iu", f"{self.name} is an image of {values.dtype}. {fix}")
+            low, high = values.min(initial=0), values.max(initial=0)
+            require(low >= 0 and high <= most, f"{self.name} holds {low if low < 0 else high}. {fix}")
         if self.categories:
-            levels = np.concatenate([np.arange(count) for count in self.categories])
-            values = np.repeat(values - self.first, self.categories, axis=-1) == levels
-            require(
-                (values.sum(-1) == len(self.categories)).all(),
-                f"{self.name} lies outside its discrete space.",
-            )
+            values, is_valid = _one_hot(values - self.first, self.categories)
+            require(is_valid.all(), f"{self.name} lies outside its discrete space.")
         return values if self.indices is None else values[..., list(self.indices)]
-
-    def _require_pixels(self, values: Array) -> None:
-        """Floats are refused, because those from 0 to 1 would pass for a black image."""
-        most = (self.symbols or 256) - 1
-        require(
-            values.dtype.kind in "iu",
-            f"{self.name} is an image of {values.dtype}. Give it as uint8, from 0 to {most}.",
-        )
-        least, greatest = values.min(initial=0), values.max(initial=0)
-        require(
-            least >= 0 and greatest <= most,
-            f"{self.name} holds {least if least < 0 else greatest}. Give it as uint8, from 0 to {most}.",
-        )
 
 
 def spans(entries: Sequence[Entry]) -> list[tuple[Entry, slice]]:
@@ -94,27 +86,17 @@ def spans(entries: Sequence[Entry]) -> list[tuple[Entry, slice]]:
 
 
 @dataclass(frozen=True)
-class ActionEntry:
-    """One array inside a Dict or a Tuple of actions."""
-
-    path: tuple[str | int, ...]
-    """The keys of Dicts, and the places in Tuples, that lead to it."""
-    shape: tuple[int, ...]
-    dtype: str
-
-
-@dataclass(frozen=True)
 class EnvSpec:
     """The sizes, bounds and layout of an environment.
 
-    Inside herl an action is a vector [A] in [-1, 1]. A discrete action has one score there for each choice of
-    each of its D numbers, and the highest score is chosen. For a continuous action, A = D.
+    The environment's own action has D numbers. Inside herl an action is a vector [A] in [-1, 1]. If it is
+    continuous, A = D. If it is discrete, it has a score for each choice of each number, and the highest wins.
     """
 
     id: str
     max_episode_steps: int
     observation_entries: tuple[Entry, ...]
-    """Images come last, so an index into the vectors holds with or without them."""
+    """Images come last, so an index into the other numbers is the same with or without images."""
     achieved_entries: tuple[Entry, ...]
     desired_entries: tuple[Entry, ...]
     action_low: tuple[float, ...]
@@ -127,14 +109,13 @@ class EnvSpec:
     """The desired goal of a task whose observation holds none."""
     action_choices: tuple[int, ...] = ()
     """[D] if actions are discrete, how many values each number can take."""
-    action_entries: tuple[ActionEntry, ...] = ()
-    """The arrays of a Dict or a Tuple of actions. `action_shape` is then that of all numbers in a row."""
+    action_entries: tuple[Entry, ...] = ()
+    """The arrays of a Dict or a Tuple of actions. `action_shape` is then (D,)."""
     blanked: tuple[int, ...] = ()
     """The indices of the flat observation that read as 0, because they give away the desired goal."""
 
     @property
     def is_discrete(self) -> bool:
-        """Whether the actions are."""
         return bool(self.action_choices)
 
     @property
@@ -162,7 +143,6 @@ class EnvSpec:
         return any(entry.training_only for entry in self.entries)
 
     def without_images(self) -> "EnvSpec":
-        """The spec of the vectors alone."""
         kept = {part: tuple(each for each in getattr(self, part) if not each.is_image) for part in PARTS}
         return replace(self, **kept)  # type: ignore[arg-type]
 
@@ -202,45 +182,36 @@ class EnvSpec:
         return scaled.astype(self.action_dtype).reshape(scaled.shape[:-1] + self.action_shape)
 
     def unscale(self, actions: Array) -> Array:
-        """Map the environment's own actions to [..., A] in [-1, 1]. Invalid ones fall outside of that."""
+        """Map the environment's own actions to [..., A] in [-1, 1]. Invalid ones fall outside that range."""
         low, high = np.array(self.action_low), np.array(self.action_high)
         batch = np.shape(actions)[: np.ndim(actions) - len(self.action_shape)]
         actions = np.reshape(actions, (*batch, len(low)))
         if self.is_discrete:
-            levels = np.concatenate([np.arange(count) for count in self.action_choices])
-            chosen = np.repeat(actions - low, self.action_choices, axis=-1) == levels
-            is_valid = chosen.sum(-1, keepdims=True) == len(low)
+            chosen, is_valid = _one_hot(actions - low, self.action_choices)
             return np.where(chosen, 1, np.where(is_valid, -1, -2)).astype(np.float32)
-        centred = actions - (high + low) / 2
-        return (centred / np.where(high > low, (high - low) / 2, 1)).astype(np.float32)
+        return ((actions - (high + low) / 2) / np.where(high > low, (high - low) / 2, 1)).astype(np.float32)
 
     def split_actions(self, actions: Any) -> list[Any]:
-        """The array, or tensor, of each of `action_entries` in scaled actions [..., D]."""
-        stops = accumulate(math.prod(entry.shape) for entry in self.action_entries)
-        return [
-            actions[..., stop - math.prod(entry.shape) : stop].reshape((*actions.shape[:-1], *entry.shape))
-            for entry, stop in zip(self.action_entries, stops, strict=True)
-        ]
+        """Cut scaled actions [..., D], an array or a tensor, into one for each of `action_entries`."""
+        batch = actions.shape[:-1]
+        return [actions[..., at].reshape((*batch, *entry.shape)) for entry, at in spans(self.action_entries)]
 
     def nest(self, actions: Array) -> Any:
-        """Scaled actions as the environment takes them, which may be in dicts and tuples."""
+        """Put scaled actions into the dicts and tuples that the environment takes, if it takes any."""
         if not self.action_entries:
             return actions
         parts = zip(self.action_entries, self.split_actions(actions), strict=True)
         arrays = [(entry.path, part.astype(entry.dtype)) for entry, part in parts]
-        # A Discrete action is a scalar, which the environment may use as a key.
+        # A Discrete action must be a scalar, because the environment may use it as a key.
         return _nested([(path, array[()] if self.is_discrete else array) for path, array in arrays])
 
     def unnest(self, actions: Any) -> Array:
         """The inverse of `nest`."""
-        if not self.action_entries:
-            return np.asarray(actions)
-        return np.concatenate(
-            [Entry(each.path, each.shape).read(actions) for each in self.action_entries], -1
-        )
+        arrays = [entry.read(actions) for entry in self.action_entries]
+        return np.concatenate(arrays, -1) if arrays else np.asarray(actions)
 
     def check_actions(self, actions: Array, count: int) -> None:
-        """Refuse anything but finite actions [count, A], before a simulator is spoilt by them."""
+        """Refuse anything but finite actions [count, A], before they reach a simulator."""
         if np.shape(actions) != (count, self.action_size):
             raise InputError(f"Expected actions of shape {count, self.action_size}, not {np.shape(actions)}.")
         if not np.isfinite(actions).all():
@@ -248,16 +219,23 @@ class EnvSpec:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain Python values, fit for JSON."""
-        return _with_sequences(asdict(self), list)
+        return asdict(self)
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "EnvSpec":
-        values = _with_sequences(values, tuple)
-        values["action_entries"] = tuple(ActionEntry(**entry) for entry in values.get("action_entries", ()))
-        return cls(**values | {part: tuple(Entry(**entry) for entry in values[part]) for part in PARTS})
+        fields = _with_tuples(values)
+        for part in (*PARTS, "action_entries"):
+            fields[part] = tuple(Entry(**_with_tuples(entry)) for entry in values.get(part, ()))
+        return cls(**fields)
 
 
-def _nested(leaves: list[tuple[tuple[str | int, ...], Any]]) -> Any:
+def _one_hot(values: Array, counts: tuple[int, ...]) -> tuple[Array, Array]:
+    """One-hot vectors [..., sum(counts)] of values [..., len(counts)], and [..., 1] if all were in range."""
+    hot = np.repeat(values, counts, axis=-1) == np.concatenate([np.arange(count) for count in counts])
+    return hot, hot.sum(-1, keepdims=True) == len(counts)
+
+
+def _nested(leaves: list[tuple[Keys, Any]]) -> Any:
     """Dicts and tuples that hold each value at its path."""
     if not leaves[0][0]:
         return leaves[0][1]
@@ -268,10 +246,5 @@ def _nested(leaves: list[tuple[tuple[str | int, ...], Any]]) -> Any:
     return tuple(branches.values()) if list(branches) == list(range(len(branches))) else branches
 
 
-def _with_sequences(value: Any, kind: type) -> Any:
-    """A copy of nested values in which every list or tuple is of the given kind."""
-    if isinstance(value, dict):
-        return {key: _with_sequences(item, kind) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return kind(_with_sequences(item, kind) for item in value)
-    return value
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}

@@ -4,39 +4,50 @@ import copy
 import importlib
 import inspect
 import io
-import os
+import os  # until merged
 import re
 import sys
-import traceback
+import traceback  # until merged
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stderr, suppress
-from dataclasses import dataclass
+from contextlib import contextmanager, nullcontext, redirect_stderr, suppress
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import partial
-from itertools import dropwhile
+from itertools import dropwhile  # until merged
 from pathlib import Path
 from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec as Registration
 
-from herl.core.waiting import SignalExit, waiting_for
-from herl.envs import camera, far
-from herl.envs.gym.wrappers import Borrowed, TimeLimit
-from herl.envs.mujoco.joints import repair_joint_accessors
+from herl.core.waiting import SignalExit, waiting_for  # until merged: SignalExit
+from herl.envs.wrappers import Borrowed, TimeLimit
 from herl.errors import HerlError, InputError, UserCodeError, require
 
 EnvLike = str | Callable[..., gymnasium.Env] | gymnasium.Env
 """A Gymnasium id, "module:ClassName", a class or other factory, or a live instance."""
+Source = Registration | Callable[..., gymnasium.Env] | gymnasium.Env
+"""What an environment is built from, once its id has been looked up."""
+Wrap = Callable[[gymnasium.Env], gymnasium.Env]
 NO_ENV = "none"
 """The id of a run that has only a dataset."""
 BUILT_IN = ("gymnasium.", "gymnasium_robotics.", "herl.envs.")
-"""The packages whose environments need no import, and are all simulations."""
+"""The packages whose environments need no module in their id, and are all simulations."""
+ROBOTICS = ("gymnasium_robotics", "herl.envs.far.ant", "herl.envs.far.fetch")
+"""The entry points that need gymnasium-robotics."""
 
-camera.register()
-far.register()
+for _id, _entry_point, _steps, _kwargs in (
+    ("FetchReachCamera-v0", "camera.fetch:FetchCamera", 50, {"task": "FetchReach-v4"}),
+    ("FetchPushCamera-v0", "camera.fetch:FetchCamera", 50, {"task": "FetchPush-v4"}),
+    ("MazeFar-v0", "far.maze:FarMaze", 120, {}),
+    ("AntMazeFar-v0", "far.ant:FarAntMaze", 700, {}),
+    ("FetchPickHigh-v0", "far.fetch:FetchPickHigh", 50, {}),
+    ("FetchStack-v0", "far.fetch:FetchStack", 100, {}),
+):
+    gymnasium.register(_id, f"herl.envs.{_entry_point}", max_episode_steps=_steps, kwargs=_kwargs)
 
 
+# until merged: begin. These two functions are moving to herl/errors.py.
 @contextmanager
 def user_code(doing: str) -> Iterator[None]:
     """Report an exception or a call of `sys.exit` as a failure of the user's code, with their traceback."""
@@ -45,24 +56,20 @@ def user_code(doing: str) -> Iterator[None]:
     except (HerlError, SignalExit):
         raise
     except (Exception, SystemExit) as error:
-        frames = _their_frames(error) or traceback.extract_tb(error.__traceback__)[-2:]
+        frames = user_frames(error) or traceback.extract_tb(error.__traceback__)[-2:]
         lines = traceback.format_list(frames) + traceback.format_exception_only(error)
         cause = f", because it called sys.exit({error.code!r})" if isinstance(error, SystemExit) else ""
         raise UserCodeError(f"{doing} failed{cause}:\n{''.join(lines).rstrip()}") from error
 
 
-def is_in_plumbing(error: UserCodeError) -> bool:
-    """Whether it arose in herl or in a wrapper of Gymnasium's, which the environment must have surprised."""
-    return error.__cause__ is not None and not _their_frames(error.__cause__)
-
-
-def _their_frames(error: BaseException) -> list[traceback.FrameSummary]:
+def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
     plumbing = tuple(f"{Path(file).parent}{os.sep}" for file in (__file__, gymnasium.__file__))
     plumbing += (contextmanager.__code__.co_filename,)
     frames = traceback.extract_tb(error.__traceback__)
     return list(dropwhile(lambda frame: frame.filename.startswith(plumbing), frames))
 
 
+# until merged: end
 def name_of(env: EnvLike) -> str:
     """The `spec.id` of an environment: its Gymnasium id, or else "module:QualifiedName".
 
@@ -71,16 +78,13 @@ def name_of(env: EnvLike) -> str:
     if isinstance(env, str):
         return env
     if isinstance(env, partial):
-        # Without the mark, a saved run would silently be rebuilt with the default arguments.
+        # Without this suffix, a saved run would silently be rebuilt with the default arguments.
         return name_of(env.func) + (".<partial>" if env.args or env.keywords else "")
     if isinstance(env, gymnasium.Env):
         registration, env = registration_of(env), type(env.unwrapped)
         if registration:
-            return (
-                registration.id
-                if env.__module__.startswith(BUILT_IN)
-                else f"{env.__module__}:{registration.id}"
-            )
+            prefix = "" if env.__module__.startswith(BUILT_IN) else f"{env.__module__}:"
+            return prefix + registration.id
     require(callable(env), f"env must be a Gymnasium id, a class, a factory or a gymnasium.Env, not {env!r}.")
     if not hasattr(env, "__qualname__"):
         return f"{type(env).__module__}:{type(env).__qualname__}.<instance>"
@@ -94,23 +98,18 @@ def registration_of(env: gymnasium.Env) -> Registration | None:
 
 def registered_time_limit(blueprint: "Blueprint", env: gymnasium.Env) -> int:
     """The longest limit with which the class is registered, preferably with these arguments, or else 0."""
-    matches = [
-        registration
-        for registration in gymnasium.registry.values()
-        if registration.max_episode_steps and _loaded_entry_point(registration) is type(env.unwrapped)
-    ]
-    limits = [(each.kwargs == blueprint.kwargs, each.max_episode_steps or 0) for each in matches]
-    return max(limits)[1] if limits and not isinstance(blueprint.source, Registration) else 0
+    limits = [(False, 0)]
+    for registration in gymnasium.registry.values():
+        creator = registration.entry_point
+        if isinstance(creator, str):
+            module, _, name = creator.partition(":")
+            creator = getattr(sys.modules.get(module), name, None)
+        if creator is type(env.unwrapped) and registration.max_episode_steps:
+            limits.append((registration.kwargs == blueprint.kwargs, registration.max_episode_steps))
+    return 0 if isinstance(blueprint.source, Registration) else max(limits)[1]
 
 
-def _loaded_entry_point(registration: Registration) -> Any:
-    if not isinstance(registration.entry_point, str):
-        return registration.entry_point
-    module, _, name = registration.entry_point.partition(":")
-    return getattr(sys.modules.get(module), name, None)
-
-
-def find(id: str) -> Registration | Callable[..., gymnasium.Env] | gymnasium.Env:
+def find(id: str) -> Source:
     """What an id names: a registration or, in the module of its `module:` prefix, a class or factory."""
     require(
         id != NO_ENV,
@@ -124,8 +123,7 @@ def find(id: str) -> Registration | Callable[..., gymnasium.Env] | gymnasium.Env
     )
     require("<" not in id, from_python)
     if module:
-        _import(module)
-        found: Any = sys.modules[module]
+        found = _import(module)
         for part in name.split("."):
             found = getattr(found, part, None)
         if name not in gymnasium.registry and (callable(found) or isinstance(found, gymnasium.Env)):
@@ -138,14 +136,12 @@ def find(id: str) -> Registration | Callable[..., gymnasium.Env] | gymnasium.Env
         f"{name} is not fit for hindsight: its goals are fixed, and its reward is stateful, as it depends on "
         "which subtasks are already done. Register a version whose reward depends on the goals alone.",
     )
-    versions = sorted(
-        (other for other in gymnasium.registry.values() if other.id.split("-v")[0] == name.split("-v")[0]),
-        key=lambda other: other.version or 0,
-    )
     if name in gymnasium.registry and _is_current(gymnasium.registry[name]):
         return gymnasium.registry[name]
-    if versions:
-        raise InputError(f"'{name}' is not a current environment id. Use '{versions[-1].id}'.")
+    stem = name.split("-v")[0]
+    if versions := [each for each in gymnasium.registry.values() if each.id.split("-v")[0] == stem]:
+        newest = max(versions, key=lambda each: each.version or 0)
+        raise InputError(f"'{name}' is not a current environment id. Use '{newest.id}'.")
     known = [key for key, other in gymnasium.registry.items() if _is_current(other)]
     known += dir(sys.modules[module]) if module else []
     nearest = "".join(f" Did you mean '{word}'?" for word in get_close_matches(name, known, n=1))
@@ -161,31 +157,45 @@ def _is_current(registration: Registration) -> bool:
     return not any(mark in str(registration.entry_point) for mark in ("MujocoPy", "ant_maze_v3"))
 
 
-def _import(module: str) -> None:
-    with (
-        user_code(f"Importing {module}"),
-        _packages_needed(f"'{module}'"),
-        waiting_for(f"the import of {module}"),
-    ):
-        if module.startswith("gymnasium_robotics"):
-            # It prints a notice about tasks that have no goals.
-            with redirect_stderr(io.StringIO()):
-                importlib.import_module(module)
-        else:
-            importlib.import_module(module)
+def _import(module: str) -> Any:
+    # gymnasium-robotics prints a notice about tasks that have no goals.
+    quiet = redirect_stderr(io.StringIO()) if module.startswith("gymnasium_robotics") else nullcontext()
+    with _loading(module, "Importing", f"the import of {module}"), quiet:
+        return importlib.import_module(module)
 
 
 @contextmanager
-def _packages_needed(subject: str) -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise InputError(
-            f"Cannot load {subject}: there is no module '{error.name}'. "
-            "Check its spelling, install its package, or add its folder to PYTHONPATH."
-        ) from None
-    except gymnasium.error.DependencyNotInstalled as error:
-        raise InputError(f"Cannot load {subject}: {error}") from None
+def _loading(name: str, doing: str, awaited: str) -> Iterator[None]:
+    """Run the user's code, and report a missing package as a mistake that they can mend."""
+    with user_code(f"{doing} {name}"), waiting_for(awaited):
+        try:
+            yield
+        except ModuleNotFoundError as error:
+            raise InputError(
+                f"Cannot load '{name}': there is no module '{error.name}'. "
+                "Check its spelling, install its package, or add its folder to PYTHONPATH."
+            ) from None
+        except gymnasium.error.DependencyNotInstalled as error:
+            raise InputError(f"Cannot load '{name}': {error}") from None
+
+
+def repair_joint_accessors() -> None:
+    """Let gymnasium-robotics 1.4.2, if it has been imported, run on MuJoCo 3.12 and later.
+
+    Its accessors compare MuJoCo's enums with NumPy's integers, which are no longer equal there.
+    """
+
+    def read(field: str, model: Any, data: Any, name: str) -> Any:
+        return getattr(data.joint(name), field).copy()
+
+    def write(field: str, model: Any, data: Any, name: str, value: Any) -> None:
+        getattr(data.joint(name), field)[:] = value
+
+    if "gymnasium_robotics" in sys.modules:
+        accessors = importlib.import_module("gymnasium_robotics.utils.mujoco_utils")
+        for field in ("qpos", "qvel"):
+            setattr(accessors, f"get_joint_{field}", partial(read, field))
+            setattr(accessors, f"set_joint_{field}", partial(write, field))
 
 
 @dataclass(frozen=True)
@@ -193,13 +203,13 @@ class Blueprint:
     """How to build an environment, in this process or another."""
 
     id: str
-    source: Registration | Callable[..., gymnasium.Env] | gymnasium.Env
+    source: Source
     kwargs: dict[str, Any]
     max_episode_steps: int | None = None
     """A limit that the user or the environment's author has stated."""
-    wrapper: Callable[[gymnasium.Env], gymnasium.Env] | None = None
+    wrapper: Wrap | None = None
     registration: Registration | None = None
-    """The one that a factory passes to `gymnasium.make`. A worker process may not have it yet."""
+    """The registration that a factory needs for `gymnasium.make`, and that a worker process may lack."""
 
     def make(self, **kwargs: Any) -> gymnasium.Env:
         """A new instance, or the live one. Further arguments, such as `render_mode`, are passed on."""
@@ -210,8 +220,12 @@ class Blueprint:
         env = TimeLimit(env, self.max_episode_steps)
         return self.wrapper(env) if self.wrapper else env
 
+    def with_wrapper(self, outer: Wrap) -> "Blueprint":
+        """A blueprint whose instances get one more wrapper, around the others."""
+        return replace(self, wrapper=lambda env: outer(self.wrapper(env) if self.wrapper else env))
+
     def twin(self) -> gymnasium.Env | None:
-        """A further result of `build`, unless the source is a live instance or cannot give another."""
+        """A second instance from `build`, or None if the source is a live instance or fails to give one."""
         with suppress(HerlError):
             return None if isinstance(self.source, gymnasium.Env) else self.build()
         return None
@@ -230,13 +244,13 @@ class Blueprint:
         if isinstance(source, Registration) and ":" in self.id:
             _import(self.id.rpartition(":")[0])
         registration = source if isinstance(source, Registration) else self.registration
-        if registration and str(registration.entry_point).startswith(("gymnasium_robotics", *far.ROBOTS)):
+        if registration and str(registration.entry_point).startswith(ROBOTICS):
             _import("gymnasium_robotics")
         repair_joint_accessors()
         if self.registration:
             gymnasium.registry.setdefault(self.registration.id, self.registration)
         limit = arguments.pop("max_episode_steps", None)
-        with user_code(f"Building {self.id}"), _packages_needed(self.id), waiting_for(f"a new {self.id}"):
+        with _loading(self.id, "Building", f"a new {self.id}"):
             if isinstance(source, Registration):
                 source = partial(gymnasium.make, source, self.max_episode_steps, disable_env_checker=True)
             elif limit and "max_episode_steps" in inspect.signature(source).parameters:
@@ -267,8 +281,8 @@ class Blueprint:
             not any(f"unexpected keyword argument '{key}'" in text for key in arguments),
             f"{self.id} does not take these env.kwargs: {text}.",
         )
-        # `gymnasium.make` raises the error anew. One from deeper inside the constructor is the user's own.
+        # `gymnasium.make` re-raises the error. If it began inside the constructor, it is a bug in that code.
         missing = re.search(r"missing \d+ required [\w-]+ arguments?: (.*)", text)
-        if missing and not _their_frames(error.__context__ or error):
+        if missing and not user_frames(error.__context__ or error):
             settings = " ".join(f"env.kwargs.{name}=VALUE" for name in re.findall(r"'(\w+)'", missing[1]))
             raise InputError(f"The constructor of {self.id} needs arguments. Give {settings}.") from None

@@ -9,14 +9,13 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from herl.core.spec import ActionEntry, Entry, EnvSpec
+from herl.core.spec import Entry, EnvSpec, Keys
 from herl.core.types import Array
 from herl.envs.description import TaskOverrides
 from herl.envs.registry import user_code
 from herl.errors import InputError, require, suggest
 
 GOAL_KEYS = ("achieved_goal", "desired_goal")
-Path = tuple[str | int, ...]
 FEWEST_PIXELS = 256
 """A smaller array of bytes is read as a vector."""
 MOST_SYMBOLS = 32
@@ -24,17 +23,12 @@ MOST_SYMBOLS = 32
 
 
 def read_spec(id: str, env: gymnasium.Env, overrides: TaskOverrides) -> EnvSpec:
-    """The spec of an environment as its author wrote it, with the goal parts that the overrides name.
-
-    Its time limit is 0 unless the overrides give one.
-    """
+    """The spec of an environment without herl's wrappers. Its time limit is that of `overrides`, or 0."""
     entries = [_entry(*leaf) for leaf in _leaves(env.observation_space, ())]
     achieved, desired = ([entry for entry in entries if entry.path[:1] == (key,)] for key in GOAL_KEYS)
     observation = [entry for entry in entries if entry not in achieved + desired]
     observation.sort(key=lambda entry: entry.is_image)
-    images = [
-        [(entry.shape, entry.symbols) for entry in part if entry.is_image] for part in (achieved, desired)
-    ]
+    images = [[(each.shape, each.symbols) for each in part if each.is_image] for part in (achieved, desired)]
     require(images[0] == images[1], f"The two goals of {id} hold different images. Give both the same space.")
     hooks = ("achieved_goal_indices", "state_to_goal", "desired_goal_indices", "fixed_goal")
     if any(getattr(overrides, hook) is not None for hook in hooks):
@@ -61,22 +55,21 @@ def read_spec(id: str, env: gymnasium.Env, overrides: TaskOverrides) -> EnvSpec:
 
 
 def mark_training_only(spec: EnvSpec, keys: Sequence[str]) -> EnvSpec:
-    """Mark the entries under these dotted keys, and with them the achieved goal, which gives them away."""
+    """Mark the entries under these dotted keys, and the achieved goal, which would reveal the same state."""
+    if not keys:
+        return spec
 
     def is_under(entry: Entry, key: str) -> bool:
         return f"{'.'.join(map(str, entry.path))}.".startswith(f"{key}.")
 
-    if not keys:
-        return spec
+    entries = spec.observation_entries + spec.achieved_entries
+    known = [".".join(map(str, entry.path)) for entry in entries]
     for key in keys:
-        entries = [
-            entry for entry in spec.observation_entries + spec.achieved_entries if is_under(entry, key)
-        ]
-        known = [".".join(map(str, entry.path)) for entry in spec.observation_entries + spec.achieved_entries]
+        fix = suggest(key, known) if any(known) else "Make the observation a Dict."
         require(
-            entries,
+            any(is_under(entry, key) for entry in entries),
             f"task.training_only names '{key}', which the observation of {spec.id} lacks, or which the "
-            f"policy needs. {suggest(key, known) if any(known) else 'Make the observation a Dict.'}",
+            f"policy needs. {fix}",
         )
     observation = tuple(
         replace(entry, training_only=any(is_under(entry, key) for key in keys))
@@ -99,47 +92,43 @@ def mark_training_only(spec: EnvSpec, keys: Sequence[str]) -> EnvSpec:
 def _action_fields(id: str, space: gymnasium.Space) -> dict[str, Any]:
     """The fields of an `EnvSpec` that describe actions."""
     leaves = _leaves(space, ())
-    bounds = [_action_bounds(id, leaf) for _, leaf in leaves]
-    kinds = {isinstance(leaf, spaces.Box) for _, leaf in leaves}
+    low, high = map(np.concatenate, zip(*(_action_bounds(id, leaf) for _, leaf in leaves), strict=True))
+    is_continuous = [isinstance(leaf, spaces.Box) for _, leaf in leaves]
     require(
-        len(kinds) == 1,
+        all(is_continuous) or not any(is_continuous),
         f"{id} has the action space {space}, but an agent's actions are all continuous or all discrete. "
         "Use an ActionWrapper that maps one kind to these actions.",
     )
-    low, high = map(np.concatenate, zip(*bounds, strict=True))
-    entries = tuple(ActionEntry(path, tuple(map(int, leaf.shape)), str(leaf.dtype)) for path, leaf in leaves)
+    entries = tuple(Entry(path, tuple(map(int, leaf.shape)), dtype=str(leaf.dtype)) for path, leaf in leaves)
     is_nested = bool(entries[0].path)
     return {
         "action_low": tuple(low.tolist()),
         "action_high": tuple(high.tolist()),
         "action_shape": low.shape if is_nested else entries[0].shape,
         "action_dtype": str(low.dtype) if is_nested else entries[0].dtype,
-        "action_choices": () if kinds == {True} else tuple((high - low + 1).tolist()),
+        "action_choices": () if all(is_continuous) else tuple((high - low + 1).tolist()),
         "action_entries": entries if is_nested else (),
     }
 
 
-def _action_bounds(id: str, space: gymnasium.Space) -> tuple[Array, Array]:
+def _action_bounds(id: str, space: Any) -> tuple[Array, Array]:
     """[D] the least and the greatest value of each number."""
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
-        low = np.ravel(space.start).astype(int)
-        return low, low + np.ravel(counts).astype(int) - 1
+        entry = _entry((), space)
+        return np.array(entry.first), np.add(entry.first, entry.categories) - 1
     if isinstance(space, spaces.MultiBinary):
         return np.zeros(space.shape, int).ravel(), np.ones(space.shape, int).ravel()
-    if not isinstance(space, spaces.Box) or not np.issubdtype(space.dtype, np.floating):
-        raise InputError(
-            f"{id} has the action space {space}, which no agent takes. Use a Box of floats, Discrete, "
-            "MultiDiscrete or MultiBinary, or an ActionWrapper that maps one of them to these actions."
-        )
     require(
-        space.is_bounded() and max(np.abs(space.low).max(), np.abs(space.high).max()) < 1e30,
-        f"{id} has unbounded actions. Give its action space finite bounds.",
+        isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating),
+        f"{id} has the action space {space}, which no agent takes. Use a Box of floats, Discrete, "
+        "MultiDiscrete or MultiBinary, or an ActionWrapper that maps one of them to these actions.",
     )
+    is_bounded = float(np.abs([space.low, space.high]).max()) < 1e30
+    require(is_bounded, f"{id} has unbounded actions. Give its action space finite bounds.")
     return space.low.ravel(), space.high.ravel()
 
 
-def _leaves(space: gymnasium.Space, path: Path) -> list[tuple[Path, Any]]:
+def _leaves(space: gymnasium.Space, path: Keys) -> list[tuple[Keys, Any]]:
     """The spaces inside Dicts and Tuples with their paths, in the order of `gymnasium.spaces.flatten`."""
     if not isinstance(space, spaces.Dict | spaces.Tuple):
         return [(path, space)]
@@ -147,13 +136,11 @@ def _leaves(space: gymnasium.Space, path: Path) -> list[tuple[Path, Any]]:
     return [leaf for key, child in children for leaf in _leaves(child, (*path, key))]
 
 
-def _entry(path: Path, space: gymnasium.Space) -> Entry:
-    if isinstance(space, spaces.Discrete):
-        return Entry(path, (), (int(space.n),), (int(space.start),))
-    if isinstance(space, spaces.MultiDiscrete):
-        return Entry(
-            path, space.shape, tuple(space.nvec.ravel().tolist()), tuple(space.start.ravel().tolist())
-        )
+def _entry(path: Keys, space: gymnasium.Space) -> Entry:
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
+        categories, first = (tuple(np.ravel(each).tolist()) for each in (counts, space.start))
+        return Entry(path, np.shape(counts), categories, first)
     name = Entry(path, ()).name
     if not isinstance(space, spaces.Box | spaces.MultiBinary):
         raise InputError(f"{name} is a {type(space).__name__} space. Turn it into numbers, or leave it out.")
@@ -171,14 +158,14 @@ def _entry(path: Path, space: gymnasium.Space) -> Entry:
 
 
 def select(entries: Sequence[Entry], indices: Sequence[int]) -> list[Entry]:
-    """The parts of the entries that give these numbers of their flat array, in this order."""
+    """Entries that read only these indices of the flat array of `entries`, in this order."""
     places = [(entry, index) for entry in entries if not entry.is_image for index in range(entry.size)]
     runs = groupby((places[index] for index in indices), lambda place: place[0])
     return [replace(entry, indices=tuple(index for _, index in run)) for entry, run in runs]
 
 
 def _split(space: gymnasium.Space, entries: list[Entry], overrides: TaskOverrides) -> tuple[list[Entry], ...]:
-    """The observation, achieved goal and desired goal entries, by indices into all numbers but pixels."""
+    """Divide entries into observation, achieved goal and desired goal. The goal indices skip any images."""
     require(
         not isinstance(space, spaces.Dict) or not set(GOAL_KEYS) <= set(space),
         "The observation has the keys achieved_goal and desired_goal already. Leave out the goal indices, "

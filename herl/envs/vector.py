@@ -1,12 +1,13 @@
-"""Choosing a back end."""
+"""Making a `VectorEnv` on one of the two back ends, and wrapping one."""
 
-from herl.core.types import VectorEnv
+from collections.abc import Sequence
+
+from herl.core.types import Array, State, StateDict, Step, VectorEnv
 from herl.envs.description import Description
-from herl.envs.gym.vector_env import GymnasiumVectorEnv
+from herl.envs.gym_backend import GymnasiumVectorEnv
 from herl.errors import require, suggest
 
 BACKENDS = ("auto", "direct", "gymnasium")
-NO_DROPS = "Only the direct back end sees the Shadow Hand drop its object. Set env.end_on_drop=false."
 
 
 def make_vector_env(
@@ -32,29 +33,59 @@ def make_vector_env(
         action_repeat: Repeat each action for this many steps. The transition has the last step's reward or,
             if there are no goals, the sum of the rewards.
     """
-    id = description.spec.id
+    spec = description.spec
     require(backend in BACKENDS, f"There is no back end '{backend}'. {suggest(backend, BACKENDS)}")
     require(num_envs >= 1, f"num_envs must be at least 1, not {num_envs}.")
     require(action_repeat >= 1, f"action_repeat must be at least 1, not {action_repeat}.")
     require(workers >= 0, f"workers must be at least 0, not {workers}.")
     require(
         num_envs == 1 or not description.single_instance,
-        f"There is only one instance of {id}, not {num_envs}. Set env.num_envs=1, or pass its class.",
+        f"There is only one instance of {spec.id}, not {num_envs}. Set env.num_envs=1, or pass its class.",
     )
     require(
         description.supports_direct or backend != "direct",
-        f"The direct back end steps only the stock Fetch and Hand tasks that herl builds itself, not {id}. "
-        "Use the back end 'auto' or 'gymnasium'.",
+        "The direct back end steps only the stock Fetch and Hand tasks that herl builds itself, "
+        f"not {spec.id}. Use the back end 'auto' or 'gymnasium'.",
     )
     workers = 0 if description.single_instance else min(workers, num_envs)
     if description.one_per_process:
         workers = num_envs
-    if description.make_robot is None or backend == "gymnasium":
-        require(not end_on_drop, NO_DROPS)
+    make_robot = None if backend == "gymnasium" else description.make_robot
+    robot = make_robot(num_envs, reduced_physics) if make_robot else None
+    terminates = robot.has_dropped if robot and end_on_drop else None
+    require(
+        terminates or not end_on_drop,
+        "Only the direct back end sees the Shadow Hand drop its object. Set env.end_on_drop=false.",
+    )
+    if not robot:
         return GymnasiumVectorEnv(description, num_envs, workers, action_repeat)
     # Imported here so that other environments do not wait for MuJoCo to load.
-    from herl.envs.mujoco.vector_env import DirectVectorEnv
+    from herl.envs.direct_backend import DirectVectorEnv
 
-    robot = description.make_robot(num_envs, reduced_physics)
-    require(robot.has_dropped or not end_on_drop, NO_DROPS)
-    return DirectVectorEnv(robot, description.spec, description.task, workers, action_repeat, end_on_drop)
+    return DirectVectorEnv(robot, spec, description.task, workers, action_repeat, terminates)
+
+
+class VectorEnvWrapper:
+    """Forwards everything to `envs`. A subclass overrides only what it changes."""
+
+    def __init__(self, envs: VectorEnv) -> None:
+        self.envs = envs
+        self.spec, self.num_envs, self.steps_per_action = envs.spec, envs.num_envs, envs.steps_per_action
+
+    def reset(self, seeds: Sequence[int]) -> State:
+        return self.envs.reset(seeds)
+
+    def send(self, actions: Array) -> None:
+        self.envs.send(actions)
+
+    def receive(self) -> Step:
+        return self.envs.receive()
+
+    def state_dict(self) -> StateDict | None:
+        return self.envs.state_dict()
+
+    def load_state_dict(self, state: StateDict) -> None:
+        self.envs.load_state_dict(state)
+
+    def close(self) -> None:
+        self.envs.close()

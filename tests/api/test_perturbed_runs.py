@@ -14,9 +14,8 @@ from herl.api import build_collector
 from herl.cli.main import main
 from herl.core.types import Episode, State
 from herl.envs import describe
-from herl.envs.perturbation.past_actions import episode_with_past_actions
-from herl.envs.perturbation.physics import NothingToPerturbError
-from herl.envs.perturbation.settings import Perturbations
+from herl.envs.past_actions import episode_with_past_actions
+from herl.envs.perturbations import NothingToPerturbError, Perturbations
 from herl.errors import InputError
 from herl.evaluation import robustness
 from herl.evaluation.rollout import Score

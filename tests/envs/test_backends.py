@@ -155,7 +155,7 @@ def test_a_failing_environment_names_the_cause_and_leaves_no_child(fault, worker
     with pytest.raises(error, match=message):
         run(envs, 1001)
     envs.close()
-    assert all(host._process.poll() is not None for host in envs._hosts if workers)
+    assert all(worker._process.poll() is not None for worker in envs._workers)
 
 
 def test_an_environment_that_cannot_be_built_in_a_worker_says_why(register, make):
@@ -174,7 +174,7 @@ def test_a_worker_finishes_its_step_through_sigint_and_sigterm(described, make):
     envs = make(described("tests.toy_envs:Plane-v0"), 1, workers=1)
     state = envs.reset([0])
     for number in (signal.SIGINT, signal.SIGTERM):
-        envs._hosts[0]._process.send_signal(number)
+        envs._workers[0]._process.send_signal(number)
         envs.send(np.zeros((1, 2)))
         np.testing.assert_array_equal(envs.receive().reached.achieved_goal, state.achieved_goal)
 
@@ -190,7 +190,7 @@ for _ in range(1000):
     envs.send(np.zeros((1, 2)))
     envs.receive()
 envs.send(np.zeros((1, 2)))
-print(envs._hosts[0]._process.pid, flush=True)
+print(envs._workers[0]._process.pid, flush=True)
 os.kill(os.getpid(), 9)
 """
     worker = int(subprocess.run([sys.executable, "-c", script], stdout=subprocess.PIPE, cwd=ROOT).stdout)

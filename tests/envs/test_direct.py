@@ -3,8 +3,11 @@ import mujoco
 import numpy as np
 import pytest
 
+from herl.core.spec import Entry, EnvSpec
 from herl.envs import TaskOverrides, describe
+from herl.envs.direct_backend import DirectVectorEnv
 from herl.errors import InputError, RunError
+from herl.tasks.geometric import PositionTask
 
 FETCH = ["FetchReach-v4", "FetchPush-v4", "FetchPickAndPlace-v4", "FetchSlide-v4"]
 HAND = [
@@ -273,3 +276,42 @@ def test_the_direct_back_end_takes_a_render_mode_but_no_touch_sensors(id, kwargs
 def test_a_hand_goal_that_gymnasium_robotics_cannot_draw_is_refused():
     with pytest.raises(InputError, match="target_rotation to one of"):
         describe(HAND[1], {"target_rotation": "fixed"})
+
+
+class Cart:
+    """A `Robot` with no Gymnasium environment behind it: 1 kg on a rail, with a motor of 1 N."""
+
+    substeps, relative_control, parallel_resets, has_dropped = 10, False, False, None
+
+    def __init__(self, count):
+        self.model = mujoco.MjModel.from_xml_string(
+            '<mujoco><option timestep="0.1" integrator="RK4"/><worldbody><body>'
+            '<joint name="x" type="slide" axis="1 0 0"/><geom size="0.1" mass="1"/>'
+            '</body></worldbody><actuator><motor joint="x"/></actuator></mujoco>'
+        )
+        self.data = [mujoco.MjData(self.model) for _ in range(count)]
+
+    def reset(self, index, random):
+        mujoco.mj_resetData(self.model, self.data[index])
+        return np.array([2.0])
+
+    def control(self, actions):
+        for data, action in zip(self.data, actions, strict=True):
+            data.ctrl[:] = action
+
+    def observe(self):
+        positions = np.array([data.qpos for data in self.data])
+        return positions, positions
+
+
+def test_any_robot_is_stepped_without_a_gymnasium_environment():
+    entries = (Entry((), (1,)),)
+    spec = EnvSpec("Cart", 2, entries, entries, entries, (-1.0,), (1.0,), (1,))
+    envs = DirectVectorEnv(Cart(2), spec, PositionTask(0.1), 0, 1, None)
+    envs.reset([0, 1])
+    for _ in range(2):
+        envs.send(np.array([[1.0], [-0.5]]))
+        step = envs.receive()
+    np.testing.assert_allclose(step.reached.achieved_goal, [[2], [-1]], rtol=1e-6)
+    assert (step.reward.tolist(), step.truncated.tolist()) == ([0, -1], [True, True])
+    assert not step.start.achieved_goal.any()

@@ -13,7 +13,7 @@ from tests.toy_envs import box
 def simulators(envs):
     if hasattr(envs, "_robot"):
         return envs._robot.data
-    return [env.unwrapped.data for env in envs._hosts[0]._host._envs]
+    return [env.unwrapped.data for env in envs._host._envs]
 
 
 @pytest.mark.parametrize(

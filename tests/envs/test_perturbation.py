@@ -11,9 +11,7 @@ import numpy as np
 import pytest
 
 from herl.envs import TaskOverrides, describe
-from herl.envs.perturbation.physics import POWERS, RandomPhysics
-from herl.envs.perturbation.settings import Perturbations
-from herl.envs.perturbation.vector import make_perturbed_env
+from herl.envs.perturbations import POWERS, Perturbations, RandomPhysics, make_perturbed_env
 from herl.errors import InputError
 from tests.discrete_envs import Corridor
 from tests.toy_envs import PointReach, box
@@ -147,7 +145,7 @@ def test_physics_are_drawn_anew_by_the_seed(workers):
 
 def test_what_follows_from_the_masses_is_what_mujoco_would_derive():
     model = copy(described("HandReach-v3", 3).template.model)
-    RandomPhysics("Hand", Perturbations(mass=3.0)).begin_episode(model)
+    RandomPhysics("Hand", Perturbations(mass=3.0), lambda: [model]).begin_episode()
     derived = copy(model)
     mujoco.mj_setConst(derived, mujoco.MjData(derived))
     for field in POWERS["mass"]:
@@ -201,7 +199,7 @@ def acceleration(actuator, joint="", tendon="", **settings):
     """Of 2 kg at rest on a rail, with a control of 1."""
     model = mujoco.MjModel.from_xml_string(RAIL.format(actuator=actuator, joint=joint, tendon=tendon))
     if settings:
-        RandomPhysics("Rail", Perturbations(**settings)).begin_episode(model)
+        RandomPhysics("Rail", Perturbations(**settings), lambda: [model]).begin_episode()
     data = mujoco.MjData(model)
     data.ctrl[:], data.act[:] = 1, 1
     mujoco.mj_forward(model, data)

@@ -1,23 +1,26 @@
 """The stock Fetch tasks, seen through a camera that stands across the table."""
 
+import atexit
+from copy import copy
 from dataclasses import replace
 from functools import cache
-from typing import Any, ClassVar, cast
+from typing import Any
 
 import gymnasium
+import mujoco
 import numpy as np
 from gymnasium import spaces
 
 from herl.core.types import Array
-from herl.envs.camera.drawing import Camera
+from herl.envs.opengl import use_opengl
 from herl.envs.registry import Blueprint, find
-from herl.envs.robotics.clones import GymnasiumClone
 from herl.envs.robotics.fetch import describe_fetch
+from herl.envs.simulations import GymnasiumClone
 from herl.errors import require
 from herl.structure import Reflection, TaskStructure
 
 GRIPPER = [0, 1, 2, 9, 10, 20, 21, 22, 23, 24]
-"""Where the stock observation of a task with an object holds what the robot's own sensors tell."""
+"""The indices of the gripper's own readings in the stock observation of a task with an object."""
 VIDEO_SIZE = 256
 
 
@@ -26,12 +29,40 @@ def _template(task: str) -> Any:
     return Blueprint(task, find(task), {}).build().unwrapped
 
 
-@cache
-def _camera(task: str, size: int) -> Camera:
-    env = _template(task)
-    if env.has_object:
-        return Camera(env.model, size, (1.36, 0.75, 0.42), distance=0.7, azimuth=180, elevation=-30)
-    return Camera(env.model, size, (1.34, 0.75, 0.53), distance=0.75, azimuth=180, elevation=-35)
+class Camera:
+    """Draws cheap frames without a display or a GPU. One camera serves all simulations of its task.
+
+    Markers, such as the goal's, are not drawn. Nor are shadows and reflections, and a mesh is drawn as its
+    bounding box, because a software renderer spends most of its time on those.
+    """
+
+    def __init__(self, task: str, size: int) -> None:
+        env = _template(task)
+        use_opengl(window=False)
+        model = copy(env.model)
+        is_mesh = model.geom_type == mujoco.mjtGeom.mjGEOM_MESH
+        model.geom_type[is_mesh], model.geom_dataid[is_mesh] = mujoco.mjtGeom.mjGEOM_BOX, -1
+        model.geom_rgba[model.body_mocapid[model.geom_bodyid] >= 0] = 0
+        model.vis.global_.offwidth = model.vis.global_.offheight = size
+        model.vis.quality.shadowsize, model.vis.quality.numquads = 0, 1
+        self._renderer = mujoco.Renderer(model, size, size, max_geom=model.ngeom)
+        # EGL ends at exit too, and a renderer that outlives it prints a traceback.
+        atexit.register(self._renderer.close)
+        for flag in ("SHADOW", "REFLECTION", "SKYBOX", "HAZE"):
+            self._renderer.scene.flags[getattr(mujoco.mjtRndFlag, f"mjRND_{flag}")] = False
+        self._options, self._view = mujoco.MjvOption(), mujoco.MjvCamera()
+        self._options.sitegroup[:] = 0
+        view = ((1.36, 0.75, 0.42), 0.7, -30) if env.has_object else ((1.34, 0.75, 0.53), 0.75, -35)
+        self._view.lookat, self._view.distance, self._view.elevation = view
+        self._view.azimuth = 180
+
+    def frame(self, data: Any) -> Array:
+        """[size, size, 3] uint8"""
+        self._renderer.update_scene(data, self._view, self._options)
+        return self._renderer.render()
+
+
+_camera = cache(Camera)
 
 
 class FetchCamera(gymnasium.Env):
@@ -41,27 +72,21 @@ class FetchCamera(gymnasium.Env):
     their velocities. The rest of the stock observation is in `state`, for training only.
     """
 
-    metadata: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
-        "render_modes": ["rgb_array"],
-        "render_fps": 25,
-        "training_only": ["state"],
-    }
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 25, "training_only": ["state"]}  # noqa: RUF012
 
     def __init__(self, task: str, size: int = 32, render_mode: str | None = None) -> None:
         require(type(size) is int and 16 <= size <= 512, "env.kwargs.size must be from 16 to 512 pixels.")
         self._task, self._camera, self.render_mode = task, _camera(task, size), render_mode
         self._env = GymnasiumClone(_template(task))
-        self._fetch = cast(Any, self._env.unwrapped)
+        self._fetch = self._env.env
         stock = self._fetch.observation_space
-        parts = {"gripper": GRIPPER} if self._fetch.has_object else {}
-        state = [at for at in range(stock["observation"].shape[0]) if at not in parts.get("gripper", ())]
-        self._parts = parts | {"state": state}
-        vectors = {
-            key: spaces.Box(-np.inf, np.inf, (len(at),), np.float64) for key, at in self._parts.items()
-        }
+        own = GRIPPER if self._fetch.has_object else []
+        state = [at for at in range(stock["observation"].shape[0]) if at not in own]
+        self._parts = {"gripper": own, "state": state} if own else {"state": state}
+        parts = {key: spaces.Box(-np.inf, np.inf, (len(at),), np.float64) for key, at in self._parts.items()}
         goals = {key: stock[key] for key in ("achieved_goal", "desired_goal")}
         image = spaces.Box(0, 255, (size, size, 3), np.uint8)
-        self.observation_space = spaces.Dict({"image": image, **vectors, **goals})
+        self.observation_space = spaces.Dict({"image": image, **parts, **goals})
         self.action_space = self._fetch.action_space
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
@@ -86,19 +111,14 @@ class FetchCamera(gymnasium.Env):
 
 
 def push_structure() -> TaskStructure:
-    """That of the stock task, for `gripper` and `state` in a row."""
+    """The structure of the stock Push task, reordered for an observation of `gripper` followed by `state`."""
     stock = describe_fetch(_template("FetchPush-v4"))[1]
     order = np.array([*GRIPPER, *(at for at in range(25) if at not in GRIPPER)])
     place = np.argsort(order)
-
-    def reordered(given: Reflection) -> Reflection:
-        return Reflection(place[given.order[order]], given.sign[order], given.offset[order])
-
-    return TaskStructure(
-        tuple(place[list(stock.effector)].tolist()),
-        {
-            name: replace(each, observation=reordered(each.observation))
-            for name, each in stock.symmetries.items()
-        },
-        tuple(place[list(stock.details)].tolist()),
-    )
+    symmetries = {}
+    for name, symmetry in stock.symmetries.items():
+        old = symmetry.observation
+        new = Reflection(place[old.order[order]], old.sign[order], old.offset[order])
+        symmetries[name] = replace(symmetry, observation=new)
+    effector, details = (tuple(place[list(each)].tolist()) for each in (stock.effector, stock.details))
+    return TaskStructure(effector, symmetries, details)

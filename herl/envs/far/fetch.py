@@ -1,4 +1,4 @@
-"""Fetch tasks in which no goal can be met by pushing (after Pitis et al. 2020)."""
+"""Fetch tasks in which pushing cannot reach any goal (after Pitis et al. 2020)."""
 
 from typing import Any
 
@@ -7,12 +7,12 @@ import numpy as np
 from gymnasium_robotics.envs.fetch.pick_and_place import MujocoFetchPickAndPlaceEnv
 
 from herl.core.types import Array
-from herl.envs.mujoco.joints import repair_joint_accessors
+from herl.envs.registry import repair_joint_accessors
 from herl.geometry import euler_angles
 
 BLOCK_SIZE = 0.05
 
-# Another library builds these tasks without passing through herl's registry.
+# Another library builds these tasks with `gymnasium.make`, which would not apply this repair.
 repair_joint_accessors()
 
 
@@ -56,7 +56,7 @@ class FetchStack(MujocoFetchPickAndPlaceEnv):
         place = self.initial_gripper_xpos[:2] + self.np_random.uniform(-self.obj_range, self.obj_range, 2)
         self.data.joint("object1:joint").qpos[:2] = place
         mujoco.mj_forward(self.model, self.data)
-        # Otherwise the caller draws both places again.
+        # If the blocks are too close, False makes the caller draw both places again.
         return bool(np.linalg.norm(place - self.data.body("object0").xpos[:2]) >= 2 * BLOCK_SIZE)
 
     def _sample_goal(self) -> Array:

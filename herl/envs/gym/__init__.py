@@ -1,1 +1,3 @@
-"""The back end that steps any Gymnasium environment, in this process or in workers."""
+"""Old import paths."""  # until merged
+
+from herl.envs import worker  # noqa: F401  # until merged

@@ -1,1 +1,1 @@
-"""The direct back end, which steps MuJoCo itself."""
+"""Old import paths."""  # until merged

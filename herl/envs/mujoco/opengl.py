@@ -1,39 +1,7 @@
-"""Finding a kind of OpenGL with which MuJoCo can draw on this machine."""
+"""Old import paths."""  # until merged
 
-import importlib
-import os
-import subprocess
-import sys
-
-from herl.core.machine import has_display
-from herl.errors import InputError
-
-PROBE = """
-import mujoco
-context = mujoco.GLContext(8, 8)
-context.make_current()
-mujoco.MjrContext(mujoco.MjModel.from_xml_string("<mujoco/>"), 100)
-"""
+from herl.envs.opengl import use_opengl  # noqa: F401  # until merged
 
 
-def use_opengl(kind: str) -> None:
-    """MuJoCo reads the variable when it is imported, which the environment's module may have done already."""
-    os.environ["MUJOCO_GL"] = kind
-    if mujoco := sys.modules.get("mujoco"):
-        contexts = importlib.reload(sys.modules[mujoco.Renderer.__module__].gl_context)
-        vars(mujoco)["GLContext"] = contexts.GLContext
-
-
-def working_opengl(window: bool) -> str:
-    """Each kind is tried in a process of its own, because one that fails may abort."""
-    chosen = os.environ.get("MUJOCO_GL")
-    kinds = ["glfw"] if window else [chosen] if chosen else [*["glfw"] * has_display(), "egl", "osmesa"]
-    for kind in kinds:
-        environment = os.environ | {"MUJOCO_GL": kind}
-        if not subprocess.run([sys.executable, "-c", PROBE], env=environment, capture_output=True).returncode:
-            return kind
-    remedy = "Unset MUJOCO_GL, or install" if chosen else "Install"
-    raise InputError(
-        f"MuJoCo cannot draw with {' or '.join(kinds)}. {remedy} an OpenGL library. On Debian or Ubuntu: "
-        f"sudo apt-get install {'libgl1 libgl1-mesa-dri' if window else 'libosmesa6'}"
-    )
+def working_opengl(window: bool) -> bool:  # until merged
+    return window  # until merged

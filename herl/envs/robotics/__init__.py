@@ -5,28 +5,22 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, RenderCollection, TimeLimit
 
 from herl.envs.description import Description, Verdict
-from herl.envs.gym.wrappers import Borrowed, layers
+from herl.envs.wrappers import Borrowed, layers
 from herl.errors import require
 
 FETCH = ("gymnasium_robotics.envs.fetch.", "herl.envs.far.fetch.FetchPickHigh")
 HAND = "gymnasium_robotics.envs.shadow_dexterous_hand."
-NEUTRAL_WRAPPERS = (
-    Borrowed,
-    gymnasium.wrappers.TimeLimit,
-    gymnasium.wrappers.OrderEnforcing,
-    gymnasium.wrappers.PassiveEnvChecker,
-    gymnasium.wrappers.RenderCollection,
-)
+NEUTRAL_WRAPPERS = (Borrowed, TimeLimit, OrderEnforcing, PassiveEnvChecker, RenderCollection)
 
 
 def is_stock_robot(env: gymnasium.Env) -> bool:
     """Whether this is an unchanged Fetch or Hand task. A subclass or a wrapper could change anything."""
     *wrappers, inner = layers(env)
-    return _class_name(inner).startswith((*FETCH, HAND)) and all(
-        type(wrapper) in NEUTRAL_WRAPPERS for wrapper in wrappers
-    )
+    is_robot = _class_name(inner).startswith((*FETCH, HAND))
+    return is_robot and all(type(wrapper) in NEUTRAL_WRAPPERS for wrapper in wrappers)
 
 
 def _class_name(env: gymnasium.Env) -> str:
@@ -41,26 +35,21 @@ def describe_robot(description: Description, env: Any) -> Description:
 
     for name in ("distance_threshold", "rotation_threshold"):
         value = getattr(env, name, 1)
-        require(
-            isinstance(value, int | float | np.number) and value > 0,
-            f"env.kwargs.{name} must be above 0, not {value}.",
-        )
-    # gymnasium-robotics takes every other word for "dense".
-    require(
-        env.reward_type in ("sparse", "dense"),
-        f"env.kwargs.reward_type must be sparse or dense, not {env.reward_type}.",
-    )
-    task, structure, make_robot = (describe_fetch if _class_name(env).startswith(FETCH) else describe_hand)(
-        env
-    )
-    text = f"a stock gymnasium-robotics task with a {'dense' if task.dense else 'sparse'} reward"
+        is_positive = isinstance(value, int | float | np.number) and value > 0
+        require(is_positive, f"env.kwargs.{name} must be above 0, not {value}.")
+    # gymnasium-robotics would take any other word for "dense".
+    reward = env.reward_type
+    require(reward in ("sparse", "dense"), f"env.kwargs.reward_type must be sparse or dense, not {reward}.")
+    describe = describe_fetch if _class_name(env).startswith(FETCH) else describe_hand
+    task, structure, make_robot = describe(env)
+    verdict = Verdict("ok", f"a stock gymnasium-robotics task with a {reward} reward")
     description = replace(
         description,
         task=task,
         structure=structure,
         success_key="is_success",
         tolerance=task.tolerance,
-        verdicts=(*description.verdicts, Verdict("ok", text)),
+        verdicts=(*description.verdicts, verdict),
     )
     # Neither the direct back end nor a clone has a window of its own.
     if description.single_instance or env.render_mode == "human":

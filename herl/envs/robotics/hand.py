@@ -9,18 +9,16 @@ import numpy as np
 from gymnasium_robotics.utils.mujoco_utils import MujocoModelNames
 
 from herl.core.types import Array
-from herl.envs.mujoco.kinematics import chain, rounded_box
-from herl.envs.mujoco.robot import Robot
-from herl.envs.robotics.clones import ClonedRobot, clone
+from herl.envs.direct_backend import Robot
+from herl.envs.simulations import clone
 from herl.errors import require
-from herl.structure import Body, Grip, Servos, TaskStructure
+from herl.structure import Body, Chain, Grip, Servos, TaskStructure
 from herl.tasks.geometric import PoseTask, PositionTask
 
 JOINTS = 24
 FINGERS = ("ff", "mf", "rf", "lf", "th")
 FINGERTIPS = tuple(f"robot0:S_{finger}tip" for finger in FINGERS)
 FINGER_RADIUS = 0.008
-PALM = "robot0:palm"
 DROP_HEIGHT = 0.1
 """Metres above the floor. An object that lies in the hand is some 6 cm higher."""
 REDUCED_SUBSTEPS = 5
@@ -28,9 +26,8 @@ COUPLING_TENDON = "J1c"
 TARGET_ROTATIONS = ("z", "parallel", "xyz")
 
 
-def describe_hand(
-    env: Any,
-) -> tuple[PoseTask | PositionTask, TaskStructure, Callable[[int, bool], Robot] | None]:
+def describe_hand(env: Any) -> tuple[Any, TaskStructure, Callable[[int, bool], Robot] | None]:
+    """The task, its structure, and a function that makes its robot if the direct back end can step it."""
     dense = env.reward_type != "sparse"
     task: PoseTask | PositionTask = PositionTask(env.distance_threshold, dense)
     if env.model.nv > JOINTS:
@@ -69,44 +66,79 @@ def _structure(env: Any) -> TaskStructure:
 
 
 def _grip(model: Any) -> Grip:
+    """The hand's kinematic chains, and the object's shape as a box with a rounded skin."""
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
-    palm = data.body(PALM)
-    # A pad is the centre of a finger's rounded end, and the site of a fingertip lies on its surface.
+    palm = data.body("robot0:palm")
+    # A finger's chain ends in the centre of its rounded tip, whereas the model's site lies on the surface.
     tips = [model.geom(f"robot0:C_{finger}distal") for finger in FINGERS]
     ends = [data.geom_xpos[tip.id] + tip.size[1] * data.geom_xmat[tip.id, 2::3] for tip in tips]
-    fingers = [chain(model, data, palm.id, tip.bodyid[0], end) for tip, end in zip(tips, ends, strict=True)]
-    half_size, radius = rounded_box(model.geom("object"))
-    wrist = chain(model, data, 0, palm.id, palm.xpos)
-    return Grip(wrist, tuple(fingers), half_size, radius + FINGER_RADIUS)
+    fingers = [_chain(model, data, palm.id, tip.bodyid[0], end) for tip, end in zip(tips, ends, strict=True)]
+    wrist, geom = _chain(model, data, 0, palm.id, palm.xpos), model.geom("object")
+    size = geom.size.tolist()
+    if geom.type[0] == mujoco.mjtGeom.mjGEOM_BOX:
+        half_size, skin = size, 0.0
+    elif geom.type[0] == mujoco.mjtGeom.mjGEOM_ELLIPSOID:
+        half_size, skin = [each - min(size) for each in size], min(size)
+    else:
+        half_size, skin = [0.0, 0.0, size[1]], size[0]
+    return Grip(wrist, tuple(fingers), tuple(half_size), skin + FINGER_RADIUS)
 
 
-class HandRobot(ClonedRobot):
-    """N simulations of a Shadow Hand task, as a `Robot`."""
+def _chain(model: Any, data: Any, base: int, last: int, end: Array) -> Chain:
+    """The hinges between the bodies `base` and `last`, up to the point `end` [3] in world coordinates.
+
+    `data` must have every hinge at 0, and the observation must begin with `qpos`.
+    """
+    joints: list[int] = []
+    body = last
+    while body != base:
+        joints[:0] = np.flatnonzero(model.jnt_bodyid == body).tolist()
+        body = model.body_parentid[body]
+    # Each hinge turns about the z axis of its own frame.
+    quaternion, rotations = np.zeros(4), np.zeros((len(joints), 9))
+    for joint, rotation in zip(joints, rotations, strict=True):
+        mujoco.mju_quatZ2Vec(quaternion, data.xaxis[joint])
+        mujoco.mju_quat2Mat(rotation, quaternion)
+    frames = np.tile(np.eye(4), (len(joints) + 2, 1, 1))
+    frames[:, :3, :3] = np.reshape([data.xmat[base], *rotations, data.xmat[last]], (-1, 3, 3))
+    frames[:, :3, 3] = [data.xpos[base], *data.xanchor[joints], end]
+    steps = (np.linalg.inv(frames[:-1]) @ frames[1:])[:, :3].round(7).reshape(-1, 12)
+    return Chain(tuple(model.jnt_qposadr[joints].tolist()), tuple(map(tuple, steps.tolist())))
+
+
+class HandRobot:
+    """N simulations of a Shadow Hand task, as a `Robot`. Episodes begin as in the stock environment."""
 
     relative_control, parallel_resets = False, True
 
     def __init__(self, template: Any, count: int, reduced: bool) -> None:
-        super().__init__(_reduced_hand(template) if reduced else template, count)
-        model = self.model
+        env = _reduced_hand(template) if reduced else template
+        model, self._envs = env.model, [clone(env) for _ in range(count)]
+        self.model, self.substeps, self.data = model, env.n_substeps, [each.data for each in self._envs]
         self._low, self._high = model.actuator_ctrlrange.T
         self._controls = [data.ctrl for data in self.data]
         holds_object = model.nv > JOINTS
         self.has_dropped: Callable[[Array], Array] | None = is_dropped if holds_object else None
         self._goal_size = 7 if holds_object else 3 * len(FINGERTIPS)
-        # Fingertips lag the joints by a substep. Policies learn to rely on a lag as long as the reduced one.
+        # Fingertips lag the joints by a substep. A policy would rely on the reduced model's longer lag.
         self._lagging = self.data if reduced and not holds_object else []
         self._readings = []
         for data in self.data:
             if holds_object:
-                self._readings += [
-                    data.qpos[:JOINTS],
-                    data.qvel[: JOINTS + 6],
-                    data.qpos[JOINTS : JOINTS + 7],
-                ]
+                pose = data.qpos[JOINTS : JOINTS + 7]
+                self._readings += [data.qpos[:JOINTS], data.qvel[: JOINTS + 6], pose]
             else:
                 tips = [data.site_xpos[model.site(name).id] for name in FINGERTIPS]
                 self._readings += [data.qpos, data.qvel, *tips]
+
+    def reset(self, index: int, random: np.random.Generator) -> Array:
+        env = self._envs[index]
+        env.np_random = random
+        # The attempt fails if the object does not come to rest in the palm.
+        while not env._reset_sim():
+            pass
+        return env._sample_goal()
 
     def control(self, actions: Array) -> None:
         targets = (self._high + self._low) / 2 + actions * ((self._high - self._low) / 2)
@@ -137,8 +169,8 @@ def _reduced_hand(template: Any) -> Any:
         spec.delete(element)
     if ghost := spec.body("target"):
         spec.delete(ghost)
-    # MuJoCo's implicit damping adds this inertia behind the back of the contact solver. At long substeps that
-    # leaves contacts too weak, so it is added openly instead.
+    # MuJoCo's implicit damping adds inertia that the contact solver does not see, which weakens contacts at
+    # long substeps. So it is switched off, and the same inertia is added as armature.
     spec.option.timestep = template.dt / REDUCED_SUBSTEPS
     spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_EULERDAMP
     for joint in spec.joints:

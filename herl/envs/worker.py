@@ -1,4 +1,4 @@
-"""Worker processes, each of which runs one `Host`.
+"""A process that builds one object, a host of environments, and calls its methods on request.
 
 A worker is a fresh interpreter. Unlike a child of `multiprocessing`, it does not import the user's main
 module, and with it torch. Requests and replies are pickles on its standard input and output.
@@ -12,16 +12,13 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from gymnasium.vector.utils import CloudpickleWrapper
 
 from herl.core.waiting import abandon_if_overdue, waiting_for
-from herl.envs.description import Description
-from herl.envs.gym.host import Host
 from herl.envs.registry import user_code
 from herl.errors import HerlError, RunError
 
@@ -29,13 +26,11 @@ SECONDS_TO_CLOSE = 3
 
 
 class Worker:
-    """The parent's end of a process that runs a `Host`."""
+    """The parent's end of the process. `id` names the environment in messages."""
 
-    def __init__(self, description: Description, count: int, action_repeat: int) -> None:
-        self._id, self._deadline = description.spec.id, math.inf
-        with user_code(f"Sending {self._id} to a worker process"):
-            portable = replace(description, task=None, template=None, make_robot=None)
-            make_host = partial(Host, portable, count, action_repeat, description.template is not None)
+    def __init__(self, id: str, make_host: Callable[[], Any]) -> None:
+        self._id, self._deadline = id, math.inf
+        with user_code(f"Sending {id} to a worker process"):
             # Unlike plain pickle, this carries classes and hooks that the user's main script defines.
             pickled = pickle.dumps(CloudpickleWrapper(make_host))
         single_threaded = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
