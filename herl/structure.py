@@ -1,4 +1,4 @@
-"""What can be known of a task beyond its reward. The fast recipes are built on it."""
+"""What can be known of a task beyond its reward: its effector, its symmetries and its geometry."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -58,7 +58,7 @@ class Body:
     spin: tuple[int, ...] = ()
     """Where the observation holds the angular velocity in the body's own frame, if it does."""
     shape: Literal["any", "cube", "round"] = "any"
-    """Which orientations are alike to the touch. A `round` body turns or flips freely about its z axis."""
+    """Which orientations a hand cannot tell apart. A `round` body is the same turned or flipped about z."""
     ignore_position: bool = False
     ignore_spin: bool = False
     """Whether the goal is only the direction of the body's z axis."""
@@ -82,7 +82,7 @@ class Chain:
     joints: tuple[int, ...]
     """Where the observation holds their angles."""
     frames: tuple[tuple[float, ...], ...]
-    """Each hinge's frame in the one before, and lastly that of the end: [rotation | shift] by rows."""
+    """Each hinge's frame relative to the one before, then the tip's: [rotation | shift], 3 x 4 by rows."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Grip:
     fingers: tuple[Chain, ...]
     """From the palm to each fingertip, with at least three hinges."""
     half_size: tuple[float, ...]
-    """Of the box. A ball has 0 along all three axes, and a rod along two."""
+    """Half the box's size along each axis. A ball has 0 along all three axes, and a rod along two."""
     skin: float
     """How far from the box the middle of a finger is when it touches the body."""
 
@@ -108,7 +108,7 @@ class TaskStructure:
     symmetries: Mapping[str, Symmetry] = field(default_factory=dict)
     """Reflections by name."""
     details: tuple[int, ...] = ()
-    """Entries of the observation that a policy can do without, and learns sooner without."""
+    """Entries of the observation that hardly matter. A policy learns sooner if it does not see them."""
     body: Body | None = None
     """Given if goals are poses."""
     servos: Servos | None = None
@@ -120,5 +120,5 @@ class TaskStructure:
 
 
 def effector_position(entries: Points, achieved: Points, offset: int) -> Points:
-    """[..., G] from the effector's entries of the observation, as arrays or tensors."""
+    """[..., G] the effector's position, from its `entries` of the observation. See `effector_offset`."""
     return achieved + entries * offset if offset else entries

@@ -9,9 +9,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from herl.cli.main import main
 from herl.core.types import Episode
-from herl.demonstrations import fit_to_environment, load_episodes, load_minari
-from herl.envs import describe
+from herl.datasets.fitting import load_demonstrations
+from herl.demonstrations import load_episodes, save_episodes
+from herl.envs import TaskOverrides, describe
 from herl.errors import InputError
+from tests.datasets.logs import ENV, rows, save
 
 ID = "tests.toy_envs:OddUnits-v0"
 
@@ -51,23 +53,62 @@ def test_recorded_episodes_fill_the_buffer_and_are_cloned(train, toy, tmp_path, 
     assert board.Scalars("loss/cloning")[-1].step == 240
 
 
-def test_demonstrations_must_fit_the_environment():
+@pytest.fixture
+def fit(tmp_path):
+    """`fit(description, episode, **changes)` saves the changed episode, and loads it as a demonstration."""
+
+    def load(description, episode, **changes):
+        save_episodes(tmp_path / "shown.npz", [replace(episode, **changes)])
+        return load_demonstrations(str(tmp_path / "shown.npz"), description, TaskOverrides())[0]
+
+    return load
+
+
+def test_demonstrations_must_fit_the_environment(fit):
     description = describe(ID)
     episode, _ = play(description)
-
-    def fit(**changes):
-        return fit_to_environment([replace(episode, **changes)], description.spec, description.task, {})
-
-    np.testing.assert_allclose(description.spec.scale(fit()[0].action), episode.action, rtol=1e-4, atol=1e-4)
+    action = description.spec.scale(fit(description, episode).action)
+    np.testing.assert_allclose(action, episode.action, rtol=1e-4, atol=1e-4)
     narrow = episode.states._replace(observation=episode.states.observation[:, :1])
-    with pytest.raises(InputError, match="'observation' has shape"):
-        fit(states=narrow)
+    with pytest.raises(InputError, match="episode 0: 'observation' does not fit"):
+        fit(description, episode, states=narrow)
     with pytest.raises(InputError, match="outside the bounds"):
-        fit(action=episode.action * 1000)
-    with pytest.raises(InputError, match="Demonstration 0: 'reward' holds NaN"):
-        fit(reward=episode.reward * np.nan)
-    with pytest.raises(InputError, match="same reward settings"):
-        fit(reward=episode.reward + 1)
+        fit(description, episode, action=episode.action * 1000)
+    with pytest.raises(InputError, match="episode 0: 'reward' holds NaN"):
+        fit(description, episode, reward=episode.reward * np.nan)
+
+
+def test_a_rare_bonus_is_kept_and_rewards_of_another_task_are_computed_anew(fit, capsys):
+    description = describe(ID)
+    episode, _ = play(description)
+    with_bonus = episode.reward + 5 * (np.arange(20) == 7)
+    np.testing.assert_array_equal(fit(description, episode, reward=with_bonus).reward, with_bonus)
+    assert capsys.readouterr() == ("", "")
+    np.testing.assert_array_equal(fit(description, episode, reward=episode.reward + 1).reward, episode.reward)
+    assert "same reward settings" in capsys.readouterr().err
+
+
+def test_an_episode_may_be_saved_as_lists(fit):
+    description = describe(ID)
+    episode, _ = play(description)
+    states = type(episode.states)(*(part.tolist() for part in episode.states))
+    fitted = fit(description, episode, states=states, action=episode.action.tolist())
+    np.testing.assert_array_equal(fitted.states.observation, episode.states.observation)
+
+
+def test_plain_arrays_without_goals_or_rewards_serve_as_demonstrations(tmp_path, capsys):
+    description = describe("tests.toy_envs:Plane-v0")
+    episodes = load_demonstrations(save(tmp_path, rows()), description, TaskOverrides())
+    assert [(len(each.reward), each.reward[-1]) for each in episodes] == [(9, 0)] * 6
+    assert "it has no desired goals" in capsys.readouterr().out
+
+
+@pytest.mark.xfail(strict=True, reason="the call site is not changed yet")  # until merged
+def test_a_run_clones_plain_arrays(train, toy, tmp_path):
+    run = train(
+        *toy, *ENV, f"demonstrations.path={save(tmp_path, rows())}", "agent.cloning=1", "total_steps=160"
+    )
+    assert EventAccumulator(str(run)).Reload().Scalars("replay/rows")[-1].value == 160 + 54
 
 
 @pytest.fixture
@@ -99,9 +140,9 @@ def dataset(tmp_path, monkeypatch):
 def test_a_minari_dataset_gives_the_episodes_that_were_put_in(dataset):
     description = describe(ID)
     episode = dataset(description)
-    (loaded,) = load_minari("toy/random-v0", description.spec, ())
+    (loaded,) = load_demonstrations("toy/random-v0", description, TaskOverrides())
     np.testing.assert_array_equal(loaded.states.desired_goal, episode.states.desired_goal)
-    np.testing.assert_array_equal(loaded.action, episode.action)
+    np.testing.assert_allclose(loaded.action, description.spec.unscale(episode.action), atol=1e-6)
     assert not loaded.terminated
 
 
@@ -116,19 +157,34 @@ def test_a_minari_dataset_supplies_what_relabelling_needs(dataset, train, toy, n
     assert EventAccumulator(str(run)).Reload().Scalars("replay/rows")[-1].value == 80 + 20
 
 
+def test_a_minari_dataset_may_have_a_tuple_of_observations(tmp_path, monkeypatch):
+    minari = pytest.importorskip("minari")
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    env, hands = gymnasium.make("Blackjack-v1"), (np.array([12, 20]), np.array([3, 3]), np.array([0, 0]))
+    recorded = minari.data_collector.EpisodeBuffer(
+        observations=hands, actions=[1], rewards=[0.0], terminations=[False], truncations=[True]
+    )
+    with warnings.catch_warnings(action="ignore"):
+        minari.create_dataset_from_buffers(
+            "toy/cards-v0", [recorded], observation_space=env.observation_space, action_space=env.action_space
+        )
+    description = describe("Blackjack-v1", overrides=TaskOverrides(max_episode_steps=20))
+    (loaded,) = load_demonstrations("toy/cards-v0", description, TaskOverrides())
+    np.testing.assert_array_equal(loaded.states.observation, description.spec.flatten(hands).observation)
+
+
 def test_an_absent_minari_dataset_is_told_from_one_of_an_unsupported_version(dataset, tmp_path):
     description = describe(ID)
     with pytest.raises(InputError, match=r"minari\[hf\].*minari download"):
-        load_minari("toy/random-v0", description.spec, ())
+        load_demonstrations("toy/random-v0", description, TaskOverrides())
     dataset(description)
     file = tmp_path / "minari/toy/random-v0/data/metadata.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | {"minari_version": "9.0.0"}))
     with pytest.raises(InputError, match=r"does not support .* 9\.0\.0"):
-        load_minari("toy/random-v0", description.spec, ())
+        load_demonstrations("toy/random-v0", description, TaskOverrides())
 
 
-def test_a_missing_field_of_info_is_named_as_the_environment_names_it():
+def test_a_missing_field_of_info_is_named_as_the_environment_names_it(fit):
     description = describe("tests.toy_envs:NeedsInfo-v0")
-    episode = replace(play(description)[0], extras={})
     with pytest.raises(InputError, match=r"lacks info\['tolerance'\]"):
-        fit_to_environment([episode], description.spec, description.task, description.columns)
+        fit(description, play(description)[0], extras={})

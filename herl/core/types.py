@@ -25,7 +25,7 @@ class State(NamedTuple):
     """What an agent acts on. The fields share their leading axes."""
 
     observation: Any
-    """[..., O], with any images' pixels. The replay alone also takes other shapes and dtypes, or a dict."""
+    """[..., O], including the pixels of any images. A `ReplayBuffer` also takes other shapes, or a dict."""
     achieved_goal: Array
     """[..., G]"""
     desired_goal: Array
@@ -55,7 +55,7 @@ class Step:
     discarded: Array | None = None
     """[N] bool: the simulation diverged, so this is no transition. Its episode is truncated before it."""
     stranded: Array | None = None
-    """[N] bool: the environment truncated the episode before its time was up."""
+    """[N] bool: the environment truncated the episode before its time limit, as when a drone strays."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Episode:
     extras: Extras = field(default_factory=dict)
     """[T, ...] each"""
     stranded: bool = False
-    """As in `Step`. Files of episodes do not keep it."""
+    """Whether the environment truncated it before its time limit. Files of episodes do not keep this."""
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class GoalTask(Protocol):
         """[B] rewards for reaching `achieved` [B, G] while `goal` [B, G] was wanted."""
 
     def terminated(self, achieved: Array, goal: Array, extras: Extras) -> Array:
-        """[B] bool: whether this pair of goals ends the episode. A crash is not the goal's doing."""
+        """[B] bool: whether this pair of goals ends the episode. A crash is independent of the goals."""
 
     def embed(self, goals: Array, rotation_only: bool = False) -> Array:
         """Map goals [..., G] to points [..., E] whose Euclidean distance is the distance between goals."""
@@ -161,7 +161,7 @@ class Stateful(Protocol):
 
 
 class Replay(Protocol):
-    """What the learner samples from. It adds nothing, so a read-only dataset serves as well as a buffer."""
+    """What the learner samples from. The learner never adds to it, so it may be read-only."""
 
     def __len__(self) -> int: ...
 

@@ -1,7 +1,6 @@
-"""Logs to train on without collecting: `dataset=`.
+"""Recorded episodes, for `dataset=` and for `demonstrations`.
 
-reading     any format -> `Log`, whose episodes are as they were recorded
-arrays      the plain arrays among those formats, and where their episodes end
+reading     a file or Minari id -> a `Log`, whose episodes are as they were recorded
 fitting     a `Log` and an environment -> checked episodes, as the replay stores them
 describing  a `Log` alone -> the description that an environment would have given
 """

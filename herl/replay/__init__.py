@@ -1,19 +1,20 @@
 """Hindsight replay as stages that combine freely. It needs only NumPy. See docs/replay.md."""
 
+import sys  # until merged
+
 from herl.core.types import Batch, Episode, GoalTask, State, Step
+from herl.replay.adapters import FlatObservations
+from herl.replay.batches import Sequences, Subtask
 from herl.replay.buffer import ReplayBuffer
-from herl.replay.flat_observations import FlatObservations
-from herl.replay.goals import GoalMixture
-from herl.replay.goals.cher import CurriculumSelector, Selector
-from herl.replay.goals.relay import Relay
-from herl.replay.samplers import Request, Sampler
-from herl.replay.samplers.prioritized import PrioritizedSampler
-from herl.replay.samplers.weighted import EnergySampler, EpisodeSampler, ImpactSampler, MovingSampler
-from herl.replay.samplers.windows import RecentWindow, Window
-from herl.replay.sequences import Sequences
-from herl.replay.store import Rows, Store
-from herl.replay.store.episodes import EpisodeAssembler
-from herl.tasks.function import FunctionTask
+from herl.replay.goals import GoalMixture, GoalStrategy
+from herl.replay.relay import Relay
+from herl.replay.samplers import PrioritizedSampler, RecentWindow, Request, Sampler, Window
+from herl.replay.selector import CurriculumSelector, Selector
+from herl.replay.store import EpisodeAssembler, Rows, Store
+from herl.replay.weighted_samplers import EnergySampler, EpisodeSampler, ImpactSampler, MovingSampler
+from herl.tasks.task import FunctionTask
+
+sys.modules["herl.replay.store.pixels"] = sys.modules["herl.replay.store"]  # until merged
 
 __all__ = [
     "Batch",
@@ -25,6 +26,7 @@ __all__ = [
     "FlatObservations",
     "FunctionTask",
     "GoalMixture",
+    "GoalStrategy",
     "GoalTask",
     "ImpactSampler",
     "MovingSampler",
@@ -40,5 +42,6 @@ __all__ = [
     "State",
     "Step",
     "Store",
+    "Subtask",
     "Window",
 ]

@@ -1,7 +1,7 @@
 """The replay buffer: store -> window -> sampler -> goals -> selector -> returns -> Batch."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,30 +10,17 @@ import numpy as np
 from herl.core import serialization
 from herl.core.types import Array, Batch, Episode, Extras, GoalTask, State, StateDict, Step
 from herl.errors import InputError, require, suggest
-from herl.replay.batches import Augment, BatchBuilder, Draw, Transform
+from herl.replay import adapters, saving
+from herl.replay.batches import Augment, BatchBuilder, Draw, Mirrors, Sequences, Subtask, Transform
 from herl.replay.goals import GoalMixture
-from herl.replay.goals.cher import Selector
-from herl.replay.goals.relay import Relay
-from herl.replay.samplers import Request, Sampler
-from herl.replay.samplers.windows import Window
-from herl.replay.sequences import Sequences
-from herl.replay.stage import Averages, Stage
-from herl.replay.store import Store
-from herl.replay.store import columns as fields
-from herl.replay.store.episodes import EpisodeAssembler, split_episodes
-from herl.replay.store.pixels import Pixels
-from herl.replay.symmetry import Mirrors
+from herl.replay.samplers import Request, Sampler, Window
+from herl.replay.selector import Selector
+from herl.replay.store import Averages, EpisodeAssembler, Layout, Pixels, Stage, Store, as_array
 from herl.structure import Symmetry
-from herl.tasks.function import FunctionTask
-from herl.tasks.modifiers import Shaped
-from herl.tasks.task import as_task
+from herl.tasks.task import FunctionTask, TrainingTask, as_task
 
-
-def _from_1(state: StateDict) -> None:
-    """Version 2 may hold `Pieces`, and the priorities of open episodes. Neither is required."""
-
-
-FORMAT = serialization.Format("replay buffer", [_from_1])
+_NO_TASK = FunctionTask(lambda achieved, goal, extras: np.zeros(len(goal), np.float32))
+"""For plain replay. It explains nothing, so every reward and termination is kept as it was stored."""
 
 
 class ReplayBuffer:
@@ -47,15 +34,15 @@ class ReplayBuffer:
         shaping: A further reward for each unit of distance by which a transition came closer to its goal.
         reward_scale: Sampled rewards are multiplied by this.
         window: How far back a batch reaches. By default, to the oldest transition.
-        sampler: Which transitions it holds. By default, uniform ones.
+        sampler: Which transitions a batch holds. By default, all are equally likely.
         actor_sampler: The sampler of the channel "actor". The channel "uniform" always exists.
-        goals: Which goals they get. By default 80% future and 20% original, if there is a task.
-        actor_goals: Draws the goals of the channel "actor" instead.
-        second_goals: Draws the goals of `Batch.second`.
-        selector: Keeps the best of more transitions than are needed.
-        relay: Gives some transitions a goal for the effector.
+        goals: Which goals the transitions get. By default 80% future and 20% original, if there is a task.
+        actor_goals: The goals of the channel "actor", if they differ.
+        second_goals: The goals of `Batch.second`.
+        selector: Keeps the best of more transitions than a batch needs.
+        relay: A `Subtask`, which gives some transitions of each batch an easier kind of goal.
         symmetries: Each reflects a random half of the transitions.
-        symmetry_updates: They stop after this many batches. By default, never.
+        symmetry_updates: The symmetries stop after this many batches. By default, never.
         transform: Rewrites each batch after relabelling and before the reflections.
         augment: Rewrites each batch last of all, given the buffer's random generator.
         sequence: Turns each transition into a sequence.
@@ -76,43 +63,41 @@ class ReplayBuffer:
         sampler: Sampler | None = None,
         actor_sampler: Sampler | None = None,
         goals: GoalMixture | None = None,
+        actor_goals: GoalMixture | None = None,
         second_goals: GoalMixture | None = None,
         selector: Selector | None = None,
-        relay: Relay | None = None,
+        relay: Subtask | None = None,
         symmetries: Sequence[Symmetry] = (),
+        symmetry_updates: int | None = None,
         transform: Transform | None = None,
         augment: Augment | None = None,
         sequence: Sequences | None = None,
         seed: int = 0,
-        symmetry_updates: int | None = None,
-        actor_goals: GoalMixture | None = None,
         pixels: Pixels | None = None,
     ) -> None:
-        _require_count("capacity", capacity)
-        _require_count("n_step", n_step)
+        _require_counts(capacity=capacity, n_step=n_step)
         require(0 <= gamma <= 1, f"gamma must be in [0, 1], not {gamma}.")
         require(task or not shaping, "shaping needs goals, and this task has none. Set it to 0.")
-        # Without a task, all of a reward is bonus and every termination is a crash.
-        self._given_task = FunctionTask(_no_reward) if task is None else task
-        self._task = Shaped(as_task(self._given_task), shaping) if shaping else as_task(self._given_task)
-        self._store, self._gamma, self._symmetry_updates = Store(capacity, pixels), gamma, symmetry_updates
-        self._stages: dict[str, Stage] = {}
+        self.capacity, self._given_task, self._symmetry_updates = capacity, task, symmetry_updates
+        self._store, self._averages = Store(capacity, pixels), Averages()
         self._open: dict[str, EpisodeAssembler] = {}
         self._open_priorities: dict[str, dict[int, float]] = {}
-        """Those given to `add`, by environment and by step of its open episode."""
-        self._averages, self._has_task = Averages(), task is not None
+        """The priorities that `add` was given, by environment and by step of its open episode."""
+        # Looking at the data has a stream of its own, so it does not change what is trained on.
+        self._random, self._side_random = np.random.default_rng(seed).spawn(2)
+
         self._window, self._selector = window or Window(), selector
-        self._goals = goals or GoalMixture(original=1, future=4 if self._has_task else 0)
-        self._actor_goals = actor_goals or self._goals
-        augmentation = Mirrors(symmetries) if symmetries else None
+        self._goals = goals or GoalMixture(original=1, future=0 if task is None else 4)
+        self._actor_goals, mirrors = actor_goals or self._goals, Mirrors(symmetries) if symmetries else None
+        self._stages: dict[str, Stage] = {}
         for name, stage, kind in [
             ("window", self._window, Window),
             ("goals", self._goals, GoalMixture),
             ("actor_goals", actor_goals, GoalMixture),
             ("second_goals", second_goals, GoalMixture),
             ("selector", selector, Selector),
-            ("relay", relay, Relay),
-            ("symmetries", augmentation, Mirrors),
+            ("relay", relay, Subtask),
+            ("symmetries", mirrors, Mirrors),
         ]:
             if stage is not None:
                 self._attach(name, stage, kind)
@@ -122,26 +107,23 @@ class ReplayBuffer:
         self.add_channel("uniform", Sampler())
         if actor_sampler is not None or actor_goals is not None:
             self.add_channel("actor", actor_sampler or Sampler())
-        self._plain_builder = BatchBuilder(
-            self._store, self._task, gamma, n_step, reward_scale, relay, augmentation, transform, augment
+
+        scoring = as_task(_NO_TASK if task is None else task)
+        scoring = TrainingTask(scoring, gamma, shaping=shaping) if shaping else scoring
+        self._side_builder = BatchBuilder(
+            self._store, scoring, gamma, n_step, reward_scale, relay, mirrors, transform, augment
         )
         self._builder = replace(
-            self._plain_builder, second_goals=second_goals, sequence=sequence, averages=self._averages
+            self._side_builder, second_goals=second_goals, sequence=sequence, averages=self._averages
         )
-        # Looking at the data has a stream of its own, so it does not change what is trained on.
-        self._random, self._side_random = np.random.default_rng(seed).spawn(2)
 
     def __len__(self) -> int:
-        """The transitions that can be sampled: those of finished episodes."""
+        """The number of transitions that can be sampled, which are those of finished episodes."""
         return len(self._store)
 
     @property
-    def capacity(self) -> int:
-        return self._store.capacity
-
-    @property
     def open_rows(self) -> int:
-        """The transitions that wait for their episode to end."""
+        """The number of transitions that wait for their episode to end."""
         return sum(map(len, self._open.values()))
 
     @property
@@ -159,79 +141,37 @@ class ReplayBuffer:
         require(name not in self._samplers, f"The channel '{name}' exists already. Choose another name.")
         self._attach(f"{name} sampler", sampler, Sampler)
         self._samplers[name], self._updates[name] = sampler, 0
-        for first in self._store.episode_starts():
-            episode = self._store.episode(first)
-            sampler.added(first + np.arange(len(episode.reward)), episode)
+        for ids, episode in self._store.episodes():
+            sampler.added(ids, episode)
 
     def _attach(self, name: str, stage: Stage, kind: type[Stage]) -> None:
-        found = type(stage).__name__
+        found, task = type(stage).__name__, self._given_task
         require(isinstance(stage, kind), f"The {name} must derive from herl.replay.{kind.__name__}: {found}.")
         require(
-            not hasattr(stage, "store"), f"The {name} is in use already. Make a new {found} for each use."
-        )
-        require(
-            self._has_task or not stage.needs_task,
+            task is not None or not stage.needs_task,
             f"The {name} ({found}) works on goals, and this task has none. Choose another, or give a task.",
         )
-        stage.attach(self._store, self._given_task, self._averages)
+        stage.attach(self._store, _NO_TASK if task is None else task, self._averages)
         self._stages[name] = stage
 
     # Storing
-
-    def add_episodes(self, episodes: Iterable[Episode]) -> Array:
-        """Store all of the episodes or, if one is bad, none. Returns their transition ids."""
-        layout, valid = self._layout(), []
-        for given in episodes:
-            episode, layout = self._store.validate(given, layout)
-            valid.append(episode)
-        return self._add_valid(valid, layout)
-
-    def _add_valid(self, episodes: Iterable[Episode], layout: fields.Layout) -> Array:
-        accepted, first = [], self._store.stop
-        for episode in episodes:
-            self._store.require_room(len(episode.reward))
-            for stage in self._stages.values():
-                stage.check(episode)
-            accepted.append((episode, self._task.goal_free_outcome(episode)))
-        for episode, outcome in accepted:
-            ids = self._store.append(episode, layout, *outcome)
-            for stage in self._stages.values():
-                stage.added(ids, episode)
-        return np.arange(first, self._store.stop)
 
     def add_vector_step(self, state: State, action: Array, step: Step) -> None:
         """Add what followed `action` [N, ...] in `state` [N, ...]. It is stored when its episode ends."""
         self._assembler("vector").add(state, action, step, self._layout())
 
-    def add(
-        self,
-        state: Any,
-        action: Any,
-        reward: float,
-        next_state: Any,
-        terminated: bool = False,
-        truncated: bool = False,
-        extras: Extras | None = None,
-        env: int = 0,
-        priority: float | None = None,
-    ) -> None:
-        """Add one step of environment number `env`. `priority` stands in for a first TD error.
+    def add_episodes(self, episodes: Iterable[Episode]) -> Array:
+        """Store all of the episodes or, if one is bad, none. Returns their transition ids."""
+        layout, checked = self._layout(), []
+        for given in episodes:
+            episode, layout = Store.checked(given, layout)
+            checked.append(episode)
+        return self._store_all(checked, layout)
 
-        A state is a `State`, a goal environment's dict, or a bare observation if there are no goals.
-        """
-        before, after = (fields.one_state(each) for each in (state, next_state))
-        rows = {name: value[None] for name, value in fields.row_columns(action, reward, extras or {}).items()}
-        named = {"terminated": terminated, "truncated": truncated}
-        flags = [
-            fields.as_array(name, False if flag is None else flag).ravel() for name, flag in named.items()
-        ]
-        step = Step(after, after, rows["reward"], flags[0], flags[1], flags[0], fields.group(rows, "extras."))
-        source, first = str(env), self._store.stop
-        assembler = self._assembler(source)
-        given = {} if priority is None else {len(assembler): _priorities(priority, 1).item()}
-        assembler.add(before, rows["action"], step, self._layout())
-        self._open_priorities.setdefault(source, {}).update(given)
-        self._apply_open_priorities(source, first)
+    def add_episode(self, episode: Episode, priority: Any = None) -> Array:
+        """Store an episode and return its ids [T]. `priority`, one or [T], stands in for a first TD error."""
+        episode, layout = Store.checked(episode, self._layout())
+        return self._store_all([episode], layout, priority)
 
     def add_transitions(
         self,
@@ -249,23 +189,52 @@ class ReplayBuffer:
         Neighbours form an episode while one's next state is the other's state and neither flag is set.
         So independent transitions become episodes of one step.
         """
-        rows = fields.row_columns(action, reward, extras or {})
-        count = rows["reward"].size
-        before, after = (
-            fields.state_columns(fields.as_state(each, (count,))) for each in (state, next_state)
+        arrays = state, action, reward, next_state, [terminated, truncated], extras or {}
+        return self._store_all(*adapters.split_transitions(*arrays, self._layout()), priority)
+
+    def _store_all(self, episodes: list[Episode], layout: Layout, priority: Any = None) -> Array:
+        """Everything that can refuse an episode runs before the first one is stored."""
+        first, lengths = self._store.stop, [len(episode.reward) for episode in episodes]
+        require(
+            max(lengths, default=0) <= self.capacity,
+            f"An episode is longer than the buffer ({self.capacity} transitions). Raise the capacity.",
         )
-        layout = self._layout() or fields.describe(before | rows)
-        for states in before, after:
-            fields.check(layout, states, rows, count, count)
-        terminated, truncated = (
-            np.zeros(count, bool) if flags is None else fields.as_flags(name, flags, (count,))
-            for name, flags in (("terminated", terminated), ("truncated", truncated))
-        )
-        priorities = None if priority is None else _priorities(priority, count)
-        ids = self._add_valid(split_episodes(before, rows, after, terminated, truncated, layout), layout)
+        priorities = None if priority is None else adapters.as_priorities(priority, sum(lengths))
+        for episode in episodes:
+            for stage in self._stages.values():
+                stage.check(episode)
+        outcomes = [self._builder.task.goal_free_outcome(episode) for episode in episodes]
+        for episode, (bonus, crashed) in zip(episodes, outcomes, strict=True):
+            ids = self._store.add(episode, layout, bonus, crashed)
+            for stage in self._stages.values():
+                stage.added(ids, episode)
+        ids = np.arange(first, self._store.stop)
         if priorities is not None:
             self._prioritize(ids, priorities)
         return ids
+
+    def add(
+        self,
+        state: Any,
+        action: Any,
+        reward: float,
+        next_state: Any,
+        terminated: bool = False,
+        truncated: bool = False,
+        extras: Extras | None = None,
+        env: int = 0,
+        priority: float | None = None,
+    ) -> None:
+        """Add one step of environment number `env`. `priority` stands in for a first TD error.
+
+        A state is a `State`, a goal environment's dict, or a bare observation if there are no goals.
+        """
+        step = adapters.as_vector_step(state, action, reward, next_state, terminated, truncated, extras or {})
+        assembler, first = self._assembler(str(env)), self._store.stop
+        given = {} if priority is None else {len(assembler): adapters.as_priorities(priority, 1).item()}
+        assembler.add(*step, self._layout())
+        self._open_priorities.setdefault(str(env), {}).update(given)
+        self._apply_open_priorities(str(env), first)
 
     def close_open_episodes(self) -> None:
         """Store the unfinished episodes as truncated, so that the next steps begin new ones."""
@@ -275,7 +244,7 @@ class ReplayBuffer:
             self._apply_open_priorities(source, first)
 
     def _apply_open_priorities(self, source: str, first: int) -> None:
-        """The oldest open steps of this source have just been stored, with the ids from `first` on."""
+        """Pass on the priorities of the steps of `source` that were just stored, from the id `first` on."""
         stored, waiting = self._store.stop - first, self._open_priorities.get(source)
         if stored and waiting:
             due = [step for step in waiting if step < stored]
@@ -293,18 +262,8 @@ class ReplayBuffer:
             self._open[source] = EpisodeAssembler(self.add_episodes, self.capacity)
         return self._open[source]
 
-    def _layout(self) -> fields.Layout:
+    def _layout(self) -> Layout:
         return self._store.layout or next((each.layout for each in self._open.values() if each.layout), {})
-
-    def add_episode(self, episode: Episode, priority: Any = None) -> Array:
-        """Store an episode and return its ids [T]. `priority`, one or [T], stands in for a first TD error."""
-        if priority is None:
-            return self.add_episodes([episode])
-        episode, _ = self._store.validate(episode, self._layout())
-        priorities = _priorities(priority, len(episode.reward))
-        ids = self.add_episodes([episode])
-        self._prioritize(ids, priorities)
-        return ids
 
     # Sampling
 
@@ -317,92 +276,62 @@ class ReplayBuffer:
         beta: float | None = None,
     ) -> Batch:
         """One batch [B], or a block [count, B] of batches. `beta` overrides the sampler's schedule."""
-        self._require_rows(batch_size)
-        if count is not None:
-            _require_count("count", count)
+        self._require_rows(batch_size=batch_size, count=1 if count is None else count)
         require(beta is None or 0 <= beta <= 1, "beta must be in [0, 1].")
         channel = self._channel(channel)
-        sampler, random = self._samplers[channel], self._random
+        sampler, builder, random = self._samplers[channel], self._builder, self._random
         updates = np.arange(self._updates[channel], self._updates[channel] + (count or 1))
-        # The subtask's transitions come last, and the selector does not see them.
-        reserved = self._builder.subtask.count(batch_size) if self._builder.subtask else 0
+        # The subtask's transitions come last in each batch, and the selector does not see them.
+        reserved = builder.subtask.count(batch_size) if builder.subtask else 0
         kept = batch_size - reserved
         candidates = self._selector.candidates(kept) if self._selector else kept
+
         request = Request(self._window.starts(updates), candidates + reserved, updates, random, beta)
-        ids, weight = sampler.draw(request)
-        self._require_drawn(ids, request, sampler)
-        weight = np.ones(ids.shape, np.float32) if weight is None else weight.astype(np.float32, copy=False)
+        ids, weight = sampler.checked_draw(request)
         rows = self._store.rows(ids.ravel())
-        goals = self._actor_goals if channel == "actor" else self._goals
-        draw = Draw(rows, *goals.draw(rows, random), weight)
+        goals, original = (self._actor_goals if channel == "actor" else self._goals).draw(rows, random)
         if self._selector:
-            draw = self._select(self._selector, draw, candidates, kept, sampler)
-        shape = (batch_size,) if count is None else (count, batch_size)
-        builder = self._builder
+            schedule = self._updates["main"] + np.arange(len(updates))  # One schedule serves every channel.
+            index = self._selector.keep(rows, goals, candidates, kept, schedule, random)
+            if sampler.wants_errors:
+                sampler.rejected(np.delete(rows.ids, index))
+            rows, goals = rows.select(index), goals.take(index, axis=0)
+            original, weight = original.take(index), weight.take(index)
+
         if self._symmetry_updates is not None and updates[0] >= self._symmetry_updates:
-            builder = replace(builder, symmetries=None)
-        batch = builder.build(draw._replace(weight=draw.weight.reshape(shape)), random)
+            builder = replace(builder, mirrors=None)
+        shape = (batch_size,) if count is None else (count, batch_size)
+        batch = builder.build(Draw(rows, goals, original, weight.reshape(shape)), random)
         self._updates[channel] += len(updates)
         return batch
 
-    def _select(self, selector: Selector, draw: Draw, candidates: int, kept: int, sampler: Sampler) -> Draw:
-        """Keep the best of the first `candidates` transitions of each batch, and all that follow them."""
-        rows, goals, original, weight, _ = draw
-        places = np.arange(weight.size).reshape(weight.shape)
-        offered, rest = places[:, :candidates], places[:, candidates:]
-        updates = self._updates["main"] + np.arange(len(places))  # One schedule serves every channel.
-        chosen = selector.select(
-            rows.select(offered), goals.take(offered, axis=0), kept, updates, self._random
-        )
-        index = np.concatenate([chosen + places[:, :1], rest], axis=1).ravel()
-        if sampler.wants_errors:
-            sampler.rejected(np.delete(rows.ids, index))
-        return Draw(rows.select(index), goals.take(index, axis=0), original.take(index), weight.take(index))
-
-    def _require_drawn(self, ids: Array, request: Request, sampler: Sampler) -> None:
-        """The store would read another transition, or unwritten memory, for an id that is not live."""
-        shape, live = (len(request.starts), request.size), self.ids
-        if (
-            ids.shape != shape
-            or ids.dtype.kind not in "iu"
-            or ids.min() < live.start
-            or ids.max() >= live.stop
-        ):
-            raise InputError(
-                f"{type(sampler).__name__}.draw must return integer ids of shape {shape} within {live}, "
-                f"not {ids.dtype} ones of shape {ids.shape} from {ids.min()} to {ids.max()}."
-            )
-
     def sample_unselected(self, size: int) -> Batch:
         """[size] uniform relabelled transitions, for a normalizer. It has no effect on later batches."""
-        self._require_rows(size)
-        return self._side_batch(self._side_random.integers(self._store.start, self._store.stop, size))
+        self._require_rows(size=size)
+        ids = self._side_random.integers(self._store.start, self._store.stop, size)
+        return self._side_batch(ids, self._side_builder)
 
     def expand(self, episode: Episode, copies: int, rows: int | None = None) -> Batch:
         """Store an episode and return relabelled copies of it [copies, T], or of `rows` random steps.
 
         Steps are drawn with replacement only if the episode has fewer than `rows`.
         """
-        _require_count("copies", copies)
-        if rows is not None:
-            _require_count("rows", rows)
+        _require_counts(copies=copies, rows=1 if rows is None else rows)
         ids = np.tile(self.add_episode(episode), (copies, 1))
         if rows is not None:
             random, enough = self._side_random, rows <= ids.shape[1]
             ids = random.permuted(ids, axis=1)[:, :rows] if enough else random.choice(ids[0], (copies, rows))
             ids.sort(axis=1)
-        return self._side_batch(ids, replace(self._plain_builder, subtask=None, symmetries=None))
+        return self._side_batch(ids, replace(self._side_builder, subtask=None, mirrors=None))
 
-    def _side_batch(self, ids: Array, builder: BatchBuilder | None = None) -> Batch:
-        rows, random = self._store.rows(ids.ravel()), self._side_random
-        draw = Draw(rows, *self._goals.draw(rows, random), np.ones(ids.shape, np.float32))
-        return (builder or self._plain_builder).build(draw, random)
+    def _side_batch(self, ids: Array, builder: BatchBuilder) -> Batch:
+        rows, weight = self._store.rows(ids.ravel()), np.ones(ids.shape, np.float32)
+        goals, original = self._goals.draw(rows, self._side_random)
+        return builder.build(Draw(rows, goals, original, weight), self._side_random)
 
-    def _require_rows(self, size: int) -> None:
-        _require_count("The batch size", size)
-        require(
-            len(self), "No episode has ended yet, so there is nothing to sample. Wait for len(buffer) > 0."
-        )
+    def _require_rows(self, **counts: int) -> None:
+        _require_counts(**counts)
+        require(len(self), "No episode has ended yet, so nothing can be sampled. Wait for len(buffer) > 0.")
 
     def _channel(self, channel: str | None) -> str:
         if channel is not None and channel not in self._samplers:
@@ -424,10 +353,10 @@ class ReplayBuffer:
         sampler, sequence = self._samplers[self._channel(channel)], self._builder.sequence
         if not sampler.wants_errors:
             return
-        ids, errors = fields.as_array("ids", ids), fields.as_array("errors", errors)
-        step = (sequence.length,) if sequence else ()
-        if errors.shape != ids.shape + step:
-            raise InputError(f"The errors have shape {errors.shape}, but these ids need {ids.shape + step}.")
+        ids, errors = as_array("ids", ids), as_array("errors", errors)
+        needed = (*ids.shape, sequence.length) if sequence else ids.shape
+        if errors.shape != needed:
+            raise InputError(f"The errors have shape {errors.shape}, but these ids need {needed}.")
         require(np.isfinite(errors).all(), "A TD error is NaN or infinite. The critic has probably diverged.")
         require(
             ids.dtype.kind in "iu" and ids.max(initial=0) < self._store.stop,
@@ -446,45 +375,41 @@ class ReplayBuffer:
 
     def read(self, ids: Any) -> Batch:
         """Single steps [...] as they were stored. `read(buffer.ids)` is everything, in time order."""
-        store, ids = self._store, fields.as_array("ids", ids)
-        require(
-            ids.size and ids.dtype.kind in "iu" and store.start <= ids.min() and ids.max() < store.stop,
-            f"Give ids of stored transitions, which are now {self.ids}.",
-        )
-        ids = ids.astype(np.int64)
-        states = store.rows(ids).state
-        discount = np.float32(self._gamma) * ~store.column("terminated", ids)
-        action, reward = store.column("action", ids), store.column("reward", ids)
-        before, after, weight = store.state(states), store.state(states + 1), np.ones_like(reward)
-        return Batch(ids, before, action, reward, discount, weight, after, extras=store.extras(ids))
-
-    def episodes(self) -> Iterator[Episode]:
-        """Copies of the stored episodes, oldest first. Do not add to the buffer meanwhile."""
-        return map(self._store.episode, self._store.episode_starts().tolist())
+        ids = as_array("ids", ids)
+        require(self._store.holds(ids), f"Give ids of stored transitions, which are now {self.ids}.")
+        return self._builder.as_stored(ids.astype(np.int64))
 
     def export(self, shuffle: bool = False) -> Batch:
         """Every stored transition, in time order or shuffled."""
-        self._require_rows(1)
+        self._require_rows()
         ids = np.arange(self._store.start, self._store.stop)
         return self.read(self._side_random.permutation(ids) if shuffle else ids)
+
+    def episodes(self) -> Iterator[Episode]:
+        """Copies of the stored episodes, oldest first. Do not add to the buffer meanwhile."""
+        return (episode for _, episode in self._store.episodes())
 
     def clear(self) -> None:
         """Forget all transitions, open episodes, priorities and pools. Schedules run on."""
         self._store.clear()
-        self._open.clear()
-        self._open_priorities.clear()
+        self._open, self._open_priorities = {}, {}
         for stage in self._stages.values():
             stage.clear()
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        serialization.write(path, saving.FORMAT, self.state_dict(copy=False))
+
+    def load(self, path: str | os.PathLike[str]) -> None:
+        self.load_state_dict(serialization.read(path, saving.FORMAT))
+
     def state_dict(self, copy: bool = True) -> StateDict:
         """Everything that decides later batches. Without `copy`, it is valid only until the next addition."""
+        setup = {"capacity": self.capacity, "task": "absent" if self._given_task is None else "given"}
         return {
-            "setup": self._setup(),
+            "setup": {name: type(stage).__name__ for name, stage in self._stages.items()} | setup,
             "store": self._store.state_dict(copy),
             "stages": {name: stage.state_dict() for name, stage in self._stages.items()},
-            "open": {
-                source: assembler.state_dict() for source, assembler in self._open.items() if len(assembler)
-            },
+            "open": {source: each.state_dict() for source, each in self._open.items() if len(each)},
             "open_priorities": {source: dict(each) for source, each in self._open_priorities.items() if each},
             "updates": dict(self._updates),
             "averages": {name: list(total) for name, total in self._averages.totals.items()},
@@ -492,16 +417,9 @@ class ReplayBuffer:
         }
 
     def load_state_dict(self, state: StateDict) -> None:
-        """Continue from the state of a buffer with the same capacity and kinds of stages."""
-        require(isinstance(state, Mapping) and "setup" in state, "This is not the state of a replay buffer.")
-        saved, own = state["setup"], self._setup()
-        differences = [
-            f"{name} is {own.get(name)} here and {saved.get(name)} there"
-            for name in sorted(saved.keys() | own.keys())
-            if saved.get(name) != own.get(name)
-        ]
-        require(not differences, f"The saved buffer differs: {'; '.join(differences)}. Build this one alike.")
+        """Continue from the state of a buffer with the same capacity and classes of stages."""
         previous = self.state_dict(copy=False)
+        saving.require_same_setup(state, previous["setup"])
         try:
             self._load(state)
         except Exception:
@@ -520,31 +438,8 @@ class ReplayBuffer:
         self._averages.totals = {name: tuple(total) for name, total in state["averages"].items()}
         self._random.bit_generator.state, self._side_random.bit_generator.state = state["random"]
 
-    def _setup(self) -> StateDict:
-        stages = {name: type(stage).__name__ for name, stage in self._stages.items()}
-        return stages | {"capacity": self.capacity, "task": "given" if self._has_task else "absent"}
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        serialization.write(path, FORMAT, self.state_dict(copy=False))
-
-    def load(self, path: str | os.PathLike[str]) -> None:
-        self.load_state_dict(serialization.read(path, FORMAT))
-
-
-def _no_reward(achieved: Array, goal: Array, extras: Extras) -> Array:
-    return np.zeros(len(goal), np.float32)
-
-
-def _priorities(given: Any, count: int) -> Array:
-    priorities = fields.as_array("priority", given)
-    require(priorities.shape in ((), (count,)), "Give one priority, or one for each transition.")
-    require(
-        priorities.dtype.kind != "U" and np.all((priorities >= 0) & (priorities < np.inf)),
-        "A priority is NaN, infinite or negative. Give numbers of 0 or more.",
-    )
-    return np.full(count, priorities, np.float64)
-
-
-def _require_count(name: str, value: object) -> None:
-    if not isinstance(value, int | np.integer) or value < 1:
-        raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")
+def _require_counts(**counts: object) -> None:
+    for name, value in counts.items():
+        if not isinstance(value, int | np.integer) or value < 1:
+            raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")

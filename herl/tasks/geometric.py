@@ -49,17 +49,16 @@ class PoseTask(Task):
         return None if self.dense else (-1.0, 0.0)
 
     def success(self, achieved: Array, goal: Array) -> Array:
-        offset, angle = self._errors(achieved, goal)
-        return (offset < self.tolerance) & (angle < self.angle_tolerance)
+        is_near = self._offset(achieved, goal) < self.tolerance
+        return is_near & (self._angle(achieved, goal) < self.angle_tolerance)
 
     def reward(self, achieved: Array, goal: Array, extras: Extras) -> Array:
         if self.dense:
-            offset, angle = self._errors(achieved, goal)
-            return -(10 * offset + angle)
+            return -(10 * self._offset(achieved, goal) + self._angle(achieved, goal))
         return self.success(achieved, goal) - np.float32(1)
 
     def embed(self, goals: Array, rotation_only: bool = False) -> Array:
-        """Metres, with a turn by the angle's tolerance as long as a shift by the position's."""
+        """Points in metres. A turn by `angle_tolerance` moves a point as far as a shift by `tolerance`."""
         rotation = geometry.embed_rotation(goals[..., 3:], self.ignore_spin)
         rotation = rotation * (self.tolerance / self.angle_tolerance)
         if rotation_only or self.ignore_position:
@@ -67,13 +66,11 @@ class PoseTask(Task):
         return np.concatenate([goals[..., :3], rotation], axis=-1)
 
     def distance(self, achieved: Array, goal: Array) -> Array:
-        """In the units of `embed`, but along the arc, and the long way round where the sign demands it."""
+        """In the units of `embed`, but along the arc of the turn. From q to -q, that is a full turn."""
         if self.ignore_spin:
             # The stock angle compares Euler angles, which jump as the pen swings past the x axis.
-            have, want = (
-                geometry.embed_rotation(each[..., 3:], ignore_spin=True) for each in (achieved, goal)
-            )
-            angle = 2 * np.arcsin(np.minimum(geometry.distance(have, want) / 2, 1))
+            axes = (geometry.embed_rotation(each[..., 3:], ignore_spin=True) for each in (achieved, goal))
+            angle = 2 * np.arcsin(np.minimum(geometry.distance(*axes) / 2, 1))
         else:
             angle = self._for_training(1)._angle(achieved, goal)
         return self._offset(achieved, goal) + angle * (self.tolerance / self.angle_tolerance)
@@ -83,21 +80,15 @@ class PoseTask(Task):
 
     def _for_training(self, strictness: float) -> "PoseTask":
         """Divide the tolerances. For a pen, treat q and -q as equal, or it could miss its own pose."""
-        return replace(
-            self,
-            tolerance=self.tolerance / strictness,
-            angle_tolerance=self.angle_tolerance / strictness,
-            signed=not self.ignore_spin,
-        )
-
-    def _errors(self, achieved: Array, goal: Array) -> tuple[Array, Array]:
-        """The distance and the angle as the stock environment scores them."""
-        return self._offset(achieved, goal), self._angle(achieved, goal)
+        tolerance, angle = self.tolerance / strictness, self.angle_tolerance / strictness
+        return replace(self, tolerance=tolerance, angle_tolerance=angle, signed=not self.ignore_spin)
 
     def _offset(self, achieved: Array, goal: Array) -> Array:
-        return geometry.distance(achieved[..., :3], goal[..., :3]) * (not self.ignore_position)
+        offset = geometry.distance(achieved[..., :3], goal[..., :3])
+        return np.zeros_like(offset) if self.ignore_position else offset
 
     def _angle(self, achieved: Array, goal: Array) -> Array:
+        """The angle between two poses, as the stock environment scores it."""
         have, want = achieved[..., 3:], goal[..., 3:]
         if self.ignore_spin:
             angles = geometry.euler_angles(geometry.rotation_matrix(have))

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from herl.replay import CurriculumSelector, Episode, FunctionTask, GoalMixture, ReplayBuffer, State
-from herl.replay.goals.cher import greedy, similarity
-from herl.replay.samplers.prioritized import PrioritizedSampler
+from herl.replay.samplers import PrioritizedSampler
+from herl.replay.selector import greedy, similarity
 from tests.replay.worlds import filled, line_task, walk
 
 

@@ -12,7 +12,7 @@ from herl.replay import (
     ReplayBuffer,
     Sampler,
 )
-from herl.replay.samplers.sum_tree import PriorityTree
+from herl.replay.samplers import PriorityTree
 from tests.replay.worlds import assert_frequencies, assert_same, filled, line_task, walk
 
 SAMPLERS = [Sampler, PrioritizedSampler, EnergySampler, MovingSampler, ImpactSampler, EpisodeSampler]
@@ -208,14 +208,14 @@ def test_ids_that_are_not_stored_are_refused(wrong):
         filled([8], sampler=Careless()).sample(64)
 
 
-def test_a_priority_given_with_a_step_waits_for_its_episode_even_across_a_save():
+def test_a_priority_given_with_a_step_waits_for_its_episode_even_across_a_save(capsys):
     first, second = (ReplayBuffer(10, sampler=PrioritizedSampler(alpha=1, epsilon=0)) for _ in range(2))
     first.add(0, 0, 0, 1, priority=3)
     first.add(7, 0, 0, 8, env=1, priority=5)
     first.add(1, 0, 0, 2)
     second.load_state_dict(first.state_dict())
-    with pytest.warns(UserWarning, match="new episode"):
-        second.add(4, 0, 0, 5, priority=2)
+    second.add(4, 0, 0, 5, priority=2)
+    assert "new episode" in capsys.readouterr().err
     second.close_open_episodes()
     second.add_transitions([0, 0], [0, 0], [0, 0], [1, 1], priority=[4, 0])
     assert_frequencies(drawn(second), [3, 1, 2, 5, 4, 0])

@@ -184,7 +184,7 @@ def changed(**changes):
         (changed(reward=np.array([0, np.nan])), "'reward' holds NaN"),
         (changed(action=[[0], [1, 2]]), "'action' is not an array"),
         (walk([0]), "no transitions"),
-        (walk(np.arange(12)), "longer than the buffer"),
+        (walk(np.arange(12), extras={"count": np.zeros(11, np.uint8)}), "longer than the buffer"),
         ({"observation": []}, "Expected an Episode"),
     ],
 )
@@ -256,19 +256,19 @@ def pairs(buffer):
     return list(zip(batch.state.observation.ravel(), batch.next_state.observation.ravel(), strict=True))
 
 
-def test_a_step_that_begins_elsewhere_keeps_the_last_ones_next_state():
+def test_a_step_that_begins_elsewhere_keeps_the_last_ones_next_state(capsys):
     buffer = ReplayBuffer(10)
     buffer.add([0.1], 0, 0, [1.1])
     buffer.add(np.float32([1.1]), 0, 0, [2.0])
     for start in 10.0, 20.0:
-        with pytest.warns(UserWarning, match="does not begin where the last one ended"):
-            buffer.add([start], 0, 0, [start + 1])
+        buffer.add([start], 0, 0, [start + 1])
+    assert capsys.readouterr().err.count("does not begin where the last one ended") == 1
     buffer.close_open_episodes()
     assert pairs(buffer)[2:] == [(10, 11), (20, 21)]
     assert [len(episode.reward) for episode in buffer.episodes()] == [2, 1, 1]
 
 
-def test_a_gap_in_one_of_several_environments_ends_only_its_episode():
+def test_a_gap_in_one_of_several_environments_ends_only_its_episode(capsys):
     buffer, flags = ReplayBuffer(10), np.zeros(2, bool)
 
     def add(*starts):
@@ -276,8 +276,8 @@ def test_a_gap_in_one_of_several_environments_ends_only_its_episode():
         buffer.add_vector_step(before, np.zeros(2), Step(after, after, np.zeros(2), flags, flags, flags))
 
     add(0, 10)
-    with pytest.warns(UserWarning, match="new episode"):
-        add(1, 20)
+    add(1, 20)
+    assert "new episode" in capsys.readouterr().err
     assert (pairs(buffer), buffer.open_rows) == ([(10, 11)], 3)
 
 

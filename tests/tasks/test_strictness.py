@@ -1,12 +1,16 @@
 import numpy as np
 
 from herl.tasks.geometric import PoseTask, PositionTask
-from herl.tasks.modifiers import Tightened
+from herl.tasks.task import TrainingTask
+
+
+def tightened(task, strictness):
+    return TrainingTask(task, gamma=0.9, strictness=strictness)
 
 
 def test_the_edge_of_the_tolerance_earns_nothing_in_training():
     achieved = np.array([[0.07, 0], [0.1, 0], [0.13, 0]])
-    assert Tightened(PositionTask(0.12), 1.5).reward(achieved, np.zeros((3, 2)), {}).tolist() == [0, -1, -1]
+    assert tightened(PositionTask(0.12), 1.5).reward(achieved, np.zeros((3, 2)), {}).tolist() == [0, -1, -1]
 
 
 def turned(angles, shifts=0):
@@ -17,18 +21,18 @@ def turned(angles, shifts=0):
 
 
 def test_a_pose_is_tightened_in_its_angle_and_its_position():
-    stricter = Tightened(PoseTask(0.01, 0.1), 2)
+    stricter = tightened(PoseTask(0.01, 0.1), 2)
     achieved = turned([0.04, 0.06, 0.04, 2 * np.pi], [0.004, 0.004, 0.006, 0])
     assert stricter.reward(achieved, turned([0] * 4), {}).tolist() == [0, -1, -1, -1]
 
 
 def test_a_pen_reaches_its_own_pose_in_training_whatever_the_sign():
     pen, pose = PoseTask(0.05, 0.1, ignore_position=True, ignore_spin=True), -turned([0.5])
-    assert (pen.reward(pose, pose, {}), Tightened(pen, 1.2).reward(pose, pose, {})) == (-1, 0)
+    assert (pen.reward(pose, pose, {}), tightened(pen, 1.2).reward(pose, pose, {})) == (-1, 0)
 
 
 def test_the_way_to_a_pose_follows_the_arc_and_goes_the_long_way_where_the_sign_demands_it():
-    stricter = Tightened(PoseTask(0.01, 0.1), 2)
+    stricter = tightened(PoseTask(0.01, 0.1), 2)
     way = stricter.distance(turned([1, 3, 5], [0.02, 0, 0]), turned([0] * 3))
     np.testing.assert_allclose(way, [0.12, 0.3, 0.5])
 

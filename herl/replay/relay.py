@@ -6,7 +6,8 @@ import numpy as np
 
 from herl.core.types import Array, Episode
 from herl.errors import require
-from herl.replay.goals import Subtask, future_states
+from herl.replay.batches import Subtask
+from herl.replay.goals import future_states
 from herl.replay.store import Rows
 from herl.structure import effector_position
 
@@ -15,8 +16,8 @@ class Relay(Subtask):
     """A `share` of each batch gets the goal "bring the effector within `tolerance` of this point".
 
     `effector` says where the observation holds its position, and `effector_offset` how (see `TaskStructure`).
-    The point is one of its later positions with probability `future`, and otherwise the transition's achieved
-    goal, which is where the object is.
+    With probability `future`, the point is a later position of the effector. Otherwise it is the transition's
+    achieved goal, which is where the object is.
     """
 
     def __init__(

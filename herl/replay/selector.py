@@ -8,12 +8,11 @@ from numpy.random import Generator
 
 from herl.core.types import Array
 from herl.errors import require
-from herl.replay.stage import Stage, below
-from herl.replay.store import Rows
+from herl.replay.store import Rows, Stage, below
 
 
 class Selector(Stage):
-    """Keeps the best of more transitions than a batch needs. Subclasses override both methods."""
+    """Keeps the best of more transitions than are needed. Subclasses override `candidates` and `select`."""
 
     needs_task = True
 
@@ -24,6 +23,15 @@ class Selector(Stage):
     def select(self, rows: Rows, goals: Array, size: int, updates: Array, random: Generator) -> Array:
         """[K, size] positions among the candidates [K, C] with goals [K, C, G], for these updates [K]."""
         raise NotImplementedError
+
+    def keep(
+        self, rows: Rows, goals: Array, candidates: int, size: int, updates: Array, random: Generator
+    ) -> Array:
+        """Flat indices into K batches: the best `size` of each one's first `candidates`, and the rest."""
+        places = np.arange(len(goals)).reshape(len(updates), -1)
+        offered, rest = places[:, :candidates], places[:, candidates:]
+        chosen = self.select(rows.select(offered), goals.take(offered, axis=0), size, updates, random)
+        return np.concatenate([chosen + places[:, :1], rest], axis=1).ravel()
 
 
 class CurriculumSelector(Selector):
@@ -36,8 +44,8 @@ class CurriculumSelector(Selector):
         group_size: The batch is chosen in independent groups of this many transitions. Time grows with it.
         trials: Each pick is the best of this many random candidates.
         weight: The weight of proximity at first.
-        growth: It grows by this fraction with each batch.
-        max_weight: Until it reaches this.
+        growth: The fraction by which that weight grows with each batch.
+        max_weight: The weight stops growing here.
         proximity: Closeness to the stored `desired` goal, as in the paper, or to the `achieved` goal, as in
             the authors' code. It is 1 at no distance and 0 for the farthest candidate of the group.
         rotation_only: Measure distances between the goals' rotations alone.
@@ -90,11 +98,9 @@ class CurriculumSelector(Selector):
         bonus = proximity * weights.repeat(groups)[:, None].astype(np.float32)
         chosen, covered = greedy(similarity(points, self.bandwidth), bonus, picks, self.trials, random)
         self.averages.record("curriculum/weight", weights[-1])
-        self.averages.record(
-            "curriculum/proximity", proximity[np.arange(len(chosen))[:, None], chosen].mean()
-        )
+        self.averages.record("curriculum/proximity", np.take_along_axis(proximity, chosen, axis=1).mean())
         self.averages.record("curriculum/diversity", covered.mean())
-        # Pick by pick across the groups, so that any surplus is the last pick of some of them.
+        # The groups' picks are interleaved, so that cutting to `size` drops only last picks.
         chosen = chosen.reshape(-1, groups, picks) + width * np.arange(groups)[:, None]
         return chosen.transpose(0, 2, 1).reshape(len(updates), -1)[:, :size]
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from herl.core.types import Array, Episode, StateDict
 from herl.errors import require
-from herl.replay.samplers import Request, Sampler
-from herl.replay.stage import below, sorted_fractions
+from herl.replay.samplers import Request, Sampler, sorted_fractions
+from herl.replay.store import below
 
 
 class _WeightedSampler(Sampler):
@@ -14,7 +14,7 @@ class _WeightedSampler(Sampler):
     _shares: tuple[float, ...]
 
     def _weights(self, episode: Episode) -> list[Array]:
-        """One array [T] per share."""
+        """For each share, the weights [T] of the episode's transitions."""
         raise NotImplementedError
 
     def clear(self) -> None:
@@ -62,7 +62,7 @@ class EnergySampler(_WeightedSampler):
 class MovingSampler(_WeightedSampler):
     """Favours the moments when something happens to the achieved goal.
 
-    A `share` of the transitions are ones after which it moves over `threshold` within `horizon` steps.
+    A `share` of the transitions are those after which it moves more than `threshold` in `horizon` steps.
     Of the rest, `travel_share` come from episodes weighted by its travel, up to `max_travel`.
     """
 
@@ -87,7 +87,7 @@ class MovingSampler(_WeightedSampler):
         return [self._favoured(points), _travel(points, self.max_travel)]
 
     def _favoured(self, points: Array) -> Array:
-        """[T] whether each transition is, given the achieved goals as points [T + 1, E]."""
+        """[T] whether each transition is favoured, given the achieved goals as points [T + 1, E]."""
         later = points.take(np.arange(len(points) - 1) + self.horizon, axis=0, mode="clip")
         return np.linalg.norm(later - points[:-1], axis=1) > self.threshold
 
@@ -95,8 +95,8 @@ class MovingSampler(_WeightedSampler):
 class ImpactSampler(MovingSampler):
     """Favours the moments when the achieved goal is set in motion, and not those in which it coasts on.
 
-    An impact is a step that carries it over `threshold` further than the step before. The `share` goes to
-    the `horizon` transitions that end with an impact, and to the transition after.
+    An impact is a step in which it moves more than `threshold` further than in the step before. The `share`
+    goes to the `horizon` transitions that end with an impact, and to the transition after.
     """
 
     def _favoured(self, points: Array) -> Array:
