@@ -1,1 +1,1 @@
-"""The values, interfaces and file format that all layers share. It needs only NumPy."""
+"""What all layers share: types, random streams, threads, stop signals and the file format."""

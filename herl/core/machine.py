@@ -1,9 +1,10 @@
-"""What this machine really offers, also inside a container, and what is installed on it."""
+"""The cores and memory that this process may use, also inside a container, and the installed packages."""
 
 import ctypes
 import math
 import os
 import platform
+import re
 import sys
 from contextlib import suppress
 from importlib import metadata
@@ -48,10 +49,7 @@ def has_display() -> bool:
 
 
 def release_freed_memory() -> None:
-    """Hand the heap's holes back to the system.
-
-    glibc rarely reuses those that torch's aligned blocks leave, so a run would grow by about 1 kB a step.
-    """
+    """glibc rarely reuses the holes that torch leaves in the heap, so a run would grow by 1 kB a step."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 
@@ -67,7 +65,6 @@ def versions(*more: str) -> dict[str, str]:
 
 def hardware() -> dict[str, Any]:
     processor = platform.processor() or platform.machine()
-    if (cpuinfo := Path("/proc/cpuinfo")).exists():
-        names = [line for line in cpuinfo.read_text().splitlines() if line.startswith("model name")]
-        processor = names[0].partition(":")[2].strip() if names else processor
+    with suppress(OSError, IndexError):
+        processor = re.findall(r"(?m)^model name\s*:(.*)", Path("/proc/cpuinfo").read_text())[0].strip()
     return {"system": platform.system(), "processor": processor, "cores": available_cores()}

@@ -1,16 +1,16 @@
-"""How herl tells its user of trouble, and of what is taking so long."""
+"""Warnings, and notices that explain a long wait."""
 
 import logging
 import sys
 from time import perf_counter
-
-from tqdm import tqdm
 
 QUIET_SECONDS = 1.5
 
 
 class _AboveProgressBar(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm  # Imported here so that `herl --help` stays quick.
+
         tqdm.write(f"Warning: {record.getMessage()}", file=sys.stderr)
 
 
@@ -28,7 +28,7 @@ def warn(message: str) -> None:
 
 
 class Notice:
-    """Stays silent during quick work, and is printed once during slow work."""
+    """A line that is printed once, and only if the work takes longer than `QUIET_SECONDS`."""
 
     def __init__(self, text: str) -> None:
         self._text, self._due = text, perf_counter() + QUIET_SECONDS

@@ -15,6 +15,6 @@ def derive(seed: int, stream: str) -> int:
 
 
 def episode_seeds(seed: int, purpose: Purpose, count: int, draw: str = "") -> list[int]:
-    """Seeds for `reset`. Each purpose has a band of its own, so scoring never meets a seed that a run saw."""
+    """Seeds for `reset`. Each purpose has a range of its own, so scoring never reuses a seed of a run."""
     first = derive(seed, purpose + draw)
     return [get_args(Purpose).index(purpose) * BAND + (first + index) % BAND for index in range(count)]

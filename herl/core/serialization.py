@@ -36,15 +36,10 @@ class Format:
         return len(self.migrations) + 1
 
     def check(self, version: Any, path: Path) -> None:
-        require(
-            isinstance(version, int) and version > 0,
-            f"{path} is damaged: it has no format version. Restore it from a copy.",
-        )
-        require(
-            version <= self.version,
-            f"{path} was written by a newer herl (format {version}; this one reads up to {self.version}). "
-            "Upgrade herl.",
-        )
+        is_valid = isinstance(version, int) and version > 0
+        require(is_valid, f"{path} is damaged: it has no format version. Restore it from a copy.")
+        newer = f"a newer herl (format {version}; this one reads up to {self.version})"
+        require(version <= self.version, f"{path} was written by {newer}. Upgrade herl.")
 
     def migrate(self, content: Any, version: int, *context: Any) -> None:
         """Bring content of an earlier version up to date. The migrations are also given `context`."""
@@ -54,7 +49,7 @@ class Format:
 
 @dataclass(frozen=True)
 class Pieces:
-    """An array too large to copy, as consecutive pieces of its first axis. One at a time is in memory."""
+    """An array too large to copy, split along its first axis. Only one piece at a time is in memory."""
 
     fetch: Callable[[Any], Array]
     keys: Sequence[Any]
@@ -99,7 +94,7 @@ def write(path: str | os.PathLike[str], format: Format, state: StateDict) -> Non
 
 
 def is_herl_file(path: Path) -> bool:
-    """Whether `write` wrote it, as far as its list of members tells."""
+    """Whether `write` wrote the file, judging by its list of members."""
     with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
         return _CONTENTS in archive.namelist()
     return False
@@ -127,10 +122,8 @@ def read(path: str | os.PathLike[str], format: Format, *context: Any) -> StateDi
         require(_CONTENTS in archive.namelist(), foreign)
         contents = json.loads(archive.read(_CONTENTS))
         require(isinstance(contents, dict) and "herl" in contents, foreign)
-        require(
-            contents["herl"] == kind,
-            f"{file} is not a herl {kind} file. It holds: {contents['herl']}. Check the path.",
-        )
+        held = contents["herl"]
+        require(held == kind, f"{file} is not a herl {kind} file. It holds: {held}. Check the path.")
         format.check(contents["version"], file)
         state = _decode(contents["state"], fetch)
     format.migrate(state, contents["version"], *context)
@@ -146,12 +139,12 @@ def _naming_damage(file: Path, kind: str) -> Iterator[None]:
     except PermissionError as error:
         raise InputError(f"{file} may not be read. Check its permissions.") from error
     except Exception as error:  # zipfile, zlib, json and NumPy each have their own ways to fail on bad bytes.
-        raise InputError(
-            f"{file} is cut off or damaged ({error!s:.100}). Copy it again, or use an earlier {kind} file."
-        ) from error
+        advice = f"Copy it again, or use an earlier {kind} file."
+        raise InputError(f"{file} is cut off or damaged ({error!s:.100}). {advice}") from error
 
 
 def _encode(value: Any, store: Callable[[Array], int], where: str) -> Any:
+    """The value as JSON, in which each array is the number of the member that `store` wrote."""
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, bool | int | float | str):

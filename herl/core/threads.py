@@ -1,6 +1,6 @@
 """One pool of background threads for all work that releases the GIL: simulating, and learning.
 
-With a pool for each, a run would have more busy threads than cores, and its longest job would be slowed most.
+Separate pools would keep more threads busy than there are cores, which slows the longest job most.
 """
 
 import threading
@@ -13,14 +13,14 @@ Job = Callable[[], object]
 
 _offers: deque[Job] = deque()
 _tickets: SimpleQueue[None] = SimpleQueue()
-"""One for each offer. Threads wait for a ticket and then take the first offer, so a late one can go first."""
+"""One for each offer. A thread picks its offer only once it has a ticket, so a later offer can go first."""
 _threads: list[threading.Thread] = []
 _lock = threading.Lock()
 
 
 def offer(job: Job, threads: int, first: bool = False) -> None:
-    """Leave a job to whichever thread is free first, in a pool of at least `threads`. It may start late."""
-    # No job depends on being taken, and waiting for the lock could keep `end_pool` from joining this thread.
+    """Queue a job for the next free thread of a pool of at least `threads`. It may start late."""
+    # Waiting for the lock could keep `end_pool` from joining this thread, and no job needs the pool to grow.
     if pool_size() < threads and _lock.acquire(blocking=False):
         try:
             # A fork inherits this list, but not its threads.
@@ -66,10 +66,9 @@ def _serve() -> None:
 
 
 class SharedWork:
-    """Jobs for up to `threads` of the pool. The caller runs those that no thread has begun by `finish`.
+    """Jobs for up to `threads` of the pool. In `finish`, the caller runs those that no thread has begun.
 
-    Args:
-        first: Whether they go ahead of other offers. A long job should, so that short ones fill the gaps.
+    With `first` they go ahead of other offers. That suits a long job, as short ones then fill the gaps.
     """
 
     def __init__(self, threads: int, first: bool = False) -> None:
@@ -110,7 +109,7 @@ class SharedWork:
 
 
 def _take_an_offer() -> bool:
-    """Work for the pool instead of waiting idly. False if there was nothing to do."""
+    """Run one of the pool's jobs instead of waiting idly. Returns False if there was none."""
     try:
         job = _get(wait=False)
     except Empty:

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from herl.core.figures import literal, save_figure
+from herl.core.figures import Panel, draw_panels
+from herl.core.notice import warn
 from herl.envs.perturbation.physics import NothingToPerturbError
 from herl.envs.perturbation.settings import Perturbations
 from herl.errors import require
 from herl.evaluation.rollout import Score
-from herl.evaluation.summary import NORMAL_QUANTILE, wilson_interval
+from herl.evaluation.statistics import NORMAL_QUANTILE, wilson_interval
 
 LEVELS: dict[str, Sequence[float]] = {
     "action_delay": (0, 1, 2, 3),
@@ -24,7 +25,7 @@ LEVELS: dict[str, Sequence[float]] = {
     "friction": (0.5, 1, 2),
     "actuator_gain": (0.5, 1, 2),
 }
-"""What is tried unless the user gives levels."""
+"""The levels that are tried unless the user gives some."""
 
 
 class Point(NamedTuple):
@@ -37,7 +38,7 @@ class Point(NamedTuple):
 
 
 Report = dict[str, dict[float, dict[str, Point]]]
-"""By the perturbation, its level, and the policy's name."""
+"""Points by the perturbation, then its level, then the policy's name."""
 
 
 def measure(
@@ -45,7 +46,7 @@ def measure(
     levels: Mapping[str, Sequence[float]],
     fixed: Perturbations,
 ) -> Report:
-    """Vary one perturbation at a time, on top of `fixed`. With no `levels`, every other one that applies."""
+    """Vary one perturbation at a time, on top of `fixed`. Without `levels`, vary all that apply."""
 
     @cache
     def points(perturb: Perturbations) -> dict[str, Point]:
@@ -61,10 +62,8 @@ def measure(
         except NothingToPerturbError:
             if levels or not report:
                 raise
-            print(f"perturb.{key} is left out, because the environment has nothing for it.", file=sys.stderr)
-    require(
-        report, "Nothing is left to vary. Give a perturbation several levels, as in perturb.mass=0.5,1,2."
-    )
+            warn(f"perturb.{key} is left out, because the environment has nothing that it could change.")
+    require(report, "Nothing is left to vary. Give a perturbation several levels: perturb.mass=0.5,1,2.")
     return report
 
 
@@ -86,24 +85,10 @@ def to_rows(report: Report) -> list[dict[str, str]]:
 
 def draw(report: Report, file: Path) -> None:
     """One panel for each perturbation, and in it one curve for each policy."""
-    from matplotlib.figure import Figure
-
-    columns = min(len(report), 3)
-    rows = -(-len(report) // columns)
-    figure = Figure(figsize=(1 + 3.6 * columns, 0.6 + 2.8 * rows), layout="constrained")
-    for index, (key, curve) in enumerate(report.items()):
-        panel, levels = figure.add_subplot(rows, columns, 1 + index), sorted(curve)
-        names, lines = list(curve[levels[0]]), []
-        for name in names:
-            measures, means, lows, highs = zip(*(curve[level][name] for level in levels), strict=True)
-            lines += panel.plot(levels, means, "o-")
-            panel.fill_between(levels, lows, highs, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
-        panel.set(xlabel=f"perturb.{key}", ylabel=measures[0])
-        if key == "action_delay":
-            panel.set_xticks(levels)
-        if measures[0] == "success":
-            panel.set_ylim(-0.02, 1.02)
-        panel.spines[["top", "right"]].set_visible(False)
-        panel.grid(alpha=0.3)
-    figure.legend(lines, [literal(name) for name in names], loc="outside lower center", frameon=False)
-    save_figure(figure, file)
+    panels = []
+    for key, by_level in report.items():
+        levels = sorted(by_level)
+        first = by_level[levels[0]]
+        curves = {(name, name): np.array([(x, *by_level[x][name][1:]) for x in levels]).T for name in first}
+        panels.append(Panel("", f"perturb.{key}", next(iter(first.values())).measure, curves, levels))
+    draw_panels(panels, file)

@@ -1,18 +1,89 @@
-"""Playing the deterministic policy, to score it or to record its episodes."""
+"""The one loop in which a policy plays episodes, to be scored, recorded or filmed."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from herl import geometry
 from herl.agents.policy import Policy
 from herl.core.seeds import derive
+from herl.core.stopping import abandon_if_overdue
 from herl.core.types import Array, Episode, GoalTask, State, Step, VectorEnv
-from herl.core.waiting import abandon_if_overdue
 from herl.evaluation.statistics import EpisodeStatistics, means
-from herl.replay import EpisodeAssembler
+
+
+class ScoredEpisode(NamedTuple):
+    seed: int
+    """Playing this seed again gives the same episode."""
+    statistics: dict[str, float]
+    """Those of `EpisodeStatistics`, and with a task the final "distance" to the goal."""
+    episode: Episode | None
+    """With actions in the environment's own units. None if no transition was kept."""
+
+
+def play(
+    policy: Policy,
+    envs: VectorEnv,
+    seeds: Sequence[int],
+    task: GoalTask | None = None,
+    *,
+    noise: float = 0.0,
+    keep_transitions: bool = True,
+    on_state: Callable[[], object] = lambda: None,
+) -> Iterator[ScoredEpisode]:
+    """Play one episode for each seed, `envs.num_envs` at a time, and yield them in the order of the seeds.
+
+    Args:
+        noise: The standard deviation of Gaussian noise on the actions, which span -1 to 1.
+        keep_transitions: False saves the memory that long episodes of images would take.
+        on_state: Called after each reset and each step, for instance to render.
+    """
+    for first in range(0, len(seeds), envs.num_envs):
+        batch = seeds[first : first + envs.num_envs]
+        state = start = envs.reset([*batch, *[batch[-1]] * (envs.num_envs - len(batch))])
+        actor, statistics = policy.fresh(), EpisodeStatistics(envs.num_envs)
+        random = np.random.default_rng(derive(int(batch[0]), "recording"))
+        history: list[tuple[Array, Step]] = []
+        finished: dict[int, ScoredEpisode] = {}
+        on_state()
+        while len(finished) < len(batch):
+            abandon_if_overdue()
+            action = actor.act(state)
+            if noise:
+                action = (action + noise * random.standard_normal(action.shape, np.float32)).clip(-1, 1)
+            envs.send(action)
+            step = envs.receive()
+            on_state()
+            if keep_transitions:
+                history.append((envs.spec.scale(action), step))
+            ended, state = statistics.add(state, step), step.start
+            if task and ended:
+                distances = geometry.distance(*map(task.embed, step.reached[1:]))
+                ended = {env: values | {"distance": distances[env]} for env, values in ended.items()}
+            for env, values in ended.items():
+                # Only an environment's first episode counts, or short episodes would weigh more.
+                if env < len(batch) and env not in finished:
+                    finished[env] = ScoredEpisode(batch[env], values, _episode(start, history, env))
+        yield from (finished[env] for env in range(len(batch)))
+
+
+def _episode(start: State, history: Sequence[tuple[Array, Step]], env: int) -> Episode | None:
+    """Cut one environment's episode out of the actions and steps [N, ...], without a step that diverged."""
+    kept = [(action, step) for action, step in history if step.discarded is None or not step.discarded[env]]
+    if not kept:
+        return None
+    actions, steps = zip(*kept, strict=True)
+    states = zip(start, *(step.reached for step in steps), strict=True)
+    return Episode(
+        State(*(np.array([each[env] for each in part]) for part in states)),
+        np.array([action[env] for action in actions]),
+        np.array([step.reward[env] for step in steps], float),
+        bool(steps[-1].terminated[env]),
+        {name: np.array([step.extras[name][env] for step in steps]) for name in steps[0].extras},
+    )
 
 
 @dataclass(frozen=True)
@@ -20,9 +91,9 @@ class Score:
     """The arrays have one entry for each episode. Success is NaN where the environment does not report it."""
 
     success: Array
-    """At the last step. Where a goal is replaced once it is reached, reaching one counts too."""
+    """Success at the last step. Where a goal is replaced once it is reached, reaching one counts too."""
     ever_success: Array
-    """At any step."""
+    """Success at any step."""
     returns: Array
     distance: Array
     """Between the achieved and the desired goal at the last step; NaN without goals."""
@@ -42,16 +113,12 @@ class Score:
         return float(self.returns.mean()) if self.episodes else math.nan
 
     def metrics(self) -> dict[str, float]:
-        """Means by their TensorBoard tags."""
+        """The means, by their TensorBoard tags."""
         if not self.episodes:
             return {}
-        named = {
-            "success_rate": self.success_rate,
-            "ever_success_rate": self.ever_success.mean(),
-            "return": self.returns.mean(),
-            "final_distance": self.distance.mean(),
-        }
-        return {f"eval/{name}": value for name, value in {**named, **self.info}.items()}
+        named = {"success_rate": self.success_rate, "ever_success_rate": self.ever_success.mean()}
+        named |= {"return": self.mean_return, "final_distance": self.distance.mean(), **self.info}
+        return {f"eval/{name}": value for name, value in named.items()}
 
     def __repr__(self) -> str:
         return f"Score(success_rate={self.success_rate:.3g}, episodes={self.episodes})"
@@ -64,11 +131,12 @@ def score(
     seeds: Sequence[int],
     is_enough: Callable[[int, int], bool] | None = None,
 ) -> Score:
-    """Play one episode for each seed, or stop early once `is_enough(successes, episodes)`."""
-    episodes: list[dict[str, float]] = []
-    for first in range(0, len(seeds), envs.num_envs):
-        episodes += _first_episodes(policy, envs, task, seeds[first : first + envs.num_envs])
-        if is_enough and is_enough(sum(episode["success"] == 1 for episode in episodes), len(episodes)):
+    """Score one episode for each seed. Stop after a batch of them if `is_enough(successes, episodes)`."""
+    episodes, successes = [], 0
+    for played in play(policy, envs, seeds, task, keep_transitions=False):
+        episodes.append(played.statistics)
+        successes += played.statistics["success"] == 1
+        if is_enough and len(episodes) % envs.num_envs == 0 and is_enough(successes, len(episodes)):
             break
     success, ever_success, returns, distance = (
         np.array([episode.get(name, np.nan) for episode in episodes], float)
@@ -78,54 +146,6 @@ def score(
     return Score(success, ever_success, returns, distance, info)
 
 
-def record(
-    policy: Policy, env: VectorEnv, seeds: Iterable[int], noise: float = 0.0
-) -> Iterator[tuple[Episode, bool]]:
-    """For each seed, an episode of a single environment and whether it ended in success.
-
-    Args:
-        noise: The std of Gaussian noise on the actions, which span -1 to 1. The noisy ones are recorded.
-    """
-    finished: list[Episode] = []
-    assembler = EpisodeAssembler(finished.extend)
-    for seed in seeds:
-        statistics = EpisodeStatistics(1)
-        for state, action, step in _steps(policy, env, [seed], noise):
-            assembler.add(state, policy.spec.scale(action), step)
-            ended = statistics.add(state, step)
-            if finished:
-                yield finished.pop(), ended[0]["success"] == 1
-                break
-
-
-def _first_episodes(
-    policy: Policy, envs: VectorEnv, task: GoalTask | None, seeds: Sequence[int]
-) -> list[dict[str, float]]:
-    """The statistics of each seed's episode. Later ones do not count, or short ones would weigh more."""
-    statistics, found = EpisodeStatistics(envs.num_envs), dict[int, dict[str, float]]()
-    for state, _, step in _steps(policy, envs, [*seeds, *[seeds[-1]] * (envs.num_envs - len(seeds))]):
-        ended = statistics.add(state, step)
-        if task and ended:
-            distance = geometry.distance(*(task.embed(goals) for goals in step.reached[1:]))
-            ended = {env: episode | {"distance": distance[env]} for env, episode in ended.items()}
-        found = ended | found
-        if ended and found.keys() >= set(range(len(seeds))):
-            break
-    return [found[env] for env in range(len(seeds))]
-
-
-def _steps(
-    policy: Policy, envs: VectorEnv, seeds: Sequence[int], noise: float = 0.0
-) -> Iterator[tuple[State, Array, Step]]:
-    """Reset the environments and play on for ever."""
-    state, random = envs.reset(seeds), np.random.default_rng(derive(int(seeds[0]), "recording"))
-    policy = policy.fresh()
-    while True:
-        abandon_if_overdue()
-        action = policy.act(state)
-        if noise:
-            action = (action + noise * random.standard_normal(action.shape, np.float32)).clip(-1, 1)
-        envs.send(action)
-        step = envs.receive()
-        yield state, action, step
-        state = step.start
+def record(policy: Policy, env: VectorEnv, seeds: Sequence[int], noise: float) -> Iterator:  # until merged
+    played = play(policy, env, seeds, noise=noise)  # until merged
+    return ((e.episode, e.statistics["success"] == 1) for e in played if e.episode)  # until merged

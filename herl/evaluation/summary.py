@@ -1,4 +1,4 @@
-"""A finished policy's score, with its uncertainty."""
+"""Scoring a trained policy, and summarizing the score for `herl eval`."""
 
 import math
 from collections.abc import Sequence
@@ -16,17 +16,7 @@ from herl.envs.description import ANY_SUCCESS, SUCCESS_KEYS
 from herl.envs.perturbation.settings import Perturbations
 from herl.envs.perturbation.vector import make_perturbed_env
 from herl.evaluation.rollout import Score, score
-
-NORMAL_QUANTILE = 1.959964
-"""95% of a normal distribution lies within this many standard deviations of its mean."""
-
-
-def wilson_interval(rate: float, count: int, quantile: float = NORMAL_QUANTILE) -> tuple[float, float]:
-    """The interval of a rate over `count` trials (Wilson 1927). It keeps a width at 0 and at 1."""
-    prior = quantile**2 / count
-    centre = (rate + prior / 2) / (1 + prior)
-    radius = math.sqrt(prior * rate * (1 - rate) + prior**2 / 4) / (1 + prior)
-    return max(0.0, min(rate, centre - radius)), min(1.0, max(rate, centre + radius))
+from herl.evaluation.statistics import wilson_interval
 
 
 def score_policy(
@@ -37,7 +27,7 @@ def score_policy(
     perturb: Perturbations,
     backend: str,
 ) -> Score:
-    """Any but a stock robot may exist only once, so it gets one instance, or one in each worker process."""
+    """Only stock robots share a process. Another environment may not allow a second instance in one."""
     count = max(1, workers)
     if description.supports_direct:
         count = max(count, 4 if backend == "gymnasium" else 25)
@@ -51,7 +41,7 @@ def score_policy(
 
 
 def summarize(result: Score, description: Description, perturb: Perturbations) -> dict[str, Any]:
-    """Plain values, fit for JSON. Whatever the environment does not report is None."""
+    """The score as plain values for JSON. Whatever the environment does not report is None."""
     summary: dict[str, Any] = {"env_id": description.spec.id, "episodes": result.episodes}
     changes = {"settings": description.changes, "perturb": str(perturb)}
     summary |= {key: text for key, text in changes.items() if text}
@@ -67,7 +57,7 @@ def summarize(result: Score, description: Description, perturb: Perturbations) -
 
 
 def describe_score(summary: dict[str, Any]) -> str:
-    """What `summarize` gave, for a person to read."""
+    """The result of `summarize` as text for a person to read."""
 
     def rate(name: str) -> str:
         if summary[f"{name}_rate"] is None:
@@ -81,13 +71,13 @@ def describe_score(summary: dict[str, Any]) -> str:
     elif summary["stock"]:
         played = f"the stock {played}"
     lines = [
-        f"{summary['episodes']} episode{'s' * (summary['episodes'] > 1)} of {played}",
-        f"success at the last step  {rate('success')}",
-        f"success at any step       {rate('ever_success')}",
-        f"return                    {summary['mean_return']:.2f} +- {summary['return_deviation']:.2f}",
+        f"{summary['episodes']} {'episode' if summary['episodes'] == 1 else 'episodes'} of {played}",
+        f"success                 {rate('success')}",
+        f"success at any step     {rate('ever_success')}",
+        f"return                  {summary['mean_return']:.2f} +- {summary['return_deviation']:.2f}",
     ]
     if summary["mean_final_distance"] is not None:
-        lines.append(f"final distance to goal    {summary['mean_final_distance']:.4f}")
+        lines.append(f"final distance to goal  {summary['mean_final_distance']:.4f}")
     return "\n".join(lines)
 
 

@@ -1,1 +1,1 @@
-"""A run's folder, the upgrades of older ones, and comparisons between runs."""
+"""A run's folder, the migrations of older ones, and comparisons between runs."""

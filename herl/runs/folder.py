@@ -1,8 +1,7 @@
-"""The files of one run."""
+"""The files of one run. Its record, `run.json`, holds its status and where it came from."""
 
 import json
 import re
-import sys
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -11,21 +10,20 @@ from typing import Any, Self
 from filelock import FileLock, Timeout
 
 from herl.core import machine, serialization
+from herl.core.notice import warn
 from herl.core.types import StateDict
 from herl.errors import InputError, require
 from herl.runs.migrations import CHECKPOINT, CONFIG
 from herl.tasks.task import Task
 
 CONFIG_FILE, RECORD_FILE, PROGRESS_FILE = "config.yaml", "run.json", "progress.csv"
-CHECKPOINT_FILE, LOCK_FILE = "checkpoint/state.npz", ".lock"
-BEST_POLICY_FILE = "best_policy.pt"
+CHECKPOINT_FILE, LOCK_FILE, BEST_POLICY_FILE = "checkpoint/state.npz", ".lock", "best_policy.pt"
 POLICY_FILES = ("policy.pt", BEST_POLICY_FILE)
-RESULT_FILES = (*POLICY_FILES, PROGRESS_FILE)
+SMALL_FILES = (CONFIG_FILE, RECORD_FILE, PROGRESS_FILE, *POLICY_FILES)
 WITHDRAWN = "withdrawn"
-"""The subfolder for copies of results that resuming replaces by earlier ones."""
+"""The subfolder for copies of results that resuming replaces by those of the checkpoint."""
 ENDED = ("solved", "finished", "stopped")
-STATUSES = (*ENDED, "running", "interrupted", "failed")
-_FIELD_TYPES = {
+_RECORD_TYPES: dict[str, type] = {
     "run_id": str,
     "chosen": list,
     "recipe": str,
@@ -33,7 +31,7 @@ _FIELD_TYPES = {
     "tracker_ids": dict,
     "config": str,
     "env_steps": int,
-    "progress_rows": int,
+    "updates": int,
 }
 
 
@@ -45,36 +43,35 @@ def claim_fresh_path(subject: str, here: Path = Path()) -> Path:
         path = here / "runs" / (stem if attempt == 1 else f"{stem}_{attempt}")
         try:
             path.mkdir(parents=True)
+            break
         except FileExistsError:
             if not path.exists():
                 raise
-        else:
-            break
     return path
 
 
 def require_no_run(path: Path) -> None:
     """Raise if the folder holds a run. One that was killed before it wrote its record may be replaced."""
+    has_file_above = any(map(Path.is_file, [path, *path.parents]))
+    require(not has_file_above, f"{path} cannot be made: a file is in the way.")
+    require(not holds_run(path), f"{path} already holds a run. Give resume={path}, or another run_dir.")
+    has_foreign_config = (path / CONFIG_FILE).exists() and not (path / LOCK_FILE).exists()
+    is_in_use = has_foreign_config or (path / PROGRESS_FILE).exists()
+    require(not is_in_use, f"{path} has its own {CONFIG_FILE} or {PROGRESS_FILE}. Choose another run_dir.")
+
+
+def require_resumable(path: Path) -> None:
+    """Raise if the run has lost its checkpoint. Only a run that never wrote one may begin again."""
     require(
-        not any(map(Path.is_file, [path, *path.parents])), f"{path} cannot be made: a file is in the way."
-    )
-    require(
-        not holds_run(path),
-        f"{path} already holds a run. Continue it with resume={path}, or choose another run_dir.",
-    )
-    require(
-        not (path / PROGRESS_FILE).exists()
-        and ((path / LOCK_FILE).exists() or not (path / CONFIG_FILE).exists()),
-        f"{path} holds a {CONFIG_FILE} or {PROGRESS_FILE} of its own. Choose another run_dir.",
+        has_checkpoint(str(path)) or not read_record(path).get("checkpointed"),
+        f"{path / CHECKPOINT_FILE} is missing, and beginning again would replace the run's policy and "
+        "curve. Restore it from a copy, or start a new run in another folder.",
     )
 
 
 def read_record(path: Path) -> dict[str, Any]:
-    """The content of a run's `run.json`."""
     file = path / RECORD_FILE
-    require(
-        file.is_file(), f"{path} is not a run folder: it has no {RECORD_FILE}. Runs are usually under runs/."
-    )
+    require(file.is_file(), f"{path} is not a run folder: it has no {RECORD_FILE}. Look under runs/.")
     damaged = f"{file} is damaged or was not written by herl. Restore it from a copy of the run."
     try:
         record = json.loads(file.read_bytes())
@@ -82,30 +79,28 @@ def read_record(path: Path) -> dict[str, Any]:
         raise InputError(damaged) from error
     require(isinstance(record, dict) and "format_version" in record, damaged)
     CONFIG.check(record["format_version"], file)
-    require(record.get("status") in STATUSES, damaged)
-    require(all(isinstance(record.get(key, kind()), kind) for key, kind in _FIELD_TYPES.items()), damaged)
+    require(record.get("status") in (*ENDED, "running", "interrupted", "failed"), damaged)
+    require(all(isinstance(record.get(key, kind()), kind) for key, kind in _RECORD_TYPES.items()), damaged)
+    has_results = record["status"] in ENDED or any(path.glob("*policy.pt"))  # until merged
+    record.setdefault("checkpointed", has_results)  # until merged
     return dict(record)
 
 
 def update_record(path: Path, **fields: Any) -> None:
-    """Add fields to `run.json`."""
     record = read_record(path) if has_begun(path) else {"checkpointed": False}
     write_text(path / RECORD_FILE, json.dumps(record | fields, indent=2) + "\n")
 
 
 def warn_of_changed_versions(path: Path) -> None:
-    now = machine.versions()
-    for name, then in read_record(path).get("versions", {}).items():
-        if now.get(name) != then:
-            print(
-                f"Warning: by its {RECORD_FILE}, this run was made with {printable(f'{name} {then}')}, "
-                f"but {now.get(name, 'none')} is installed.",
-                file=sys.stderr,
-            )
+    installed = machine.versions()
+    for name, version in read_record(path).get("versions", {}).items():
+        if installed.get(name) != version:
+            then, now = printable(f"{name} {version}"), installed.get(name, "none")
+            warn(f"by its {RECORD_FILE}, this run was made with {then}, but {now} is installed.")
 
 
 def printable(text: str) -> str:
-    """Stored text with its line breaks and a terminal's control characters spelt out."""
+    """Escape line breaks and a terminal's control characters in text that comes from a stored file."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
@@ -114,13 +109,13 @@ def has_begun(path: Path) -> bool:
 
 
 def holds_run(path: Path) -> bool:
-    """Whether it holds a run, or what is left of one."""
+    """Whether the folder holds a run, or what is left of one."""
     return any((path / name).exists() for name in (RECORD_FILE, CHECKPOINT_FILE, *POLICY_FILES))
 
 
 def has_ended(path: Path) -> bool:
     """Whether the folder holds a run that was solved, spent its budget or was stopped by a callback."""
-    return has_begun(path) and read_record(path).get("status") in ENDED
+    return has_begun(path) and read_record(path)["status"] in ENDED
 
 
 def has_checkpoint(path: str | None) -> bool:
@@ -133,21 +128,18 @@ def write_text(file: Path, text: str) -> None:
 
 
 class RunFolder:
-    """A run's folder, which this process alone may write while it is inside `with`."""
+    """A run's folder. Inside `with`, a lock keeps other processes from writing it."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self._lock = FileLock(path / LOCK_FILE, blocking=False)
+        self.path, self._lock = path, FileLock(path / LOCK_FILE, blocking=False)
 
     def __enter__(self) -> Self:
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             self._lock.acquire()
         except Timeout:
-            raise InputError(
-                f"Another process is training in {self.path}. Wait for it, or stop it."
-            ) from None
-        for name in (CONFIG_FILE, RECORD_FILE, CHECKPOINT_FILE, *RESULT_FILES):
+            raise InputError(f"Another process is training in {self.path}. Wait, or stop it.") from None
+        for name in (*SMALL_FILES, CHECKPOINT_FILE):
             serialization.remove_leftovers(self.path / name)
         return self
 
@@ -158,7 +150,7 @@ class RunFolder:
         write_text(self.path / CONFIG_FILE, text)
 
     def record(self, **fields: Any) -> None:
-        """Add fields to `run.json`, once `config.yaml` has today's format."""
+        """Add fields to `run.json`. It marks the run as today's format, so call `write_config` first."""
         update_record(self.path, format_version=CONFIG.version, **fields)
 
     def write_checkpoint(self, state: StateDict) -> None:
@@ -166,6 +158,6 @@ class RunFolder:
         update_record(self.path, checkpointed=True)
 
     def read_checkpoint(self, task: Task | None = None) -> StateDict | None:
-        """None if the run has not written one yet. Continuing an older one needs its training task."""
+        """None if the run has not written one yet. Migrating an older one needs the run's training task."""
         file = self.path / CHECKPOINT_FILE
         return serialization.read(file, CHECKPOINT, task) if file.exists() else None

@@ -13,8 +13,6 @@ if TYPE_CHECKING:
     from herl.training.clock import Clock
 
 Status = Literal["running", "solved", "finished", "stopped", "interrupted"]
-Logger = Callable[[Mapping[str, float], int], None]
-"""Takes scalars by their tags, and the step that they belong to."""
 
 
 @dataclass
@@ -29,7 +27,10 @@ class Run:
     status: Status = "running"
     metrics: dict[str, float] = field(default_factory=dict)
     """The scalars of the latest evaluation, by their TensorBoard tags."""
-    loggers: list[Logger] = field(default_factory=list)
+    loggers: list[Callable[[Mapping[str, float], int], None]] = field(default_factory=list)
+    """Each takes scalars by their tags, and the step that they belong to."""
+    progress: list[dict[str, float]] = field(default_factory=list)
+    """The rows of `progress.csv` so far."""
 
     @property
     def env_steps(self) -> int:
@@ -50,9 +51,7 @@ class Run:
 
     def log(self, tag: str, value: float) -> None:
         """Write a scalar at the current step to TensorBoard, and to any other tracker of the run."""
-        require(
-            isinstance(tag, str) and tag, f"run.log takes a name and then a number, but the name is {tag!r}."
-        )
+        require(isinstance(tag, str) and tag, f"run.log takes a name and a number, but the name is {tag!r}.")
         try:
             scalars = {tag: float(value)}
         except (TypeError, ValueError, RuntimeError):

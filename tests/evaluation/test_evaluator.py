@@ -1,3 +1,7 @@
+from dataclasses import replace
+from itertools import count
+
+import gymnasium
 import numpy as np
 import pytest
 
@@ -5,9 +9,8 @@ import herl
 from experiments.stopping_rule import simulate
 from herl.core.seeds import episode_seeds
 from herl.envs import describe, make_vector_env
-from herl.evaluation.confirmation import Confirmation
-from herl.evaluation.evaluator import Evaluator
-from herl.evaluation.rollout import score
+from herl.evaluation.evaluator import Confirmation, Evaluator
+from herl.evaluation.rollout import play, score
 from herl.runs.progress import read_progress
 
 
@@ -25,18 +28,46 @@ class Steering:
         return np.clip((state.desired_goal - state.achieved_goal) / 0.15, -1, 1) * (self.waves >= 0)
 
 
-def toy_envs(name, count):
+def toy_envs(name, num_envs):
     description = describe(f"tests.toy_envs:{name}-v0")
-    return make_vector_env(description, count, workers=0), description.task
+    return make_vector_env(description, num_envs, workers=0), description.task
 
 
 def test_each_seed_gives_one_episode_however_many_run_side_by_side():
-    alone, together = (score(Steering(), *toy_envs("EndsOnSuccess", count), range(7)) for count in (1, 3))
+    alone, together = (score(Steering(), *toy_envs("EndsOnSuccess", n), range(7)) for n in (1, 3))
     assert together.episodes == 7
     assert together.success_rate == 1
     assert len(set(alone.returns)) > 1
     np.testing.assert_array_equal(together.returns, alone.returns)
     np.testing.assert_array_equal(together.distance, alone.distance)
+
+
+def test_an_episode_is_that_of_a_plain_loop_with_its_seed_however_many_run_side_by_side():
+    envs, task = toy_envs("EndsOnSuccess", 3)
+    played, env = list(play(Steering(), envs, range(7), task)), gymnasium.make("EndsOnSuccess-v0")
+    assert [each.seed for each in played] == list(range(7))
+    assert len({len(each.episode.reward) for each in played}) > 1
+    for seed, statistics, episode in played:
+        first, _ = env.reset(seed=seed)
+        later, rewards, terminations, *_ = zip(*map(env.step, episode.action), strict=True)
+        for name, values in episode.states._asdict().items():
+            np.testing.assert_array_equal(values, [each[name] for each in (first, *later)])
+        assert episode.reward.tolist() == list(rewards)
+        assert terminations.index(True) == len(rewards) - 1
+        assert (episode.terminated, statistics["success"], statistics["return"]) == (True, 1, sum(rewards))
+
+
+@pytest.mark.parametrize(("at", "lengths"), [(1, []), (3, [2])])
+def test_a_step_in_which_the_simulation_diverged_is_no_part_of_an_episode(at, lengths, monkeypatch):
+    envs, _ = toy_envs("PointReach", 1)
+    receive, steps = envs.receive, count(1)
+
+    def diverging():
+        has_diverged = np.array([next(steps) == at])
+        return replace(receive(), truncated=has_diverged, discarded=has_diverged)
+
+    monkeypatch.setattr(envs, "receive", diverging)
+    assert [len(each.episode.reward) for each in play(Steering(), envs, [0]) if each.episode] == lengths
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 from herl.core.types import State, Step
 from herl.envs import describe, make_vector_env
 from herl.evaluation.rollout import score
-from herl.evaluation.statistics import EpisodeStatistics, means
+from herl.evaluation.statistics import EpisodeStatistics, means, wilson_interval
 
 
 def test_an_episodes_statistics_by_hand():
@@ -62,3 +62,11 @@ def test_a_script_that_reaches_goal_after_goal_in_the_stock_maze_succeeds():
     result = score(Steers(), make_vector_env(description, 2, workers=0), description.task, range(2))
     assert result.success_rate == 1
     assert result.distance.max() > 0.45
+
+
+@pytest.mark.parametrize(
+    ("successes", "count", "interval"),
+    [(81, 263, (0.2553, 0.3662)), (0, 20, (0, 0.1611)), (1, 29, (0.0061, 0.1718)), (20, 20, (0.8389, 1))],
+)
+def test_the_interval_is_wilsons(successes, count, interval):
+    assert wilson_interval(successes / count, count) == pytest.approx(interval, abs=1e-4)

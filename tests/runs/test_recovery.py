@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import yaml
@@ -25,7 +26,7 @@ def edit(file, old, new):
 def as_released(run):
     """Take out of the record what the first release did not write."""
     record = json.loads((run / "run.json").read_text())
-    for key in ("checkpointed", "config", "progress_rows", "progress_checksum"):
+    for key in ("checkpointed", "config"):
         del record[key]
     (run / "run.json").write_text(json.dumps(record))
 
@@ -119,6 +120,37 @@ def test_a_spoilt_curve_is_named_kept_and_restored(run, herl_command, old, new):
     assert "progress.csv" in message
     assert [row["env_steps"] for row in read_progress(run)] == [40, 80, 120, 160]
     assert (run / "withdrawn/1/progress.csv").read_text() == spoilt
+
+
+def as_a_spreadsheet_saves(text):
+    """Sorted from the last evaluation to the first, with the columns reversed and no final line break."""
+    header, *lines = [",".join(line.split(",")[::-1]) for line in text.splitlines()]
+    return "\r\n".join([header, *lines[::-1]]).encode("utf-8-sig")
+
+
+def test_a_curve_that_was_sorted_is_read_in_the_order_of_time(run, finished):
+    (run / "progress.csv").write_bytes(as_a_spreadsheet_saves((run / "progress.csv").read_text()))
+    np.testing.assert_equal(read_progress(run), read_progress(finished))
+
+
+def test_saving_the_curve_while_the_run_trains_costs_no_row(run):
+    stale = as_a_spreadsheet_saves((run / "progress.csv").read_text())
+
+    class Saves(herl.Callback):
+        def on_step(self, run):
+            if run.env_steps == 164:
+                (run.run_dir / "progress.csv").write_bytes(stale)
+
+    herl.train(resume=run, total_steps=200, callbacks=[Saves()])
+    assert [row["env_steps"] for row in read_progress(run)] == [40, 80, 120, 160, 200]
+
+
+def test_a_curve_that_lacks_its_last_rows_is_named_and_restored(run, finished, herl_command, tmp_path):
+    whole = (run / "progress.csv").read_text()
+    (run / "progress.csv").write_text("".join(whole.splitlines(keepends=True)[:-1]))
+    assert "progress.csv lacks the last rows" in herl_command("plot", run, "-o", tmp_path / "curves.svg")[0]
+    herl_command("train", f"resume={run}")
+    assert (run / "progress.csv").read_text() == whole
 
 
 def test_a_spoilt_curve_of_which_the_checkpoint_has_no_copy_is_left_to_its_owner(tmp_path, herl_command):

@@ -8,7 +8,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
 from herl.runs.progress import read_progress
-from herl.training.logging.goal_map import GoalMap
+from herl.training.logging.tensorboard import GoalMap
 
 
 def events(run):
@@ -50,7 +50,7 @@ def test_a_video_reaches_tensorboard_when_it_is_due(train, toy, monkeypatch):
         Image.new("RGB", (4, 4)).save(file)
         return subprocess.CompletedProcess(command, 0)
 
-    monkeypatch.setattr("herl.training.logging.video.subprocess", type("Module", (), {"run": film}))
+    monkeypatch.setattr("herl.training.logging.tensorboard.subprocess", type("Module", (), {"run": film}))
     run = train(*toy, "films.every=300")
     (image,) = events(run).Images("eval/film")
     assert (image.step, image.encoded_image_string) == (400, (run / "films/400.gif").read_bytes())

@@ -4,20 +4,21 @@ import json
 import os
 import signal
 import threading
+import time
 
 import pytest
 import torch
 
 import herl
 from herl.cli.main import main
-from herl.core.waiting import Abandoned
+from herl.core import stopping
+from herl.core.stopping import Abandoned
 from herl.envs.gym import worker
 from herl.errors import RunError
 from herl.evaluation.evaluator import Evaluator
 from herl.replay import ReplayBuffer
 from herl.runs.folder import RunFolder
 from herl.runs.progress import read_progress
-from herl.training import signals
 from tests.saved import weights
 from tests.troubled_envs import OVERRIDES as TROUBLED
 from tests.troubled_envs import Troubled
@@ -26,7 +27,7 @@ from tests.troubled_envs import Troubled
 @pytest.fixture
 def troubled(toy, tmp_path, monkeypatch):
     """`troubled("[SIGTERM,hang]", phase="evaluation")` gives overrides for a run in `tmp_path / "run"`."""
-    monkeypatch.setattr(signals, "GRACE_SECONDS", 0.1)
+    monkeypatch.setattr(stopping, "GRACE_SECONDS", 0.1)
     monkeypatch.setattr(worker, "SECONDS_TO_CLOSE", 0.1)
 
     def overrides(events, **kwargs):
@@ -66,7 +67,7 @@ def test_an_evaluation_is_cut_short_and_played_on_resuming(troubled, budget, tmp
 
 @pytest.mark.parametrize("long", ["evaluation.final_episodes=100000", "learning.updates_per_step=1000"])
 def test_long_work_that_never_blocks_is_cut_short(toy, long, tmp_path, monkeypatch):
-    monkeypatch.setattr(signals, "GRACE_SECONDS", 0.1)
+    monkeypatch.setattr(stopping, "GRACE_SECONDS", 0.1)
 
     class Stop(herl.Callback):
         def on_step(self, run):
@@ -107,7 +108,7 @@ def test_a_signal_in_another_command_is_not_blamed_on_the_environment():
 
 
 def test_a_slow_step_is_reported_and_nohup_is_respected(troubled, monkeypatch, capsys):
-    monkeypatch.setattr(signals, "SLOW_SECONDS", 0.2)
+    monkeypatch.setattr(stopping, "SLOW_SECONDS", 0.2)
     previous = signal.signal(signal.SIGHUP, signal.SIG_IGN)
     try:
         assert main(["train", *troubled("[SIGHUP,slow]")]) == 0
@@ -127,3 +128,13 @@ def test_a_failed_allocation_names_the_keys_to_lower(toy, allocate, tmp_path, mo
 def test_a_run_too_short_for_an_update_says_so(train, toy, budget, capsys):
     train(*toy, f"total_steps={budget}")
     assert "no update" in capsys.readouterr().err
+
+
+def test_a_second_ctrl_c_stops_at_once_unless_it_is_the_same_request_sent_twice():
+    with stopping.StopRequest() as request:
+        signal.raise_signal(signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)
+        assert request.signal == signal.SIGINT
+        time.sleep(0.6)
+        with pytest.raises(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)

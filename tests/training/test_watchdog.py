@@ -1,6 +1,8 @@
+from types import SimpleNamespace
+
 import pytest
 
-from herl.training.logging.watchdog import Watchdog
+from herl.training.logging.reports import Watchdog
 
 HEALTHY = {
     "train/goal_moved_share": 0.3,
@@ -8,6 +10,17 @@ HEALTHY = {
     "value/q": -5,
     "eval/success_rate": 0.1,
 }
+
+
+@pytest.fixture
+def warnings_at(capsys):
+    watchdog = Watchdog((-20, 0), relabelling=True)
+
+    def evaluate(updates, metrics):
+        watchdog.on_evaluation(SimpleNamespace(updates=updates, metrics=metrics), None)
+        return capsys.readouterr().err.splitlines()
+
+    return evaluate
 
 
 @pytest.mark.parametrize(
@@ -19,15 +32,13 @@ HEALTHY = {
         ({"value/q": 7}, "outside the possible returns"),
     ],
 )
-def test_each_sign_of_a_dead_run_is_named_once_after_a_while(sign, words):
-    watchdog = Watchdog((-20, 0), relabelling=True)
-    assert watchdog.inspect(10, HEALTHY | sign) == []
-    (warning,) = watchdog.inspect(5000, HEALTHY | sign)
+def test_each_sign_of_a_dead_run_is_named_once_after_a_while(sign, words, warnings_at):
+    assert warnings_at(10, HEALTHY | sign) == []
+    (warning,) = warnings_at(5000, HEALTHY | sign)
     assert words in warning
-    assert watchdog.inspect(6000, HEALTHY | sign) == []
+    assert warnings_at(6000, HEALTHY | sign) == []
 
 
-def test_a_healthy_or_solved_run_gets_no_warning():
-    watchdog = Watchdog((-20, 0), relabelling=True)
-    assert watchdog.inspect(5000, HEALTHY) == []
-    assert watchdog.inspect(6000, HEALTHY | {"replay/rewarded_share": 0.99, "eval/success_rate": 1}) == []
+def test_a_healthy_or_solved_run_gets_no_warning(warnings_at):
+    assert warnings_at(5000, HEALTHY) == []
+    assert warnings_at(6000, HEALTHY | {"replay/rewarded_share": 0.99, "eval/success_rate": 1}) == []

@@ -1,1 +1,1 @@
-"""Callbacks that show a run: in the terminal, in `progress.csv` and in TensorBoard."""
+"""Callbacks that show a run: in the terminal, in `progress.csv`, in TensorBoard and in trackers."""

@@ -1,26 +1,41 @@
-"""A run's scalars, settings and pictures in TensorBoard."""
+"""A run's scalars, settings, maps of goals and videos in TensorBoard."""
 
+import os
+import subprocess
+import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard import SummaryWriter
 
+from herl.agents.policy import POLICY_FILE
 from herl.core.notice import warn
 from herl.core.serialization import remove_leftovers, replacing
+from herl.core.stopping import waiting_for
+from herl.core.types import Array, GoalTask
+from herl.errors import require
 from herl.evaluation.rollout import Score
+from herl.replay import ReplayBuffer
 from herl.training.callbacks import Callback, Run
+from herl.training.learner import Learner
 
+MAP_CELLS, PIXELS_PER_CELL = 48, 6
+BLUE, ORANGE, GREY = (0.2, 0.55, 0.9), (1.0, 0.5, 0.0), (0.4, 0.4, 0.4)
+VIDEO_TIMEOUT_SECONDS = 300
 SETTINGS_FILE = "events.out.tfevents.0.settings"
 """TensorBoard shows only the first settings that it reads of a run, and this name sorts before the others."""
 
 
 class Board:
-    """Writes from `first_step` on. What a stopped run wrote after that step is withdrawn."""
+    """Writes from `first_step` on. TensorBoard hides what a stopped run had written after that step."""
 
     def __init__(self, folder: Path, first_step: int) -> None:
         remove_leftovers(folder / SETTINGS_FILE)
@@ -38,7 +53,7 @@ class Board:
         self.writer.add_text("config", f"```yaml\n{text}```", step)
         cells = {key: each if isinstance(each, int | float) else str(each) for key, each in settings.items()}
         events = Event(file_version="brain.Event:2"), Event(summary=hparams_pb(cells, self.writer.log_dir))
-        with replacing(Path(self.writer.log_dir, SETTINGS_FILE)) as partial, partial.open("wb") as file:
+        with replacing(Path(self.writer.log_dir, SETTINGS_FILE)) as path, path.open("wb") as file:
             for event in events:
                 RecordWriter(file).write(event.SerializeToString())
 
@@ -47,7 +62,7 @@ class Board:
 
 
 class Picture(Callback):
-    """Draws into TensorBoard after each evaluation. One that fails is given up, and the run goes on."""
+    """Draws into TensorBoard after each evaluation. If drawing fails, the run goes on without it."""
 
     name: str
     _failed = False
@@ -62,3 +77,84 @@ class Picture(Callback):
         except Exception as error:
             self._failed = True
             warn(f"training goes on without {self.name}: {error}")
+
+
+class MapView:
+    """A square around points [N, E] and a margin, along the two coordinates in which they vary most."""
+
+    def __init__(self, points: Array, margin: float) -> None:
+        self.axes = np.sort(np.resize(np.argsort(-points.var(axis=0)), 2))
+        low, high = points[:, self.axes].min(axis=0), points[:, self.axes].max(axis=0)
+        self.centre, self.radius = (low + high) / 2, (high - low).max() / 2 + margin
+
+    def draw(self, layers: Iterable[tuple[Array, tuple[float, float, float], Array | None]]) -> Array:
+        """An RGB image [H, W, 3] in [0, 1]. A layer has points [N, E], a colour, and weights [N] or None.
+
+        Each layer is a histogram over the earlier ones. It is opaque in its fullest cell.
+        """
+        image, bounds = np.ones((MAP_CELLS, MAP_CELLS, 3)), [(-self.radius, self.radius)] * 2
+        for points, colour, weights in layers:
+            x, y = (points[:, self.axes] - self.centre).T
+            counts = np.histogram2d(-y, x, MAP_CELLS, bounds, weights=weights)[0][..., None]
+            opacity = np.where(counts > 0, 0.25 + 0.75 * np.sqrt(counts / (counts.max() or 1)), 0)
+            image += opacity * (colour - image)
+        return image.repeat(PIXELS_PER_CELL, axis=0).repeat(PIXELS_PER_CELL, axis=1)
+
+
+class GoalMap(Picture):
+    """The goals of the latest batches in orange, over the goals that those transitions really had in blue."""
+
+    name = "the map of goals"
+
+    def __init__(self, board: Board, learner: Learner, buffer: ReplayBuffer, task: GoalTask) -> None:
+        self.board, self.learner, self.buffer, self.task = board, learner, buffer, task
+        self._view: MapView | None = None
+
+    def draw(self, run: Run) -> None:
+        if (batch := self.learner.latest_block) is None:
+            return
+        chosen = batch.state.desired_goal
+        if batch.subgoal is not None:
+            chosen = chosen[~batch.subgoal]
+        # Some of the transitions may have been overwritten since.
+        real = self.buffer.read(np.maximum(batch.ids, self.buffer.ids.start)).state.desired_goal
+        image = self.image(*(self.task.embed(goals.reshape(-1, goals.shape[-1])) for goals in (real, chosen)))
+        self.board.writer.add_image("curriculum/chosen_goals", image, run.steps, dataformats="HWC")
+
+    def image(self, real: Array, chosen: Array) -> Array:
+        """Draw embedded goals [N, E]. The first call fixes the view, so that later maps can be compared."""
+        if self._view is None:
+            points = np.concatenate([real, chosen])
+            low, high = np.percentile(points, [1, 99], axis=0)
+            self._view = MapView(points.clip(low, high), margin=0.25 * (high - low).max() or 1.0)
+        return self._view.draw([(real, BLUE, None), (chosen, ORANGE, None)])
+
+
+class Videos(Picture):
+    """Runs `herl eval --video` in another process, so that no fault of a graphics driver can end the run."""
+
+    name = "videos"
+
+    def __init__(self, board: Board, first_step: int, every: int, episodes: int) -> None:
+        self.board, self.every, self.episodes, self._previous = board, every, episodes, first_step
+        # The user's modules and files must be found even if a callback changes the current folder.
+        variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        self._launch = partial(subprocess.run, cwd=Path.cwd(), env=variables, capture_output=True, text=True)
+
+    def draw(self, run: Run) -> None:
+        previous, self._previous = self._previous, run.steps
+        if run.steps // self.every == previous // self.every:
+            return
+        found = (run.policy.environment or {}).get("found", {})
+        require(not found.get("single_instance"), "they need a second instance, and this one is live.")
+        policy, video = run.run_dir / POLICY_FILE, run.run_dir / "films" / f"{run.steps}.gif"
+        run.policy.save(policy)
+        command = [sys.executable, "-P", "-m", "herl", "eval", str(policy), f"--video={video}"]
+        command += [f"--episodes={self.episodes}", f"--video-episodes={self.episodes}"]
+        with waiting_for("a video"):
+            done = self._launch(command, timeout=VIDEO_TIMEOUT_SECONDS)
+        if done.returncode:
+            raise RuntimeError(done.stderr.strip() or f"rendering ended with status {done.returncode}")
+        image = Summary.Image(encoded_image_string=video.read_bytes())
+        summary = Summary(value=[{"tag": "eval/film", "image": image}])
+        self.board.writer._get_file_writer().add_summary(summary, run.steps)

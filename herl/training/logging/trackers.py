@@ -1,7 +1,4 @@
-"""Sends a run's settings and scalars to Weights & Biases or MLflow.
-
-The server and the login are the clients' own business, so their environment variables apply.
-"""
+"""Sends a run's settings and scalars to Weights & Biases or MLflow, whose own environment variables apply."""
 
 import os
 import re
@@ -15,17 +12,17 @@ from queue import SimpleQueue
 from typing import Any
 from uuid import uuid4
 
+from herl.core.imports import require_extra
 from herl.core.notice import warn
-from herl.core.optional import require_extra
-from herl.core.waiting import is_asked_to_stop
+from herl.core.stopping import is_asked_to_stop
 from herl.errors import RunError, require
 from herl.training.callbacks import Run, Status
 
 SECONDS_TO_WAIT = 15.0
-"""For a tracker to start, and again for it to take the last scalars."""
+"""How long a tracker may take to start, and again to accept the last scalars."""
 SECONDS_AFTER_SIGNAL = 3.0
 MOST_UNSENT = 100_000
-"""Calls of `log` that may wait in memory."""
+"""How many calls of `log` may wait in memory."""
 WANDB_PRIVACY: dict[str, Any] = {
     "console": "off",
     "host": "herl",
@@ -42,14 +39,10 @@ WANDB_PRIVACY: dict[str, Any] = {
 
 
 class Tracker:
-    """One run of an experiment tracker. Only a thread of its own calls the client, which may block for long.
+    """One run of an experiment tracker: a new one in `project`, or the one with `run_id`.
 
-    A tracker that is slow gets its scalars late. One that fails in mid-run is given up, and training goes on.
-
-    Args:
-        project: The W&B project or the MLflow experiment.
-        run_id: The tracker's run to continue, if there is one.
-        settings: The config by its dotted keys.
+    Only a thread of its own calls the client, which may block for long. So a slow tracker gets its scalars
+    late, and training goes on without one that fails.
     """
 
     name: str
@@ -58,7 +51,7 @@ class Tracker:
 
     def __init__(self, project: str, run_id: str | None, run: Run, settings: Mapping[str, Any]) -> None:
         self.run_id = run_id or uuid4().hex
-        """Resuming finds the tracker's run by this, also if that began too late to report its own id."""
+        """Resuming finds the tracker's run by this id, even if the tracker never reported one of its own."""
         self._training, self._fault, self._is_given_up = run, "", False
         self._unsent: SimpleQueue[tuple[Mapping[str, float], int] | None] = SimpleQueue()
         self._started, self._ended = threading.Event(), threading.Event()
@@ -67,10 +60,8 @@ class Tracker:
         if not _wait_for(self._started):
             warn(f"tracking.{self.name} has not answered yet. Its scalars wait, and training does not.")
         elif self._fault:
-            raise RunError(
-                f"Cannot start tracking.{self.name}: {self._fault}\n"
-                f"{self.advice}, or set tracking.{self.name}=null."
-            )
+            advice = f"{self.advice}, or set tracking.{self.name}=null."
+            raise RunError(f"Cannot start tracking.{self.name}: {self._fault}\n{advice}")
 
     @classmethod
     def require_installed(cls) -> None:
@@ -85,7 +76,6 @@ class Tracker:
             self._unsent.put((dict(scalars), step))
 
     def close(self) -> None:
-        """A run that is still `running` has ended with an error."""
         self._unsent.put(None)
         if not _wait_for(self._ended) or self._fault:
             self._give_up(self._fault or "it did not answer in time")
@@ -120,6 +110,7 @@ class Tracker:
         raise NotImplementedError
 
     def _close(self, status: Status) -> None:
+        """A run whose status is still "running" has ended with an error."""
         raise NotImplementedError
 
 
@@ -134,16 +125,9 @@ class WeightsAndBiases(Tracker):
         if wandb.setup().settings.mode == "online" and not wandb.run:
             require(wandb.login(prompt=False, verify=False), "It has no login.")
         limits = wandb.Settings(finish_timeout=SECONDS_TO_WAIT, finish_timeout_raises=True, **WANDB_PRIVACY)
+        identity = {"project": project, "id": self.run_id, "name": _label(folder), "dir": folder}
         # "create_new" leaves alone a run that the caller of `herl.train` has open.
-        self._run = wandb.init(
-            project=project,
-            id=self.run_id,
-            name=_label(folder),
-            dir=folder,
-            resume="allow",
-            reinit="create_new",
-            settings=limits,
-        )
+        self._run = wandb.init(**identity, resume="allow", reinit="create_new", settings=limits)
         self._run.config.update(dict(settings), allow_val_change=True)
         # W&B drops values whose own step goes back, as it would after resuming from an earlier checkpoint.
         self._run.define_metric("*", step_metric="env_steps")
@@ -173,14 +157,11 @@ class MLflow(Tracker):
 
         client = self._client = MlflowClient()
         self._metrics: list[Any] = []
-        experiment = client.get_experiment_by_name(project)
-        experiment_id = experiment.experiment_id if experiment else self._create_experiment(project)
+        experiment = self._find_or_create_experiment(project)
         fields = ("attributes.run_id", "tags.herl_id") if run_id else ()
-        known = [
-            run for each in fields for run in client.search_runs([experiment_id], f"{each} = '{run_id}'")
-        ]
+        known = [run for each in fields for run in client.search_runs([experiment], f"{each} = '{run_id}'")]
         tags = {"herl_id": self.run_id}
-        run = known[0] if known else client.create_run(experiment_id, tags=tags, run_name=_label(folder))
+        run = known[0] if known else client.create_run(experiment, tags=tags, run_name=_label(folder))
         texts, first = {_mlflow_key(key): str(value) for key, value in settings.items()}, run.data.params
         # A parameter cannot change, so one that a resumed run has changed becomes a tag.
         changed = [key for key in texts if texts[key] != run.data.tags.get(key, first.get(key, texts[key]))]
@@ -189,13 +170,14 @@ class MLflow(Tracker):
         client.update_run(run.info.run_id, status="RUNNING")
         return str(run.info.run_id)
 
-    def _create_experiment(self, name: str) -> str:
+    def _find_or_create_experiment(self, name: str) -> str:
         try:
-            return str(self._client.create_experiment(name))
+            found = self._client.get_experiment_by_name(name)
+            return str(found.experiment_id if found else self._client.create_experiment(name))
         except Exception:
-            # Another job of the same sweep may have been quicker.
-            if experiment := self._client.get_experiment_by_name(name):
-                return str(experiment.experiment_id)
+            # Another job of the same sweep may have created it meanwhile.
+            if found := self._client.get_experiment_by_name(name):
+                return str(found.experiment_id)
             raise
 
     def _log(self, scalars: Mapping[str, float], step: int) -> None:
@@ -205,19 +187,17 @@ class MLflow(Tracker):
         self._metrics += [Metric(_mlflow_key(tag), value, now, step) for tag, value in scalars.items()]
         # What has piled up goes in one request, or a distant server would fall ever further behind.
         if self._unsent.empty() or len(self._metrics) >= 1000:
-            self._send()
-
-    def _send(self) -> None:
-        metrics, self._metrics = self._metrics, []
-        self._client.log_batch(self.run_id, metrics)
+            metrics, self._metrics = self._metrics, []
+            self._client.log_batch(self.run_id, metrics)
 
     def _close(self, status: Status) -> None:
-        self._send()
+        self._client.log_batch(self.run_id, self._metrics)
         ending = {"running": "FAILED", "interrupted": "KILLED"}.get(status, "FINISHED")
         self._client.set_terminated(self.run_id, ending)
 
 
 def _wait_for(event: threading.Event) -> bool:
+    """Whether the event was set in time. A stop signal shortens the wait."""
     begun = time.monotonic()
     while not event.wait(0.05):
         if time.monotonic() > begun + (SECONDS_AFTER_SIGNAL if is_asked_to_stop() else SECONDS_TO_WAIT):

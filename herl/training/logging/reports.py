@@ -1,0 +1,119 @@
+"""Callbacks that report on a run: to `progress.csv` and the loggers, on the terminal, and with warnings."""
+
+import math
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from tqdm import tqdm
+
+from herl.core.notice import warn
+from herl.evaluation.rollout import Score
+from herl.runs.progress import make_row, read_progress, write_progress
+from herl.training.callbacks import Callback, Run
+
+UPDATES_BEFORE_WARNINGS = 1000
+
+
+class Metrics(Callback):
+    """Logs each evaluation. It adds timings to `run.metrics`, so it precedes callbacks that read them."""
+
+    def __init__(self, run: Run) -> None:
+        run.progress, self._previous = read_progress(run.run_dir), (run.steps, run.seconds)
+        write_progress(run.run_dir, run.progress)
+
+    def on_evaluation(self, run: Run, score: Score) -> None:
+        (steps, seconds), self._previous = self._previous, (run.steps, run.seconds)
+        if steps == run.steps:  # A resumed run first plays the evaluation that a stop cut short.
+            steps, seconds = 0, 0.0
+        run.metrics["time/steps_per_second"] = (run.steps - steps) / (run.seconds - seconds)
+        run.metrics |= {f"time/{phase}_seconds": spent for phase, spent in run.clock.phases.items()}
+        for logger in run.loggers:
+            logger(run.metrics, run.steps)
+        run.progress.append(make_row(run.env_steps, run.updates, run.seconds, score.episodes, run.metrics))
+        write_progress(run.run_dir, run.progress)
+
+
+def describe_success(rate: float) -> str:
+    return "unavailable" if math.isnan(rate) else f"{rate:.2f}"
+
+
+class Console(Callback):
+    """Shows a progress bar on a terminal or in a notebook, and prints plain lines anywhere else."""
+
+    def __init__(self, first_step: int, total_steps: int, unit: str = "step") -> None:
+        self.total_steps, self.unit = total_steps, unit
+        # A notebook's output is no terminal, but it redraws a line as one does.
+        in_notebook = type(sys.stdout).__module__.startswith("ipykernel")
+        self.bar = tqdm(
+            initial=first_step,
+            total=total_steps,
+            file=sys.stdout,
+            disable=False if in_notebook else None,
+            unit=f" {unit}s",
+            unit_scale=True,
+            smoothing=0.05,
+            dynamic_ncols=not in_notebook,
+            bar_format="{desc}{bar} {n_fmt}/{total_fmt}, {rate_noinv_fmt}, at most {remaining} left",
+        )
+
+    def on_step(self, run: Run) -> None:
+        if not self.bar.disable:
+            self.bar.update(min(run.steps, self.total_steps) - self.bar.n)
+
+    def on_evaluation(self, run: Run, score: Score) -> None:
+        brief = f"success {describe_success(score.success_rate)}"
+        outcome = f"{brief} of {score.episodes:<3}  return {score.mean_return:7.2f}"
+        if not score.episodes:
+            brief = outcome = f"actor loss {run.metrics.get('loss/actor', math.nan):.3g}"
+        if not self.bar.disable:
+            return self.bar.set_description_str(f"{brief} ")
+        speed, unit = run.metrics["time/steps_per_second"], self.unit
+        left = tqdm.format_interval(max(0, self.total_steps - run.steps) / speed)
+        print(f"{unit} {run.steps:>9,}  {outcome}  {speed:5.0f} {unit}s/s  at most {left} left", flush=True)
+
+    def close(self) -> None:
+        self.bar.close()
+
+
+@dataclass
+class Watchdog(Callback):
+    """Warns, once each, of the known signs in a run's metrics that it will not learn."""
+
+    value_range: tuple[float, float] | None
+    relabelling: bool
+    _goal_has_moved: bool = False
+    _given: set[str] = field(default_factory=set)
+
+    def on_evaluation(self, run: Run, score: Score) -> None:
+        self._goal_has_moved |= run.metrics.get("train/goal_moved_share", 0) > 0
+        for warning in self._warnings(run.metrics):
+            if run.updates >= UPDATES_BEFORE_WARNINGS and warning not in self._given:
+                self._given.add(warning)
+                warn(warning)
+
+    def _warnings(self, metrics: dict[str, float]) -> Iterator[str]:
+        if "train/goal_moved_share" in metrics and not self._goal_has_moved:
+            yield (
+                "the achieved goal has not moved in any episode, so hindsight has nothing to learn from. "
+                "Check that the environment updates achieved_goal, and that random actions can move it."
+            )
+        is_failing = self.relabelling and metrics.get("eval/success_rate", 0) < 0.5
+        rewarded = metrics.get("replay/rewarded_share", 0.5)
+        if is_failing and rewarded > 0.98:
+            yield (
+                "nearly all sampled transitions are rewarded, so actions make no difference. The achieved "
+                "goal moves too little for the task's tolerance: try sampler=moving goals=mixed."
+            )
+        if is_failing and rewarded < 0.001:
+            yield (
+                "no relabelled transition is rewarded. Check with `herl check` that compute_reward rewards "
+                "an achieved goal that equals the desired one."
+            )
+        if self.value_range and "value/q" in metrics:
+            low, high = self.value_range
+            if not low - 0.2 * (high - low) <= metrics["value/q"] <= high + 0.2 * (high - low):
+                yield (
+                    f"the mean Q-value is outside the possible returns [{low:.3g}, {high:.3g}]. Keep "
+                    "agent.clip_targets on, and lower agent.learning_rate or agent.tau."
+                )
