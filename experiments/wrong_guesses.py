@@ -16,8 +16,7 @@ from study import write_result
 
 from herl.envs import describe, make_vector_env
 from herl.recipe.effector import Effector, Search
-from herl.recipe.measuring import Player, push_the_object
-from herl.recipe.shortcuts import guess_mirrors, is_mirror
+from herl.recipe.measuring import Trials, push_the_object
 
 SEEDS = range(41_000, 46_000, 1000)
 ROBOTS = {
@@ -38,28 +37,28 @@ def count(id: str, position: tuple, offset: tuple | None, axes: tuple) -> Counte
     description, counts = describe(id), Counter()
     with closing(make_vector_env(description, 1, workers=0)) as env:
         for seed in SEEDS:
-            scene = push_the_object(Player(env, seed), description, description.tolerance)
+            scene = push_the_object(Trials(env, seed), description, description.tolerance)
             counts["plays"] += 1
             if scene is None or scene.effector.indices not in (position, offset):
                 continue
             counts["true effector found"] += 1
-            search = Search(scene.play, scene.motion, scene.tolerance)
+            search = Search(scene.motion)
             swapped = Effector((position[1], position[0], *position[2:]), 0)
             for guess in [swapped, *search.candidates()]:
                 if guess != Effector(position, 0) and guess.indices != offset:
                     counts["false effectors"] += 1
                     counts["false effectors accepted"] += search.confirms(guess)
-            guesses = guess_mirrors(scene)
+            guesses = scene.guess_mirrors()
             false = [each for axis, each in guesses.items() if axis not in axes]
             for axis in axes:
                 counts["true mirrors"] += 1
                 if true := guesses.get(axis):
-                    counts["true mirrors accepted"] += is_mirror(scene, true)
+                    counts["true mirrors accepted"] += scene.is_mirror(true)
                     action = np.flatnonzero(true.action.sign < 0)[0]
                     false.append(replace(true, action=with_wrong_sign(true.action, action)))
                     false.append(replace(true, observation=with_wrong_sign(true.observation, position[axis])))
             counts["false mirrors"] += len(false)
-            counts["false mirrors accepted"] += sum(is_mirror(scene, each) for each in false)
+            counts["false mirrors accepted"] += sum(scene.is_mirror(each) for each in false)
     return counts
 
 

@@ -1,9 +1,9 @@
 """Environments: `describe` finds out what one is like, and `make_vector_env` steps many copies of it."""
 
 from herl.core.types import VectorEnv
-from herl.envs.checking import check
 from herl.envs.description import Description, TaskOverrides, Verdict
-from herl.envs.discovery import describe
+from herl.envs.inspection.checking import check
+from herl.envs.inspection.describing import describe
 from herl.envs.vector import make_vector_env
 from herl.envs.wrappers import VectorEnvWrapper
 

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -17,13 +17,13 @@ from herl.structure import TaskStructure
 
 SUCCESS_KEYS = ("is_success", "success")
 ANY_SUCCESS = "*"
-"""As a `success_key`, whichever of those a step's `info` has."""
+"""The `success_key` that stands for whichever of `SUCCESS_KEYS` a step's `info` has."""
 GOAL_MOVE = "goal_move"
-"""The extras column [N, 2, G] of the goal before and after a step, if steps are scored against the latter."""
+"""The extras column [N, 2, G] with the goal before and after each step, if `step` scores the moved goal."""
 
 
 def task_number(task: Any) -> int:
-    """What the extras column `task` holds. A name is hashed, so that all processes agree on it."""
+    """The value of the extras column `task`. A name is hashed, so that all processes agree on its number."""
     return int(task) if isinstance(task, int | np.integer) else zlib.crc32(str(task).encode())
 
 
@@ -33,7 +33,7 @@ class Verdict(NamedTuple):
     level: str
     """"ok", "warning" (training may be slow or hard to judge) or "fault" (it would learn wrong things)."""
     text: str
-    """What was found and, unless it is ok, the fix."""
+    """What was found and, for a warning or a fault, the fix."""
 
     def __str__(self) -> str:
         return self.text if self.level == "ok" else f"{self.level}: {self.text}"
@@ -41,7 +41,7 @@ class Verdict(NamedTuple):
 
 @dataclass
 class TaskOverrides:
-    """Facts about a task, given instead of found out. None means "find out", or "there is none"."""
+    """Facts about a task that the user gives. Where one is None, herl finds it out or does without it."""
 
     max_episode_steps: int | None = None
     """The time limit."""
@@ -56,18 +56,18 @@ class TaskOverrides:
     success_key: str | None = None
     """The field of `info` that reports success."""
     observation_holds_achieved_goal: bool | None = None
-    """If not, the policy needs the achieved goal as a further input."""
+    """Whether the observation contains the achieved goal. If not, the policy gets it as a further input."""
     goal_leaks: list[int] | None = None
-    """Where the flat observation gives away the desired goal, and so reads as 0. [] trusts all of it."""
+    """Indices of the flat observation that give away the desired goal, and are set to 0. [] keeps all."""
     task_key: str | None = None
     """The field of `info` that names the episode's task or layout. It is stored as the column `task`."""
     training_only: list[str] | None = None
-    """Keys of the observation that only training may read. None: those in `metadata["training_only"]`."""
+    """Keys of the observation that only training may read. By default, `metadata["training_only"]`."""
 
     simulated: bool | None = None
-    """True says that no real robot is behind the environment, so that random actions may use their range."""
+    """True says that this is no real robot, so that random actions may use their whole range."""
     joint_targets: list[int] | None = None
-    """Where the flat observation holds the joints for which actions are targets, or [] if they are none."""
+    """If actions are joint targets, the joints' indices in the flat observation. If they are not, []."""
     effector: list[int] | None = None
     """Where the flat observation holds the effector's position, in the coordinates of the goal."""
     structure: Any = None
@@ -120,7 +120,7 @@ class Description:
     ends_early: bool = False
     """Whether an episode was seen to end before the time limit."""
     has_time_limit: bool = True
-    """If not, the spec's `max_episode_steps` is an estimate. Only the blueprint's ever ends an episode."""
+    """If not, `spec.max_episode_steps` is an estimate. Only `blueprint.max_episode_steps` ends episodes."""
     observation_holds_achieved_goal: bool = True
     success_key: str | None = None
     tolerance: float | None = None
@@ -138,7 +138,7 @@ class Description:
     goal_key: str | None = None
     """The field of `info` that holds the desired goal, if the observation does not."""
     reward_radius: float | None = None
-    """The measured distance within which herl's own reward is 0, for such a goal."""
+    """If herl supplies the reward for a goal in `info`, the measured distance within which it is 0."""
     changes: str = ""
     """The settings, as they would be typed, by which a scored environment differs from the stock one."""
     columns: Mapping[str, tuple[str, tuple[int, ...], str]] = field(default_factory=dict)
@@ -152,7 +152,7 @@ class Description:
 
     @property
     def has_simulator(self) -> bool:
-        """If not, all of this was taken from a dataset."""
+        """False if the description was made from a dataset alone."""
         return self.spec.id != NO_ENV
 
     @property
@@ -176,3 +176,6 @@ class Description:
     def findings(self) -> tuple[str, ...]:
         """The verdicts as lines to print. A warning or a fault begins with "warning: " or "fault: "."""
         return tuple(map(str, self.verdicts))
+
+    def with_verdict(self, text: str, level: str = "ok") -> "Description":
+        return replace(self, verdicts=(*self.verdicts, Verdict(level, text)))

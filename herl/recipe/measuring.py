@@ -1,25 +1,25 @@
-"""What a thousand or so steps of play show of a task."""
+"""Playing a task for a thousand steps or so, and measuring what the rules need to know."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from herl.core.notice import Notice
-from herl.core.types import VectorEnv
+from herl.core.types import Array, VectorEnv
 from herl.envs import Description
-from herl.recipe.effector import Effector, Search
-from herl.recipe.motion import find_motion
-from herl.recipe.play import Controller, Episode, Play, play_episode, wander
-from herl.recipe.servos import guess_servos, holds_still, still
-from herl.recipe.shortcuts import Scene, find_details, guess_mirrors, is_mirror
-from herl.recipe.statistics import length
+from herl.envs.inspection.playing import Controller, Play, holding_action, play_episode
+from herl.envs.inspection.statistics import fit_linear, length, spread
+from herl.recipe.effector import Effector, Motion, Search
+from herl.recipe.shortcuts import Scene
 from herl.structure import Servos, TaskStructure
 
 ROUND = 8
-"""Episodes between two looks at the evidence."""
+"""The episodes between two looks at the evidence."""
 FEWEST_EPISODES = 48
-"""With an object. Fewer starts and goals would not show their centre."""
+"""The least for a task with an object. Fewer starts and goals would not show where their centre is."""
 MOST_ROUNDS = 30
+CORRELATION = 0.8
+"""The correlation between consecutive random actions. Uncorrelated ones would only tremble on the spot."""
 AXES = "xyz"
 
 
@@ -27,141 +27,172 @@ AXES = "xyz"
 class Handling:
     """How an effector moves an object."""
 
-    structure: TaskStructure
     contact: float
-    """The distance between them when the object starts to move."""
+    """The distance between the two when the object starts to move."""
     speed: float
-    """How far an action of length 1 moves the effector in a step. Servos count from holding still."""
+    """How far an action of length 1 moves the effector in a step. Joint targets count from holding still."""
     needs_lifting: bool
-    false_mirrors: tuple[str, ...] = ()
-    """Those that the starts and goals suggested, and held-out transitions refuted."""
-    has_only_high_goals: bool = False
+    """Whether many goals lie off the plane in which pushes move the object."""
+    has_only_high_goals: bool
+    false_mirrors: tuple[str, ...]
+    """The mirrors that the starts and goals suggested, and that held-out transitions refuted."""
 
 
 @dataclass(frozen=True)
 class Measurements:
-    """Lengths are in the goal's own units."""
+    """All that the rules learn from play. Lengths are in the goal's own units."""
 
     steps: int
     tolerance: float
     """The task's own, or else a quarter of the distance."""
     distance: float
-    """From the start to the goal, on average."""
+    """The mean distance from the start to the goal."""
     gap: float
-    """From a typical goal to the nearest place that play reached."""
+    """The distance from a typical goal to the nearest place that play reached."""
     pace: float
     """How far the achieved goal moves in one of its longer steps."""
-    noise: float
     reward_unit: float
     """The most by which a step at a goal pays more than one at its start."""
     is_object: bool
-    handling: Handling | None = None
+    structure: TaskStructure
+    """The one that was given, or else what play showed."""
+    handling: Handling | None
     """None if no effector was found."""
 
 
-class Player:
-    """Plays episodes on consecutive seeds, and keeps them."""
+class Trials:
+    """Plays short episodes of correlated noise on consecutive seeds, and keeps them."""
 
     def __init__(self, env: VectorEnv, seed: int) -> None:
-        self.env, self.seed = env, seed
-        self.episodes: list[Episode] = []
+        self.env, self.seed, self.episodes = env, seed, list[Play]()
         self._notice = Notice(f"Playing {env.spec.id} to choose its recipe. recipe=plain skips this.")
 
-    def play(self, count: int, controller: Controller = wander) -> Play:
+    def play(self, count: int, controller: Controller | None = None) -> Play:
+        """Add `count` episodes, and return all so far. A controller gets noise with a deviation of 1."""
+        # In longer episodes, random play would only wander further from the object.
+        steps = min(max(20, int(0.4 * self.env.spec.max_episode_steps)), 80)
         for _ in range(count):
             self._notice.print_if_due()
-            self.episodes.append(play_episode(self.env, self.seed + len(self.episodes), controller))
-        return Play(self.episodes)
+            seed = self.seed + len(self.episodes)
+            noise = np.random.default_rng(seed).standard_normal((steps + 1, self.env.spec.action_size))
+            for step in range(steps):
+                noise[step + 1] = CORRELATION * noise[step] + (1 - CORRELATION**2) ** 0.5 * noise[step + 1]
+            actions = noise[1:] if controller else np.clip(0.7 * noise[1:], -1, 1)
+            self.episodes.append(play_episode(self.env, seed, actions, controller))
+        return Play.join(self.episodes)
 
 
-def measure(
-    env: VectorEnv, description: Description, most_steps: float = np.inf, seed: int = 0
-) -> Measurements:
-    """Play in a vector of one environment until the evidence is clear. A known effector is trusted."""
-    player = Player(env, seed)
-    play = player.play(ROUND)
-    tolerance = description.tolerance or _distance(play) / 4
+def measure(env: VectorEnv, description: Description, most_steps: float = np.inf) -> Measurements:
+    """Play in a vector of one environment until the evidence is clear. A given structure is trusted."""
+    trials, structure, handling = Trials(env, seed=0), description.structure, None
+    first_round = trials.play(ROUND)
+    tolerance = description.tolerance or _distance(first_round) / 4
     is_point = env.spec.goal_size <= min(len(AXES), env.spec.observation_size)
-    scene = push_the_object(player, description, tolerance, most_steps) if is_point else None
-    handling = _handling(scene, player, description.structure) if scene else None
-    play = Play(player.episodes)
-    motion = find_motion(play, tolerance, description.goal_noise)
+    if is_point and (scene := push_the_object(trials, description, tolerance, most_steps)):
+        structure, handling = _read_scene(scene, trials, structure)
+    play, task = Play.join(trials.episodes), description.task
+    (_, starts, goals), columns = play.first, description.columns.items()
+    blank = {name: np.zeros((len(goals), *shape), dtype) for name, (_, shape, dtype) in columns}
+    assert task
     return Measurements(
         steps=len(play),
         tolerance=tolerance,
         distance=_distance(play),
-        gap=_gap(play),
+        gap=float(np.median([length(play.after.achieved_goal - goal).min() for goal in goals])),
         pace=float(np.quantile(length(play.change.achieved_goal), 0.9)),
-        noise=motion.noise,
-        reward_unit=_reward_unit(play, description),
-        is_object=motion.is_object,
+        reward_unit=float((task.reward(goals, goals, blank) - task.reward(starts, goals, blank)).max()),
+        is_object=Motion(play, tolerance, description.goal_noise).is_object,
+        structure=structure,
         handling=handling,
     )
 
 
 def push_the_object(
-    player: Player, description: Description, tolerance: float, most_steps: float = np.inf
+    trials: Trials, description: Description, tolerance: float, most_steps: float = np.inf
 ) -> Scene | None:
-    """Random play seldom touches an object, so half of each round steers the best guess so far at it."""
-    play, known = player.play(ROUND - len(player.episodes)), description.structure
+    """Play until an effector is confirmed. Half of each round steers the best guess so far at the object."""
+    play, known = trials.play(ROUND - len(trials.episodes)), description.structure
     given = Effector(known.effector, known.effector_offset) if known.effector else None
     for rounds in range(MOST_ROUNDS):
-        motion = find_motion(play, tolerance, description.goal_noise)
+        motion = Motion(play, tolerance, description.goal_noise)
         if not motion.is_object or len(play) >= most_steps or not motion.resting.any():
             break
-        search = Search(play, motion, tolerance)
-        has_evidence = len(player.episodes) >= FEWEST_EPISODES and search.has_enough_onsets
+        search = Search(motion)
+        has_evidence = len(trials.episodes) >= FEWEST_EPISODES and search.has_enough_onsets
         if has_evidence and (effector := given or search.confirmed_guess()):
-            return Scene(play, motion, effector, tolerance)
+            return Scene(motion, effector)
         if given or motion.onset.any():
-            guess = given or search.guess(np.ones(len(play), bool))
+            guess = given or search.guess()
         else:
             # Random play has not come near the object, so each candidate gets its turn.
             guess = candidates[rounds % len(candidates)] if (candidates := search.candidates()) else None
-        player.play(ROUND // 2)
-        play = player.play(ROUND // 2, search.steer(guess) if guess else wander)
+        trials.play(ROUND // 2)
+        play = trials.play(ROUND // 2, search.steer(guess) if guess else None)
     return None
 
 
-def _handling(scene: Scene, player: Player, known: TaskStructure) -> Handling:
-    play, effector, structure, false = scene.play, scene.effector, known, []
-    if known == TaskStructure(known.effector):
-        guesses = {AXES[axis]: each for axis, each in guess_mirrors(scene).items()}
-        false = [name for name, each in guesses.items() if not is_mirror(scene, each)]
-        mirrors = {name: each for name, each in guesses.items() if name not in false}
-        details, servos = find_details(scene), _find_servos(player)
+def is_complete(structure: TaskStructure) -> bool:
+    """Whether a given structure names more than an effector, in which case nothing is added to it."""
+    return structure != TaskStructure(structure.effector)
+
+
+def _read_scene(scene: Scene, trials: Trials, structure: TaskStructure) -> tuple[TaskStructure, Handling]:
+    play, motion, effector, refuted = scene.play, scene.motion, scene.effector, []
+    if not is_complete(structure):
+        guesses = {AXES[axis]: each for axis, each in scene.guess_mirrors().items()}
+        refuted = [name for name, each in guesses.items() if not scene.is_mirror(each)]
+        mirrors = {name: each for name, each in guesses.items() if name not in refuted}
+        details, servos = scene.find_details(), _find_servos(trials)
         structure = TaskStructure(
             effector.indices, mirrors, details, servos=servos, effector_offset=effector.offset
         )
-    rows = play.is_random & ~scene.motion.moving
-    push = play.action - still(structure.servos, play.before) if structure.servos else play.action
-    speed = length(effector.step(play.change.observation)[rows]).mean() / length(push[rows]).mean()
-    contact = np.median(length(effector.gap(play.after)[scene.motion.onset]))
-    return Handling(
-        structure, float(contact), float(speed), scene.needs_lifting, tuple(false), scene.has_only_high_goals
+    rows = ~play.is_steered & ~motion.moving
+    push = play.action - holding_action(structure.servos, play.before) if structure.servos else play.action
+    return structure, Handling(
+        contact=float(np.median(length(effector.gap(play.after)[motion.onset]))),
+        speed=float(length(effector.step(play.change.observation)[rows]).mean() / length(push[rows]).mean()),
+        needs_lifting=scene.needs_lifting,
+        has_only_high_goals=scene.share_of_goals_above(2 * motion.tolerance) > 0.9,
+        false_mirrors=tuple(refuted),
     )
 
 
-def _find_servos(player: Player) -> Servos | None:
-    if not (servos := guess_servos(Play(player.episodes))):
+def _find_servos(trials: Trials) -> Servos | None:
+    """Actions are joint targets if each has a joint, and constant actions bring the robot to rest there."""
+    play = Play.join(trials.episodes)
+    fits = [fit for action in play.action.T if (fit := _fit_joint(play, action))]
+    if len({joint for joint, _, _ in fits}) < play.action.shape[1]:
         return None
-    targets = np.random.default_rng(0).choice([-0.25, 0.25], (5, len(servos.joints)))
-    for target in targets:
-        player.play(1, lambda state, noise: target)  # noqa: B023
-    return servos if holds_still(servos, player.episodes[-len(targets) :]) else None
+    servos, misses, drifts = Servos(*zip(*fits, strict=True)), [], []
+    for target in np.random.default_rng(0).choice([-0.25, 0.25], (5, len(fits))):
+        trials.play(1, lambda state, noise: target)  # noqa: B023
+        held = trials.episodes[-1]
+        states = np.vstack([np.hstack(held.first[:2]), np.hstack(held.after[:2])])
+        scaled = (states - states[-1]) / spread(states)
+        misses.append(np.abs(holding_action(servos, held.after)[-1] - target))
+        # A commanded velocity would keep the robot moving in the last quarter of the episode.
+        drifts.append(np.abs(scaled[-len(scaled) // 4]).max() / (length(scaled).max() or 1))
+    return servos if (np.median(misses, axis=0) < 0.15).all() and np.median(drifts) < 0.1 else None
+
+
+def _fit_joint(play: Play, action: Array) -> tuple[int, float, float] | None:
+    """The entry that one number [N] of the action draws towards a target, and the targets for -1 and 1."""
+    rows, fits = ~play.is_steered & (play.number > 1), {}
+    for entry in np.flatnonzero(np.isfinite(spread(play.before.observation))).tolist():
+        position, after = play.before.observation[:, entry], play.after.observation[rows, entry]
+        inputs = np.stack([position, play.earlier(position), action, play.earlier(action)], 1)[rows]
+        weights, (intercept,) = fit_linear(inputs, after[:, None])
+        unexplained = np.var(after - inputs @ weights[:, 0]) / (np.var(after - position[rows]) or 1)
+        # At rest, pull * position = gain * action + intercept. A velocity's integral has no pull.
+        pull, gain = 1 - weights[:2].sum(), weights[2:].sum()
+        if unexplained < 0.3 and pull > 0.1 and abs(gain) / pull > after.std():
+            fits[unexplained, entry] = (
+                entry,
+                float((intercept - gain) / pull),
+                float((intercept + gain) / pull),
+            )
+    return fits[min(fits)] if fits else None
 
 
 def _distance(play: Play) -> float:
     return float(length(play.first.desired_goal - play.first.achieved_goal).mean())
-
-
-def _gap(play: Play) -> float:
-    reached = play.after.achieved_goal
-    return float(np.median([length(reached - goal).min() for goal in play.first.desired_goal]))
-
-
-def _reward_unit(play: Play, description: Description) -> float:
-    (_, starts, goals), task, columns = play.first, description.task, description.columns
-    assert task
-    blank = {name: np.zeros((len(goals), *shape), dtype) for name, (_, shape, dtype) in columns.items()}
-    return float((task.reward(goals, goals, blank) - task.reward(starts, goals, blank)).max())

@@ -35,7 +35,7 @@ def saved(folder):
 def test_a_pusher_that_shows_only_an_offset_is_learned_from_its_id_and_resumes(train, capsys):
     quick = ("cores=1", "env.workers=0", "evaluation.final_episodes=8", "stop_at_success=null")
     run = train(*PUSHER, "env.kwargs.parts=[offset]", "total_steps=6000", "evaluation.every=3000", *quick)
-    config, reason = saved(run), "- the effector's offset is observation[0, 1]"
+    config, reason = saved(run), "- the effector's offset from the object is observation[0, 1]"
     assert reason in capsys.readouterr().out
     assert (config["recipe"], config["replay"]["symmetries"]) == ("auto", ["x", "y"])
     assert herl.evaluate(run, episodes=20).success_rate > 0.7

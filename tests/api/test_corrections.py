@@ -22,7 +22,7 @@ def run(toy, tmp_path, monkeypatch):
     """Trains, or without an environment resumes, and returns the run's parts."""
     built, assemble = [], training.assemble
     monkeypatch.setattr(training, "assemble", lambda *given: built.append(assemble(*given)) or built[-1])
-    monkeypatch.setattr("herl.envs.auditing.BATCH", 80)
+    monkeypatch.setattr("herl.envs.inspection.auditing.BATCH", 80)
 
     def train(env, *overrides):
         new = [*toy, f"env.id={env and env.__module__}:{env and env.__name__}", "task.max_episode_steps=20"]

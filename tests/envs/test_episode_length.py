@@ -85,7 +85,7 @@ def test_a_registration_of_the_class_does_not_cut_an_instance_with_a_later_clock
 
 
 def test_a_limit_from_the_registration_of_the_class_is_named():
-    assert "herl ends episodes at step 20, as its class's registration does" in describe(Plane).findings
+    assert describe(Plane).findings[0].startswith("herl ends episodes at step 20, the time limit with which")
 
 
 def test_a_longer_limit_keeps_the_truncations_of_the_environment_itself(make):

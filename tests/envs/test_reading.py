@@ -11,8 +11,8 @@ import herl
 from herl.cli.main import main
 from herl.core import notice
 from herl.envs import TaskOverrides, check, describe
-from herl.envs.auditing import Audited
-from herl.envs.probing.attributes import find_slots, numbers_in
+from herl.envs.inspection.auditing import Audited
+from herl.envs.inspection.planting import find_slots, numbers_in
 from herl.errors import InputError
 from herl.replay import GoalMixture
 from tests import subtle_envs as subtle
@@ -178,7 +178,7 @@ class LateBonus(subtle.Unreadable):
 @pytest.mark.parametrize(
     ("env", "expected"),
     [
-        (subtle.Unreadable, ["herl now ends them at any goal"]),
+        (subtle.Unreadable, ["herl now treats a reached goal as terminal"]),
         (LateBonus, ["follows success", "rewards differ"]),
         (subtle.NoisyEnding, []),
     ],

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from herl.envs import describe, make_vector_env
-from herl.recipe.effector import Effector, Search
-from herl.recipe.measuring import Player, measure
-from herl.recipe.motion import find_motion
+from herl.recipe.effector import Effector, Motion, Search
+from herl.recipe.measuring import Trials, measure
 from tests.pushers import CONTACT, PACE, TOLERANCE, Paddle, Pusher, WithJoint
 
 
@@ -24,8 +23,8 @@ def test_a_scrambled_scene_in_millimetres_is_read_in_full():
     # The entries are puck y, obstacle x, finger y, step x, puck x, step y, obstacle y and finger x.
     parts, order = ("finger", "puck", "step", "obstacle"), [3, 6, 1, 4, 2, 5, 7, 0]
     found = measured(parts=parts, order=order, unit=1000, centre=(2, -1))
-    handling, structure = found.handling, found.handling.structure
-    assert (found.is_object, found.noise, handling.needs_lifting) == (True, 0, False)
+    handling, structure = found.handling, found.structure
+    assert (found.is_object, handling.needs_lifting) == (True, False)
     assert (handling.contact, handling.speed) == pytest.approx((1000 * CONTACT, 1000 * PACE), rel=0.05)
     assert (structure.effector, structure.effector_offset, structure.servos) == ((7, 2), 0, None)
     assert structure.details == (0, 2, 4, 7)
@@ -34,39 +33,39 @@ def test_a_scrambled_scene_in_millimetres_is_read_in_full():
 
 
 def test_mirrors_reverse_positions_about_the_centre_and_velocities_and_actions_about_zero():
-    mirror = measured(parts=("step", "finger", "puck"), centre=(2, -1)).handling.structure.symmetries["y"]
+    mirror = measured(parts=("step", "finger", "puck"), centre=(2, -1)).structure.symmetries["y"]
     assert reversed_by(mirror.observation) == {1: 0, 3: -1, 5: -1}
     assert (reversed_by(mirror.goal), reversed_by(mirror.action)) == ({1: -1}, {1: 0})
 
 
 def test_an_offset_is_found_under_noise():
-    found = measured(parts=("step", "offset"), noise=0.1 * TOLERANCE)
-    assert found.noise == pytest.approx(0.1 * TOLERANCE, rel=0.25)
-    assert (found.handling.structure.effector, found.handling.structure.effector_offset) == ((2, 3), 1)
+    kwargs = {"parts": ("step", "offset"), "noise": 0.1 * TOLERANCE}
+    found = measured(**kwargs)
+    assert describe(Pusher, kwargs).goal_noise == pytest.approx(0.1 * TOLERANCE, rel=0.25)
+    assert (found.structure.effector, found.structure.effector_offset) == ((2, 3), 1)
 
 
 def test_an_effector_that_random_play_never_brings_to_the_object_is_told_from_a_decoy():
-    structure = measured(parts=("decoy", "puck", "finger"), away=0.45).handling.structure
+    structure = measured(parts=("decoy", "puck", "finger"), away=0.45).structure
     assert structure.effector == (4, 5)
 
 
 def test_a_decoy_is_refuted_even_after_it_was_steered_at_the_object():
     with closing(make_vector_env(describe(Pusher, {"parts": ("finger", "decoy")}), 1, workers=0)) as envs:
-        player, true, decoy = Player(envs, seed=0), Effector((0, 1), 0), Effector((2, 3), 0)
-        play = player.play(40)
-        play = player.play(40, Search(play, find_motion(play, TOLERANCE, 0), TOLERANCE).steer(decoy))
-    search = Search(play, find_motion(play, TOLERANCE, 0), TOLERANCE)
+        trials, true, decoy = Trials(envs, seed=0), Effector((0, 1), 0), Effector((2, 3), 0)
+        play = trials.play(40, Search(Motion(trials.play(40), TOLERANCE, 0)).steer(decoy))
+    search = Search(Motion(play, TOLERANCE, 0))
     assert (search.confirms(true), search.confirms(decoy)) == (True, False)
 
 
 def test_a_puck_that_curls_has_no_mirror():
-    handling = measured(curl=0.6).handling
-    assert (handling.structure.symmetries, handling.false_mirrors) == ({}, ("x", "y"))
+    found = measured(curl=0.6)
+    assert (found.structure.symmetries, found.handling.false_mirrors) == ({}, ("x", "y"))
 
 
 @pytest.mark.parametrize("angle", [None, 0.0, 1.0])
 def test_an_angle_that_decides_where_an_object_is_touched_is_no_detail_and_leaves_no_mirror(angle):
-    structure = measured(Paddle, angle=angle).handling.structure
+    structure = measured(Paddle, angle=angle).structure
     assert (structure.effector, structure.details, structure.symmetries) == ((0, 1), (0, 1, 2, 3), {})
 
 
@@ -79,23 +78,23 @@ def test_an_angle_in_the_goal_is_no_coordinate_of_the_effector():
 
 @pytest.mark.parametrize(("lowest", "mirrors"), [(-1, []), (0, ["x", "y"])], ids=["wrist", "gripper"])
 def test_a_joint_that_a_mirror_might_reverse_unseen_leaves_no_mirror(lowest, mirrors):
-    assert list(measured(WithJoint, lowest=lowest).handling.structure.symmetries) == mirrors
+    assert list(measured(WithJoint, lowest=lowest).structure.symmetries) == mirrors
 
 
 def test_targets_are_told_from_velocities():
-    servos = measured(parts=("step", "finger"), servo=True).handling.structure.servos
+    servos = measured(parts=("step", "finger"), servo=True).structure.servos
     assert servos.joints == (2, 3)
     np.testing.assert_allclose([servos.low, servos.high], [[-0.3, -0.3], [0.3, 0.3]], atol=0.02)
 
 
 def test_a_finger_that_is_driven_by_forces_is_found_and_is_no_servo():
-    structure = measured(parts=("finger", "step"), inertia=0.8).handling.structure
+    structure = measured(parts=("finger", "step"), inertia=0.8).structure
     assert (structure.effector, structure.servos) == ((0, 1), None)
 
 
 def test_goals_above_the_table_need_lifting():
-    handling = measured(lift=True).handling
-    assert (handling.needs_lifting, list(handling.structure.symmetries)) == (True, ["x", "y"])
+    found = measured(lift=True)
+    assert (found.handling.needs_lifting, list(found.structure.symmetries)) == (True, ["x", "y"])
 
 
 def test_an_agent_is_recognised_after_one_round():
@@ -106,10 +105,10 @@ def test_an_agent_is_recognised_after_one_round():
 
 @pytest.mark.slow
 def test_a_hidden_fetch_robot_is_found_to_be_what_its_preset_says():
-    found = measured("experiments.suite:HiddenPickAndPlace-v0").handling
+    found = measured("experiments.suite:HiddenPickAndPlace-v0")
     known = describe("FetchPickAndPlace-v4").structure
     assert (found.structure.effector, found.structure.details) == (known.effector, known.details)
-    assert found.needs_lifting
+    assert found.handling.needs_lifting
     for name, own in {"x": "front_back", "y": "left_right"}.items():
         assert reversed_by(found.structure.symmetries[name].goal) == {
             at: pytest.approx(known.symmetries[own].goal.offset[at] / 2, abs=0.005)
@@ -119,7 +118,7 @@ def test_a_hidden_fetch_robot_is_found_to_be_what_its_preset_says():
 
 @pytest.mark.slow
 def test_the_tilt_and_spin_of_a_hidden_fetch_cube_are_mirrored_as_its_preset_has_them():
-    found = measured("experiments.suite:HiddenPush-v0").handling.structure.symmetries
+    found = measured("experiments.suite:HiddenPush-v0").structure.symmetries
     known = describe("FetchPush-v4").structure.symmetries
     for name, own in {"x": "front_back", "y": "left_right"}.items():
         assert found[name].observation.sign.tolist() == known[own].observation.sign.tolist()

@@ -1,4 +1,4 @@
-"""The little statistics that measuring a task needs. None depends on the units of its data."""
+"""The statistics that probing and the recipe need. None of them depends on the units of its data."""
 
 from collections.abc import Callable
 
@@ -7,7 +7,7 @@ import numpy as np
 from herl.core.types import Array
 
 MOST_ROWS = 600
-"""A kernel model's cost grows with the cube of this."""
+"""The most rows that a kernel model is fitted to. Its cost grows with their cube."""
 
 
 def length(vectors: Array) -> Array:
@@ -20,11 +20,11 @@ def unit(vectors: Array) -> Array:
 
 def ranks(values: Array) -> Array:
     """[N, D] how many numbers of its column are smaller than each."""
-    return np.stack([np.searchsorted(np.sort(each), each) for each in values.T], axis=1)
+    return np.array([np.searchsorted(np.sort(each), each) for each in values.T]).reshape(-1, len(values)).T
 
 
 def spread(values: Array) -> Array:
-    """[D] the std of each column, and infinity for a constant, so that dividing by it gives 0."""
+    """[D] each column's standard deviation, or infinity for a constant, so that dividing by it gives 0."""
     std = values.std(0)
     return np.where(std > 1e-9 * np.abs(values).max(0), std, np.inf)
 
@@ -36,6 +36,29 @@ def standardized(values: Array) -> Array:
 def correlation(first: Array, second: Array) -> Array:
     """[D, E] between the columns of [N, D] and [N, E]."""
     return standardized(first).T @ standardized(second) / len(first)
+
+
+def best_threshold(inside: Array, outside: Array) -> float:
+    """The value that leaves the fewest of `inside` [N] above it and of `outside` [M] below it.
+
+    People choose round tolerances, so it has as few digits as the data allow.
+    """
+    levels = np.unique(np.concatenate([inside, outside]))
+    below = [np.searchsorted(np.sort(each), levels, "right") for each in (inside, outside)]
+    errors = below[1] - below[0]
+    best = np.flatnonzero(errors == errors.min())
+    place = best[len(best) // 2]
+    low, high = levels[place], levels[min(place + 1, len(levels) - 1)]
+    middle = float(low + high) / 2
+    rounded = (float(f"{middle:.{digits}g}") for digits in range(1, 5))
+    return next((each for each in rounded if low <= each < high and abs(each - middle) < middle / 20), middle)
+
+
+def is_linear(values: Array, sources: Array, precision: float) -> bool:
+    """Whether the values [N, E] are a linear function of the sources [N, D], up to an absolute precision."""
+    values, sources = values - values.mean(0), standardized(sources)
+    error = values - sources @ np.linalg.lstsq(sources, values, rcond=1e-6)[0]
+    return bool((error.std(0) <= 1e-3 * values.std(0) + precision).all())
 
 
 def fit_linear(inputs: Array, outputs: Array) -> tuple[Array, Array]:
@@ -62,6 +85,6 @@ def fit_kernel(inputs: Array, outputs: Array) -> Callable[[Array], Array]:
 
 
 def cross_error(inputs: Array, outputs: Array, half: Array) -> float:
-    """The mean error of kernel models that learn from the rows `half` [N] or the rest, on the others."""
+    """The mean error of kernel models in two-fold cross-validation. `half` [N] marks one of the folds."""
     errors = [fit_kernel(inputs[at], outputs[at])(inputs[~at]) - outputs[~at] for at in (half, ~half)]
     return float(np.abs(np.concatenate(errors)).mean())

@@ -1,0 +1,260 @@
+"""The rules that turn measurements into settings. Every length in them is a share of a measured one."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from herl.envs import Description, make_vector_env
+from herl.envs.inspection.task import ProbedTask
+from herl.recipe.measuring import AXES, Handling, Measurements, is_complete, measure
+from herl.structure import Reflection, TaskStructure
+
+MOST_ENTRIES = 32
+"""An agent with a longer observation keeps the default networks and learning rates."""
+LONG_WAY = 20
+"""The steps straight to a goal that is far. An arm that reaches needs under 10, a ball in a maze over 25."""
+PIXEL_BYTES = 1e9
+"""The memory for a buffer's images."""
+
+
+class Choice(NamedTuple):
+    reason: str
+    settings: dict[str, Any]
+    """Values by their dotted keys, and options by their groups."""
+
+
+def find_recipe(
+    description: Description, most_steps: float = np.inf, may_repeat: bool = True
+) -> list[Choice]:
+    """Play a task and choose its settings. The play, and so the result, is the same for every seed.
+
+    `most_steps` limits the search for an effector, and `may_repeat` allows `env.action_repeat`.
+    """
+    spec, choices = description.spec, []
+    if spec.is_discrete:
+        choices = [Choice("the actions are discrete", {"agent": "dqn"})]
+    elif spec.has_training_only or not spec.has_images:
+        choices = _from_play(replace(description, spec=spec.without_images()), most_steps, may_repeat)
+    if pixels := sum(entry.size for entry in spec.entries if entry.is_image):
+        capacity = min(1_000_000, max(int(_rounded(PIXEL_BYTES / pixels)), 20 * spec.max_episode_steps))
+        batch = {} if spec.has_training_only else {"learning.batch_size": 64}
+        choices.append(
+            Choice(f"a state has {pixels:,} bytes of images", batch | {"replay.capacity": capacity})
+        )
+    return choices
+
+
+def _from_play(description: Description, most_steps: float, may_repeat: bool) -> list[Choice]:
+    if description.may_be_real:
+        return [Choice("this may be a real robot, so herl does not play it, and keeps the defaults", {})]
+    if not description.goals_are_points:
+        return [Choice("the task has no goals that are points, so herl keeps the defaults", {})]
+    # More threads round differently, and steered play would amplify that into another recipe.
+    with closing(make_vector_env(description, 1, workers=0)) as env, threadpool_limits(1, "blas"):
+        found = measure(env, description, most_steps)
+    if not found.distance:
+        return [Choice("every episode began at its goal, so herl keeps the defaults", {})]
+    return list(Rules(found, description, may_repeat).choices())
+
+
+class Rules:
+    """One method for each kind of task or part of one, which yields its settings with their reasons."""
+
+    def __init__(self, found: Measurements, description: Description, may_repeat: bool) -> None:
+        self.found, self.description, self.spec, self.may_repeat = (
+            found,
+            description,
+            description.spec,
+            may_repeat,
+        )
+        self.bounds = description.task.reward_range if description.task else None
+        self.is_point = self.spec.goal_size <= len(AXES)
+        self.must_stay = bool(self.bounds and description.tolerance and not description.ends_on_success)
+        """Whether a sparse reward goes on after success, so that the goal must be held within a tolerance."""
+        is_odd_size = 0 < found.reward_unit < 0.1 or found.reward_unit > 5
+        self.reward_scale = _rounded(1 / found.reward_unit) if is_odd_size else 1.0
+
+    def choices(self) -> Iterator[Choice]:
+        found, noise = self.found, self.description.goal_noise
+        kind = "is an object that must be pushed" if found.is_object else "moves with the agent"
+        reason = f"{found.steps:,} steps of play show that the achieved goal {kind}"
+        reason += f", and starts about {found.distance:.3g} from the desired goal"
+        if noise:
+            reason += f", with sensor noise of {noise:.2g}"
+        yield from (
+            self._for_an_object(reason) if found.is_object and self.is_point else self._for_an_agent(reason)
+        )
+        if self.reward_scale != 1:
+            reason = f"the reward is about {found.reward_unit:.2g} higher at the goal than at the start"
+            yield Choice(reason, {"replay.reward_scale": self.reward_scale})
+
+    def _for_an_agent(self, reason: str) -> Iterator[Choice]:
+        """For an achieved goal that moves with the agent, or that is more than a point."""
+        found, spec, task = self.found, self.spec, self.description.task
+        networks = _small_networks(0.002) if self.is_point and spec.observation_size <= MOST_ENTRIES else {}
+        way = found.distance / found.pace if self.is_point and found.pace else 0
+        is_beyond_play = way >= LONG_WAY and found.gap > found.distance / 2
+        # Multi-step returns include random actions, which would lower the values of far goals. And they call
+        # the reward for each step, which costs more than learning does if the reward takes no batches.
+        if is_beyond_play or (isinstance(task, ProbedTask) and not task.compute_reward.batched):
+            networks.pop("replay.n_step", None)
+        yield Choice(reason, networks | self._evaluation(episodes_between=16))
+        if spec.has_training_only and self.is_point and self.must_stay:
+            yield Choice("the student will be less precise than its teacher", {"env.strictness": 2.0})
+        # A body with more joints than the goal has axes has a gait, which repeated actions would break.
+        if way >= LONG_WAY and self.may_repeat and spec.action_size <= spec.goal_size + 1:
+            settings = {
+                "env.action_repeat": min(4, max(2, round(way / 15))),
+                "replay.gamma": 0.98,
+                "learning.updates_per_step": 0.25,
+                "exploration.noise": 0.3,
+                "exploration.random_share": 0.05,
+            }
+            yield Choice(f"the goal is at least {way:.0f} steps away", settings)
+        if is_beyond_play:
+            reason = f"random play stays {found.gap:.2g} away from most goals"
+            yield Choice(reason, {"curriculum": "frontier", "total_steps": 400_000})
+
+    def _for_an_object(self, reason: str) -> Iterator[Choice]:
+        settings = _small_networks(0.003) | self._evaluation(episodes_between=60)
+        settings |= {
+            "sampler": "prioritized",
+            "learning.updates_per_step": 1.0,
+            "inputs.goal": "relative",
+            "inputs.direction_scale": _rounded(0.6 * self.found.tolerance),
+            "inputs.min_aspect": 0.2,
+        }
+        if self.must_stay:
+            settings["env.strictness"] = 1.33
+        yield Choice(reason, settings)
+        if handling := self.found.handling:
+            yield from self._for_the_structure(self.found.structure, handling)
+            yield from self._for_lifting(handling)
+        else:
+            settings = {"exploration.random_share": 0.3, "agent.action_penalty": self._action_penalty(0.1)}
+            yield Choice("no effector was found (task.effector names one), so herl explores more", settings)
+
+    def _for_the_structure(self, structure: TaskStructure, handling: Handling) -> Iterator[Choice]:
+        distance, is_given = self.found.distance, is_complete(self.description.structure)
+        speed = handling.speed or distance
+        relative = min(1.0, distance / 5 / speed) if structure.servos else 1.0
+        horizon = min(max(20, 2 * distance / (speed * relative)), max(20, self.spec.max_episode_steps), 100)
+        settings: dict[str, Any] = {
+            "inputs.effector_gap": True,
+            "replay.gamma": round(1 - 1 / horizon, 3),
+            "agent.action_penalty": self._action_penalty(0.5),
+        }
+        if not is_given:
+            settings["task.structure"] = as_config(structure)
+        touch = f"it touches the object at a distance of {handling.contact:.2g}"
+        yield Choice(f"{effector_place(structure)}, and {touch}", settings)
+        if structure.servos:
+            reason = f"the actions are targets for the joints at observation{list(structure.servos.joints)}"
+            yield Choice(reason, {"actions.relative": _rounded(relative)})
+        if structure.details:
+            reason = f"observation{list(structure.details)} hardly affects the object's motion"
+            # The effector's position and its gap to the object make the achieved goal redundant.
+            redundant = {} if structure.effector_offset else {"inputs.achieved_goal": False}
+            yield Choice(f"{reason}, so it is scaled down", {"inputs.detail_weight": 0.03} | redundant)
+        if names := list(structure.symmetries):
+            limit = {} if is_given else {"replay.symmetry_updates": 60_000}
+            reason = "the task is symmetric, so transitions are also replayed as mirror images"
+            yield Choice(reason, {"replay.symmetries": names} | limit)
+        if refuted := " and ".join(handling.false_mirrors):
+            yield Choice(f"the task is not symmetric in {refuted}, as held-out transitions show", {})
+
+    def _for_lifting(self, handling: Handling) -> Iterator[Choice]:
+        if handling.needs_lifting:
+            # Only an open gripper around the object comes this close to its centre.
+            grasp = 0.45 * min(handling.contact, self.found.tolerance) + self.description.goal_noise
+            settings = {
+                "total_steps": 400_000,
+                "replay.relay": True,
+                "relay.tolerance": _rounded(grasp),
+                "relay.future": 0.5,
+                "exploration.relay_share": 1.0,
+                "exploration.relay_updates": 35_000,
+                # A random action opens the gripper as often as not, and so ends most grasps.
+                "exploration.random_share": 0.1,
+                "agent.tau": 0.3,
+            }
+            yield Choice("many goals cannot be reached by pushing, so the object must be lifted", settings)
+        if handling.has_only_high_goals:
+            yield Choice(
+                "almost all goals are high, so training starts with lower ones", {"curriculum": "frontier"}
+            )
+
+    def _evaluation(self, episodes_between: int) -> dict[str, Any]:
+        every = max(2000, episodes_between * self.spec.max_episode_steps)
+        return {"evaluation.every": every, "evaluation.episodes": 8}
+
+    def _action_penalty(self, share: float) -> float:
+        """A share of what a wasted step costs."""
+        if not self.bounds:
+            # A dense reward pays little for the last bit of the way.
+            return _rounded(share * min(1.0, 0.07 * self.found.reward_unit * self.reward_scale))
+        penalty = share * (self.bounds[1] - self.bounds[0]) * self.reward_scale
+        # If only the last step pays, a wasted step costs no more than its discount.
+        return _rounded(
+            0.02 * penalty if self.description.ends_on_success and self.bounds[0] == 0 else penalty
+        )
+
+
+def _small_networks(learning_rate: float) -> dict[str, Any]:
+    return {
+        "agent.hidden": [64] * 3,
+        "agent.learning_rate": learning_rate,
+        "agent.tau": 0.15,
+        "replay.n_step": 3,
+    }
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.2g}")
+
+
+def effector_place(structure: TaskStructure) -> str:
+    form = "offset from the object" if structure.effector_offset else "position"
+    return f"the effector's {form} is observation{list(structure.effector)}"
+
+
+def as_config(structure: TaskStructure) -> dict[str, Any]:
+    """A structure that play has found, as the value of `task.structure` that a run saves."""
+
+    def call(name: str, **arguments: Any) -> dict[str, Any]:
+        return {"_target_": f"herl.structure.{name}", **arguments}
+
+    def reflection(given: Reflection) -> dict[str, Any]:
+        centres = {at: float(f"{given.offset[at] / 2:.7g}") for at in np.flatnonzero(given.sign < 0).tolist()}
+        negate = [index for index, centre in centres.items() if not centre]
+        about = [[index, centre] for index, centre in centres.items() if centre]
+        return call("Reflection.of", size=len(given.sign), negate=negate, about=about)
+
+    servos = structure.servos
+    return call(
+        "TaskStructure",
+        effector=list(structure.effector),
+        effector_offset=structure.effector_offset,
+        details=list(structure.details),
+        servos=servos and call("Servos", **{key: list(each) for key, each in vars(servos).items()}),
+        symmetries={
+            name: call("Symmetry", **{part: reflection(each) for part, each in vars(symmetry).items()})
+            for name, symmetry in structure.symmetries.items()
+        },
+    )
+
+
+def explain(choices: Sequence[Choice]) -> str:
+    """Each reason, and the settings that follow from it as they would be typed."""
+    lines = ["The recipe for this task, which any setting of yours overrides:"]
+    for reason, settings in choices:
+        shown = {key: value for key, value in settings.items() if not isinstance(value, dict)}
+        words = [f"{key}={value}".replace("'", "").replace(" ", "").lower() for key, value in shown.items()]
+        text = f"- {reason}: {' '.join(words)}" if words else f"- {reason}"
+        lines.append(textwrap.fill(text, 100, subsequent_indent="    ", break_on_hyphens=False))
+    return "\n".join(lines)
