@@ -126,7 +126,7 @@ class Search:
         guesses, random = [], np.random.default_rng(0)
         for offset in (0, 1, -1):
             choices = self._choices(offset)
-            starts = [run for run in self._runs() if all(map(list.__contains__, choices, run))]
+            starts = [run for run in self._runs() if all(run[axis] in choices[axis] for axis in range(size))]
             if all(choices):
                 starts += zip(*(random.choice(each, 20).tolist() for each in choices), strict=True)
             for guess in sorted((Effector(each, offset) for each in starts), key=cost)[:3]:

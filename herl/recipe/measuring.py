@@ -167,7 +167,7 @@ def _find_servos(trials: Trials) -> Servos | None:
     for target in np.random.default_rng(0).choice([-0.25, 0.25], (5, len(fits))):
         trials.play(1, lambda state, noise: target)  # noqa: B023
         held = trials.episodes[-1]
-        states = np.vstack([np.hstack(held.first[:2]), np.hstack(held.after[:2])])
+        states = np.hstack([held.states.observation, held.states.achieved_goal])
         scaled = (states - states[-1]) / spread(states)
         misses.append(np.abs(holding_action(servos, held.after)[-1] - target))
         # A commanded velocity would keep the robot moving in the last quarter of the episode.
@@ -186,12 +186,9 @@ def _fit_joint(play: Play, action: Array) -> tuple[int, float, float] | None:
         # At rest, pull * position = gain * action + intercept. A velocity's integral has no pull.
         pull, gain = 1 - weights[:2].sum(), weights[2:].sum()
         if unexplained < 0.3 and pull > 0.1 and abs(gain) / pull > after.std():
-            fits[unexplained, entry] = (
-                entry,
-                float((intercept - gain) / pull),
-                float((intercept + gain) / pull),
-            )
-    return fits[min(fits)] if fits else None
+            low, high = (intercept - gain) / pull, (intercept + gain) / pull
+            fits[entry, float(low), float(high)] = unexplained
+    return min(fits, key=fits.__getitem__, default=None)
 
 
 def _distance(play: Play) -> float:

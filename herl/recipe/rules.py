@@ -43,9 +43,8 @@ def find_recipe(
     if pixels := sum(entry.size for entry in spec.entries if entry.is_image):
         capacity = min(1_000_000, max(int(_rounded(PIXEL_BYTES / pixels)), 20 * spec.max_episode_steps))
         batch = {} if spec.has_training_only else {"learning.batch_size": 64}
-        choices.append(
-            Choice(f"a state has {pixels:,} bytes of images", batch | {"replay.capacity": capacity})
-        )
+        settings = batch | {"replay.capacity": capacity}
+        choices.append(Choice(f"a state has {pixels:,} bytes of images", settings))
     return choices
 
 
@@ -66,12 +65,8 @@ class Rules:
     """One method for each kind of task or part of one, which yields its settings with their reasons."""
 
     def __init__(self, found: Measurements, description: Description, may_repeat: bool) -> None:
-        self.found, self.description, self.spec, self.may_repeat = (
-            found,
-            description,
-            description.spec,
-            may_repeat,
-        )
+        self.found, self.description, self.may_repeat = found, description, may_repeat
+        self.spec = description.spec
         self.bounds = description.task.reward_range if description.task else None
         self.is_point = self.spec.goal_size <= len(AXES)
         self.must_stay = bool(self.bounds and description.tolerance and not description.ends_on_success)
@@ -81,14 +76,13 @@ class Rules:
 
     def choices(self) -> Iterator[Choice]:
         found, noise = self.found, self.description.goal_noise
-        kind = "is an object that must be pushed" if found.is_object else "moves with the agent"
+        kind = "is an object" if found.is_object else "moves with the agent"
         reason = f"{found.steps:,} steps of play show that the achieved goal {kind}"
         reason += f", and starts about {found.distance:.3g} from the desired goal"
         if noise:
             reason += f", with sensor noise of {noise:.2g}"
-        yield from (
-            self._for_an_object(reason) if found.is_object and self.is_point else self._for_an_agent(reason)
-        )
+        rule = self._for_an_object if found.is_object and self.is_point else self._for_an_agent
+        yield from rule(reason)
         if self.reward_scale != 1:
             reason = f"the reward is about {found.reward_unit:.2g} higher at the goal than at the start"
             yield Choice(reason, {"replay.reward_scale": self.reward_scale})
@@ -163,7 +157,7 @@ class Rules:
             yield Choice(f"{reason}, so it is scaled down", {"inputs.detail_weight": 0.03} | redundant)
         if names := list(structure.symmetries):
             limit = {} if is_given else {"replay.symmetry_updates": 60_000}
-            reason = "the task is symmetric, so transitions are also replayed as mirror images"
+            reason = f"the task is symmetric in {' and '.join(names)}, so mirror images are replayed too"
             yield Choice(reason, {"replay.symmetries": names} | limit)
         if refuted := " and ".join(handling.false_mirrors):
             yield Choice(f"the task is not symmetric in {refuted}, as held-out transitions show", {})
@@ -185,9 +179,7 @@ class Rules:
             }
             yield Choice("many goals cannot be reached by pushing, so the object must be lifted", settings)
         if handling.has_only_high_goals:
-            yield Choice(
-                "almost all goals are high, so training starts with lower ones", {"curriculum": "frontier"}
-            )
+            yield Choice("almost all goals are high, so lower ones come first", {"curriculum": "frontier"})
 
     def _evaluation(self, episodes_between: int) -> dict[str, Any]:
         every = max(2000, episodes_between * self.spec.max_episode_steps)
@@ -200,9 +192,8 @@ class Rules:
             return _rounded(share * min(1.0, 0.07 * self.found.reward_unit * self.reward_scale))
         penalty = share * (self.bounds[1] - self.bounds[0]) * self.reward_scale
         # If only the last step pays, a wasted step costs no more than its discount.
-        return _rounded(
-            0.02 * penalty if self.description.ends_on_success and self.bounds[0] == 0 else penalty
-        )
+        is_paid_once = self.description.ends_on_success and self.bounds[0] == 0
+        return _rounded(0.02 * penalty if is_paid_once else penalty)
 
 
 def _small_networks(learning_rate: float) -> dict[str, Any]:

@@ -38,9 +38,8 @@ class Scene:
     def share_of_goals_above(self, height: float) -> float:
         """The share of the goals that lie this far off the plane in which pushes move the object."""
         way = self.play.first.desired_goal - self.play.first.achieved_goal
-        return float(
-            np.mean(length(np.delete(way, self.motion.plane, axis=1)) > height + 3 * self.motion.noise)
-        )
+        heights = length(np.delete(way, self.motion.plane, axis=1))
+        return float(np.mean(heights > height + 3 * self.motion.noise))
 
     def find_details(self) -> tuple[int, ...]:
         """The entries that hardly affect the dynamics: constants, and perhaps attitudes and absolute places.
@@ -72,21 +71,18 @@ class Scene:
         if any(self._lies_on_both_sides(entry, self._centre(entry)) for entry in unlinked):
             return {}
         (entries, actions), mirrors = np.split(parities, [len(is_robot)]), {}
+        slack = 0.1 * self.motion.tolerance
         for axis in self.motion.plane:
-            places, slack = (
-                [first.desired_goal[:, axis], first.achieved_goal[:, axis]],
-                0.1 * self.motion.tolerance,
-            )
+            places = [first.desired_goal[:, axis], first.achieved_goal[:, axis]]
             centres = 0.0, float(self.effector.position(first)[:, axis].mean()), float(np.mean(places))
             if fitting := [at for at in centres if all(_is_centre(at, each, slack) for each in places)]:
                 about = [
                     (entry, fitting[0] if entry in self._positions(axis) else self._centre(entry))
                     for entry in np.flatnonzero(entries[:, axis]).tolist()
                 ]
+                about = [(entry, at) for entry, at in about if self._lies_on_both_sides(entry, at)]
                 mirrors[axis] = Symmetry(
-                    Reflection.of(
-                        len(entries), about=[each for each in about if self._lies_on_both_sides(*each)]
-                    ),
+                    Reflection.of(len(entries), about=about),
                     Reflection.of(entries.shape[1], about=[(axis, fitting[0])]),
                     Reflection.of(len(actions), np.flatnonzero(actions[:, axis]).tolist()),
                 )
@@ -154,20 +150,16 @@ class Scene:
         entries = before.observation[:, kept & motion.is_robot & (is_slow | motion.is_velocity)]
         steps = (after.observation - before.observation)[:, motion.is_robot & is_slow & ~motion.is_velocity]
         pushed = (after.achieved_goal - before.achieved_goal)[:, motion.plane]
-        return [
-            (np.hstack([entries, gap, action]), np.hstack([steps, step])),
-            (np.hstack([gap, step]), pushed),
-        ]
+        robot = np.hstack([entries, gap, action]), np.hstack([steps, step])
+        return [robot, (np.hstack([gap, step]), pushed)]
 
     def _lies_on_both_sides(self, entry: int, centre: float) -> bool:
         values = self.play.after.observation[:, entry] - centre
         return bool(abs(values.sum()) < 0.8 * np.abs(values).sum())
 
     def _centre(self, entry: int) -> float:
-        starts, slack = (
-            self.play.first.observation[:, entry],
-            0.1 * self.play.after.observation[:, entry].std(),
-        )
+        starts = self.play.first.observation[:, entry]
+        slack = 0.1 * self.play.after.observation[:, entry].std()
         return 0.0 if _is_centre(0.0, starts, slack) else float(starts.mean())
 
     def _parities(self) -> tuple[Array, Array]:
@@ -201,9 +193,8 @@ class Scene:
         causes = ranks(np.column_stack([*seeds, length(pushed)])[rows])
         effects = [ranks(each.observation[rows])[:, attitude] for each in (play.after, play.change)]
         links = np.abs([correlation(each, causes) for each in effects]).max(0)
-        result[attitude] = (
-            np.array([*parities, [False] * size])[links.argmax(1)] & (links > 0.2).any(1)[:, None]
-        )
+        strongest = np.array([*parities, [False] * size])[links.argmax(1)]
+        result[attitude] = strongest & (links > 0.2).any(1, keepdims=True)
         for axis in range(size):
             result[self._positions(axis)] = np.arange(size) == axis
         return result, known

@@ -56,6 +56,12 @@ def test_a_sound_environment_gets_no_complaint():
     assert complaints("tests.toy_envs:PointReach-v0") == []
 
 
+def test_the_report_has_the_description_if_probing_got_that_far():
+    assert check("tests.toy_envs:PlainBox-v0").description.spec.observation_size == 4
+    report = check("tests.toy_envs:Plane-v0", {"sise": 3})
+    assert (report.description, [verdict.level for verdict in report]) == (None, ["fault"])
+
+
 @pytest.mark.parametrize(
     ("env", "level", "text"),
     [

@@ -45,9 +45,8 @@ class Audit:
         achieved, goal, extras = play.after.achieved_goal, play.before.desired_goal, play.extras
         self._margin = max(self._margin, 1e-4 * float(np.abs(play.reward).max()))
         least, most = bonus_bounds(task, achieved, goal, extras, play.reward, noise)
-        endings = np.array(
-            [task.terminated(each, goal, extras) for each in plausible_goals(achieved, goal, noise)]
-        )
+        places = plausible_goals(achieved, goal, noise)
+        endings = np.array([task.terminated(each, goal, extras) for each in places])
         unexplained, succeeded = play.terminated & ~endings.any(0), play.success
         if not description.success_key and description.tolerance:
             succeeded = distance(task.embed(achieved), task.embed(goal)) < description.tolerance
@@ -96,11 +95,9 @@ class Audit:
         return self.counts[name] >= max(FEWEST, share * self.counts[among])
 
     def _of_endings(self) -> Iterator[tuple[str, Verdict]]:
-        endings = self._unexplained_endings
+        endings, limit = self._unexplained_endings, self._description.spec.max_episode_steps
         longest = max([*endings, *self._survivors], default=0)
-        is_clock = (
-            longest == self._description.spec.max_episode_steps or 2 * endings[longest] > endings.total()
-        )
+        is_clock = longest == limit or 2 * endings[longest] > endings.total()
         if longest > 1 and is_clock and endings[longest] >= max(FEWEST, 4 * self._survivors[longest]):
             text = f"episodes always report terminated at step {longest}, so herl takes that for a time limit"
             yield "time limit", Verdict("warning", f"{text}. Report a time limit as truncated")
@@ -112,9 +109,7 @@ class Audit:
             and self._is_common("ended on success", "successes", 0.1)
             and self._is_common("ended on success", "early endings", 0.5)
         ):
-            text = (
-                "success ends episodes, which probing missed, so herl now treats a reached goal as terminal"
-            )
+            text = "success ends episodes, which probing missed. herl now treats a reached goal as terminal"
             yield "ended", Verdict("warning", text)
 
     def _of_rewards(self) -> Iterator[tuple[str, Verdict]]:
@@ -122,24 +117,16 @@ class Audit:
         (success_low, success_high), (failure_low, failure_high) = self._bonuses.values()
         is_apart = max(success_low - failure_high, failure_low - success_high) > 10 * margin
         if is_apart and counts["successes"] >= FEWEST and counts["failures"] >= 10 * FEWEST:
-            text = (
-                "step adds a part to compute_reward that follows success, so relabelled rewards are wrong. "
-                "Move any bonus or scaling into compute_reward"
-            )
-            yield "success bonus", Verdict("fault", text)
+            text = "step adds a part to compute_reward that follows success, so relabelled rewards are wrong"
+            yield "success bonus", Verdict("fault", f"{text}. Move any bonus or scaling into compute_reward")
         if self._is_common("differing", "steps", 0.005 if self._description.goal_noise else 0.0001):
-            text = (
-                f"stored and recomputed rewards differ in {counts['differing']} of {counts['steps']} steps. "
-                "That is fine for a goal-independent cost. Move any other part into compute_reward"
-            )
-            yield "bonus", Verdict("warning", text)
+            text = f"stored and recomputed rewards differ in {counts['differing']} of {counts['steps']} steps"
+            fix = "That is fine for a goal-independent cost. Move any other part into compute_reward"
+            yield "bonus", Verdict("warning", f"{text}. {fix}")
         # Some environments report success only in an episode's last step, so a missing report proves nothing.
         if self._is_common("unrewarded successes", "successes", 0.02):
-            text = (
-                f"info['{key}'] reports success in {counts['unrewarded successes']} steps that got the least "
-                "reward. Use the same test of success for both"
-            )
-            yield "success", Verdict("warning", text)
+            text = f"info['{key}'] reports success in {counts['unrewarded successes']} steps that got the"
+            yield "success", Verdict("warning", f"{text} least reward. Use the same test of success for both")
 
 
 class Audited(VectorEnvWrapper):

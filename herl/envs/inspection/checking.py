@@ -44,9 +44,7 @@ def check(
         sizes = f"observation {spec.observation_size}, goal {spec.goal_size}, action {spec.action_size}"
         report += [Verdict("ok", f"sizes: {sizes}"), *description.verdicts]
         with closing(make_vector_env(description, 1, backend="gymnasium", workers=0)) as env:
-            episodes = [
-                _play(description, env, index, LONG if index < 3 else SHORT) for index in range(EPISODES)
-            ]
+            episodes = [_play(description, env, n, LONG if n < 3 else SHORT) for n in range(EPISODES)]
             report.append(_seeding(episodes, again=_play(description, env, 0, SHORT)))
         if description.has_time_limit:
             report.append(Verdict("ok", f"time limit of {spec.max_episode_steps} steps"))
@@ -68,9 +66,7 @@ def _play(description: Description, env: VectorEnv, index: int, steps: int) -> P
 
 
 def _seeding(episodes: Sequence[Play], again: Play) -> Verdict:
-    first, second = (
-        np.vstack([np.hstack(each.first), np.hstack(each.after)[:SHORT]]) for each in (episodes[0], again)
-    )
+    first, second = np.hstack(episodes[0][:SHORT].states), np.hstack(again.states)
     rounding = 1e-6 * np.ptp(first, axis=0).max() + 1e-9 * np.abs(first).max()
     if first.shape != second.shape or np.abs(first - second).max() > rounding:
         return Verdict(
@@ -106,18 +102,13 @@ def _movement(description: Description, task: GoalTask, episodes: Sequence[Play]
         is_noise = reach and distance(path, path.mean(0)).max() <= reach
         return not is_noise and distance(task.embed(path), task.embed(path[:1])).max() > least
 
-    moved = sum(
-        has_moved(np.vstack([each.first.achieved_goal, each.after.achieved_goal])) for each in episodes
-    )
+    moved = sum(has_moved(each.states.achieved_goal) for each in episodes)
     text = f"random play moves the achieved goal in {moved} of {len(episodes)} episodes"
     if moved > len(episodes) / 4:
         yield Verdict("ok", text)
     else:
-        fix = (
-            "replay.relay=true" if description.structure.effector else "task.effector with replay.relay=true"
-        )
-        text += f", and hindsight learns only from those. Start nearer to the object, or use {fix}"
-        yield Verdict("warning", text)
+        text += ", and hindsight learns only from those. Start nearer to the object, or use replay.relay=true"
+        yield Verdict("warning", text if description.structure.effector else f"{text} with task.effector")
     if sum(each.success[0] for each in episodes) > len(episodes) / 2:
         text = "most episodes begin at their goal. Draw goals further away, or tighten the tolerance"
         yield Verdict("warning", text)

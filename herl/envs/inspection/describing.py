@@ -12,6 +12,7 @@ from gymnasium.envs.registration import EnvSpec as Registration
 
 from herl.core.machine import has_display
 from herl.core.spec import Entry, EnvSpec
+from herl.envs import registry
 from herl.envs.description import Description, TaskOverrides
 from herl.envs.goal_wrappers import apply_hooks, replaces_reward, sparse_reward
 from herl.envs.gym.wrappers import Borrowed, layers, time_limits
@@ -20,24 +21,13 @@ from herl.envs.inspection.auditing import Audit
 from herl.envs.inspection.layout import find_layout
 from herl.envs.inspection.playing import Play, Spare, given_servos
 from herl.envs.inspection.rewards import RewardProbe
-from herl.envs.registry import (
-    BUILT_IN,
-    Blueprint,
-    EnvLike,
-    find,
-    name_of,
-    registered_time_limit,
-    registration_of,
-    user_code,
-)
+from herl.envs.registry import BUILT_IN, Blueprint, EnvLike, user_code
 from herl.envs.robotics import describe_robot, is_stock_robot
 from herl.envs.spaces import mark_training_only, read_spec
-from herl.errors import RunError, UserCodeError, require
+from herl.errors import InputError, RunError, UserCodeError, require
 from herl.structure import TaskStructure
 
 MOST_PIXELS = 4096
-HARMLESS = {"max_episode_steps", "effector", "structure", "simulated", "goal_in_info", "goal_leaks"}
-"""Overrides that cannot contradict what herl knows of a stock Fetch or Hand task. Others get it probed."""
 
 
 def describe(
@@ -67,12 +57,11 @@ def describe(
 
 
 def make_blueprint(id: EnvLike, kwargs: dict, overrides: TaskOverrides) -> tuple[Blueprint, TaskOverrides]:
-    """Also returns the overrides, with any time limit that was among the arguments."""
+    """How to build the environment, and the overrides with any time limit that was among `kwargs`."""
     if (limit := kwargs.get("max_episode_steps")) is not None:
-        require(
-            isinstance(limit, Real) and not isinstance(limit, bool) and limit % 1 == 0 and int(limit) >= 1,
-            f"env.kwargs.max_episode_steps must be a whole number above 0, not {limit}.",
-        )
+        is_whole = isinstance(limit, Real) and not isinstance(limit, bool) and limit % 1 == 0
+        text = f"env.kwargs.max_episode_steps must be a whole number above 0, not {limit}."
+        require(is_whole and limit >= 1, text)
         require(
             overrides.max_episode_steps in (None, limit),
             "env.kwargs.max_episode_steps and task.max_episode_steps differ. Give only one of them.",
@@ -80,13 +69,15 @@ def make_blueprint(id: EnvLike, kwargs: dict, overrides: TaskOverrides) -> tuple
         kwargs["max_episode_steps"] = int(limit)
         overrides = replace(overrides, max_episode_steps=int(limit))
     overrides.check()
-    source = find(id) if isinstance(id, str) else id
-    return Blueprint(name_of(id), source, kwargs, overrides.max_episode_steps), overrides
+    source = registry.find(id) if isinstance(id, str) else id
+    return Blueprint(registry.name_of(id), source, kwargs, overrides.max_episode_steps), overrides
 
 
 def is_known_robot(env: Env, overrides: TaskOverrides) -> bool:
+    """Whether it is a stock Fetch or Hand task, with no override that may contradict what herl knows."""
+    harmless = {"max_episode_steps", "effector", "structure", "simulated", "goal_in_info", "goal_leaks"}
     given = {key for key, value in vars(overrides).items() if value is not None}
-    return is_stock_robot(env) and given <= HARMLESS | {"observation_holds_achieved_goal"}
+    return is_stock_robot(env) and given <= {*harmless, "observation_holds_achieved_goal"}
 
 
 def with_twin(blueprint: Blueprint, env: Env) -> tuple[Blueprint, Env, Env | None]:
@@ -109,12 +100,11 @@ def outline(
     keys = overrides.training_only
     spec = mark_training_only(spec, env.metadata.get("training_only", ()) if keys is None else keys)
     hooks = partial(apply_hooks, spec=spec, overrides=overrides, goal_key=goal_key)
-    limit = overrides.max_episode_steps or min(
-        (each._max_episode_steps for each in time_limits(env)), default=0
-    )
+    wrapped = min((each._max_episode_steps for each in time_limits(env)), default=0)
+    limit = overrides.max_episode_steps or wrapped
     blueprint = replace(blueprint, max_episode_steps=limit or None, wrapper=hooks)
     if not isinstance(blueprint.source, Registration):
-        blueprint = replace(blueprint, registration=registration_of(env))
+        blueprint = replace(blueprint, registration=registry.registration_of(env))
     columns = {"task": (overrides.task_key, (), "int64")} if overrides.task_key else {}
     radius = overrides.reward.args[0] if getattr(overrides.reward, "func", None) is sparse_reward else None
     spec = replace(spec, max_episode_steps=limit)
@@ -124,7 +114,7 @@ def outline(
 def with_registered_limit(description: Description, env: Env) -> Description:
     """If no time limit is stated, take the one with which the environment's class is registered."""
     spec, blueprint = description.spec, description.blueprint
-    if blueprint.max_episode_steps or not (limit := registered_time_limit(blueprint, env)):
+    if blueprint.max_episode_steps or not (limit := registry.registered_time_limit(blueprint, env)):
         return description
     spec, blueprint = replace(spec, max_episode_steps=limit), replace(blueprint, max_episode_steps=limit)
     text = f"herl ends episodes at step {limit}, the time limit with which the class is registered"
@@ -186,10 +176,8 @@ def _try_registered_limit(spare: Spare) -> None:
 
 
 def _probe_without_goals(spare: Spare) -> None:
-    require(
-        not replaces_reward(spare.overrides),
-        "task.reward and task.tolerance need goals. Set the goal indices.",
-    )
+    if replaces_reward(spare.overrides):
+        raise InputError("task.reward and task.tolerance need goals. Set the goal indices.")
     episodes = evidence.play_around(spare, evidence.STEPS // 6)
     if not spare.spec.max_episode_steps:
         episodes += evidence.play_to_the_end(spare)

@@ -133,9 +133,8 @@ def _measure_noise(spare: Spare, goals: SeenGoals) -> float:
     if sum(map(len, paths)) < NOISE_SAMPLES / 3:
         return 0.0
     first, third = _autocorrelation(paths, 1), _autocorrelation(paths, 3)
-    noisy = is_shaky & (
-        ((first > -0.8) & (first < -0.28)) | ((first > 0.25) & (third > -0.9) & (third < -0.63))
-    )
+    is_plain, is_hidden = (first > -0.8) & (first < -0.28), (first > 0.25) & (third > -0.9) & (third < -0.63)
+    noisy = is_shaky & (is_plain | is_hidden)
     # A third difference has 1 + 9 + 9 + 1 times the variance of the noise.
     return float(np.sqrt(np.square(_differences(paths, 3)[:, noisy]).mean() / 20)) if noisy.any() else 0.0
 

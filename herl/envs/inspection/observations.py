@@ -33,9 +33,8 @@ def blank_leaks(evidence: Evidence) -> None:
         origins = _origins(evidence, vectors[:, leaks])
         vectors[:, leaks] = 0
         if is_linear(origins, np.hstack([vectors, achieved]), 1e-5 * evidence.goals.scale):
-            spare.note(
-                f"{text}. Relabelling cannot change those, so herl's policy reads them as 0", "warning"
-            )
+            text += ". Relabelling cannot change those, so herl's policy reads them as 0"
+            spare.note(text, "warning")
         else:
             text += ", measured from a place that it does not show"
             spare.note(f"{text}. Observe that place instead", "fault")
@@ -107,6 +106,5 @@ def check_precision(evidence: Evidence, tolerance: float | None) -> None:
         text = f"herl stores goals as float32, which has steps of {coarsest:.3g} there"
         evidence.spare.note(f"{text}. That is {relation} {need}. {fix}", "fault")
     elif blurred := np.flatnonzero((steps > allowed) & (spread > 0) & (spread < 100 * steps)).tolist():
-        evidence.spare.note(
-            f"float32 is too coarse for the observation at indices {blurred}. {fix}", "warning"
-        )
+        text = f"float32 is too coarse for the observation at indices {blurred}"
+        evidence.spare.note(f"{text}. {fix}", "warning")

@@ -89,11 +89,9 @@ class Series(NamedTuple):
     def is_exact(self) -> bool:
         """Whether the steps repeat each other, so that only the goal can cause a difference between them."""
         before, after = self.steps.before, self.steps.after
-        same_in_all = before.observation, after.achieved_goal
-        same_at_ends = before.desired_goal, after.observation, self.steps.reward
-        return all((each == each[0]).all() for each in same_in_all) and all(
-            np.array_equal(each[0], each[-1]) for each in same_at_ends
-        )
+        is_steady = all((each == each[0]).all() for each in (before.observation, after.achieved_goal))
+        outcomes = before.desired_goal, after.observation, self.steps.reward
+        return is_steady and all(np.array_equal(each[0], each[-1]) for each in outcomes)
 
 
 class Planter:
@@ -130,7 +128,7 @@ class Planter:
                 break
         steps = Play.join([*trials, self._trial(seed, pilot, 0)])
         # If a missed goal changes, the environment has clipped or rounded it, so it was not a valid goal.
-        was_changed = steps.change.desired_goal.any(1)
+        was_changed = np.asarray(steps.change.desired_goal.any(1))
         if not self._goals.do_move and (was_changed & ~_is_like(steps, hit)).any():
             return Series(steps[~was_changed], sequel[:0])
         return Series(steps, sequel)

@@ -79,6 +79,11 @@ class Play:
         """[episodes, ...] the first state of each episode."""
         return State(*(part[self.number == 1] for part in self.before))
 
+    @property
+    def states(self) -> State:
+        """[N + 1, ...] all the states of a play that is a single episode."""
+        return State(*(np.vstack([old[:1], new]) for old, new in zip(self.before, self.after, strict=True)))
+
     @cached_property
     def change(self) -> State:
         return State(*map(np.subtract, self.after, self.before))
@@ -208,7 +213,7 @@ class Spare:
         # The environment may reuse the dict and its arrays.
         info = {key: value.copy() if isinstance(value, np.ndarray) else value for key, value in info.items()}
         success = any(np.all(info.get(key, False)) for key in self.success_keys)
-        reached, outcome = stack([state]), (reward, terminated, truncated, success)
+        reached, flags = stack([state]), np.array([[terminated], [truncated], [success]])
         return Step(
-            reached, reached, *(np.array([each]) for each in outcome), extras={"info": np.array([info])}
+            reached, reached, np.array([reward]), flags[0], flags[1], flags[2], {"info": np.array([info])}
         )

@@ -85,12 +85,7 @@ class RewardProbe:
 
     def find_ending(self) -> bool:
         """Give the task its rule for ending episodes, and return whether reaching the goal ends one."""
-        task, play, ended, given = (
-            self.task,
-            self.play,
-            self.play.terminated,
-            self.spare.overrides.ends_on_success,
-        )
+        task, play, ended = self.task, self.play, self.play.terminated
         places = plausible_goals(self.achieved, self.goal, task.noise)
         shortfalls = np.array([task.shortfall(each, self.goal, self.extras) for each in places])
         pair_shortfalls = task.shortfall(self.pairs.achieved, self.pairs.goal, self._pair_extras())
@@ -101,6 +96,7 @@ class RewardProbe:
             successes &= play.success
         function, endings = self._own_ending()
         ends_at_goal = endings[(self.pairs.achieved == self.pairs.goal).all(-1)].all()
+        given = self.spare.overrides.ends_on_success
         on_success = bool(ends_at_goal or successes.any()) if given is None else given
         follows_reward = np.array_equal(endings, pair_shortfalls < worst / 2)
         if on_success and task.is_sparse and (follows_reward or not ends_at_goal):
@@ -126,12 +122,9 @@ class RewardProbe:
             fix = "set task.ends_on_success=true" if task.is_sparse else OWN_ENDING
             text = f"no success was seen, so it is unknown whether one ends an episode. If it does, {fix}"
             self.spare.note(text, "warning")
-        if (
-            ended & ~np.any([task.terminated(each, self.goal, self.extras) for each in places], axis=0)
-        ).any():
-            self.spare.note(
-                "some episodes end for another reason, and such a step is terminal under any goal"
-            )
+        explained = np.any([task.terminated(each, self.goal, self.extras) for each in places], axis=0)
+        if (ended & ~explained).any():
+            self.spare.note("some episodes end for another reason, which stays terminal under any goal")
         self.task = task
         return on_success
 
@@ -150,10 +143,11 @@ class RewardProbe:
             return None
         tolerance = best_threshold(gaps[hit], gaps[~hit])
         inside = gaps <= tolerance
-        is_bracketed = (gaps[hit & inside] > tolerance / 2).any() and (
-            gaps[~hit & ~inside] < 2 * tolerance
-        ).any()
-        return tolerance if task.is_sparse or (is_bracketed and hit[inside].mean() > 0.5) else None
+        if task.is_sparse:
+            return tolerance
+        # Reports of success may have another cause, so trust them only if they surround the threshold.
+        near_hits, near_misses = gaps[hit & inside] > tolerance / 2, gaps[~hit & ~inside] < 2 * tolerance
+        return tolerance if near_hits.any() and near_misses.any() and hit[inside].mean() > 0.5 else None
 
     def _find_function(self, name: str) -> GoalFunction | None:
         """The environment's method of this name, set up to take its goals in the form that it expects."""
@@ -180,10 +174,8 @@ class RewardProbe:
     def _try_reward(self, function: GoalFunction) -> tuple[Array, Array]:
         """Make the pairs. Returns their rewards [P], and their rewards [P] with the goal at the agent."""
         self.spare.reset([0])
-        hit = function.one_by_one(self.achieved, self.achieved, self.play.infos)
-        miss = function.one_by_one(
-            self.achieved, self.evidence.goals.far_from(self.achieved), self.play.infos
-        )
+        far = self.evidence.goals.far_from(self.achieved)
+        hit, miss = (function.one_by_one(self.achieved, at, self.play.infos) for at in (self.achieved, far))
         # A task may score only some of its steps, such as the last.
         scored = np.flatnonzero(~np.isclose(hit, miss, rtol=1e-9, atol=0))
         self.pairs = achieved, goal, infos, rows = self._make_pairs(scored if len(scored) else len(hit))
@@ -209,9 +201,8 @@ class RewardProbe:
         rows, others = random.choice(sources, MADE_UP_PAIRS), random.choice(goals.all, MADE_UP_PAIRS)
         share = np.minimum(10 ** random.uniform(-3, 0.3, (MADE_UP_PAIRS, 1)), 1)
         share[::10] = 0
-        goal = np.concatenate(
-            [self.play.after.desired_goal, goals.between(self.achieved[rows], others, share)]
-        )
+        made_up = goals.between(self.achieved[rows], others, share)
+        goal = np.concatenate([self.play.after.desired_goal, made_up])
         rows = np.concatenate([np.arange(len(infos)), rows])
         return Pairs(self.achieved[rows], goal, [infos[row] for row in rows], rows)
 
@@ -256,8 +247,9 @@ class RewardProbe:
         if key in self.spare.success_keys or follows_goal(self.evidence, column).any():
             achieved, goal, infos, _ = self.pairs
             altered = [info | {key: _another_value(info.get(key, False))} for info in infos]
+            before, after = (function.one_by_one(achieved, goal, each) for each in (infos, altered))
             require(
-                np.array_equal(*(function.one_by_one(achieved, goal, each) for each in (infos, altered))),
+                np.array_equal(before, after),
                 f"{function.name} reads info['{key}'], which belongs to the episode's own goal, so it is "
                 "wrong for a relabelled one. Compute it from the two goals that the method is given.",
             )
@@ -271,15 +263,12 @@ class RewardProbe:
         )
         if column_name(key) not in self.extras:
             self.spare.note(f"info['{key}'] is stored, because relabelling needs it")
-        self._store(
-            column_name(key), key, [info.get(key, np.zeros_like(seen[0])) for info in self.play.infos]
-        )
+        values = [info.get(key, np.zeros_like(seen[0])) for info in self.play.infos]
+        self._store(column_name(key), key, np.array(values))
 
-    def _store(self, name: str, key: str, values: Any) -> None:
-        self.extras[name] = column = np.array(values)
-        self.spare.update(
-            columns={**self.spare.description.columns, name: (key, column.shape[1:], str(column.dtype))}
-        )
+    def _store(self, name: str, key: str, column: Array) -> None:
+        self.extras[name], form = column, (key, column.shape[1:], str(column.dtype))
+        self.spare.update(columns={**self.spare.description.columns, name: form})
 
     def _follow_moving_goal(self) -> None:
         """If `step` scores a moving goal at its new place, store both places with each transition."""
@@ -296,9 +285,8 @@ class RewardProbe:
         least, most = bonus_bounds(task, *arguments, self.play.reward, task.noise)
         # The margin allows for environments that work in float32.
         margin = 1e-4 * np.ptp(rewards)
-        self._require_goal_free_bonus(
-            least, most, margin, (task.shortfall(*arguments) < margin) & task.is_sparse
-        )
+        hit = (task.shortfall(*arguments) < margin) & task.is_sparse
+        self._require_goal_free_bonus(least, most, margin, hit)
         # Adding 0 turns -0.0 into 0.0.
         low, high, has_two = rewards.min() + 0, rewards.max() + 0, len(np.unique(rewards)) == 2
         seen = f"{low:.3g} or {high:.3g}" if has_two else f"seen from {low:.3g} to {high:.3g}"
