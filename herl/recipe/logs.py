@@ -49,4 +49,4 @@ def _piece(episode: Episode, first: int) -> Play:
     before, after = (State(*(part[at] for part in episode.states)) for at in (rows, rows + 1))
     never = np.zeros(len(rows), bool)
     step = Step(after, after, episode.reward[rows], terminated=never, truncated=never, success=never)
-    return Play.of(before, episode.action[rows], after, rows - first + 1, step)
+    return Play.of(before, episode.action[rows], after, rows - first + 1, [step])

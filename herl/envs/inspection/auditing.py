@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from herl.core.types import State, Step, VectorEnv
+from herl.core.types import Array, State, Step, VectorEnv
 from herl.envs.description import Description, Verdict
 from herl.envs.inspection.playing import Play
 from herl.envs.wrappers import VectorEnvWrapper
@@ -137,9 +137,7 @@ class Audited(VectorEnvWrapper):
         self._audit, self._report, self._known = Audit(description), report, description.verdicts
         self._reported = {"bonus"} if description.has_bonus else set()
         self._limit = self.spec.max_episode_steps if description.has_time_limit else 2**31
-        self._pending: list[Play] = []
-        self._omitted = np.empty((self.num_envs, 0))
-        """Stands for what the audit does not read, such as observations, which may be large images."""
+        self._pending: list[tuple[Array, Array, Array, Step]] = []
 
     def reset(self, seeds: Sequence[int]) -> State:
         state = self.envs.reset(seeds)
@@ -149,9 +147,7 @@ class Audited(VectorEnvWrapper):
     def receive(self) -> Step:
         step = self.envs.receive()
         number = (self._number + self.steps_per_action).clip(max=self._limit)
-        before = State(self._omitted, self._omitted, self._goal)
-        after = State(self._omitted, step.reached.achieved_goal, self._omitted)
-        self._pending.append(Play.of(before, self._omitted, after, number, step))
+        self._pending.append((self._goal, step.reached.achieved_goal, number, step))
         self._goal = step.start.desired_goal.copy()
         self._number = np.where(step.terminated | step.truncated, 0, number)
         if len(self._pending) * self.num_envs >= BATCH:
@@ -174,8 +170,13 @@ class Audited(VectorEnvWrapper):
     def _inspect(self) -> None:
         if not self._pending:
             return
-        plays, self._pending = self._pending, []
-        self._audit.add(Play.join(plays))
+        *columns, steps = zip(*self._pending, strict=True)
+        self._pending = []
+        goal, achieved, number = map(np.concatenate, columns)
+        # The audit reads only the goals, and observations may be large images.
+        omitted = np.empty((len(number), 0))
+        before, after = State(omitted, omitted, goal), State(omitted, achieved, omitted)
+        self._audit.add(Play.of(before, omitted, after, number, steps))
         for topic, verdict in self._audit.complaints().items():
             if topic not in self._reported and verdict not in self._known:
                 self._report(f"{verdict.text}.")

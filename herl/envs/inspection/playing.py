@@ -52,12 +52,14 @@ class Play:
     extras: dict[str, Array]
 
     @classmethod
-    def of(cls, before: State, action: Array, after: State, number: Array, step: Step) -> "Play":
-        """N transitions, whose rewards, endings and extras are those of `step`."""
-        never = np.zeros(len(number), bool)
-        discarded = never if step.discarded is None else step.discarded
-        outcome = step.reward, step.terminated, step.truncated, step.success == 1, discarded
-        return cls(before, action, after, number, *outcome, never, dict(step.extras))
+    def of(cls, before: State, action: Array, after: State, number: Array, steps: Sequence[Step]) -> "Play":
+        """N transitions, whose rewards, endings and extras are those of the steps in a row."""
+        rows = [(each.reward, each.terminated, each.truncated, each.success) for each in steps]
+        reward, terminated, truncated, success = map(np.concatenate, zip(*rows, strict=True))
+        flags = [np.zeros_like(at.truncated) if at.discarded is None else at.discarded for at in steps]
+        outcome = reward, terminated, truncated, success == 1, np.concatenate(flags)
+        extras = _combine(np.concatenate, [each.extras for each in steps])
+        return cls(before, action, after, number, *outcome, np.zeros(len(number), bool), extras)
 
     @staticmethod
     def join(plays: Sequence["Play"]) -> "Play":
@@ -118,7 +120,7 @@ def play_episode(
             action = controller(State(*(part[0] for part in state)), action)
         env.send(action[None])
         step = env.receive()
-        transitions.append(Play.of(state, action[None], step.reached, np.array([number]), step))
+        transitions.append(Play.of(state, action[None], step.reached, np.array([number]), [step]))
         if step.terminated[0] or step.truncated[0]:
             break
         state = step.reached
