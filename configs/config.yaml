@@ -1,12 +1,13 @@
-# A key's default is the default of the argument that it sets. `herl train --cfg` prints them all.
+# The groups that an override or a preset can choose an option for. `herl train --cfg` prints every key.
+# The keys' defaults are in herl/config/keys.py, and the groups' default options in herl/config/groups.py.
 defaults:
   - recipe: plain
-  - agent: ddpg
-  - curriculum: none
-  - goals: mixed
-  - selector: none
-  - sampler: uniform
-  - window: all
+  - agent: null
+  - curriculum: null
+  - goals: null
+  - selector: null
+  - sampler: null
+  - window: null
   - goals@actor_goals: null
   - goals@second_goals: null
   - sampler@actor_sampler: null

@@ -46,12 +46,12 @@ def train(
     """
     started, here = perf_counter(), Path.cwd()
     from herl.api import train as api
-    from herl.api.arguments import listed, typed_keys
+    from herl.api.arguments import compose_call
     from herl.config.consent import trusting
 
-    overrides = listed(overrides)
-    with trusting(trust), api.configured(env, overrides, settings, config_dir) as config:
-        return api.train(config, api.Clock(started), callbacks or (), typed_keys(overrides, settings), here)
+    with trusting(trust):
+        config = compose_call(env, overrides, settings, config_dir)
+    return api.train(config, api.Clock(started), callbacks or (), config.typed, here)
 
 
 def evaluate(
@@ -78,11 +78,10 @@ def evaluate(
     from herl.api.arguments import listed
     from herl.api.train import plain_torch
     from herl.config.consent import trusting
-    from herl.config.perturbations import read_perturbations
 
     overrides = listed(overrides)
     with trusting(trust), plain_torch():
-        opened, perturb = api.open_policy(policy), read_perturbations(overrides)
+        opened, perturb = api.open_policy(policy), api.read_perturbations(overrides)
         return api.evaluate(opened, api.open_env(opened, env, overrides), episodes, seed, workers, perturb)
 
 

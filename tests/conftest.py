@@ -1,8 +1,6 @@
 import gc
 import os
 import signal
-from copy import deepcopy
-from pathlib import Path
 
 import pytest
 
@@ -51,18 +49,17 @@ def keep_receipts_out_of_the_real_home(tmp_path_factory):
 @pytest.fixture(autouse=True, scope="session")
 def merge_the_stock_files_once():
     """Hydra's merge is a quarter of a toy run, and hundreds of tests choose the same options."""
-    ask, known = Composer._ask_hydra, {}
+    merge, known = Composer._merge_files, {}
 
-    def remembering(composer, name, overrides):
-        is_stock = not composer._user_folders and composer._is_stock_primary
-        if not is_stock or any("hydra" in each for each in overrides):
-            return ask(composer, name, overrides)
-        if (key := (Path.cwd(), name, *overrides)) not in known:
-            known[key] = ask(composer, name, overrides)
-        return deepcopy(known[key])
+    def remembering(composer, choices):
+        if not composer._is_stock or any("hydra" in each for each in choices):
+            return merge(composer, choices)
+        if (key := tuple(choices)) not in known:
+            known[key] = merge(composer, choices)
+        return known[key]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Composer, "_ask_hydra", remembering)
+        patch.setattr(Composer, "_merge_files", remembering)
         yield
 
 

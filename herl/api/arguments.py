@@ -1,52 +1,45 @@
-"""Checking the arguments of `herl.train` and `herl.evaluate`, and turning them into overrides."""
+"""Checking the arguments of `herl.train` and `herl.evaluate`, and composing a config from them."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from copy import deepcopy
 from difflib import get_close_matches
 from inspect import signature
 from itertools import product
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import gymnasium
 
 from herl.config.compose import Composer
-from herl.config.objects import literal, to_overrides
-from herl.config.overrides import key_of
-from herl.config.resolve import PARTIAL, build
+from herl.config.overrides import PATH_KEYS
+from herl.config.schema import PARTIAL, leaves
 from herl.config.settings import Config
 from herl.datasets.reading import is_minari_id
 from herl.envs.registry import name_of
 from herl.errors import InputError, require
 from herl.training.callbacks import Callback
 
-HOOKS = {("replay", "transform"): ["batch", "first", "last"], ("env", "training_goals"): ["states", "rng"]}
 
-
-def gather(
-    composer: Composer, env: Any, overrides: Sequence[str], settings: Mapping[str, Any]
-) -> tuple[list[str], dict[str, Any]]:
-    """All overrides, and the objects that some of them name. The caller's `overrides` win."""
-    objects: dict[str, Any] = {}
-    words = [*to_overrides(settings, objects), *overrides]
-    if env is None:
-        return words, objects
-    if (
-        isinstance(env, str)
-        and env.islower()
-        and get_close_matches(env, composer.options("env"), cutoff=0.85)
-    ):
-        return [f"env={env}", *words], objects
+def compose_call(env: Any, overrides: Any, keywords: Mapping[str, Any], config_dir: Any) -> Config:
+    """The config for these arguments of `herl.train`. The overrides win over the keywords."""
+    require(isinstance(config_dir, str | PathLike | None), "config_dir must be the path of a folder.")
     require(
-        isinstance(env, str | gymnasium.Env) or callable(env),
+        isinstance(env, str | gymnasium.Env | None) or callable(env),
         f"env is a {type(env).__name__}. Give a preset's name, a Gymnasium id, a class, a function or an "
         "environment.",
     )
-    name = env if isinstance(env, str) else name_of(env)
-    objects[name] = env
-    if isinstance(env, gymnasium.Env):
-        words.insert(0, "env.num_envs=1")
-    return [f"env.id={literal(name, 'env')}", *words], objects
+    with Composer(Path(config_dir) if config_dir else None) as composer:
+        # A name that is close to a preset's is taken for a misspelt one, and gets a suggestion.
+        is_name = isinstance(env, str) and env.islower()
+        if is_name and get_close_matches(env, composer.options("env"), cutoff=0.85):
+            keywords = {"env": env, **keywords}
+        elif env is not None:
+            composer.objects[name_of(env)] = env
+            keywords = {"env.id": name_of(env), **keywords}
+        config = composer.compose(listed(overrides), keywords)
+    if isinstance(env, gymnasium.Env) and config.is_new and "env.num_envs" not in config.typed:
+        return config.updated({"env.num_envs": 1})
+    return config
 
 
 def listed(overrides: Iterable[str] | None) -> list[str]:
@@ -58,10 +51,6 @@ def listed(overrides: Iterable[str] | None) -> list[str]:
     return words
 
 
-def typed_keys(overrides: Sequence[str], settings: Mapping[str, Any]) -> list[str]:
-    return [key_of(each) for each in (*to_overrides(settings, {}), *overrides)]
-
-
 def check_hooks(config: Config, callbacks: Sequence[Callback]) -> None:
     """Refuse now what would fail only when training first calls it."""
     require(
@@ -71,10 +60,13 @@ def check_hooks(config: Config, callbacks: Sequence[Callback]) -> None:
     for callback, name in product(callbacks, (name for name in vars(Callback) if name.startswith("on_"))):
         _, *wanted = signature(getattr(Callback, name)).parameters
         _require_takes(getattr(callback, name), wanted, f"{type(callback).__name__}.{name}")
-    for (section, key), wanted in HOOKS.items():
-        # Building a class of the user's twice might do something twice.
-        if (config[section][key] or {}).get(PARTIAL):
-            _require_takes(build(config[section][key]), wanted, f"{section}.{key}")
+    for key, hook, wanted in (
+        ("replay.transform", config.replay.transform, ["batch", "first", "last"]),
+        ("env.training_goals", config.env.training_goals, ["states", "rng"]),
+    ):
+        # A hook that is not partial is left alone, because building it here would run the user's code twice.
+        if hook and hook.get(PARTIAL):
+            _require_takes(config.build(hook), wanted, key)
 
 
 def _require_takes(function: Any, wanted: list[str], name: str) -> None:
@@ -85,10 +77,8 @@ def _require_takes(function: Any, wanted: list[str], name: str) -> None:
 
 
 def with_absolute_paths(config: Config, here: Path) -> Config:
-    """So that `os.chdir` cannot mislead the run, and that it resumes from any folder."""
-    config = deepcopy(config)
-    for key in ("run_dir", "resume", "start_from", "dataset", "path"):
-        section = config["demonstrations"] if key == "path" else config
-        if section[key] and not (key == "dataset" and is_minari_id(section[key])):
-            section[key] = str(here / Path(section[key]).expanduser())
-    return config
+    """With absolute paths, `os.chdir` cannot mislead the run, and it can be resumed from any folder."""
+    paths = {key: path for key, path in leaves(config.to_dict()) if key in PATH_KEYS and path}
+    if config.dataset and is_minari_id(config.dataset):
+        del paths["dataset"]
+    return config.updated({key: str(here / Path(path).expanduser()) for key, path in paths.items()})

@@ -12,15 +12,13 @@ import torch
 
 from herl.agents.policy import POLICY_FILE, NetworkNeededError, Policy, load_policy
 from herl.agents.policy.comparison import space_differences
+from herl.api.arguments import compose_call
 from herl.api.own_network import load_with_own_network
-from herl.api.train import OBJECTS_OF_RUN, configured
-from herl.config.compose import overridden
+from herl.api.train import OBJECTS_OF_RUN
 from herl.config.consent import require_consent
-from herl.config.objects import given_objects, giving, literal
-from herl.config.overrides import is_set, key_of
-from herl.config.perturbations import is_perturbation
-from herl.config.resolve import build, leaves
-from herl.config.settings import Config
+from herl.config.merging import overridden
+from herl.config.overrides import flattened, key_of, read_override
+from herl.config.schema import Values, as_text, is_under, leaves
 from herl.config.stored import read_config
 from herl.core.seeds import episode_seeds
 from herl.core.spec import EnvSpec
@@ -61,7 +59,7 @@ def evaluate(
 
 
 def open_policy(policy: Policy | str | Path) -> Policy:
-    """The network of an agent from outside herl is built from its run's config."""
+    """Load a policy. If its network was written outside herl, that is built from its run's config."""
     if isinstance(policy, Policy):
         return policy
     require(isinstance(policy, str | Path), "Give a policy, such as result.policy, or the path of a run.")
@@ -73,43 +71,46 @@ def open_policy(policy: Policy | str | Path) -> Policy:
 
 
 def open_env(policy: Policy, env: Any = None, overrides: Sequence[str] = ()) -> Description:
-    """By default the policy's own environment, with its run's settings. Overrides of those go on top."""
-    if named := [each for each in overrides if key_of(each) == "env.id"]:
-        env = overridden({"env": {}}, named)["env"]["id"]
-    config = own = _own_environment(policy, is_needed=env is None)
-    objects = dict(OBJECTS_OF_RUN.get(policy, {}))
+    """By default this is the policy's own environment, with its run's settings. The overrides go on top."""
+    for override in overrides:
+        require(
+            is_under(key_of(override), "env.id", "env.kwargs", "task", "perturb") and "=" in override,
+            f"'{override}' does not describe the environment. Write env.kwargs.KEY=VALUE or task.KEY=VALUE.",
+        )
+    settings = [read_override(each) for each in overrides if not is_perturbation(each)]
+    typed, objects = flattened(settings), dict(OBJECTS_OF_RUN.get(policy, {}))
+    env = typed.get("env.id", env)
+    values = own = _own_environment(policy, is_needed=env is None)
     if env is not None:
-        with configured(env, [], {}, None) as given:
-            objects |= given_objects.get()
-        if given["env"]["id"] != policy.spec.id:
-            config = given
+        given = compose_call(env, [], {}, None)
+        objects |= given.objects
+        if given.env.id != policy.spec.id:
+            values = given.to_dict()
         elif isinstance(env, gymnasium.Env):
-            own["env"] = given["env"]
-    with giving(objects):
-        require_consent(own if config is own else {}, policy.file)
-        config = _with_overrides(config, [each for each in overrides if not is_perturbation(each)])
-        id, kwargs, task = config["env"]["id"], config["env"]["kwargs"], config["task"]
-        settings = TaskOverrides(**build(task))
-        description = recall(objects.get(id, id), kwargs, settings, policy.spec, own.get("found", {}))
+            own["env"] = dict(given.env)
+    require_consent(own if values is own else {}, policy.file, objects=objects)
+    sections = {"env": {key: values["env"][key] for key in ("id", "kwargs")}, "task": values["task"]}
+    config = overridden(sections, settings, objects)
+    if "max_episode_steps" in config.env.kwargs and not typed.get("task.max_episode_steps"):
+        config = config.updated({"task.max_episode_steps": None})
+    task = TaskOverrides(**config.build(config.task))
+    description = recall(config.env_source, config.env.kwargs, task, policy.spec, own.get("found", {}))
     _require_same_spaces(description.spec, policy.spec)
     for finding in () if description.supports_direct else description.findings:
         print(f"Note: {finding}.", file=sys.stderr)
-    changes = leaves({"env": {"kwargs": kwargs}, "task": {key: task[key] for key in CHANGING if task[key]}})
-    return replace(description, changes=" ".join(f"{key}={literal(value, key)}" for key, value in changes))
+    changed = {key: value for key, value in config.task if value and key in CHANGING}
+    changes = leaves({"env.kwargs": config.env.kwargs, "task": changed})
+    return replace(description, changes=" ".join(f"{key}={as_text(value)}" for key, value in changes))
 
 
-def _with_overrides(config: Config, overrides: Sequence[str]) -> Config:
-    """The sections `env` and `task`, read as for training."""
-    for override in overrides:
-        require(
-            override.lstrip("+").startswith(("env.id=", "env.kwargs.", "task.")) and "=" in override,
-            f"'{override}' does not describe the environment. Write env.kwargs.KEY=VALUE or task.KEY=VALUE.",
-        )
-    own = {"env": {key: config["env"][key] for key in ("id", "kwargs")}, "task": config["task"]}
-    config = overridden(own, overrides)
-    if "max_episode_steps" in config["env"]["kwargs"] and not is_set("task.max_episode_steps", overrides):
-        config["task"]["max_episode_steps"] = None
-    return config
+def is_perturbation(override: str) -> bool:
+    return is_under(key_of(override), "perturb")
+
+
+def read_perturbations(overrides: Sequence[str]) -> Perturbations:
+    """The `perturb` keys among the overrides, checked as for training."""
+    settings = [read_override(each) for each in overrides if is_perturbation(each)]
+    return Perturbations(**dict(overridden({"env": {"id": NO_ENV}}, settings, {}).perturb))
 
 
 def _require_same_spaces(here: EnvSpec, trained: EnvSpec) -> None:
@@ -125,8 +126,8 @@ def _require_same_spaces(here: EnvSpec, trained: EnvSpec) -> None:
     )
 
 
-def _own_environment(policy: Policy, is_needed: bool) -> Config:
-    """As `remember` gave it. `is_needed` says that the caller has named no environment."""
+def _own_environment(policy: Policy, is_needed: bool) -> Values:
+    """What the policy's file, or else its run, says of its environment. `is_needed`: no other was named."""
     spec, file, own = policy.spec, policy.file, dict(policy.environment or {})
     if file and all(file.with_name(name).is_file() for name in (CONFIG_FILE, RECORD_FILE)):
         warn_of_changed_versions(file.parent)

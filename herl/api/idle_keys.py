@@ -1,20 +1,21 @@
-"""A key that was typed but can have no effect in this run is a mistake."""
+"""Refusing a typed key that can have no effect in this run, such as `student.*` without a student."""
 
 import re
 from collections.abc import Collection
 
 from herl.agents import Agent
 from herl.api.plan import Plan
-from herl.config.resolve import TARGET, leaves, with_defaults
-from herl.config.settings import STAGES
+from herl.config.groups import GROUPS
+from herl.config.merging import completed
+from herl.config.schema import TARGET, leaves
 from herl.errors import require
 
 
 def refuse_idle_keys(plan: Plan, agent: Agent, typed: Collection[str]) -> None:
     """A default, or a value that switches something off, asks for nothing and is accepted."""
-    values, found = dict(leaves(plan.config)), plan.description
-    classes = {stage: {TARGET: plan.config[stage][TARGET]} for stage in STAGES if plan.config[stage]}
-    defaults = dict(leaves(with_defaults(classes)))
+    values, found = dict(leaves(plan.config.to_dict())), plan.description
+    classes = {group: {TARGET: values.get(f"{group}.{TARGET}")} for group in GROUPS}
+    defaults = dict(leaves(completed(classes, plan.config.objects)))
     is_direct = found.supports_direct and values["env.backend"] != "gymnasium"
     # For each pattern of keys: whether the run has what they need, and what that is.
     needs = {
@@ -22,7 +23,10 @@ def refuse_idle_keys(plan: Plan, agent: Agent, typed: Collection[str]) -> None:
         r"images\..*": (found.spec.has_images, "images in the observation"),
         r"relay\..*|exploration\.relay_.*": (values["replay.relay"], "replay.relay=true"),
         r"exploration\..*|learning\.(updates_per_step|warmup_steps)|replay\.capacity|student\.acting_share"
-        r"|env\.(num_envs|reduced_physics|training_goals)": (not plan.dataset, "a run without a dataset"),
+        r"|env\.(num_envs|reduced_physics|training_goals)": (
+            not values["dataset"],
+            "a run without a dataset",
+        ),
         r"exploration\.(noise|spread|correlation)": (not agent.traits.stochastic, "a deterministic agent"),
         r"exploration\.(spread|correlation)": (values["exploration.noise"], "exploration.noise above 0"),
         r"inputs\.(goal|direction_scale|mismatch|min_aspect)": (found.task, "a task with goals"),

@@ -12,10 +12,7 @@ from herl.agents.policy import Policy, load_policy
 from herl.api.build_agent import make_agent
 from herl.api.choices import Chosen
 from herl.api.plan import Plan
-from herl.config.compose import to_plain
-from herl.config.resolve import build, resolve
-from herl.config.resume import saved_config
-from herl.config.stored import blaming
+from herl.config.stored import read_config, trusted_config
 from herl.core.spec import EnvSpec
 from herl.envs import Description, TaskOverrides
 from herl.envs.discovery import with_structure
@@ -29,17 +26,16 @@ from herl.tasks.task import as_task
 
 
 def load_with_own_network(file: Path) -> Policy:
-    saved, content = saved_config(file.parent), torch.load(file, weights_only=True)
-    with blaming(file.parent):
-        config = resolve(to_plain(saved) | {"device": "cpu"})
-    spec, task = EnvSpec.from_dict(content["spec"]), TaskOverrides(**build(config["task"]))
+    saved, content = read_config(file.parent), torch.load(file, weights_only=True)
+    config = trusted_config(saved | {"device": "cpu", "tracking": None, "ray": None}, file.parent, {})
+    spec, task = EnvSpec.from_dict(content["spec"]), TaskOverrides(**config.build(config.task))
     description = Description(spec, Blueprint(spec.id, gymnasium.Env, {}))
     # Only the structure of a stock robot needs an instance.
     if ":" not in spec.id or not read_record(file.parent).get("live_instance"):
         with suppress(InputError):
-            stock = recall(spec.id, config["env"]["kwargs"], task, spec, {"goal_key": None})
+            stock = recall(spec.id, config.env.kwargs, task, spec, {"goal_key": None})
             description = replace(description, structure=stock.structure)
-    # Without a discount, the range of the returns is that of the reward.
+    # With the discount of 0 below, the agent's range of returns is this range of rewards.
     bounds = (content.get("environment") or {}).get("value_range", (-50.0, 0.0))
     ranged = as_task(FunctionTask(partial(sparse_reward, 0), reward_range=bounds))
 

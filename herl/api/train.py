@@ -8,9 +8,8 @@ import sys
 import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from os import PathLike
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -19,16 +18,17 @@ import gymnasium
 import torch
 
 from herl.agents.policy import POLICY_FILE, Policy
-from herl.api.arguments import check_hooks, gather, with_absolute_paths
+from herl.api.arguments import (
+    check_hooks,
+    compose_call,  # until merged
+    with_absolute_paths,
+)
 from herl.api.build import Parts, assemble, make_callbacks
 from herl.api.build_agent import choose_device
 from herl.api.idle_keys import refuse_idle_keys
-from herl.config.choosing import as_it_began
-from herl.config.compose import Composer, to_yaml
 from herl.config.consent import record_consent
-from herl.config.naming import as_overrides
-from herl.config.objects import given_objects, giving
-from herl.config.resume import compose_or_resume
+from herl.config.groups import as_overrides
+from herl.config.objects import giving  # until merged
 from herl.config.settings import Config
 from herl.core import machine
 from herl.core.waiting import Abandoned
@@ -82,22 +82,14 @@ class Result:
         return str(self.run_dir)
 
 
-@contextmanager
-def configured(
-    env: Any, overrides: Sequence[str], settings: Mapping[str, Any], config_dir: str | Path | None
-) -> Iterator[Config]:
-    """The complete config. Inside `with`, its names lead to the objects that the caller gave."""
-    require(isinstance(config_dir, str | PathLike | None), "config_dir must be the path of a folder.")
-    with ExitStack() as stack:
-        with Composer(Path(config_dir) if config_dir else None) as composer:
-            words, objects = gather(composer, env, overrides, settings)
-            stack.enter_context(giving(objects))
-            config = compose_or_resume(composer, words)
-        yield config
+@contextmanager  # until merged
+def configured(*arguments: Any) -> Iterator[Config]:  # until merged
+    with giving((config := compose_call(*arguments)).objects):  # until merged
+        yield config  # until merged
 
 
 class StoppedAtStartError(RunError):
-    """The caller's handler let the program live after a signal, but there is no result to return."""
+    """A signal came before training began, and the caller's handler did not end the program."""
 
 
 def train(
@@ -107,20 +99,21 @@ def train(
     typed: Collection[str] = (),
     here: Path | None = None,
 ) -> Result:
-    """Ctrl-C, SIGTERM or SIGHUP saves the run, and then reaches the handler that the caller had.
+    """Train one run. Ctrl-C, SIGTERM or SIGHUP saves it, and then reaches the caller's own handler.
 
     Args:
-        typed: The keys that the user set in the command or the call.
+        typed: The keys to refuse if they can have no effect in this run.
         here: The folder that relative paths start from, whatever calls `os.chdir` later.
     """
     here = here or Path.cwd()
     config = with_absolute_paths(config, here)
     sys.path += [str(here / each) for each in sys.path if str(here / each) not in sys.path]
     check_hooks(config, callbacks)
-    trackers = [kind for kind in TRACKERS if config["tracking"][kind.name]]
+    trackers = [kind for kind in TRACKERS if getattr(config.tracking, kind.name)]
     for kind in trackers:
         kind.require_installed()
     with ExitStack() as cleanup:
+        cleanup.enter_context(giving(config.objects))  # until merged
         cleanup.enter_context(plain_torch())
         stop = StopRequest()
         cleanup.enter_context(_explaining_failures(stop))
@@ -128,13 +121,13 @@ def train(
         parts, folder = _open(config, clock, cleanup, typed, here)
         config = parts.plan.config
         run = Run(clock, parts.learner.agent, parts.evaluator.policy, folder.path)
-        if config["resume"] and run.steps >= parts.plan.budget and _was_solved(folder.path, run):
+        if config.resume and run.steps >= parts.plan.budget and _was_solved(folder.path, run):
             run.status = "solved"
         tracker_ids = _start_trackers(trackers, config, run, cleanup)
         board = cleanup.enter_context(closing(Board(folder.path, run.steps)))
         run.loggers.append(board.add_scalars)
         _record_start(parts, folder, board, tracker_ids)
-        print(f"Training on {config['dataset'] or config['env']['id']} in {folder.path}", flush=True)
+        print(f"Training on {config.dataset or config.env.id} in {folder.path}", flush=True)
         callbacks = make_callbacks(parts, run, folder, board, callbacks, cleanup)
         loop = OfflineTrainer if clock.is_offline else Trainer
         trainer = loop(
@@ -150,9 +143,7 @@ def train(
             stop.last_resort = None
         folder.record(status=run.status, env_steps=run.env_steps, wall_seconds=run.seconds)
     result = _conclude(run)
-    OBJECTS_OF_RUN[result.policy] = {
-        name: each for name, each in given_objects.get().items() if callable(each)
-    }
+    OBJECTS_OF_RUN[result.policy] = {name: each for name, each in config.objects.items() if callable(each)}
     if stop.signal:
         signal.raise_signal(stop.signal)
     return result
@@ -160,7 +151,7 @@ def train(
 
 @contextmanager
 def plain_torch() -> Iterator[None]:
-    """With gradients and in float32, whichever modes the caller has set."""
+    """Compute with gradients and in float32, whichever modes the caller has set."""
     require(
         torch.get_default_device().type == "cpu", "Leave torch's default device the CPU, and set device=."
     )
@@ -203,44 +194,36 @@ def _open(
     config: Config, clock: Clock, cleanup: ExitStack, typed: Collection[str], here: Path
 ) -> tuple[Parts, RunFolder]:
     """Build the parts and lock the folder. A mistake shows before a new run has one, and leaves nothing."""
-    if config["resume"] is None:
-        path = config["run_dir"] and Path(config["run_dir"])
+    if config.resume is None:
+        path = Path(config.run_dir) if config.run_dir else None
         if path:
             require_no_run(path)
         parts = assemble(config, clock, cleanup)
         refuse_idle_keys(parts.plan, parts.learner.agent, typed)
-        folder = cleanup.enter_context(RunFolder(path or claim_fresh_path(_subject(config), here)))
+        subject = "offline" if config.env.id == NO_ENV else config.env.id
+        folder = cleanup.enter_context(RunFolder(path or claim_fresh_path(subject, here)))
         require_no_run(folder.path)
         return parts, folder
-    folder = cleanup.enter_context(RunFolder(Path(config["run_dir"])))
+    folder = cleanup.enter_context(RunFolder(Path(config.resume)))
     require_resumable(folder.path)
     warn_of_changed_versions(folder.path)
     require(
-        config["env"]["id"] in given_objects.get() or not read_record(folder.path).get("live_instance"),
+        config.env.id in config.objects or not read_record(folder.path).get("live_instance"),
         "This run was given a live instance, which herl cannot build again. Resume it from Python: "
         "herl.train(env=..., resume=...).",
     )
-    parts = assemble(as_it_began(config, folder.path), clock, cleanup)
+    parts = assemble(config, clock, cleanup)
     refuse_idle_keys(parts.plan, parts.learner.agent, typed)
-    config = parts.plan.config
     restore(folder, parts.saved, parts.plan.task, parts.evaluator.policy, clock)
     require(
         not clock.is_offline or clock.updates <= parts.plan.budget,
         f"This run has {clock.updates:,} updates already. Give a total_updates above that.",
     )
     require(
-        clock.env_steps < config["total_steps"] + parts.collector.stride,
+        clock.env_steps < config.total_steps + parts.collector.stride,
         f"This run has {clock.env_steps:,} steps already. Give a total_steps above that.",
     )
     return parts, folder
-
-
-def _has_instance(config: Config) -> bool:
-    return isinstance(given_objects.get().get(config["env"]["id"]), gymnasium.Env)
-
-
-def _subject(config: Config) -> str:
-    return "offline" if config["env"]["id"] == NO_ENV else str(config["env"]["id"])
 
 
 def _was_solved(path: Path, run: Run) -> bool:
@@ -256,10 +239,10 @@ def _start_trackers(
     kinds: Sequence[type[Tracker]], config: Config, run: Run, cleanup: ExitStack
 ) -> dict[str, str]:
     """Add them to the run's loggers. Returns the ids of their runs, by which resuming continues those."""
-    ids = read_record(run.run_dir).get("tracker_ids", {}) if config["resume"] else {}
+    ids = read_record(run.run_dir).get("tracker_ids", {}) if config.resume else {}
     for kind in kinds:
-        settings = as_overrides(config | {"run_dir": str(run.run_dir), "resume": None})
-        tracker = kind(config["tracking"][kind.name], ids.get(kind.name), run, settings)
+        settings = as_overrides(config.to_dict() | {"run_dir": str(run.run_dir), "resume": None})
+        tracker = kind(getattr(config.tracking, kind.name), ids.get(kind.name), run, settings)
         cleanup.callback(tracker.close)
         run.loggers.append(tracker.log)
         ids[kind.name] = tracker.run_id
@@ -267,34 +250,29 @@ def _start_trackers(
 
 
 def _record_start(parts: Parts, folder: RunFolder, board: Board, tracker_ids: dict[str, str]) -> None:
-    config = parts.plan.config
-    chosen = parts.plan.chosen
-    origin: dict[str, Any] = {
-        "chosen": chosen.keys,
-        "recipe": chosen.explanation,
-        "live_instance": _has_instance(config),
-    }
-    origin = {} if config["resume"] else origin
-    explanation = (origin or read_record(folder.path)).get("recipe", "")
-    text = "".join(f"# {line}\n" for line in explanation.splitlines())
-    text += to_yaml(config | {"run_dir": str(folder.path), "resume": None})
-    run_id = (config["resume"] and read_record(folder.path).get("run_id")) or uuid.uuid4().hex
-    record_consent(config, folder.path, run_id)
-    # By this, a copy of the policy's file is known as the user's own.
+    """Write `config.yaml` and `run.json`. A resumed run keeps the record of what was chosen for it."""
+    config, chosen = parts.plan.config, parts.plan.chosen
+    is_live = isinstance(config.env_source, gymnasium.Env)
+    origin = {"chosen": chosen.keys, "recipe": chosen.explanation, "live_instance": is_live}
+    record = read_record(folder.path) if config.resume else origin
+    text = "".join(f"# {line}\n" for line in str(record.get("recipe", "")).splitlines())
+    text += replace(config, run_dir=str(folder.path), resume=None).to_yaml()
+    run_id = str(record.get("run_id") or uuid.uuid4().hex)
+    record_consent(config.to_dict(), folder.path, run_id)
+    # With this id, the user's consent also covers a copy of the policy's file.
     parts.evaluator.policy.environment = (parts.evaluator.policy.environment or {}) | {"run_id": run_id}
     folder.write_config(text)
     folder.record(
         run_id=run_id,
-        env_id=None if config["env"]["id"] == NO_ENV else config["env"]["id"],
+        env_id=None if config.env.id == NO_ENV else config.env.id,
         status="running",
         error=None,
         tracker_ids=tracker_ids,
         versions=machine.versions(),
         hardware=machine.hardware() | {"device": choose_device(parts.plan)},
-        config=text,
-        **origin,
+        **({} if config.resume else origin),
     )
-    board.add_config(text, as_overrides(config), parts.clock.steps)
+    board.add_config(text, as_overrides(config.to_dict()), parts.clock.steps)
 
 
 def _record_failure(folder: RunFolder, error: BaseException) -> None:

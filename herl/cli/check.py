@@ -9,33 +9,34 @@ import argparse
 import shlex
 import textwrap
 
+from herl.core.folders import find_modules_here
+from herl.errors import require
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "id", help="a Gymnasium id, module:id if that module registers it, or module:ClassName"
-    )
+    parser.add_argument("id", help="a Gymnasium id, module:id if that module registers it, or module:Class")
     parser.add_argument("overrides", nargs="*", help="env.kwargs.* and task.* settings, as for herl train")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from herl.config.compose import Composer
-    from herl.config.overrides import key_of, quote
-    from herl.config.resolve import build
     from herl.envs import TaskOverrides
     from herl.envs.checking import examine
-    from herl.errors import require
     from herl.recipe import explain, find_recipe
 
-    for override in arguments.overrides:
-        require(
-            key_of(override).startswith(("env.kwargs", "task.")),
-            f"'{override}' has no bearing on the check. Give only env.kwargs.* and task.* settings.",
-        )
+    find_modules_here()
     kwargs, overrides = {}, TaskOverrides()
     if arguments.overrides:
-        with Composer() as composer:
-            config = composer.compose(["env=custom", f"env.id={quote(arguments.id)}", *arguments.overrides])
-        kwargs, overrides = config["env"]["kwargs"], TaskOverrides(**build(config["task"]))
+        from herl.config.merging import overridden
+        from herl.config.overrides import read_override
+
+        settings = list(map(read_override, arguments.overrides))
+        for key, _, _ in settings:
+            require(
+                key.startswith(("env.kwargs", "task.")),
+                f"'{key}' has no bearing on the check. Give only env.kwargs.* and task.* settings.",
+            )
+        config = overridden({"env": {"id": arguments.id}}, settings, {})
+        kwargs, overrides = config.env.kwargs, TaskOverrides(**config.build(config.task))
 
     verdicts, description = examine(arguments.id, kwargs, overrides)
     for level, text in verdicts:
@@ -46,8 +47,6 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"\n{arguments.id} is not fit for hindsight replay.")
         return 1
     print(f"\n{explain(find_recipe(description))}")
-    command = " ".join(
-        ["herl train env=custom", f"env.id={arguments.id}", *map(shlex.quote, arguments.overrides)]
-    )
+    command = shlex.join(["herl", "train", "env=custom", f"env.id={arguments.id}", *arguments.overrides])
     print(f"\n{arguments.id} is fit for hindsight replay. Train on it with:\n  {command}")
     return 0

@@ -44,12 +44,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from herl.config.compose import Composer
-    from herl.config.naming import as_overrides
+    from herl.config.compose import OPTION_KEYS, Composer
+    from herl.config.groups import as_overrides
 
     with Composer() as composer:
-        keys = dict.fromkeys([*as_overrides(composer.compose([])), "env", "experiment"])
-        options = [f"{key}={option}" for key in keys for option in composer.options(key)]
+        keys = dict.fromkeys([*as_overrides(composer.compose([]).to_dict()), *OPTION_KEYS])
+        options = [f"{key}={option}" for key in (*OPTION_KEYS, "recipe") for option in composer.options(key)]
     cases = {
         "1:*": list(COMMANDS),
         **{f"*:{command}:-*": _flags(command) for command in COMMANDS},

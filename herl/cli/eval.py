@@ -21,13 +21,7 @@ from herl.errors import require
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("path", type=Path, metavar="RUN", help="a run folder or a policy.pt")
-    add(
-        "overrides",
-        nargs="*",
-        default=[],
-        metavar="KEY=VALUE",
-        help="env.id, and keys of env.kwargs, task and perturb",
-    )
+    add("overrides", nargs="*", default=[], metavar="KEY=VALUE", help="of env.id, env.kwargs, task, perturb")
     add("--episodes", type=int, default=100, metavar="N", help="default: 100")
     add("--seed", type=int, default=0, metavar="N", help="picks the episodes; default: 0")
     add("--workers", type=int, default=0, metavar="N", help="processes that simulate; default: none")
@@ -40,8 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     require(min(arguments.episodes, arguments.video_episodes) > 0, "Ask for at least 1 episode.")
     require(arguments.seed >= 0, "--seed must be 0 or more.")
-    from herl.api.evaluate import evaluate, open_env, open_policy
-    from herl.config.perturbations import read_perturbations
+    from herl.api.evaluate import evaluate, open_env, open_policy, read_perturbations
     from herl.core.seeds import episode_seeds
     from herl.evaluation import video
     from herl.evaluation.summary import describe_score, summarize
@@ -52,9 +45,8 @@ def run(arguments: argparse.Namespace) -> int:
         policy = open_policy(arguments.path)
         description = open_env(policy, None, arguments.overrides)
         if arguments.video:
-            video.write_video(
-                policy, description, seeds[: arguments.video_episodes], arguments.video.expanduser(), perturb
-            )
+            filmed = seeds[: arguments.video_episodes]
+            video.write_video(policy, description, filmed, arguments.video, perturb)
             print(f"Wrote {arguments.video}.")
         if arguments.watch:
             video.watch(policy, description, seeds, perturb)

@@ -18,12 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     path = arguments.path.expanduser()
-    file = (
-        arguments.output or (path / "policy" if path.is_dir() else path).with_suffix(".onnx")
-    ).expanduser()
-    require(
-        file.suffix == ".onnx", f"The output's name must end in .onnx, as in -o {file.stem or 'policy'}.onnx."
-    )
+    file = arguments.output or (path / "policy" if path.is_dir() else path).with_suffix(".onnx")
+    example = f"{file.stem or 'policy'}.onnx"
+    require(file.suffix == ".onnx", f"The output's name must end in .onnx, as in -o {example}.")
     from herl.agents.policy.onnx import export
     from herl.api.evaluate import open_policy
 

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from herl.core.folders import find_modules_here
 from herl.errors import HerlError, suggest
 from herl.training.signals import exiting_on_signals
 
@@ -47,9 +46,7 @@ def make_parser(command: str) -> argparse.ArgumentParser:
     module.add_arguments(parser)
     parser.set_defaults(run_command=module.run)
     if command in ("train", "eval", "robustness", "export", "record"):
-        parser.add_argument(
-            "--trust", action="store_true", help="let a run from elsewhere import its code, and connect"
-        )
+        parser.add_argument("--trust", action="store_true", help="let a foreign run import code and connect")
     return parser
 
 
@@ -78,8 +75,6 @@ def main(words: Sequence[str] | None = None) -> int:
                 from herl.config.consent import trusting
 
                 stack.enter_context(trusting(True))
-            if command == "check":
-                find_modules_here()
             return int(arguments.run_command(arguments))
     except (HerlError, OSError) as error:
         print(f"herl {command}: {error}", file=sys.stderr)

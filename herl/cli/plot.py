@@ -10,6 +10,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from herl.core.notice import warn
 from herl.errors import require, suggest
 
 AXES = {"steps": "env_steps", "time": "wall_seconds", "updates": "updates"}
@@ -30,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
     require(0 <= arguments.threshold <= 1, "--threshold must be a success rate between 0 and 1.")
     import numpy as np
 
-    from herl.config.naming import as_overrides
+    from herl.config.groups import as_overrides
     from herl.config.stored import read_config
     from herl.envs.registry import NO_ENV
     from herl.runs import curves, table
@@ -46,20 +47,18 @@ def run(arguments: argparse.Namespace) -> int:
             runs.append(found)
         if not (found and found.ended):
             fate = "has not ended" if found else "has no evaluation yet, and is left out"
-            print(f"Warning: {folder} {fate}.", file=sys.stderr)
+            warn(f"{folder} {fate}.")
     require(runs, "There is nothing to draw. Wait for a run's first evaluation.")
     columns = {name for each in runs for name, values in each.progress.items() if not np.isnan(values).all()}
     columns.intersection_update(*(each.progress for each in runs))
     y = arguments.y or ("eval_success" if "eval_success" in columns else "eval_return")
     x = AXES[arguments.x or ("steps" if has_env_steps(runs) else "updates")]
     for name in x, y:
-        require(
-            name in columns, f"The runs' progress.csv has no values for '{name}'. {suggest(name, columns)}"
-        )
+        require(name in columns, f"progress.csv has no values for '{name}'. {suggest(name, columns)}")
 
     groups = group_runs(runs, arguments.by)
     write = table.to_csv if arguments.table == "csv" else table.to_markdown
     print(write(table.summarize(groups, arguments.threshold)), end="", flush=True)
-    curves.draw(groups, x, y, arguments.output.expanduser())
+    curves.draw(groups, x, y, arguments.output)
     print(f"Drew {arguments.output}.", file=sys.stderr)
     return 0

@@ -15,31 +15,28 @@ from herl.errors import require
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", type=Path, help="a run folder, or its policy.pt")
-    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="env.id, env.kwargs.* and task.*")
-    parser.add_argument("-o", "--output", type=Path, required=True, help="the file to write")
-    parser.add_argument("--episodes", type=int, default=100, help="how many to play (default: %(default)s)")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument(
-        "--noise", type=float, default=0.0, metavar="STD", help="on the actions, which span -1 to 1"
-    )
-    parser.add_argument("--successful", action="store_true", help="keep only those that end in success")
+    add = parser.add_argument
+    add("run", type=Path, metavar="RUN", help="a run folder or a policy.pt")
+    add("overrides", nargs="*", metavar="KEY=VALUE", help="of env.id, env.kwargs and task")
+    add("-o", "--output", type=Path, required=True, metavar="FILE", help="the file to write")
+    add("--episodes", type=int, default=100, metavar="N", help="how many to play; default: 100")
+    add("--seed", type=int, default=0, metavar="N", help="picks the episodes; default: 0")
+    add("--noise", type=float, default=0.0, metavar="STD", help="on the actions, which span -1 to 1")
+    add("--successful", action="store_true", help="keep only those that end in success")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from herl.api.evaluate import open_env, open_policy
-    from herl.config.perturbations import is_perturbation
+    from herl.api.evaluate import is_perturbation, open_env, open_policy
     from herl.core.seeds import episode_seeds
     from herl.demonstrations import save_episodes
     from herl.envs import make_vector_env
     from herl.evaluation.rollout import record
 
-    require(
-        arguments.episodes > 0 and arguments.seed >= 0, "--episodes must be at least 1, and --seed 0 or more."
-    )
+    require(arguments.episodes > 0, "--episodes must be at least 1.")
+    require(arguments.seed >= 0, "--seed must be 0 or more.")
     require(0 <= arguments.noise <= 100, "--noise must be a standard deviation between 0 and 100.")
     require(not any(map(is_perturbation, arguments.overrides)), "herl record takes no perturb settings.")
-    file = arguments.output.expanduser()
+    file = arguments.output
     require(not file.exists(), f"{file} exists. Choose another name, or delete it.")
     policy = open_policy(arguments.run)
     description = open_env(policy, None, arguments.overrides)

@@ -24,19 +24,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", type=Path, default="robustness.png", metavar="FILE", help="default: robustness.png")
     add("--episodes", type=int, default=50, metavar="N", help="for each policy and level; default: 50")
     add("--seed", type=int, default=0, metavar="N", help="picks the episodes; default: 0")
-    add(
-        "--workers",
-        type=int,
-        default=0,
-        metavar="N",
-        help="threads or processes that simulate; default: none",
-    )
+    add("--workers", type=int, default=0, metavar="N", help="threads or processes; default: none")
     add("--table", choices=["markdown", "csv"], default="markdown", help="default: markdown")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from herl.api.evaluate import evaluate, open_env, open_policy
-    from herl.config.perturbations import read_perturbations
+    from herl.api.evaluate import evaluate, open_env, open_policy, read_perturbations
     from herl.core.figures import require_drawable
     from herl.evaluation import robustness
     from herl.runs import table
@@ -51,16 +44,14 @@ def run(arguments: argparse.Namespace) -> int:
             key, values = match[1], match[2].split(",")
             levels[key] = [getattr(read_perturbations([f"perturb.{key}={each}"]), key) for each in values]
             overrides.remove(word)
-    fixed, file = read_perturbations(overrides), arguments.output.expanduser()
+    fixed, file = read_perturbations(overrides), arguments.output
     require_drawable(file)
     with output_to_stderr():
-        scorers = {}
+        scorers, played = {}, (arguments.episodes, arguments.seed, arguments.workers)
         for name in runs:
             policy = open_policy(name)
-            played = (arguments.episodes, arguments.seed, arguments.workers)
-            scorers[name] = partial(
-                evaluate, policy, open_env(policy, None, overrides), *played, backend="auto"
-            )
+            description = open_env(policy, None, overrides)
+            scorers[name] = partial(evaluate, policy, description, *played, backend="auto")
         report = robustness.measure(scorers, levels, fixed)
     write = table.to_csv if arguments.table == "csv" else table.to_markdown
     print(write(robustness.to_rows(report)), end="", flush=True)

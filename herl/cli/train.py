@@ -18,7 +18,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-from herl.errors import InputError, require
+from herl.errors import require
 
 if TYPE_CHECKING:
     from herl.config.compose import Composer
@@ -49,7 +49,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-p", "--package", metavar="KEY", help="with --cfg: print only this section or key")
     add("--resolve", action="store_true", help="with --cfg, which always resolves interpolations")
     add("-i", "--info", nargs="?", const="all", choices=INFO, help="print how Hydra composes, and stop")
-    add("-r", "--run", action="store_true", help="one run, which is the default")
     add("--version", action="store_true", help="print the versions of herl and Hydra")
     for flags, advice in REFUSED.items():
         add(*flags, dest="advice", action="store_const", const=advice, help=argparse.SUPPRESS)
@@ -57,27 +56,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     started, here = perf_counter(), Path.cwd()
-    if arguments.advice:
-        raise InputError(f"This flag of Hydra's is not available. {arguments.advice}")
+    require(not arguments.advice, f"This flag of Hydra's is not available. {arguments.advice}")
     if arguments.version:
         print(f"herl {metadata.version('herl')}, Hydra {metadata.version('hydra-core')}")
         return 0
-    require(not (arguments.cfg and arguments.multirun), "--cfg prints the config of one run. Leave out -m.")
-    modes = arguments.run, arguments.multirun, arguments.cfg, arguments.info
-    require(sum(map(bool, modes)) <= 1, "Give only one of --run, --multirun, --cfg and --info.")
-    require(
-        arguments.cfg or not (arguments.package or arguments.resolve), "--package and --resolve need --cfg."
-    )
+    modes = [mode for mode in (arguments.multirun, arguments.cfg, arguments.info) if mode]
+    require(len(modes) <= 1, "Give only one of --multirun, --cfg and --info.")
+    require(arguments.cfg or not (arguments.package or arguments.resolve), "-p and --resolve need --cfg.")
     overrides = [each for each in arguments.overrides if not (arguments.cfg and each in PARTS)]
     part = next((each for each in arguments.overrides if each in PARTS), arguments.cfg)
 
     from herl.api.train import Clock, train
     from herl.config.compose import Composer
-    from herl.config.overrides import key_of
-    from herl.config.resume import compose_or_resume
+    from herl.envs.registry import NO_ENV
 
     with Composer(arguments.config_dir, arguments.config_path, name=arguments.config_name) as composer:
-        if arguments.multirun or (not any(modes) and composer.hydra_section(overrides)["mode"] == "MULTIRUN"):
+        if arguments.multirun or (not modes and composer.hydra_section(overrides)["mode"] == "MULTIRUN"):
             from herl.cli.sweep import sweep
 
             sweep(composer, overrides, arguments.jobs, arguments.ray)
@@ -90,43 +84,33 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.cfg:
             _print_config(composer, overrides, part, arguments.package)
             return 0
-        config = compose_or_resume(composer, overrides)
-    from herl.envs.registry import NO_ENV
-
-    result = train(config, Clock(started), (), list(map(key_of, overrides)), here)
+        config = composer.compose(overrides)
+    result = train(config, Clock(started), (), config.typed, here)
     folder = shlex.quote(str(result.run_dir))
-    further = (
-        f"total_updates={2 * result.updates}" if config["dataset"] else f"total_steps={2 * result.env_steps}"
+    budget = (
+        f"total_updates={2 * result.updates}" if config.dataset else f"total_steps={2 * result.env_steps}"
     )
-    further += " stop_at_success=null" * (result.status == "solved")
-    print(
-        "Next:",
-        f"herl {'export' if config['env']['id'] == NO_ENV else 'eval'} {folder}",
-        f"tensorboard --logdir {folder}",
-        f"herl train resume={folder} {further}",
-        sep="\n  ",
-    )
+    if result.status == "solved":
+        budget += " stop_at_success=null"
+    print(f"Next:\n  herl {'export' if config.env.id == NO_ENV else 'eval'} {folder}")
+    print(f"  tensorboard --logdir {folder}\n  herl train resume={folder} {budget}")
     return 0
 
 
 def _print_config(composer: "Composer", overrides: list[str], part: str, package: str | None) -> None:
+    import yaml
     from omegaconf import OmegaConf
 
-    from herl.config.compose import to_yaml
-    from herl.config.resume import compose_or_resume
-    from herl.config.settings import GIVEN
-
-    shown = {} if part == "job" else {"hydra": composer.hydra_section(overrides)}
+    hydra = composer.hydra_section(overrides)
+    shown: Any = {} if part == "job" else {"hydra": hydra}
     if part != "hydra":
-        is_sweep = composer.hydra_section(overrides)["mode"] == "MULTIRUN"
-        shown |= composer.compose_job(overrides, 0)[0] if is_sweep else compose_or_resume(composer, overrides)
-    shown.pop(GIVEN, None)
-    selected: Any = shown
+        is_sweep = hydra["mode"] == "MULTIRUN"
+        config = composer.compose_job(overrides, 0)[0] if is_sweep else composer.compose(overrides)
+        shown |= yaml.safe_load(config.to_yaml())
     for key in package.split(".") if package and package != "_global_" else ():
-        require(isinstance(selected, dict) and key in selected, f"The config has no {package}.")
-        selected = selected[key]
-    write = OmegaConf.to_yaml if part != "job" else to_yaml
-    if not isinstance(selected, dict):
-        print(json.dumps(selected) if not isinstance(selected, str) else selected)
+        require(isinstance(shown, dict) and key in shown, f"The config has no {package}.")
+        shown = shown[key]
+    if isinstance(shown, dict):
+        print(f"# @package {package}\n" if package else "", OmegaConf.to_yaml(shown), sep="", end="")
     else:
-        print(f"# @package {package}\n" * (selected is not shown) + write(selected), end="")
+        print(shown if isinstance(shown, str) else json.dumps(shown))

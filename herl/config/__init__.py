@@ -1,1 +1,1 @@
-"""From the command line's overrides to a complete, checked config of plain values."""
+"""From overrides, YAML files and Python values to one checked `Config`."""

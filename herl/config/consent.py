@@ -1,22 +1,20 @@
 """A stored run imports code from outside herl, or connects to a server, only with the user's consent.
 
-To train with a name is to consent to it for that run, and so is `--trust`. Each consent leaves a receipt in
-the user's home, which covers copies of the run. Training also leaves one in the run's folder, for containers
-and clusters with another home. That one is void in a copy, so no download can bring its own.
+The user consents by training with a name, or with `--trust`. Each consent leaves a receipt in the user's
+home, which also covers copies of the run. Training leaves a second receipt in the run's folder, for
+containers and clusters with another home. That one is void in a copy, so a download cannot bring its own.
 """
 
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from herl.config.objects import given_objects
-from herl.config.resolve import TARGET
-from herl.config.settings import Config
+from herl.config.schema import Values, targets
 from herl.errors import require
 from herl.runs.folder import has_begun, printable, read_record
 
@@ -24,7 +22,7 @@ OWN_CLASS = re.compile(
     r"herl\.(agents|curriculum|replay|structure)\.[A-Z]\w*|herl\.structure\.Reflection\.of"
     r"|herl\.envs\.camera\.fetch\.push_structure"
 )
-"""A longer name that begins with `herl.` could lead on to any module that herl imports."""
+"""The names that need no consent. Not every `herl.` name is safe: `herl.geometry.np.load` is NumPy's."""
 RECEIPTS, STAMP = ".trusted", "stamp"
 
 _is_given = ContextVar("is_given", default=False)
@@ -41,13 +39,13 @@ def trusting(trust: bool) -> Iterator[None]:
         _is_given.reset(token)
 
 
-def foreign_effects(config: Config) -> list[str]:
+def foreign_effects(config: Values) -> list[str]:
     """What a config, or a part of one, does beyond herl and Gymnasium's registry, such as `import my.f`."""
     env, tracking, ray = (_section(config, name) for name in ("env", "tracking", "ray"))
     # Gymnasium's adapters for the old Gym take another `module:id` as an argument.
     ids = [str(env.get("id")), str(_section(env, "kwargs").get("env_id"))]
     names = [each for each in ids if ":" in each.removeprefix("gymnasium_robotics:")]
-    names += [name for name in _targets(config) if not OWN_CLASS.fullmatch(name)]
+    names += [name for name in targets(config) if not OWN_CLASS.fullmatch(name)]
     effects = [f"import {name}" for name in names]
     effects += [f"connect to tracking.{name}={value}" for name, value in tracking.items() if value]
     if ray.get("collectors") or ray.get("address", "auto") != "auto":
@@ -56,15 +54,18 @@ def foreign_effects(config: Config) -> list[str]:
     return list(dict.fromkeys(effects))
 
 
-def require_consent(config: Config, file: Path | None, own: Config | None = None) -> None:
+def require_consent(
+    config: Values, file: Path | None, own: Values | None = None, objects: Collection[str] = ()
+) -> None:
     """Call this before anything is imported or built from stored settings.
 
     Args:
         config: The settings that will be used, in a config's sections. A policy's also hold its `run_id`.
         file: The `config.yaml` or the policy's file that they came from. None: this process made them.
         own: Settings that the user gave. What they name too needs no consent.
+        objects: The names of the objects that the user gave, which need none either.
     """
-    given = [*foreign_effects(own or {}), *(f"import {name}" for name in given_objects.get())]
+    given = [*foreign_effects(own or {}), *(f"import {name}" for name in objects)]
     effects = [each for each in foreign_effects(config) if each not in given]
     if not (effects and file):
         return
@@ -81,7 +82,7 @@ def require_consent(config: Config, file: Path | None, own: Config | None = None
     _write_receipts(run_id, effects)
 
 
-def record_consent(config: Config, folder: Path, run_id: str) -> None:
+def record_consent(config: Values, folder: Path, run_id: str) -> None:
     """Note that the user has trained with this config in this folder."""
     if effects := foreign_effects(config):
         (folder / RECEIPTS).mkdir(exist_ok=True)
@@ -118,13 +119,5 @@ def _is_mine(file: Path) -> bool:
         return False
 
 
-def _section(config: Config, name: str) -> Config:
+def _section(config: Values, name: str) -> Values:
     return config[name] if isinstance(config.get(name), dict) else {}
-
-
-def _targets(value: Any) -> Iterator[str]:
-    if isinstance(value, dict):
-        yield from [str(value[TARGET])] if TARGET in value else []
-        value = list(value.values())
-    for each in value if isinstance(value, list | tuple) else ():
-        yield from _targets(each)

@@ -1,20 +1,17 @@
-"""Hydra's own settings, those under `hydra`. Each one takes effect, or is refused with the reason."""
+"""Hydra's own settings, those under `hydra`. A few are supported, and the others are refused."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
-from herl.config.overrides import key_of
-from herl.config.settings import Config
+from herl.config.overrides import key_of, substituted
+from herl.config.schema import Values, is_under, leaves
 from herl.errors import InputError, require
 
-DEFAULTS = {"run": {"dir": ""}, "sweep": {"dir": "", "subdir": ""}, "output_subdir": None}
+FOLDERS = {"run": {"dir": ""}, "sweep": {"dir": "", "subdir": ""}, "output_subdir": None}
+DEFAULTS = FOLDERS | {"job": {"name": "herl"}}
 """Where herl differs from Hydra. An empty folder is one that herl chooses."""
-PLACE_KEYS = ("run_dir", "resume", "hydra.run.dir", "hydra.sweep.dir")
-FOR_SWEEPS = ("sweep", "launcher", "sweeper")
-HONOURED = (
-    *("mode", "searchpath", "run.dir", "job.name", "job.config"),
-    *("sweep.dir", "sweep.subdir", "launcher", "sweeper.params"),
-)
+FOR_SWEEPS = ("sweep.dir", "sweep.subdir", "launcher", "sweeper.params")
+SUPPORTED = ("mode", "searchpath", "run.dir", "job.name", "job.config", *FOR_SWEEPS)
 COMPUTED = ("runtime", "overrides", "job.override_dirname", "job.config_name")
 REASONS = {
     ("job.chdir",): "herl stays in the current folder, where it finds your modules and relative paths",
@@ -22,62 +19,59 @@ REASONS = {
     ("verbose", "job_logging", "hydra_logging"): "herl prints its messages and sets up no Python logging",
     ("job.env_set", "job.env_copy"): "libraries read variables at their import, so export them in the shell",
     ("callbacks",): "herl has its own, as in herl.train(callbacks=[Mine()])",
-    ("help", "hydra_help"): "herl train --help has a fixed text",
     ("sweeper.max_batch_size",): "--jobs N sets how many jobs run at a time",
     ("sweeper",): "herl sweeps grids. To search, see examples/tune_with_optuna.py",
 }
 
 
-def _is_under(key: str, parents: Collection[str]) -> bool:
-    return any(f"{key}.".startswith(f"{parent}.") for parent in parents)
-
-
-def refuse_unused(settings: Mapping[str, Any], defaults: Mapping[str, Any], choices: Config) -> None:
-    """Raise for a setting that differs from its default and would have no effect. The keys are dotted."""
-    # These describe what herl does anyway.
-    silent = [
-        name for name in ("job_logging", "hydra_logging") if choices[f"hydra/{name}"] in ("none", "disabled")
-    ]
-    for key, value in settings.items():
+def refuse_unsupported(hydra: Values, untouched: Values) -> None:
+    """Raise for a setting that differs from its `untouched` value and would have no effect."""
+    defaults, choices = dict(leaves(untouched)), hydra["runtime"]["choices"]
+    # Switching Hydra's logging off asks for what herl does anyway.
+    logs = ("job_logging", "hydra_logging")
+    silent = [log for log in logs if choices[f"hydra/{log}"] in ("none", "disabled")]
+    for key, value in leaves(hydra):
         is_default = value == defaults.get(key, ...) or (key, value) == ("job.chdir", False)
-        if not (is_default or _is_under(key, (*HONOURED, *COMPUTED, *silent))):
-            reasons = [reason for keys, reason in REASONS.items() if _is_under(key, keys)]
-            reason = reasons[0] if reasons else "herl has no use for it"
+        if not (is_default or is_under(key, *SUPPORTED, *COMPUTED, *silent)):
+            reasons = (reason for keys, reason in REASONS.items() if is_under(key, *keys))
+            reason = next(reasons, "herl has no use for it")
             raise InputError(f"hydra.{key} cannot be set: {reason}. Leave it out.")
 
 
-def refuse_misplaced(overrides: Sequence[str], in_sweep: bool) -> None:
-    """Raise for a typed setting of the other mode. Files and wrappers may name the folders of both."""
-    keys = [key_of(each).replace("/", ".") for each in overrides]
-    for key, override in zip(keys, overrides, strict=True):
-        if key.startswith("hydra."):
-            name = key.removeprefix("hydra.")
-            require(not _is_under(name, COMPUTED), f"{key} cannot be set: Hydra computes it. Leave it out.")
-            require(name != "output", f"{override} cannot be chosen. Set hydra.run.dir or hydra.sweep.dir.")
-            if {"hydra.run.dir", "hydra.sweep.dir"} <= set(keys) and _is_under(name, ("run", "sweep")):
-                continue
-            require(in_sweep or not _is_under(name, FOR_SWEEPS), f"{override} is for a sweep. Add -m.")
-            require(not in_sweep or name != "run.dir", f"{override} is for one run. Set hydra.sweep.dir.")
+def refuse_misplaced(hydra: Values, typed: Collection[str], in_sweep: bool) -> None:
+    """Raise for a typed setting of the other mode. Files and wrappers may name the folders of both modes."""
+    require(hydra["mode"] != "RUN" or not in_sweep, "hydra.mode=RUN is for one run. Leave out -m.")
+    require(hydra["mode"] != "MULTIRUN" or in_sweep, "Only herl train runs the sweep of hydra.mode.")
+    names_both = {"hydra.run.dir", "hydra.sweep.dir"} <= set(typed)
+    for key in filter(lambda key: key.startswith("hydra"), typed):
+        name = key.replace("/", ".").removeprefix("hydra.")
+        require(not is_under(name, *COMPUTED, "output"), f"{key} cannot be set. Leave it out.")
+        if not (names_both and is_under(name, "run", "sweep")):
+            require(in_sweep or not is_under(name, *FOR_SWEEPS), f"{key} is for a sweep. Add -m.")
+            require(not in_sweep or name != "run.dir", f"{key} is for one run. Set hydra.sweep.dir.")
 
 
-def folder(hydra: Any, run_dir: Any, overrides: Sequence[str], in_sweep: bool) -> Any:
-    """The `run_dir`, of which Hydra's key for the folder is another name. A typed one wins over a file's."""
-    mode, typed = "sweep" if in_sweep else "run", set(map(key_of, overrides))
-    key, named = f"hydra.{mode}.dir", hydra[mode]["dir"]
-    if named and run_dir and named != run_dir:
+def run_dir(hydra: Values, own: str | None, typed: Collection[str], in_sweep: bool) -> str | None:
+    """Choose between herl's `own` key `run_dir` and Hydra's key for it. A typed one wins over a file's."""
+    mode = "sweep" if in_sweep else "run"
+    key, theirs = f"hydra.{mode}.dir", hydra[mode]["dir"]
+    if theirs and own and theirs != own:
         require((key in typed) != ("run_dir" in typed), f"Give only one of run_dir and {key}.")
-    if key in typed or (named and not run_dir and "run_dir" not in typed):
+    if key in typed or (theirs and not own and "run_dir" not in typed):
         return "${" + key + "}"
-    if run_dir is None and hydra["job"]["name"] != "herl":
+    if own is None and hydra["job"]["name"] != "herl":
         return "runs/${now:%Y-%m-%d_%H-%M-%S}_${hydra.job.name}"
-    return run_dir
+    return own
 
 
-def override_dirname(hydra: Any, overrides: Sequence[str]) -> str:
+def override_dirname(hydra: Values, overrides: Sequence[str]) -> str:
     """As Hydra forms it, but without the keys that name the folder itself."""
     style = hydra["job"]["config"]["override_dirname"]
-    left_out = (*PLACE_KEYS, *style["exclude_keys"])
-    kept = [
-        each for each in overrides if key_of(each) not in left_out and not key_of(each).startswith("hydra")
-    ]
-    return str(style["item_sep"].join(sorted(kept)).replace("=", style["kv_sep"]))
+    left_out = ("run_dir", "resume", *style["exclude_keys"])
+    kept = [each for each in overrides if not is_under(key_of(each).replace("/", "."), "hydra", *left_out)]
+    return str(style["item_sep"].join(sorted(kept)).replace("=", style["kv_sep"]).replace("${", "{"))
+
+
+def without_resolver(values: Values) -> Any:
+    """Turn `${hydra:KEY}` into `${hydra.KEY}`, as the resolver would read a calling program's config."""
+    return substituted(values, r"(?<!\\)\$\{hydra:", "${hydra.")

@@ -1,274 +1,207 @@
-"""The config's keys and their defaults. A section is a dataclass here, or the arguments of a public class."""
+"""`Config`, the complete settings of one run, and checking plain values against its keys."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Literal
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field, fields, replace
+from difflib import get_close_matches
+from functools import partial
+from itertools import product
+from typing import Any, Self, get_args
 
-from herl.agents import Actions, Inputs
-from herl.agents.student import StudentSettings
-from herl.envs import TaskOverrides
-from herl.envs.perturbation.settings import Perturbations
-from herl.errors import require
-from herl.replay import Relay
+from omegaconf import OmegaConf
 
-Config = dict[str, Any]
+from herl.config import ranges_until_merged as _ranges  # until merged
+from herl.config.groups import GROUPS, packaged_options, read_option
+from herl.config.keys import ClassArguments, RunSettings, Section
+from herl.config.old_access import DictAccess  # until merged
+from herl.config.schema import PARTIAL, TARGET, Values, accepts, convert, is_under, keys_of, leaves, locate
+from herl.core.folders import find_modules_here
+from herl.envs.registry import NO_ENV
+from herl.errors import InputError, require, suggest
 
-
-def config_folder() -> Path:
-    """The packaged `configs`, or the checkout's. Hydra finds both only by an absolute path."""
-    package = Path(__file__).resolve().parents[1]
-    return package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
-
-
-@dataclass
-class RunSettings:
-    """The top-level keys.
-
-    Attributes:
-        recipe: `auto` plays the task and chooses the keys that were not given. `plain` keeps their defaults.
-        seed: Every random stream derives from it.
-        total_steps: The budget in environment steps, summed over the parallel environments.
-        dataset: Learn from this file or Minari id, and collect nothing.
-        total_updates: The budget with a dataset. None: herl chooses it.
-        waypoints: How many achieved goals the policy keeps, to plan long trips over.
-        stop_at_success: Stop once the stock environment confirms this rate. None: use the whole budget.
-        run_dir: The output folder. None: a fresh one under `runs/`.
-        resume: A run folder to continue.
-        start_from: A run folder whose agent this run begins with. Its buffer and step count begin afresh.
-        device: Where the networks learn. `auto` takes a GPU only for networks large enough to gain from it.
-        cores: How many cores to keep busy. None: all that are available.
-    """
-
-    recipe: Literal["auto", "plain"] = "plain"
-    seed: int = 0
-    total_steps: int = 200_000
-    dataset: str | None = None
-    total_updates: int | None = None
-    waypoints: int = 0
-    stop_at_success: float | None = 0.95
-    run_dir: str | None = None
-    resume: str | None = None
-    start_from: str | None = None
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    cores: int | None = None
-
-
-@dataclass
-class EnvSettings:
-    """Which environment is simulated, and how.
-
-    Attributes:
-        id: A Gymnasium id with an optional `module:` prefix, or `module:name` of a class or factory.
-        kwargs: Arguments for `gymnasium.make`.
-        num_envs: Parallel copies.
-        backend: `direct` steps MuJoCo itself, for Fetch and Hand. `auto` takes it where it can.
-        workers: Threads (direct) or processes (gymnasium) that step them; 0 for none. None: by the cores.
-        reduced_physics: Train on a faster, slightly inexact model (Fetch and Hand). Evaluation never uses it.
-        end_on_drop: End a training episode, with the worst return, when the Shadow Hand drops its object.
-        action_repeat: In training, repeat each action for this number of steps, which make one transition.
-        policy_repeats: The evaluated and saved policy repeats its actions as training did.
-        strictness: In training, divide the task's tolerance by this.
-        training_goals: A function (first states, random generator) -> goals for training episodes.
-    """
-
-    id: str | None = None
-    kwargs: dict[str, Any] = field(default_factory=dict)
-    num_envs: int = 8
-    backend: Literal["auto", "direct", "gymnasium"] = "auto"
-    workers: int | None = None
-    reduced_physics: bool = False
-    end_on_drop: bool = False
-    action_repeat: int = 1
-    policy_repeats: bool = True
-    strictness: float = 1.0
-    training_goals: Any = None
-
-    def __post_init__(self) -> None:
-        require(self.id, "A run needs the environment's id, such as env.id=my_package.envs:MyTask-v0.")
-        require(1 <= self.strictness <= 10, "env.strictness must be between 1 and 10.")
-
-
-@dataclass
-class ReplaySettings:
-    """The buffer, apart from its stages.
-
-    Attributes:
-        capacity: Transitions kept.
-        gamma: The discount. None: 1 - 1 / (the time limit), kept between 0.9 and 0.99.
-        n_step: Length of multi-step returns.
-        shaping: A dense reward for each unit of distance by which a transition came closer to its goal.
-        reward_scale: Training multiplies the rewards by this.
-        symmetries: Names of the task's symmetries, each applied to half of the transitions.
-        symmetry_updates: They stop after this many updates, so that an inexact one does no lasting harm.
-        relay: Also learn, and explore with, the subgoal of bringing the effector to a point.
-        transform: A function (batch, first states, last states) -> batch that rewrites relabelled batches.
-    """
-
-    capacity: int = 1_000_000
-    gamma: float | None = None
-    n_step: int = 1
-    shaping: float = 0.0
-    reward_scale: float = 1.0
-    symmetries: tuple[str, ...] = ()
-    symmetry_updates: int | None = None
-    relay: bool = False
-    transform: Any = None
-
-    def __post_init__(self) -> None:
-        require(self.gamma is None or 0 <= self.gamma < 1, "replay.gamma must be at least 0 and below 1.")
-
-
-@dataclass
-class ImageSettings:
-    """How the networks read images.
-
-    Attributes:
-        features: How many numbers the default encoder makes of an image.
-        shift: In training, images move at random by up to this many pixels. None: by 1/32 of their side.
-        encoder: A function (channels, height, width) -> a torch module from [B, C, H, W] to [B, features].
-    """
-
-    features: int = 64
-    shift: int | None = None
-    encoder: Any = None
-
-    def __post_init__(self) -> None:
-        require(self.features > 1, "images.features must be at least 2.")
-
-
-@dataclass
-class DemonstrationSettings:
-    """Recorded episodes that the buffer starts with, and that `agent.cloning` imitates.
-
-    Attributes:
-        path: A file from `herl record` or `herl.demonstrations.save_episodes`.
-        minari: Or the id of a Minari dataset.
-    """
-
-    path: str | None = None
-    minari: str | None = None
-
-
-@dataclass
-class ExplorationSettings:
-    """The explorers in `herl.training.exploration`.
-
-    Attributes:
-        noise: The std of the Gaussian noise on a deterministic agent's actions.
-        random_share: Epsilon, the probability of a uniformly random action.
-        relay_share: The probability that an effector away from the object gets the subgoal of reaching it.
-        relay_updates: That probability falls to 0 over this number of updates.
-        spread: Environment i of N uses the std `noise * spread ** (i / (N - 1))`.
-        correlation: Between the noise of consecutive steps. Above 0, it is OU noise.
-        detour_rate: The probability, at each step, that every second environment turns to another's goal.
-    """
-
-    noise: float = 0.2
-    random_share: float = 0.2
-    relay_share: float = 0.5
-    relay_updates: int = 20_000
-    spread: float = 1.0
-    correlation: float = 0.0
-    detour_rate: float = 0.0
-
-    def __post_init__(self) -> None:
-        require(self.spread >= 1, "exploration.spread must be at least 1.")
-        require(0 <= self.correlation < 1, "exploration.correlation must be at least 0 and below 1.")
-        for key in ("detour_rate", "random_share", "relay_share"):
-            require(0 <= getattr(self, key) <= 1, f"exploration.{key} must be between 0 and 1.")
-
-
-@dataclass
-class LearningSettings:
-    """`updates_per_step` updates follow each environment step after the first `warmup_steps`."""
-
-    batch_size: int = 256
-    updates_per_step: float = 0.5
-    warmup_steps: int = 1000
-
-
-@dataclass
-class EvaluationSettings:
-    """`episodes` are played `every` environment steps. `final_episodes` give the score of a run that ends."""
-
-    every: int = 5000
-    episodes: int = 20
-    final_episodes: int = 100
-
-    def __post_init__(self) -> None:
-        for key, value in vars(self).items():
-            require(value > 0, f"evaluation.{key} must be at least 1.")
-
-
-@dataclass
-class CheckpointSettings:
-    """`every_seconds` is the least time between checkpoints. Slow saves are spaced further apart."""
-
-    every_seconds: float = 60.0
-
-
-@dataclass
-class VideoSettings:
-    """A video of the same `episodes` is made at the first evaluation after `every` further steps, if set."""
-
-    every: int | None = None
-    episodes: int = 1
-
-
-@dataclass
-class TrackingSettings:
-    """Experiment trackers that get the run's settings and scalars, as TensorBoard does.
-
-    Attributes:
-        wandb: The name of a Weights & Biases project.
-        mlflow: The name of an MLflow experiment.
-    """
-
-    wandb: str | None = None
-    mlflow: str | None = None
-
-
-@dataclass
-class RaySettings:
-    """Rollout workers on a Ray cluster.
-
-    Attributes:
-        collectors: How many there are, each with `env.num_envs` environments. 0: collect in this process.
-        address: The cluster's HOST:PORT. `auto` is the one that `ray start` joined this machine to.
-    """
-
-    collectors: int = 0
-    address: str = "auto"
-
-
-SECTIONS: dict[str, Callable[..., Any]] = {
-    "env": EnvSettings,
-    "task": TaskOverrides,
-    "perturb": Perturbations,
-    "inputs": Inputs,
-    "actions": Actions,
-    "images": ImageSettings,
-    "student": StudentSettings,
-    "replay": ReplaySettings,
-    "relay": Relay,
-    "demonstrations": DemonstrationSettings,
-    "exploration": ExplorationSettings,
-    "learning": LearningSettings,
-    "evaluation": EvaluationSettings,
-    "checkpoints": CheckpointSettings,
-    "films": VideoSettings,
-    "tracking": TrackingSettings,
-    "ray": RaySettings,
+STAGES, GIVEN = GROUPS, "given"  # until merged
+Owners = dict[str, Callable[..., Any]]
+"""By section, the class whose arguments are its keys. The top level is the section ""."""
+SECTIONS: dict[str, Any] = {
+    each.name: get_args(each.type)[1] if get_args(each.type) else each.type
+    for each in fields(RunSettings)
+    if each.name not in (*keys_of(RunSettings), *GROUPS)
 }
-STAGES = (
-    *("agent", "curriculum", "goals", "selector", "sampler", "window"),
-    *("actor_goals", "second_goals", "actor_sampler"),
-)
-"""Sections whose `_target_` names the class that they build."""
-GIVEN = "given"
-"""Until herl has chosen the other keys, a config lists here the dotted ones that the user or a preset set."""
-SUPPLIED = ("effector_offset", "grip")
-"""Arguments that have a default but are no keys, because they come from the task's structure."""
-BORROWED_GROUPS = {"actor_goals": "goals", "second_goals": "goals", "actor_sampler": "sampler"}
-"""Stages that take the options of another group."""
+OTHER_NAMES = {"lr": "learning_rate", "discount": "gamma", "buffer_size": "capacity", "steps": "total_steps"}
+"""What other libraries call some keys."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(
+    DictAccess,  # until merged
+    RunSettings,
+):
+    """The keys of `herl.config.keys`, and what is known of where their values came from."""
+
+    objects: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """The classes, functions and environment that the caller gave, by the names that stand for them."""
+    typed: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+    """The dotted keys and the groups that were set in the command or the call."""
+    given: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+    """The typed keys, and those that a preset or another file set."""
+    is_new: bool = field(default=False, compare=False, repr=False)
+    """False for a config that a run has saved. herl chooses no key of such a config again."""
+
+    @property
+    def env_source(self) -> Any:
+        """The environment's id, or the class, factory or instance that the caller gave."""
+        return self.objects.get(self.env.id, self.env.id)
+
+    def is_open(self, key: str) -> bool:
+        """Whether herl may choose this dotted key or this group's option, because the user has not."""
+        section = key.partition(".")[0]
+        if key in ("agent", f"agent.{TARGET}"):
+            return self.is_new and not self.given & {"agent", f"agent.{TARGET}"}
+        # The keys of a replay stage depend on each other, so setting any of them fixes them all.
+        scope = section if section in GROUPS and section != "agent" else key
+        return self.is_new and not any(is_under(each, scope) for each in self.given)
+
+    def open_settings(self, settings: Mapping[str, Any]) -> Values:
+        """Those settings that are open, with the open keys that an option sets in other sections."""
+        result = {key: value for key, value in settings.items() if self.is_open(key)}
+        for group in result.keys() & GROUPS:
+            if isinstance(result[group], str):
+                others = leaves(read_option(group, result[group]) | {group: {}})
+                result |= {key: value for key, value in others if self.is_open(key)}
+        return result
+
+    def with_defaults(self, settings: Mapping[str, Any]) -> Self:
+        """A copy with those of the settings that the user has left open. They are given as for `updated`."""
+        # The user's keys of the agent also hold for an agent that herl chooses.
+        kept = {key: value for key, value in leaves({"agent": self.agent}) if not self.is_open(key)}
+        return replace(self.updated(self.open_settings(settings) | kept), given=self.given)
+
+    def updated(self, settings: Mapping[str, Any]) -> Self:
+        """A copy with these settings, by dotted key. A group takes an option's name or a whole dict."""
+        values = self.to_dict()
+        for key in sorted(settings, key=lambda key: "." in key):
+            (section, _, name), value = key.partition("."), deepcopy(settings[key])
+            if name:
+                values[section][name] = value
+            else:
+                is_option = key in GROUPS and isinstance(value, str)
+                values[key] = read_option(key, value)[key] if is_option else value
+        return replace(self, **checked(values, self.objects), given=self.given | set(settings))
+
+    def locate(self, name: str) -> Callable[..., Any]:
+        """The class or function that a `_target_` names."""
+        return locate(name, self.objects)
+
+    def build(self, value: Any, **offered: Any) -> Any:
+        """The value with each `{_target_: ...}` in it called, or only bound if it has `_partial_: true`.
+
+        A section gives a dict. The outermost target also gets those `offered` arguments that it accepts.
+        """
+        if isinstance(value, list):
+            return [self.build(each) for each in value]
+        if not isinstance(value, dict | Section):
+            return value
+        arguments = {key: self.build(each) for key, each in dict(value).items()}
+        if TARGET not in arguments:
+            return arguments
+        name, is_partial = arguments.pop(TARGET), arguments.pop(PARTIAL, False)
+        function = self.locate(str(name))
+        offered = {key: each for key, each in offered.items() if accepts(function, key)}
+        for key in arguments.keys() & offered.keys():
+            fix = f"Set {key}=VALUE for the whole run" if key in keys_of(RunSettings) else "Leave it out"
+            raise InputError(f"herl itself gives {name} its {key}. {fix}.")
+        bound = partial(function, **arguments, **offered)
+        if is_partial:
+            return bound
+        try:
+            inspect.signature(function).bind(**bound.keywords)
+        except TypeError as error:
+            raise InputError(
+                f"Cannot call {name}: {error}. Set it, or add {PARTIAL}: true if herl is to call it."
+            ) from None
+        return bound()
+
+    def to_dict(self) -> Values:
+        """Every key, as nested plain values that the caller may change."""
+        values = {each.name: getattr(self, each.name) for each in fields(RunSettings)}
+        return deepcopy(values | {name: dict(values[name]) for name in SECTIONS})
+
+    def to_yaml(self) -> str:
+        """The text of `config.yaml`."""
+        values = self.to_dict()
+        if self.env.id == NO_ENV:
+            values["env"]["id"] = None
+        return OmegaConf.to_yaml(OmegaConf.create(values))
+
+
+def owners_of(values: Values, objects: Mapping[str, Any]) -> Owners:
+    """This imports the class of each group. A group is left out if it is off, or not yet interpolated."""
+    owners: Owners = {"": RunSettings}
+    for name in (*GROUPS, *SECTIONS):
+        section = values.get(name)
+        require(
+            isinstance(section, dict | None),
+            f"{name} is a section, but holds {section!r}. Set its keys, as in {name}.KEY=VALUE.",
+        )
+        if name in SECTIONS:
+            owners[name] = SECTIONS[name]
+        elif section and section.get(TARGET) is not None and "${" not in str(section[TARGET]):
+            owners[name] = locate(str(section[TARGET]), objects, f"{name}.{TARGET}")
+    return owners
+
+
+def checked(values: Values, objects: Mapping[str, Any], interpolated: Collection[str] = ()) -> Values:
+    """The fields of a `RunSettings`, with defaults. `interpolated` lists the dotted keys that held `${}`."""
+    owners = owners_of(values, objects)
+    top = {key: value for key, value in values.items() if key not in (*SECTIONS, *GROUPS)}
+    result = _checked_section("", top, owners, interpolated)
+    sections = {name: dict(values.get(name) or {}) for name in (*SECTIONS, *GROUPS)}
+    sections["env"]["id"] = sections["env"].get("id") or (NO_ENV if result["dataset"] else None)
+    require(sections["env"]["id"], "A run needs the environment's id, such as env.id=my.envs:MyTask-v0.")
+    for name, owner in SECTIONS.items():
+        kind = owner if issubclass(owner, Section) else ClassArguments
+        result[name] = kind(**_checked_section(name, sections[name], owners, interpolated))
+    for name in GROUPS:
+        target, result[name] = sections[name].pop(TARGET, None), None
+        if name in owners:
+            result[name] = {TARGET: target, **_checked_section(name, sections[name], owners, interpolated)}
+        elif key := next(iter(sections[name]), None):
+            raise InputError(f"{name}.{key} is set, but {name} is off. Choose an option for {name} too.")
+    if ":" in result["env"].id.removeprefix("gymnasium_robotics:"):
+        find_modules_here()
+    return result
+
+
+def _checked_section(section: str, values: Values, owners: Owners, interpolated: Collection[str]) -> Values:
+    require(TARGET not in values, f"{section or 'The config'} takes keys and values, and no class.")
+    keys = keys_of(owners[section])
+    result = {name: key.default for name, key in keys.items()}
+    for name, value in values.items():
+        dotted = f"{section}.{name}".removeprefix(".")
+        if name in keys:
+            keys[name] = _ranges.applied(owners[section], name, keys[name])  # until merged
+            result[name] = convert(dotted, value, keys[name], section in GROUPS, dotted in interpolated)
+        elif section in GROUPS and accepts(owners[section], name):
+            result[name] = value
+        else:
+            raise InputError(f"Unknown config key '{dotted}'. {_advice(section, str(name), owners)}")
+    return result
+
+
+def _advice(section: str, name: str, owners: Owners) -> str:
+    """A sentence on the key that the user may have meant by a name that this section lacks."""
+    name, group = OTHER_NAMES.get(name, name), section or "agent"
+    # The student's keys repeat those of the agent and of learning, and few runs have a student.
+    order = sorted(owners, key=lambda each: (each != section, each == "student"))
+    keys = {each: list(keys_of(owners[each])) for each in order}
+    keys[""] += [*SECTIONS, *GROUPS]
+    if group in GROUPS and not any(name in keys[each] for each in ([section] if section else keys)):
+        classes = {option: values[TARGET] for option, values in packaged_options(group).items()}
+        options = [option for option, path in classes.items() if path and accepts(locate(path, {}), name)]
+        if options:
+            return f"It needs another option for {group}: {', '.join(options)}."
+    for similarity, home in product((1, 0.85, 0.7), keys):
+        if nearest := get_close_matches(name, keys[home], 1, similarity):
+            return f"Did you mean '{'.'.join(filter(None, (home, nearest[0])))}'?"
+    return suggest(name, keys[section])

@@ -1,37 +1,40 @@
-"""What a run takes from the config of the run that it starts from."""
+"""What a run takes from the config of the run that it starts from. It never takes that run's own code."""
 
-from collections.abc import Collection
-from copy import deepcopy
 from pathlib import Path
 
-from herl.config.resolve import builds_something, options
-from herl.config.settings import GIVEN, SECTIONS, Config
+from herl.config.consent import foreign_effects
+from herl.config.schema import Values, defaults_of, leaves, targets
+from herl.config.settings import SECTIONS, Config
 from herl.config.stored import read_config
 from herl.errors import require
-from herl.runs.folder import CONFIG_FILE, has_checkpoint
+from herl.runs.folder import CONFIG_FILE, has_checkpoint, read_record
 
 
-def with_networks_of_start(config: Config, typed: Collection[str]) -> Config:
-    """The config with the networks of `start_from`, where a file asks for others on the same task.
+def earlier_choices(folder: Path) -> Values:
+    """The settings that herl chose for the run in this folder, by dotted key or by group."""
+    saved, choices = read_config(folder), {}
+    for key in read_record(folder).get("chosen", []):
+        section, _, name = str(key).partition(".")
+        if section in saved and (not name or name in (saved[section] or ())):
+            value = saved[section][name] if name else saved[section]
+            if not foreign_effects({section: {name: value} if name else value}):
+                choices[key] = value
+    return choices
 
-    A preset may have changed since that run. Keys that were typed stay, and are refused if they differ.
+
+def with_networks_of_start(config: Config) -> Config:
+    """On the same environment, the shape of the earlier run's networks replaces what a file asks for.
+
+    A preset may have changed since that run. Typed keys stay, and are refused later if they differ.
     """
-    folder = config["start_from"] and Path(config["start_from"]).expanduser()
-    if not (folder and has_checkpoint(str(folder))):
+    folder = Path(config.start_from or "").expanduser()
+    earlier = read_config(folder) if config.start_from and has_checkpoint(str(folder)) else None
+    if not (earlier and config.agent) or earlier["env"]["id"] != config.env.id:
         return config
-    earlier, result = read_config(folder), deepcopy(config)
-    if earlier["env"].get("id") != config["env"]["id"]:
-        return config
-    taken = [earlier.get("inputs"), earlier.get("actions"), earlier["agent"].get("hidden")]
-    require(
-        not builds_something(taken), f"{folder / CONFIG_FILE} names code in place of its networks' sizes."
-    )
-    for key in {*config[GIVEN]} - {*typed}:
-        section, _, name = key.partition(".")
-        if section in ("inputs", "actions") and name:
-            result[section][name] = earlier[section].get(name, options(SECTIONS[section])[name])
-        elif key == "agent.hidden" and "hidden" in earlier["agent"]:
-            result["agent"]["hidden"] = earlier["agent"]["hidden"]
-        elif key == "agent.dynamics_weight" and not earlier["agent"].get(name):
-            result["agent"][name] = 0.0
-    return result
+    shape: Values = {name: defaults_of(SECTIONS[name]) | earlier[name] for name in ("inputs", "actions")}
+    if "hidden" in config.agent and "hidden" in earlier["agent"]:
+        shape["agent.hidden"] = earlier["agent"]["hidden"]
+    if config.agent.get("dynamics_weight") and not earlier["agent"].get("dynamics_weight"):
+        shape["agent.dynamics_weight"] = 0.0
+    require(not targets(shape), f"{folder / CONFIG_FILE} names code in place of its networks' sizes.")
+    return config.updated({key: value for key, value in leaves(shape) if key in config.given - config.typed})

@@ -1,87 +1,112 @@
-"""A run's `config.yaml`, which may have been edited, damaged or written by somebody else."""
+"""Reading a run's `config.yaml`, which may be damaged or somebody else's, and resuming with it."""
 
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import yaml
 from omegaconf._utils import get_yaml_loader
 
-from herl.config.resolve import TARGET, leaves
-from herl.config.settings import STAGES, Config
+from herl.config.consent import require_consent
+from herl.config.groups import GROUPS
+from herl.config.merging import overridden
+from herl.config.overrides import Setting, flattened, key_of, read_override
+from herl.config.schema import TARGET, Values, is_under, leaves
+from herl.config.settings import Config, checked
 from herl.envs.registry import NO_ENV
 from herl.errors import InputError, require
-from herl.runs.folder import CONFIG_FILE, RECORD_FILE, printable, read_record
+from herl.runs.folder import CONFIG_FILE, printable, read_record
 from herl.runs.migrations import CONFIG
 
+RESTORE = "Restore it from a copy of the run."
+FOLDER_KEYS = ("resume", "run_dir", "hydra.run.dir")
+FIXED = (
+    *("recipe", "seed", "start_from", "waypoints", "task", "perturb", "inputs", "actions", "demonstrations"),
+    *("env.id", "env.kwargs", "env.num_envs", "env.backend", "env.reduced_physics", "env.end_on_drop"),
+    *("env.action_repeat", "env.strictness", "env.training_goals"),
+    *("images", "student.hidden", "replay.capacity", "replay.relay", "replay.symmetries"),
+    *("agent.hidden", "agent.layer_norm", "agent.critics", "agent.quantiles", "agent.memory"),
+    *("agent.learn_temperature", *(f"{group}.{TARGET}" for group in GROUPS)),
+)
+"""Keys that the checkpoint's content or shape depends on."""
+SWITCHES = ("ray.collectors", "agent.cloning", "agent.dynamics_weight")
+"""The checkpoint also depends on whether these are 0."""
 
-def read_config(folder: Path) -> Config:
-    """A run's config in today's format. It imports nothing, and `${...}` in it is text."""
+
+def read_config(folder: Path) -> Values:
+    """A run's config in today's format, unchecked. It imports nothing, and `${...}` in it is text."""
     record, file = read_record(folder), folder / CONFIG_FILE
-    written = record.get("config", "")
-    restore = "Restore it from a copy of the run" + f", or from the one inside {RECORD_FILE}" * bool(written)
-    require(file.is_file(), f"{file} is missing. {restore}.")
-    content, damaged = file.read_bytes(), f"{file} is cut off or damaged. {restore}."
-    config = _parse(content, file, restore)
-    require(_is_complete(config), damaged)
-    now, then = content.replace(b"\r\n", b"\n"), written.encode(errors="replace")
-    if then not in (now, b"") and (edits := _edits(config, _parse(then, folder / RECORD_FILE, "Restore it"))):
-        require(not then.startswith(now), damaged)
-        print(
-            f"Warning: {file} was edited or damaged. Against its copy in {RECORD_FILE}, it has {edits}.",
-            file=sys.stderr,
-        )
+    require(file.is_file(), f"{file} is missing. {RESTORE}")
     try:
-        CONFIG.migrate(config, record["format_version"])
-    except (KeyError, TypeError) as error:
-        raise InputError(damaged) from error
-    return config
+        # Unlike PyYAML's own loader, this one takes 3e-4 for a number.
+        values: Values = yaml.load(file.read_bytes(), get_yaml_loader())
+        if values.get("dataset") and values["env"]["id"] is None:
+            values["env"]["id"] = NO_ENV
+        values["tracking"] = dict(values.get("tracking") or {})
+        if not _is_complete(values):
+            raise ValueError("a section is incomplete")
+        CONFIG.migrate(values, record["format_version"])
+    except (yaml.YAMLError, ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f" in line {mark.line + 1}: {printable(str(getattr(error, 'problem', '')))}" if mark else ""
+        raise InputError(f"{file} is cut off or damaged{where}. {RESTORE}") from error
+    return values
 
 
-@contextmanager
-def blaming(folder: Path) -> Iterator[None]:
-    """Name the file that a refused setting came from."""
+def _is_complete(values: Values) -> bool:
+    """Whether it has what every release has written. The groups come last, so a cut loses one of them."""
+    groups = [values[name] for name in GROUPS if name in values or name not in ("curriculum", "actor_goals")]
+    return (
+        all(isinstance(each, dict) for each in (values["env"]["kwargs"], values["task"], values["agent"]))
+        and isinstance(values["env"]["id"], str)
+        and all(each is None or isinstance(each[TARGET], str) for each in groups)
+    )
+
+
+def trusted_config(
+    values: Values, folder: Path, objects: Mapping[str, Any], own: Values | None = None
+) -> Config:
+    """The config of a run's stored values, if the user consents to them. See `require_consent` for `own`."""
+    require_consent(values, folder / CONFIG_FILE, own, objects)
     try:
-        yield
+        return Config(**checked(values, objects), objects=objects)
     except InputError as error:
         raise InputError(f"In {folder / CONFIG_FILE}: {printable(str(error))}") from error
 
 
-def _parse(content: bytes, file: Path, advice: str) -> Config:
-    try:
-        config = yaml.load(content, get_yaml_loader())
-    except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f" in line {mark.line + 1}" if mark else ""
-        cause = printable(str(getattr(error, "problem", None) or error).partition("\n")[0])
-        raise InputError(f"{file} is cut off or damaged{where}: {cause}. {advice}.") from error
-    require(isinstance(config, dict), f"{file} is cut off or damaged. {advice}.")
-    if config.get("dataset") and isinstance(config.get("env"), dict) and config["env"].get("id") is None:
-        config["env"]["id"] = NO_ENV
-    return dict(config)
-
-
-def _is_complete(config: Config) -> bool:
-    """Whether it has what every release has written. The stages come last, so a cut loses one of them."""
-    newer = ("curriculum", "actor_goals")
-    stages = [config.get(name, "missing") for name in STAGES if name in config or name not in newer]
-    return (
-        all(isinstance(config.get(name), dict) for name in ("env", "task", "agent"))
-        and isinstance(config["env"].get("id"), str)
-        and "kwargs" in config["env"]
-        and all(
-            each is None or (isinstance(each, dict) and isinstance(each.get(TARGET), str)) for each in stages
+def resumed_config(choices: Sequence[str], settings: Sequence[Setting], objects: Mapping[str, Any]) -> Config:
+    """The config that is saved in the `resume` folder, with the settings on top. No option may be chosen."""
+    typed = flattened([*settings, *map(read_override, choices)])
+    folder = Path(str(typed["resume"])).expanduser()
+    saved = read_config(folder)
+    # A tracker that the user sets anew or switches off needs no consent.
+    trackers = {key: name for key, name in saved["tracking"].items() if f"tracking.{key}" not in typed}
+    before = trusted_config(saved | {"tracking": trackers}, folder, objects)
+    for key in typed.keys() & FOLDER_KEYS:
+        require(
+            Path(str(typed[key])).expanduser().resolve() == folder.resolve(),
+            "A resumed run stays in its folder. To branch it, copy the folder and resume the copy.",
         )
+    for choice in choices:
+        require(
+            key_of(choice) in FOLDER_KEYS,
+            f"A resumed run keeps the {key_of(choice)} that it began with. "
+            f"Leave out {choice}, or start a new run.",
+        )
+    after = overridden(saved, [each for each in settings if each.key not in FOLDER_KEYS], objects)
+    require(
+        bool(before.dataset) == bool(after.dataset),
+        "A resumed run stays online or on its dataset. To switch, begin a new run with start_from.",
     )
-
-
-def _edits(config: Config, written: Config) -> str:
-    now, then = dict(leaves(config)), dict(leaves(written))
-    edits = [f"no {key}" for key in then if key not in now]
-    edits += [
-        f"{key}={value} (was {then.get(key, 'absent')})"
-        for key, value in now.items()
-        if key not in then or (then[key] != value and repr(then[key]) != repr(value))
-    ]
-    return printable(", ".join(edits[:5]) + f" and {len(edits) - 5} more changes" * (len(edits) > 5))
+    old, new = dict(leaves(before.to_dict())), dict(leaves(after.to_dict()))
+    for key in sorted((old.keys() | new.keys()) - {"task.simulated", "task.joint_targets"}):
+        require(
+            key not in SWITCHES or bool(old.get(key)) == bool(new.get(key)),
+            f"A resumed run can change {key}, but not from or to 0. Leave it out, or start a new run.",
+        )
+        require(
+            old.get(key) == new.get(key) or not is_under(key, *FIXED),
+            f"{key} cannot change on resuming: the run began with {old.get(key)}, not {new.get(key)}. "
+            "Leave it out, or start a new run.",
+        )
+    return after.updated({"run_dir": str(folder), "resume": str(folder)})

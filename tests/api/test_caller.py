@@ -101,7 +101,7 @@ class Short(herl.Callback):
         ({"config_dir": 3}, "config_dir must be"),
         ({"run_dir": Path(__file__) / "run"}, "a file is in the way"),
         ({"overrides": {"seed": 1}}, "list of strings"),
-        ({"overrides": None, "seed": -1}, "seed must be 0 or more"),
+        ({"overrides": None, "seed": -1}, "seed must be at least 0"),
     ],
 )
 def test_a_wrong_argument_is_named_before_training(quick, arguments, words, tmp_path):

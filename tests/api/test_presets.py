@@ -9,7 +9,8 @@ from gymnasium_robotics.utils import rotations
 
 import herl
 from herl.api.build import assemble
-from herl.config.compose import Composer, config_folder
+from herl.config.compose import Composer
+from herl.config.groups import config_folder
 from herl.training.clock import Clock
 
 

@@ -8,7 +8,7 @@ from unittest.mock import MagicMock
 import pytest
 import torch
 
-from herl.cli.sweep import launchers
+from herl.cli.sweep import jobs
 from herl.cli.sweep.jobs import Job
 from herl.config.compose import Composer
 from herl.errors import HerlError
@@ -40,7 +40,7 @@ def run_on_ray(job, gpus, monkeypatch):
 
     ray = MagicMock(remote=remote, cluster_resources=lambda: {"GPU": gpus}, get=lambda result: result)
     monkeypatch.setitem(sys.modules, "ray", ray)
-    launched = launchers.RayJob(job)
+    launched = jobs.RayJob(job)
     assert "" in (launched.poll(), launched.poll())
     return trained
 
@@ -68,13 +68,13 @@ def test_a_job_does_not_wait_for_a_gpu_that_the_cluster_lacks(make_job, monkeypa
 def test_a_local_job_gets_the_gpu_with_the_fewest_jobs(make_job, visible, wanted, monkeypatch):
     context = MagicMock(Pipe=lambda: (MagicMock(poll=lambda: False), MagicMock()))
     context.Process.return_value.exitcode = 0
-    monkeypatch.setattr(launchers.multiprocessing, "get_context", lambda _: context)
-    monkeypatch.setattr(launchers.LocalJob, "_gpus", {})
+    monkeypatch.setattr(jobs.multiprocessing, "get_context", lambda _: context)
+    monkeypatch.setattr(jobs.LocalJob, "_gpus", {})
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setenv(GPUS, visible) if visible else monkeypatch.delenv(GPUS, raising=False)
     job = make_job("device=cuda")
-    _, second = (launchers.LocalJob(job, logged=False) for _ in range(2))
+    _, second = (jobs.LocalJob(job, logged=False) for _ in range(2))
     assert second.poll() == ""
     for _ in range(2):
-        launchers.LocalJob(job, logged=False)
+        jobs.LocalJob(job, logged=False)
     assert "".join(call.kwargs["args"][-1][GPUS] for call in context.Process.call_args_list) == wanted

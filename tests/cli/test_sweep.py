@@ -11,7 +11,7 @@ import yaml
 
 from herl.cli import sweep
 from herl.cli.main import main
-from herl.config.naming import as_overrides
+from herl.config.groups import as_overrides
 from herl.config.stored import read_config
 from herl.core import machine
 from herl.runs.folder import update_record
@@ -128,7 +128,7 @@ def test_runs_in_named_subfolders_are_counted_and_skipped_on_resuming(toy, tmp_p
     ],
 )
 def test_hydras_ways_to_list_values(planned, override, key, values):
-    assert [as_overrides(config)[key] for config in planned("-m", override).values()] == values
+    assert [as_overrides(config.to_dict())[key] for config in planned("-m", override).values()] == values
 
 
 def test_a_file_can_define_the_sweep(planned, tmp_path):
@@ -138,7 +138,9 @@ def test_a_file_can_define_the_sweep(planned, tmp_path):
         "hydra: {mode: MULTIRUN, sweep: {dir: grid}, sweeper: {params: {seed: 'range(2)', agent: 'sac,td3'}}}"
     )
     jobs = planned("--config-dir=.", "+experiment=grid", "agent=tqc")
-    chosen = {folder: (config["seed"], as_overrides(config)["agent"]) for folder, config in jobs.items()}
+    chosen = {
+        folder: (config.seed, as_overrides(config.to_dict())["agent"]) for folder, config in jobs.items()
+    }
     assert chosen == {"grid/0": (0, "tqc"), "grid/1": (1, "tqc")}
 
 
@@ -208,9 +210,9 @@ def test_a_job_of_the_first_release_goes_on_with_its_own_settings(planned, tmp_p
     update_record(job, status="interrupted")
     stored = read_config(job)
     jobs = planned("-m", "env=fetch_push", f"seed={stored['seed']},77", "resume=sweep")
-    assert jobs["sweep/0"]["replay"]["relay"]
-    assert jobs["sweep/0"]["agent"]["hidden"] == tuple(stored["agent"]["hidden"])
-    assert not jobs["sweep/1"]["replay"]["relay"]
+    assert jobs["sweep/0"].replay.relay
+    assert jobs["sweep/0"].agent["hidden"] == tuple(stored["agent"]["hidden"])
+    assert not jobs["sweep/1"].replay.relay
     assert main(["train", "-m", "env=fetch_push", "seed=77", "resume=sweep"]) == 1
 
 
@@ -221,7 +223,7 @@ def test_a_begun_job_keeps_its_config_when_its_preset_has_changed(planned, train
     update_record(train(*words, name="sweep/0"), status="interrupted")
     preset.write_text("# @package _global_\nreplay: {n_step: 3}")
     jobs = planned("-m", *words, "seed=0,1", "resume=sweep")
-    assert [config["replay"]["n_step"] for config in jobs.values()] == [2, 3]
+    assert [config.replay.n_step for config in jobs.values()] == [2, 3]
 
 
 @pytest.mark.parametrize(

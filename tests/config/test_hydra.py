@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from herl.cli.main import main
-from herl.config.naming import as_overrides
+from herl.config.groups import as_overrides
 
 
 @pytest.fixture(autouse=True)

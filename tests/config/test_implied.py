@@ -36,7 +36,7 @@ def test_an_id_takes_no_preset_unless_one_is_chosen(name, words, expected, tmp_p
         (tmp_path / file).write_text(text)
     with Composer(tmp_path, name=name) as composer:
         for config in composer.compose(words.split()), composer.compose_job(words.split(), 0)[0]:
-            assert (config["env"]["id"], config["recipe"], config["total_steps"]) == expected
+            assert (config.env.id, config.recipe, config.total_steps) == expected
 
 
 @pytest.mark.parametrize(

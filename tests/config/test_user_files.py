@@ -1,7 +1,8 @@
 import pytest
 
-from herl.config.compose import Composer, to_yaml
-from herl.config.naming import as_overrides
+from herl.cli.main import main
+from herl.config.compose import Composer
+from herl.config.groups import as_overrides
 from herl.errors import InputError
 from herl.runs.progress import read_progress
 
@@ -26,16 +27,44 @@ def compose(tmp_path, content, group="env"):
         return composer.compose([f"{group}=mine"])
 
 
+def assert_is_mine(config):
+    assert config.env.id == "Mine-v0"
+    assert (config.total_steps, config.replay.capacity) == (1_000_000, 2_000_000)
+    assert isinstance(config.total_steps, int)
+    assert (config.agent["_target_"], config.agent["learning_rate"]) == ("herl.agents.SAC", 0.0003)
+
+
+@pytest.mark.parametrize("group", ["env", "experiment"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_preset_may_have_either_line_ending(tmp_path, group, newline):
+    assert_is_mine(compose(tmp_path, MINE.replace("\n", newline).encode(), group))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_primary_config_is_read_as_editors_save_it(tmp_path, encoding):
+    (tmp_path / "mine.yaml").write_text(MINE, encoding, newline="\r\n")
+    with Composer(tmp_path, name="mine") as composer:
+        assert_is_mine(composer.compose([]))
+
+
 @pytest.mark.parametrize("group", ["env", "experiment"])
 @pytest.mark.parametrize(
-    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+    ("first_line", "encoding"),
+    [("", "utf-8-sig"), ("", "utf-16"), ("---\n", "utf-8"), ("# Größe\n", "utf-8")],
 )
-def test_yaml_is_read_as_editors_save_it(tmp_path, group, encoding, newline):
-    config = compose(tmp_path, MINE.replace("\n", newline).encode(encoding), group)
-    assert config["env"]["id"] == "Mine-v0"
-    assert (config["total_steps"], config["replay"]["capacity"]) == (1_000_000, 2_000_000)
-    assert isinstance(config["total_steps"], int)
-    assert (config["agent"]["_target_"], config["agent"]["learning_rate"]) == ("herl.agents.SAC", 0.0003)
+def test_a_preset_whose_header_hydra_cannot_see_is_named(tmp_path, group, first_line, encoding, capsys):
+    (tmp_path / group).mkdir()
+    (tmp_path / group / "mine.yaml").write_text(first_line + MINE, encoding)
+    assert main(["train", f"--config-dir={tmp_path}", f"{group}=mine"]) == 1
+    [message] = capsys.readouterr().err.splitlines()
+    assert "mine.yaml. Put it before any comment, and save the file as UTF-8 without a byte-order" in message
+
+
+def test_an_option_may_have_a_byte_order_mark_but_must_be_utf_8(tmp_path):
+    text = "_target_: herl.agents.SAC\ntau: 0.5"
+    assert compose(tmp_path / "marked", text.encode("utf-8-sig"), "agent").agent["tau"] == 0.5
+    with pytest.raises(InputError, match="not saved as UTF-8"):
+        compose(tmp_path / "wide", text.encode("utf-16"), "agent")
 
 
 @pytest.mark.parametrize(
@@ -61,19 +90,10 @@ def test_paths_may_hold_spaces_and_punctuation(train, toy):
 def test_an_option_is_labelled_by_its_own_name_and_not_its_parents(option):
     group, name = option.split("=")
     with Composer() as composer:
-        assert as_overrides(composer.compose(["env=custom", "env.id=A-v0", option]))[group] == name
+        assert as_overrides(composer.compose(["env=custom", "env.id=A-v0", option]).to_dict())[group] == name
 
 
 @pytest.mark.parametrize("group", ["second_goals", "actor_sampler", "experiment"])
 def test_null_leaves_an_optional_group_off(group):
     with Composer() as composer:
-        assert to_yaml(composer.compose([f"{group}=null"])) == to_yaml(composer.compose([]))
-
-
-@pytest.mark.parametrize("first_line", ["---", "# Größe des Netzes"])
-def test_the_package_line_need_not_come_first(first_line, tmp_path):
-    (tmp_path / "env").mkdir()
-    text = f"{first_line}\n# @package _global_\nenv:\n  id: A-v0\ntotal_steps: 7\n"
-    (tmp_path / "env" / "mine.yaml").write_text(text, encoding="utf-8")
-    with Composer(tmp_path) as composer:
-        assert composer.compose(["env=mine"])["total_steps"] == 7
+        assert composer.compose([f"{group}=null"]) == composer.compose([])

@@ -1,19 +1,18 @@
 """For every key, a value of the wrong type or range gets a refusal of one line that names the key."""
 
-import dataclasses
 from types import NoneType, UnionType
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Union, get_args, get_origin
 
 import pytest
-import yaml
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from herl.config import limits
-from herl.config.compose import Composer, config_folder
+from herl.config.compose import Composer
+from herl.config.groups import DEFAULT_OPTIONS, packaged_options
+from herl.config.keys import RunSettings
 from herl.config.overrides import PATH_KEYS
-from herl.config.resolve import TARGET, locate, options
-from herl.config.settings import SECTIONS, STAGES, RunSettings
+from herl.config.schema import TARGET, keys_of, locate
+from herl.config.settings import SECTIONS
 from herl.errors import InputError
 
 OF_TYPE = {
@@ -26,39 +25,67 @@ OF_TYPE = {
     NoneType: ["null"],
 }
 SIGNED = ("agent.target_entropy",)
+UNBOUNDED = (
+    *("inputs.clip", "agent.smoothing_clip", "checkpoints.every_seconds"),
+    *("sampler.max_travel", "sampler.threshold", "selector.bandwidth"),
+)
+MOST = {
+    1: ["agent.tau", "agent.averaging", "actions.scale"],
+    2: ["actions.relative"],
+    64: ["images.shift"],
+    100: ["selector.ratio", "perturb.action_delay"],
+    1000: ["env.action_repeat", "replay.n_step", "agent.critics", "agent.quantiles", "selector.trials"],
+    4096: ["cores", "waypoints", "selector.group_size"],
+    10_000: ["ray.collectors", "agent.sequence_length"],
+    16_384: ["env.num_envs", "agent.memory", "images.features"],
+    262_144: ["learning.batch_size"],
+    1_000_000: [
+        "task.max_episode_steps",
+        "sampler.horizon",
+        "sampler.rows",
+        "window.horizon",
+        "window.period",
+    ],
+    100_000_000: ["goals.pool_size"],
+}
+"""Values beyond these would exhaust the memory or never finish."""
+
+
+def types_of(annotation):
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return types_of(arguments[0])
+    if origin in (Union, UnionType):
+        return set().union(*map(types_of, arguments))
+    return {NoneType if annotation is Any else origin or annotation}
 
 
 def wrong_values(key, annotation):
-    members = get_args(annotation) if isinstance(annotation, UnionType) else [annotation]
-    types = {NoneType if member is Any else get_origin(member) or member for member in members}
+    types = types_of(annotation)
     types |= {int} if float in types else set()
+    types |= {NoneType} if key == "env.id" else set()
     wrong = [value for kind, values in OF_TYPE.items() if kind not in types for value in values]
     if list in types or tuple in types:
-        of_text = "str" in str(annotation)
+        of_text = "[str" in str(annotation)
         wrong = [value for value in wrong if value[0] != "["] + OF_TYPE[list][of_text:]
     if int in types:
-        wrong += ["nan", "-inf", "-1e300", *["-1"] * (key not in SIGNED)]
-        wrong += ["inf", "1e300"] * (key not in limits.UNBOUNDED)
-    if key in limits.MOST:
-        wrong += [f"[{limits.MOST[key] + 1}]" if tuple in types else str(limits.MOST[key] + 1)]
+        wrong += ["nan", "-inf", "-1e300"]
+        wrong += [] if key in SIGNED else ["-1"]
+        wrong += [] if key in UNBOUNDED else ["inf", "1e300"]
     return wrong
 
 
 def mistakes():
-    """By key: the class that has it, and wrong values for it. Any text is a path."""
-    owners = [([], "", RunSettings), *(([], f"{name}.", target) for name, target in SECTIONS.items())]
-    for stage in STAGES:
-        paths = {
-            yaml.safe_load(file.read_bytes()).get(TARGET) for file in (config_folder() / stage).glob("*")
-        }
-        for path in sorted(paths - {None}):
-            owners.append(([f"{stage}.{TARGET}={path}"], f"{stage}.", locate(path, stage)))
+    """By key: the override that chooses its class, and wrong values for it. Any text is a path."""
+    owners = [([], "", RunSettings), *(([], f"{name}.", owner) for name, owner in SECTIONS.items())]
+    for group in DEFAULT_OPTIONS:
+        for path in sorted({values[TARGET] for values in packaged_options(group).values()} - {None}):
+            owners.append(([f"{group}.{TARGET}={path}"], f"{group}.", locate(path, {})))
     found = {}
-    for choice, prefix, target in owners:
-        types = get_type_hints(target if dataclasses.is_dataclass(target) else target.__init__)
-        for name in options(target):
+    for choice, prefix, owner in owners:
+        for name, each in keys_of(owner).items():
             if (key := prefix + name) not in PATH_KEYS:
-                found.setdefault(key, (choice, wrong_values(key, types[name])))
+                found.setdefault(key, (choice, wrong_values(key, each.annotation)))
     return found
 
 
@@ -66,7 +93,6 @@ def test_every_key_refuses_wrong_values():
     with Composer() as composer:
         cases = mistakes()
         assert len(cases) > 100
-        assert limits.MOST.keys() - cases.keys() == {"env.kwargs.max_episode_steps"}
 
         pairs = [(key, choice, value) for key, (choice, values) in cases.items() for value in values]
 
@@ -83,6 +109,18 @@ def test_every_key_refuses_wrong_values():
             assert key in message
 
         check()
+
+
+def test_a_size_beyond_its_limit_is_refused():
+    cases = mistakes()
+    with Composer() as composer:
+        for most, keys in MOST.items():
+            for key in keys:
+                with pytest.raises(InputError, match=rf"{key}.* at most {most:,}"):
+                    composer.compose([*cases[key][0], f"{key}={most + 1}"])
+        for mistake in "agent.hidden=[16385]", "env.kwargs.max_episode_steps=1e7":
+            with pytest.raises(InputError, match=mistake.partition("=")[0]):
+                composer.compose([mistake])
 
 
 @pytest.mark.slow

@@ -44,13 +44,9 @@ def module(tmp_path, monkeypatch):
 
 def rewrite(run, section, **values):
     """As if the run had been made with these settings."""
-    config, record = (
-        yaml.safe_load((run / "config.yaml").read_text()),
-        json.loads((run / "run.json").read_text()),
-    )
+    config = yaml.safe_load((run / "config.yaml").read_text())
     config[section] = config.get(section, {}) | values
     (run / "config.yaml").write_text(yaml.safe_dump(config))
-    (run / "run.json").write_text(json.dumps(record | {"config": yaml.safe_dump(config)}))
 
 
 @pytest.fixture

@@ -6,86 +6,75 @@ from contextlib import chdir
 from functools import partial
 from pathlib import Path
 
-from herl.api.train import train
-from herl.cli.sweep.folders import claim_folders, job_config
-from herl.cli.sweep.grid import expand
-from herl.cli.sweep.jobs import Job, run_jobs
-from herl.cli.sweep.launchers import LocalJob, RayJob, launch_with_plugin
-from herl.config.compose import Composer, short_errors
+import herl
+from herl.cli.sweep.jobs import Job, LocalJob, RayJob, launch_with_plugin, run_jobs
+from herl.cli.sweep.planning import claim_folders, expand, job_config
+from herl.config.compose import Composer
+from herl.config.merging import short_errors
 from herl.config.overrides import key_of
-from herl.config.resolve import leaves
+from herl.config.schema import leaves
 from herl.config.settings import Config
 from herl.core import machine
 from herl.core.optional import require_extra
 from herl.errors import require
 from herl.runs.folder import has_ended
-from herl.training.clock import Clock
 from herl.training.ray.connection import connect
 from herl.training.signals import exiting_on_signals
 
 
 def objective(overrides: Sequence[str]) -> float:
     """Train as `herl train OVERRIDES` does, and return the last evaluation's success rate."""
-    here = Path.cwd()
-    with Composer() as composer:
-        config = composer.compose(overrides)
     with exiting_on_signals():
-        return train(config, Clock(), (), list(map(key_of, overrides)), here).success_rate
+        return herl.train(overrides=overrides).success_rate
 
 
 def sweep(composer: Composer, overrides: Sequence[str], at_once: int, on_ray: bool) -> None:
-    """Every job's config is checked before the first starts."""
+    """Check the config of every job, and then run those jobs that have not ended."""
     _require_usable(overrides, at_once, on_ray)
     configs, subfolders = [], []
-    grid = expand(composer, overrides)
-    for number, words in enumerate(grid):
-        with chdir(Path.cwd()):  # A module of the user's may change the folder when it is imported.
-            config, with_hydra = composer.compose_job(words, number)
-        configs.append(config)
-        with short_errors():
-            subfolders.append(str(with_hydra.hydra.sweep.subdir))
-    launcher = with_hydra.hydra.runtime.choices["hydra/launcher"]
+    for number, words in enumerate(expand(composer, overrides)):
+        # A module of the user's may change the folder when it is imported.
+        with chdir(Path.cwd()), short_errors():
+            config, tree = composer.compose_job(words, number)
+            configs.append(config)
+            subfolders.append(str(tree.hydra.sweep.subdir))
+    launcher = tree.hydra.runtime.choices["hydra/launcher"]
     _require_usable([f"hydra/launcher={launcher}"], at_once, on_ray)
     if on_ray:
         require(
-            not any(config["ray"]["collectors"] for config in configs),
+            not any(config.ray.collectors for config in configs),
             "Jobs on Ray could hold the cores that their collectors wait for. "
             "Leave out --ray or ray.collectors.",
         )
-        connect(configs[0]["ray"]["address"], max(config["cores"] or 1 for config in configs))
+        connect(configs[0].ray.address, max(config.cores or 1 for config in configs))
     top, folders = claim_folders(configs, subfolders)
-    typed = set(map(key_of, grid[0]))
-    kept = [job_config(folder, config, typed) for folder, config in zip(folders, configs, strict=True)]
-    # A key may be idle in one job and needed by another, unless they differ in nothing but amounts.
-    checked = typed - {"ray.address"} if len(set(map(_switches, configs))) == 1 else set()
-    cores = machine.available_cores()
+    # A key that has no effect in one job may be needed by another, unless the jobs differ only in amounts.
+    typed = config.typed - {"ray.address"} if len(set(map(_switches, configs))) == 1 else frozenset()
+    cores, jobs = machine.available_cores(), []
     share = 1 if on_ray else max(1, cores // min(at_once, len(configs))) if at_once > 1 else None
-    jobs = [
-        Job(folder, config | {"cores": config["cores"] or share}, checked)
-        for folder, config in zip(folders, kept, strict=True)
-        if not has_ended(folder)
-    ]
+    for folder, config in zip(folders, configs, strict=True):
+        kept = job_config(folder, config.updated({"cores": config.cores or share}))
+        if not has_ended(folder):
+            jobs.append(Job(folder, kept, typed))
     try:
         if on_ray:
             run_jobs(jobs, RayJob, len(jobs))
         elif launcher == "basic":
             run_jobs(jobs, partial(LocalJob, logged=at_once > 1), min(at_once, cores))
         elif jobs:
-            launch_with_plugin(jobs, composer, with_hydra, top)
+            launch_with_plugin(jobs, tree, top)
     finally:
-        ended, quoted = sum(map(has_ended, folders)), shlex.quote(str(top))
-        print(
-            f"\n{ended} of the sweep's {len(folders)} runs have ended. Compare them with: herl plot {quoted}"
-        )
-        if ended < len(folders) and len({config["resume"] or config["run_dir"] for config in configs}) > 1:
+        ended, path = sum(map(has_ended, folders)), shlex.quote(str(top))
+        print(f"\n{ended} of the sweep's {len(folders)} runs have ended. Compare them with: herl plot {path}")
+        if ended < len(folders) and len({config.resume or config.run_dir for config in configs}) > 1:
             print("To continue, repeat the command with resume in place of run_dir.")
         elif ended < len(folders):
-            print(f"To continue, repeat the command with resume={quoted} and no run_dir.")
+            print(f"To continue, repeat the command with resume={path} and no run_dir.")
 
 
 def _switches(config: Config) -> str:
-    """Its options and names, and which of its numbers are 0."""
-    values = [value for key, value in leaves(config) if key not in ("seed", "run_dir")]
+    """The config's options and names, and which of its numbers are 0."""
+    values = [value for key, value in leaves(config.to_dict()) if key not in ("seed", "run_dir")]
     return repr([value if isinstance(value, str) else bool(value) for value in values])
 
 

@@ -1,0 +1,125 @@
+"""Write the tables of keys in configuration.md from the code.
+
+    python docs/make_reference.py
+
+A key's description is its attribute docstring, or its entry under `Args:` or `Attributes:` in the
+docstring of its class.
+"""
+
+import ast
+import inspect
+import json
+import re
+from itertools import pairwise
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from herl.config import ranges_until_merged  # until merged
+from herl.config.groups import packaged_options
+from herl.config.keys import RunSettings
+from herl.config.schema import GREATEST, TARGET, keys_of, locate
+from herl.config.settings import SECTIONS
+
+PAGE = Path(__file__).with_name("configuration.md")
+KINDS = {"integer": "whole number", "number": "number", "boolean": "flag", "string": "text", "object": "dict"}
+BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
+
+
+def descriptions(owner):
+    """By key, from the class and those that it derives from."""
+    found = {}
+    for kind in (each for each in reversed(owner.__mro__) if each.__module__.startswith("herl.")):
+        definition = ast.parse(inspect.getsource(kind)).body[0]
+        docstring = ast.get_docstring(definition) or ""
+        found |= dict(re.findall(r"^    (\w+): (.*(?:\n        .*)*)", docstring, re.MULTILINE))
+        for field, text in pairwise(definition.body):
+            if isinstance(field, ast.AnnAssign) and isinstance(text, ast.Expr):
+                found[field.target.id] = text.value.value
+    return {name: as_markdown(text) for name, text in found.items()}
+
+
+def as_markdown(text):
+    text = re.sub(r"\bNone\b", "`null`", " ".join(text.split())).replace("|", r"\|")
+    return re.sub(r"docs/((\w+)\.md(#[\w-]+)?)", r"[\2](\1)", text)
+
+
+def in_words(schema):
+    """The values that a JSON schema allows."""
+    if "anyOf" in schema:
+        return ", or ".join(in_words(each) for each in schema["anyOf"] if each.get("type") != "null")
+    if "enum" in schema:
+        return ", ".join(f"`{each}`" for each in schema["enum"])
+    if schema.get("type") == "array":
+        return f"list, each a {in_words(schema['items'])}" if "items" in schema else "a range `[a,b]`"
+    bounds = [
+        f"{sign} {'2^128' if schema[name] == 2**128 else format(schema[name], ',')}"
+        for name, sign in BOUNDS.items()
+        if abs(schema.get(name, GREATEST)) not in (GREATEST, float("inf"))
+    ]
+    return f"{KINDS.get(schema.get('type'), 'code')} {', '.join(bounds)}".strip()
+
+
+def cells(dotted, owner, name):
+    """The values, the default and the meaning of a key."""
+    key = keys_of(owner)[name]
+    key = ranges_until_merged.applied(owner, name, key)  # until merged
+    default = key.default if isinstance(key.default, str) else json.dumps(key.default)
+    meaning = descriptions(owner).get(name)
+    meaning = meaning or UNDESCRIBED[dotted]  # until merged
+    assert meaning, f"{owner.__name__} does not describe {name}."
+    values = in_words(TypeAdapter(key.annotation).json_schema()).replace("each a text", "each a name")
+    return values, f"`{default or 'null'}`", meaning
+
+
+def key_rows():
+    yield from (("Key", "Values", "Default", "Meaning"), ("---",) * 4)
+    for section, owner in {"": RunSettings, **SECTIONS}.items():
+        # The keys of `task` are explained in environments.md.
+        for name in keys_of(owner) if section != "task" else ():
+            dotted = f"{section}.{name}".removeprefix(".")
+            yield f"`{dotted}`", *cells(dotted, owner, name)
+
+
+def agent_rows():
+    yield from (("Key", "Agents", "Values", "Default", "Meaning"), ("---",) * 5)
+    agents = {option: locate(values[TARGET], {}) for option, values in packaged_options("agent").items()}
+    agents = {"ddpg": agents.pop("ddpg"), **agents}
+    for name in dict.fromkeys(name for owner in agents.values() for name in keys_of(owner)):
+        found = {
+            f"`{option}`": cells(f"agent.{name}", owner, name)
+            for option, owner in agents.items()
+            if name in keys_of(owner)
+        }
+        values, usual, meaning = next(iter(found.values()))
+        defaults = [usual]
+        for other in dict.fromkeys(default for _, default, _ in found.values() if default != usual):
+            defaults.append(
+                f"{other} for {', '.join(option for option in found if found[option][1] == other)}"
+            )
+        users = "all" if len(found) == len(agents) else ", ".join(found)
+        yield f"`agent.{name}`", users, values, "; ".join(defaults), meaning
+
+
+def current_page():
+    """The page with both tables as the code has them now."""
+    text = PAGE.read_text(encoding="utf-8")
+    for heading, rows in ("Keys", key_rows()), ("Agent keys", agent_rows()):
+        table = re.compile(r"(^\|.*\n)+", re.MULTILINE).search(text, text.index(f"\n## {heading}\n"))
+        lines = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+        text = text[: table.start()] + lines + text[table.end() :]
+    return text
+
+
+# until merged: each of these belongs in the docstring of its class.
+UNDESCRIBED = {
+    "agent.layer_norm": "Normalize each hidden layer.",
+    "agent.learning_rate": "Adam's learning rate.",
+    "agent.smoothing": "The standard deviation of the noise on the target's action.",
+    "agent.smoothing_clip": "The bound of the noise on the target's action.",
+    "agent.learn_temperature": "Adjust the temperature towards the target entropy.",
+    "agent.quantiles": "Quantiles per critic.",
+}
+
+if __name__ == "__main__":
+    PAGE.write_text(current_page(), encoding="utf-8")

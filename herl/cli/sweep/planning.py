@@ -1,0 +1,113 @@
+"""The jobs that a sweep consists of: their overrides, their folders and their configs."""
+
+import math
+import os
+import re
+from collections.abc import Sequence
+from itertools import islice, product
+from pathlib import Path
+
+from hydra.core.override_parser.types import Glob, RangeSweep
+
+from herl.api.arguments import with_absolute_paths
+from herl.config.compose import Composer
+from herl.config.merging import short_errors
+from herl.config.overrides import key_of, parse
+from herl.config.schema import is_under, leaves
+from herl.config.settings import Config
+from herl.config.stored import read_config, trusted_config
+from herl.errors import require
+from herl.runs.folder import claim_fresh_path, has_begun, require_no_run
+
+MOST_JOBS = 10_000
+SWEPT_PATHS = ("start_from", "dataset", "demonstrations.path")
+TOO_MANY = f"gives more than {MOST_JOBS:,} jobs, which is the most that a sweep can have."
+
+
+def expand(composer: Composer, overrides: Sequence[str]) -> list[list[str]]:
+    """Every combination of values. The last override varies fastest, and a key's last override counts."""
+    from_files = composer.hydra_section(overrides)["sweeper"].get("params") or {}
+    written = [f"{key}={values}" for key, values in from_files.items()]
+    latest = {key_of(each): each for each in (*written, *overrides)}
+    axes = [_values(composer, override) for override in latest.values()]
+    varied = " ".join(each for each, axis in zip(latest.values(), axes, strict=True) if len(axis) > 1)
+    require(math.prod(map(len, axes)) <= MOST_JOBS, f"{varied} {TOO_MANY}")
+    return [list(job) for job in product(*axes)]
+
+
+def _values(composer: Composer, override: str) -> list[str]:
+    key, _, text = override.partition("=")
+    is_path = key_of(key) in SWEPT_PATHS and not re.match(r"""['"]|(choice|sort|shuffle)\(""", text)
+    if is_path:
+        paths = [text] if Path(text).expanduser().exists() else re.split(r",(?![^{]*\})", text)
+        return [f"{key}={path}" for path in paths]
+    parsed = parse(override, quote_paths=key_of(key) not in SWEPT_PATHS)
+    if not parsed.is_sweep_override():
+        return [override]
+    require(not parsed.is_hydra_override(), f"{override} varies Hydra's own settings, which all jobs share.")
+    require(parsed.is_discrete_sweep(), f"herl sweeps grids, so {override} needs a,b,c or range(...).")
+    sweep = parsed.value()
+    with short_errors(f"{override}: "):
+        if isinstance(sweep, RangeSweep):
+            require(not list(islice(sweep.range(), MOST_JOBS, MOST_JOBS + 1)), f"{override} {TOO_MANY}")
+        options = composer.options(key_of(key))
+        values = sweep.filter(options) if isinstance(sweep, Glob) else list(parsed.sweep_string_iterator())
+    require(values, f"{override} gives no values, so the sweep would have no jobs.")
+    return [f"{key}={value}" for value in values]
+
+
+def claim_folders(configs: Sequence[Config], subfolders: Sequence[str]) -> tuple[Path, list[Path]]:
+    """The sweep's folder, and each job's. That is its subfolder or its number, under `run_dir` or `resume`.
+
+    If `run_dir` differs for every job, as `runs/${seed}` may, it is that job's own folder.
+    """
+    is_resumed = bool(configs[0].resume)
+    bases = [Path(config.resume or config.run_dir or "").expanduser() for config in configs]
+    is_numbered = not any(subfolders) and not len(set(bases)) == len(bases) > 1
+    folders = [
+        base / (str(number) if is_numbered else subfolder)
+        for number, (base, subfolder) in enumerate(zip(bases, subfolders, strict=True))
+    ]
+    require(
+        len(set(folders)) == len(folders) and set(folders).isdisjoint(each.parent for each in folders),
+        "hydra.sweep.subdir gives several jobs the same folder. Put ${hydra.job.num} in it.",
+    )
+    if not (is_resumed or configs[0].run_dir):
+        fresh = claim_fresh_path("sweep")
+        return fresh, [fresh / folder for folder in folders]
+    top = Path(os.path.commonpath(bases))
+    if is_resumed:
+        require(
+            top.is_dir() and not has_begun(top),
+            f"{top} is not a sweep's folder. To resume a single run, leave out -m.",
+        )
+        return top, folders
+    if len(set(bases)) == 1:
+        require_no_run(top)
+    require(
+        not any(map(has_begun, [*folders, *(top.glob("*") if is_numbered else ())])),
+        f"{top} already holds runs. Continue them with resume in place of run_dir, or choose another.",
+    )
+    return top, folders
+
+
+def job_config(folder: Path, config: Config) -> Config:
+    """A job that has begun keeps its saved config, since presets change. Typed values must agree with it."""
+    if not has_begun(folder):
+        return config.updated({"run_dir": str(folder), "resume": None})
+    places = {"run_dir": str(folder), "resume": str(folder), "cores": config.cores}
+    stored = read_config(folder)
+    stored["ray"] = {**stored.get("ray", {}), "address": config.ray.address}
+    kept = trusted_config(stored | places, folder, {}, own=config.to_dict())
+    saved, given = (dict(leaves(with_absolute_paths(each, Path.cwd()).to_dict())) for each in (kept, config))
+    # A typed preset stands for its environment, and a typed option for its keys unless herl chose them.
+    compared = {"seed", "env.id", *config.typed} - {"env", *places}
+    for key in sorted(saved.keys() | given.keys()):
+        require(
+            saved.get(key) == given.get(key)
+            or not is_under(key, *compared)
+            or (key != "seed" and config.is_open(key)),
+            f"The job in {folder} began with other settings: {key} was {saved.get(key)}, "
+            f"not {given.get(key)}. Repeat the sweep's own overrides, or resume each run alone.",
+        )
+    return kept
