@@ -66,8 +66,8 @@ def cells(dotted, owner, name):
     key = ranges_until_merged.applied(owner, name, key)  # until merged
     default = key.default if isinstance(key.default, str) else json.dumps(key.default)
     meaning = descriptions(owner).get(name)
-    meaning = meaning or UNDESCRIBED[dotted]  # until merged
-    assert meaning, f"{owner.__name__} does not describe {name}."
+    meaning = meaning or UNDESCRIBED.get(dotted)  # until merged
+    assert meaning, f"{owner.__name__} does not describe {dotted}."
     values = in_words(TypeAdapter(key.annotation).json_schema()).replace("each a text", "each a name")
     return values, f"`{default or 'null'}`", meaning
 
@@ -115,10 +115,6 @@ def current_page():
 UNDESCRIBED = {
     "agent.layer_norm": "Normalize each hidden layer.",
     "agent.learning_rate": "Adam's learning rate.",
-    "agent.smoothing": "The standard deviation of the noise on the target's action.",
-    "agent.smoothing_clip": "The bound of the noise on the target's action.",
-    "agent.learn_temperature": "Adjust the temperature towards the target entropy.",
-    "agent.quantiles": "Quantiles per critic.",
 }
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ from herl.config.old_access import to_yaml  # noqa: F401  # until merged
 from herl.config.overrides import Setting, escaped, flattened, key_of, parse, read_keyword, read_override
 from herl.config.schema import TARGET, Values, keys_of, leaves
 from herl.config.settings import Config
-from herl.config.starting import with_networks_of_start
+from herl.config.starting import with_networks_of_start  # until merged
 from herl.config.stored import read_config, resumed_config
 from herl.errors import InputError, require, suggest
 from herl.runs.folder import CONFIG_FILE, RECORD_FILE, has_begun, holds_run
@@ -68,7 +68,7 @@ class Composer(ExitStack):
         for folder in folders:
             require(folder.is_dir(), f"{folder} is not a folder. Give one that holds your YAML files.")
         self.objects: dict[str, Any] = {}
-        """Becomes `Config.objects`."""
+        """The classes, functions and environment that the caller gave, by name. They go into the config."""
         self._name, self._file = name, _find_primary(name or "config", [*folders, config_folder()])
         self._primary = _read_primary(self._file)
         # Options in a run's folder would take the place of herl's own, and nobody would have read them.
@@ -118,7 +118,8 @@ class Composer(ExitStack):
             # With this cache, `${now:...}` is the same time for all jobs of a sweep.
             OmegaConf.copy_cache(self._last_tree, tree)
             config, self._last_tree = finished(tree, self.objects, typed), tree
-        return with_networks_of_start(replace(config, given=given, is_new=True)), tree
+        config = with_networks_of_start(replace(config, given=given))  # until merged
+        return replace(config, given=given, is_new=True), tree
 
     def hydra_section(self, overrides: Sequence[str]) -> Values:
         """Hydra's own settings, not interpolated. They are the same for all jobs of a sweep."""
@@ -146,7 +147,7 @@ class Composer(ExitStack):
     def _split(
         self, overrides: Sequence[str], keywords: Mapping[str, Any] | None = None
     ) -> tuple[list[str], list[Setting]]:
-        """The choices and the settings."""
+        """Sort the keywords and then the overrides into choices and settings."""
         choices, settings = [], []
         for key, value in (keywords or {}).items():
             if key in OPTION_KEYS and isinstance(value, str | None):
@@ -289,7 +290,7 @@ def _with_groups(primary: Values, file: Path, chosen: Collection[str]) -> Values
 def _names_class(values: Values, group: str) -> bool:
     """Whether the values say which class the group has, or that it is off."""
     section = values.get(group, {})
-    return section is None or not isinstance(section, dict) or TARGET in section
+    return not isinstance(section, dict) or TARGET in section
 
 
 def _group(entry: Any) -> str:

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Collection, Mapping
 from copy import deepcopy
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import MISSING, dataclass, field, fields, replace
 from difflib import get_close_matches
 from functools import partial
 from itertools import product
@@ -22,12 +22,13 @@ from herl.errors import InputError, require, suggest
 
 STAGES, GIVEN = GROUPS, "given"  # until merged
 Owners = dict[str, Callable[..., Any]]
-"""By section, the class whose arguments are its keys. The top level is the section ""."""
+"""Like `SECTIONS`, but also with the class of each group, and with the top level under the empty name."""
 SECTIONS: dict[str, Any] = {
     each.name: get_args(each.type)[1] if get_args(each.type) else each.type
     for each in fields(RunSettings)
-    if each.name not in (*keys_of(RunSettings), *GROUPS)
+    if each.default is MISSING and each.name not in GROUPS
 }
+"""By section, the class that declares its keys."""
 OTHER_NAMES = {"lr": "learning_rate", "discount": "gamma", "buffer_size": "capacity", "steps": "total_steps"}
 """What other libraries call some keys."""
 
@@ -46,7 +47,7 @@ class Config(
     given: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
     """The typed keys, and those that a preset or another file set."""
     is_new: bool = field(default=False, compare=False, repr=False)
-    """False for a config that a run has saved. herl chooses no key of such a config again."""
+    """False once herl has made its choices, as in a config that a run has saved. Then no key is open."""
 
     @property
     def env_source(self) -> Any:

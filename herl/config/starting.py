@@ -1,3 +1,4 @@
+# until merged: this whole file.
 """What a run takes from the config of the run that it starts from. It never takes that run's own code."""
 
 from pathlib import Path

@@ -70,6 +70,7 @@ def test_flags_that_print(printed):
     assert printed("-c -p evaluation").startswith("# @package evaluation\nevery:")
     assert yaml.safe_load(printed("--cfg hydra hydra.run.dir=x"))["hydra"]["run"] == {"dir": "x"}
     assert yaml.safe_load(printed("--cfg all")).keys() > {"hydra", "seed"}
+    assert "env/fetch_push" in printed("--info defaults env=fetch_push")
 
 
 @pytest.mark.parametrize(

@@ -100,13 +100,12 @@ def job_config(folder: Path, config: Config) -> Config:
     stored["ray"] = {**stored.get("ray", {}), "address": config.ray.address}
     kept = trusted_config(stored | places, folder, {}, own=config.to_dict())
     saved, given = (dict(leaves(with_absolute_paths(each, Path.cwd()).to_dict())) for each in (kept, config))
-    # A typed preset stands for its environment, and a typed option for its keys unless herl chose them.
-    compared = {"seed", "env.id", *config.typed} - {"env", *places}
+    # Of a typed preset or agent only the id or the class counts, as herl may have chosen the other keys.
+    stands_for = {"env": "env.id", "agent": "agent._target_"}
+    compared = {"seed", "env.id", *(stands_for.get(key, key) for key in config.typed)} - places.keys()
     for key in sorted(saved.keys() | given.keys()):
         require(
-            saved.get(key) == given.get(key)
-            or not is_under(key, *compared)
-            or (key != "seed" and config.is_open(key)),
+            saved.get(key) == given.get(key) or not is_under(key, *compared),
             f"The job in {folder} began with other settings: {key} was {saved.get(key)}, "
             f"not {given.get(key)}. Repeat the sweep's own overrides, or resume each run alone.",
         )
