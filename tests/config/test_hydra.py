@@ -1,5 +1,6 @@
 """What Hydra's tutorial teaches works, or is refused with the reason."""
 
+import logging
 import shlex
 import shutil
 
@@ -70,6 +71,12 @@ def test_flags_that_print(printed):
     assert printed("-c -p evaluation").startswith("# @package evaluation\nevery:")
     assert yaml.safe_load(printed("--cfg hydra hydra.run.dir=x"))["hydra"]["run"] == {"dir": "x"}
     assert yaml.safe_load(printed("--cfg all")).keys() > {"hydra", "seed"}
+
+
+def test_info_lists_the_chosen_files(printed, monkeypatch):
+    # Hydra prints it through the root logger, which it sets up for that.
+    for name, value in {"handlers": [], "level": logging.root.level}.items():
+        monkeypatch.setattr(logging.root, name, value)
     assert "env/fetch_push" in printed("--info defaults env=fetch_push")
 
 
