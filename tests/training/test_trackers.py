@@ -1,10 +1,13 @@
-"""Weights & Biases and MLflow. The tests with a real client run offline, and only where it is installed."""
+"""Weights & Biases and MLflow. The slow tests use the real clients, offline."""
 
 import json
+import os
 import signal
 import struct
+import subprocess
 import sys
 import threading
+from pathlib import Path
 from unittest.mock import MagicMock
 
 import pytest
@@ -15,6 +18,7 @@ from herl.runs.folder import read_record
 from herl.runs.progress import read_progress
 from herl.training.logging import trackers
 from herl.training.logging.trackers import Tracker
+from tests.network import no_web_requests
 
 
 class Custom(herl.Callback):
@@ -159,13 +163,27 @@ def test_a_missing_client_is_named_before_the_run_has_a_folder(name, toy, tmp_pa
 
 
 @pytest.fixture
-def client(tmp_path, monkeypatch):
+def offline(monkeypatch):
+    """Switches off the clients' reports to their makers, and fails the test if one sends a request."""
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    with no_web_requests() as variables:
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        yield
+
+
+@pytest.fixture
+def client(offline, tmp_path, monkeypatch):
+    # A busy machine may need longer to start a client than herl waits for it.
+    monkeypatch.setattr(trackers, "SECONDS_TO_WAIT", 100)
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", (tmp_path / "store").as_uri())
     return pytest.importorskip("mlflow").MlflowClient()
 
 
+@pytest.mark.slow
 def test_mlflow_finds_a_run_again_that_started_late(client, block, toy, tmp_path, monkeypatch):
     late = Answering(block(trackers.MLflow, "_open"), monkeypatch)
     herl.train(overrides=toy, run_dir=tmp_path / "run", tracking={"mlflow": "study"}, callbacks=[late])
@@ -177,6 +195,7 @@ def test_mlflow_finds_a_run_again_that_started_late(client, block, toy, tmp_path
     assert not client.list_artifacts(run.info.run_id)
 
 
+@pytest.mark.slow
 def test_mlflow_stores_both_stages_in_one_run(client, two_stages):
     returns = two_stages("mlflow")
     (run,) = client.search_runs([client.get_experiment_by_name("study").experiment_id])
@@ -188,6 +207,26 @@ def test_mlflow_stores_both_stages_in_one_run(client, two_stages):
     with pytest.raises(ZeroDivisionError):
         herl.train(resume="run", total_steps=800, callbacks=[Broken()])
     assert client.get_run(run.info.run_id).info.status == "FAILED"
+
+
+@pytest.mark.slow
+def test_the_command_fills_mlflows_default_database(offline, toy, tmp_path, monkeypatch):
+    mlflow = pytest.importorskip("mlflow")
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    # This creates the tables, which on a busy machine can take longer than herl waits for a tracker.
+    client = mlflow.MlflowClient(f"sqlite:///{tmp_path / 'mlflow.db'}")
+    assert client.get_experiment_by_name("study") is None
+    done = subprocess.run(
+        [sys.executable, "-m", "herl", "train", *toy, "tracking.mlflow=study", "run_dir=run"],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    (run,) = client.search_runs([client.get_experiment_by_name("study").experiment_id])
+    assert run.info.status == "FINISHED"
+    assert [each.step for each in client.get_metric_history(run.info.run_id, "eval/return")] == [200, 400]
 
 
 def wandb_records(file):
@@ -217,9 +256,9 @@ def test_wandb_without_a_login_stops_the_run_and_asks_nothing(toy, tmp_path, mon
         herl.train(overrides=toy, run_dir=tmp_path / "run", tracking={"wandb": "study"})
 
 
-def test_wandb_stores_both_stages_under_one_id(two_stages, tmp_path, monkeypatch, request):
-    monkeypatch.setenv("WANDB_MODE", "offline")
-    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+@pytest.mark.slow
+def test_wandb_stores_both_stages_under_one_id(offline, two_stages, tmp_path, monkeypatch, request):
+    monkeypatch.setattr(trackers, "SECONDS_TO_WAIT", 100)
     for name in "CACHE", "CONFIG", "DATA":
         monkeypatch.setenv(f"WANDB_{name}_DIR", str(tmp_path / name))
     wandb = pytest.importorskip("wandb")
