@@ -1,4 +1,6 @@
-FROM python:3.11-slim-bookworm
+# Another base needs apt, and Python with pip.
+ARG BASE_IMAGE=python:3.11-slim-bookworm
+FROM ${BASE_IMAGE}
 
 # OSMesa draws without a display or a GPU. Debian removes old versions, so a pin would break the build.
 # hadolint ignore=DL3008
