@@ -1,27 +1,23 @@
-"""What the actor-critic algorithms share: the networks, acting, and the order of an update."""
+"""What the actor-critic algorithms share: the networks, the critic's loss and the order of an update."""
 
 from abc import abstractmethod
 from copy import deepcopy
 from dataclasses import dataclass, field
-from itertools import repeat
 from typing import ClassVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from herl.agents.base import BaseAgent, TensorBatch, UpdateBatches, parameter_pairs
 from herl.agents.interface import Traits
-from herl.agents.nn.actions import Actions
-from herl.agents.nn.adam import Adam
-from herl.agents.nn.mlp import MLP
-from herl.agents.policy import PolicyNetwork
-from herl.agents.value_agent import Rows, ValueAgent, deployed_copy, parameter_pairs, polyak_update
-from herl.core.types import Array, Batch, State
+from herl.agents.networks import MLP, Actions, Adam
 from herl.errors import require
+from herl.jit.operations import polyak_update
 
 
 @dataclass(kw_only=True, eq=False)
-class ActorCritic(ValueAgent):
-    """An `Agent` with an actor and critics. An algorithm defines at least `target` and `actor_loss`.
+class ActorCritic(BaseAgent):
+    """An agent with an actor and one or more critics. An algorithm defines at least `target` and `actor_loss`.
 
     Attributes:
         critics: How many critics are trained side by side.
@@ -57,28 +53,15 @@ class ActorCritic(ValueAgent):
         require(halving is None or halving > 0, "agent.halving_updates must be above 0, or null.")
         require(self.dynamics_weight >= 0, "agent.dynamics_weight must be 0 or more.")
         self.predicted = self.inputs.size - self.inputs.state_size if self.dynamics_weight else 0
-        """How many of the critic's outputs, which come last, are changes of inputs."""
+        """How many outputs the critic has for the dynamics loss. They come last."""
         require(
             self.predicted or not self.dynamics_weight,
             "agent.dynamics_weight needs goals, and this task has none. Set it to 0.",
         )
-        initial = torch.Generator().manual_seed(self.seed)
-        outputs = self.action_size * (2 if self.stochastic else 1)
-        self.policy = PolicyNetwork(
-            self.inputs,
-            self.actions,
-            self.action_size,
-            outputs,
-            self.hidden,
-            self.layer_norm,
-            self.memory_size(),
-            initial,
-        ).to(self.device)
-        self.actor = self.policy.actor
-        self.deployed = deployed_copy(self.policy)
-        critic_inputs = self.inputs.size + self.memory_size() + self.action_size
+        self.build_policy(self.actions, self.action_size * (2 if self.stochastic else 1), self.memory_size())
+        inputs = self.inputs.size + self.memory_size() + self.action_size
         outputs = self.critic_outputs() + self.predicted
-        self.critic = MLP(critic_inputs, self.hidden, outputs, self.layer_norm, self.critics, initial)
+        self.critic = MLP(inputs, self.hidden, outputs, self.layer_norm, self.critics, self.initial_weights)
         self.critic.to(self.device)
         self.target_critic = deepcopy(self.critic).requires_grad_(False)
         self.actor_optimizer = Adam(
@@ -90,13 +73,10 @@ class ActorCritic(ValueAgent):
             halving,
         )
         self._target_pairs = parameter_pairs(self.target_critic, self.critic)
-        self._deployed_pairs = parameter_pairs(self.deployed, self.policy)
 
     @property
     def traits(self) -> Traits:
         return Traits(
-            hidden_size=self.memory_size(),
-            transitions_per_draw=self.rows_per_draw(),
             images=True,
             stochastic=self.stochastic,
             imitates=self.cloning > 0,
@@ -105,26 +85,55 @@ class ActorCritic(ValueAgent):
             subgoals=True,
         )
 
+    def saved_attributes(self) -> list[str]:
+        return [*super().saved_attributes(), "critic", "target_critic", "actor_optimizer", "critic_optimizer"]
+
+    def policy_period(self) -> int:
+        return self.policy_delay
+
     def memory_size(self) -> int:
         """The size of the hidden state."""
         return 0
 
-    def rows_per_draw(self) -> int:
-        return 1
-
     def critic_outputs(self) -> int:
         return 1
 
-    @abstractmethod
-    def target(self, rows: Rows) -> Tensor:
-        """[B] what the critic should predict."""
+    def learn(self, batches: UpdateBatches) -> Tensor:
+        errors = self.update_critic(batches.main, batches.second)
+        if batches.trains_policy:
+            self.update_actor(batches.actor or batches.main, batches.demonstrations)
+            polyak_update(*self._target_pairs, self.tau)
+        return errors
+
+    def update_critic(self, rows: TensorBatch, second: TensorBatch | None) -> Tensor:
+        """One step of the critics. Returns their mean |TD errors| [B]."""
+        loss, errors = self.critic_loss(rows)
+        if second:
+            loss = (loss + self.critic_loss(second)[0]) / 2
+        errors = errors.detach().abs().mean(0)
+        self.critic_optimizer.minimize(loss)
+        self.metrics["loss/critic"] = loss
+        return errors
+
+    def update_actor(self, rows: TensorBatch, demonstrations: TensorBatch | None) -> None:
+        """One step of the actor. Its inputs are detached, since only the critic trains an encoder or a GRU."""
+        loss = self.metrics["loss/actor"] = self.actor_loss(rows._replace(inputs=rows.inputs.detach()))
+        if demonstrations:
+            shown = demonstrations._replace(inputs=demonstrations.inputs.detach())
+            self.metrics["loss/cloning"] = self.cloning_loss(shown)
+            loss = loss + self.cloning * self.metrics["loss/cloning"]
+        self.actor_optimizer.minimize(loss)
 
     @abstractmethod
-    def actor_loss(self, rows: Rows) -> Tensor:
-        """The scalar that the actor descends."""
+    def target(self, rows: TensorBatch) -> Tensor:
+        """[B] the value y that the critic should predict. It gets no gradient."""
 
-    def critic_loss(self, rows: Rows) -> tuple[Tensor, Tensor]:
-        """The weighted mean squared TD error, and each critic's errors [critics, B]."""
+    @abstractmethod
+    def actor_loss(self, rows: TensorBatch) -> Tensor:
+        """The scalar that the actor minimizes."""
+
+    def critic_loss(self, rows: TensorBatch) -> tuple[Tensor, Tensor]:
+        """The weighted mean of (Q(s, a) - y)^2, and each critic's TD errors Q(s, a) - y [critics, B]."""
         with torch.no_grad():
             target = self.target(rows)
         if self.predicted:
@@ -134,10 +143,10 @@ class ActorCritic(ValueAgent):
             value, auxiliary = self.value(self.critic, rows.inputs, rows.action), 0.0
         error = value - target
         self.metrics["value/q"], self.metrics["value/target"] = value, target
-        return (rows.weight * error * error).mean() + auxiliary, error
+        return (rows.weight * (error * error)).mean() + auxiliary, error
 
-    def dynamics_loss(self, rows: Rows, outputs: Tensor) -> Tensor | float:
-        """The weighted mean squared error of the changes among the critics' outputs [critics, B, outputs]."""
+    def dynamics_loss(self, rows: TensorBatch, outputs: Tensor) -> Tensor | float:
+        """The auxiliary loss of `dynamics_weight`, from the critics' outputs [critics, B, outputs]."""
         if not self.predicted:
             return 0.0
         change = (rows.next_inputs - rows.inputs).detach()[:, self.inputs.state_size : self.inputs.size]
@@ -145,82 +154,17 @@ class ActorCritic(ValueAgent):
         loss = self.metrics["loss/dynamics"] = (rows.weight * errors).mean()
         return self.dynamics_weight * loss
 
-    def cloning_loss(self, rows: Rows) -> Tensor:
-        """Squared distance to demonstrated actions that the critic rates higher (Nair et al. 2018)."""
+    def cloning_loss(self, rows: TensorBatch) -> Tensor:
+        """|pi(s) - a|^2 for the demonstrated actions a with Q(s, a) > Q(s, pi(s)) (Nair et al. 2018)."""
         action = self.actor(rows.inputs)[:, : self.action_size].tanh()
         with torch.no_grad():
             theirs, own = (self.value(self.critic, rows.inputs, a).mean(0) for a in (rows.action, action))
         return (rows.weight * (theirs > own) * (action - rows.action).square().sum(-1)).mean()
 
     def value(self, critic: MLP, inputs: Tensor, action: Tensor) -> Tensor:
-        """[critics, B]"""
+        """Q(s, a) of each critic [critics, B]."""
         return critic(torch.cat([inputs, action], dim=-1))[..., 0]
 
     def penalty(self, action: Tensor) -> Tensor:
-        """[B]"""
+        """[B] the cost of large actions."""
         return self.action_penalty * (action * action).mean(-1)
-
-    def noise(self, like: Tensor) -> Tensor:
-        return torch.randn(like.shape, generator=self.generator, device=self.device)
-
-    def update(
-        self, block: Batch, actor_block: Batch | None = None, demonstrations: Batch | None = None
-    ) -> tuple[dict[str, Tensor], Tensor]:
-        """Learn from each of the K batches of a block in turn. Returns metrics and |TD errors| [K, B].
-
-        The critic also learns from `block.second`. The actor learns from `actor_block` if there is one.
-        The loop below is the definition. On a CPU, a compiled twin usually does the same in its place.
-        """
-        if self.compiled and (
-            result := self._compiled_update.update(self, block, actor_block, demonstrations)
-        ):
-            return result
-        errors = []
-        others = (block.second, actor_block, demonstrations)
-        streams = (self.batches(other) if other else repeat(None) for other in others)
-        for rows, second, for_actor, demonstrated in zip(self.batches(block), *streams, strict=False):
-            errors.append(self.update_critic(rows, second))
-            self.updates += 1
-            if self.updates % self.policy_delay == 0:
-                self.update_actor(for_actor or rows, demonstrated)
-                self._polyak_update()
-        return self.metrics, torch.stack(errors).abs().mean(1).reshape(block.reward.shape)
-
-    def _polyak_update(self) -> None:
-        polyak_update(*self._target_pairs, self.tau)
-        polyak_update(*self._deployed_pairs, self.averaging_rate(self.updates))
-
-    def averaging_rate(self, updates: float) -> float:
-        return super().averaging_rate(updates / self.policy_delay)
-
-    def update_critic(self, rows: Rows, second: Rows | None) -> Tensor:
-        """One step of the critics. Returns their errors [critics, B]."""
-        loss, error = self.critic_loss(rows)
-        if second:
-            loss = (loss + self.critic_loss(second)[0]) / 2
-        self.critic_optimizer.minimize(loss)
-        self.metrics["loss/critic"] = loss
-        return error.detach()
-
-    def update_actor(self, rows: Rows, shown: Rows | None) -> None:
-        """One step of the actor. `shown` holds demonstrated transitions for the cloning loss."""
-        loss = self.metrics["loss/actor"] = self.actor_loss(rows._replace(inputs=rows.inputs.detach()))
-        if shown:
-            self.metrics["loss/cloning"] = self.cloning_loss(shown._replace(inputs=shown.inputs.detach()))
-            loss = loss + self.cloning * self.metrics["loss/cloning"]
-        self.actor_optimizer.minimize(loss)
-
-    @torch.no_grad()
-    def act(self, state: State, memory: Array, relay: Array | None = None) -> tuple[Array, Array]:
-        """Actions [N, A] to explore with, and the next hidden state. `relay` [N] marks subgoals."""
-        inputs, next_memory = self.policy.remember(
-            self.inputs(*self._tensors(state, relay)), self._tensor(memory)
-        )
-        return self.explore(inputs).cpu().numpy(), next_memory.cpu().numpy()
-
-    def explore(self, inputs: Tensor) -> Tensor:
-        return self.actor(inputs).tanh()
-
-    def _modules(self) -> nn.ModuleDict:
-        names = ("policy", "deployed", "critic", "target_critic", "actor_optimizer", "critic_optimizer")
-        return nn.ModuleDict({name: getattr(self, name) for name in names})

@@ -5,24 +5,26 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from herl.agents.actor_critic import ActorCritic
-from herl.agents.value_agent import Rows
+from herl.agents.base import TensorBatch
 
 
 @dataclass(kw_only=True, eq=False)
 class DDPG(ActorCritic):
-    """A deterministic actor that climbs the critic. The actor itself picks the target's next action."""
+    """A deterministic actor pi that maximizes the critic Q. Q' is the target critic, and there is no target actor."""
 
     action_penalty: float = 0.1
 
     def next_action(self, inputs: Tensor) -> Tensor:
+        """a' = pi(s')"""
         return self.actor(inputs).tanh()
 
-    def target(self, rows: Rows) -> Tensor:
-        """r + discount * min over critics of Q'(s', a')"""
+    def target(self, rows: TensorBatch) -> Tensor:
+        """y = r + discount * min over critics of Q'(s', a')"""
         value = self.value(self.target_critic, rows.next_inputs, self.next_action(rows.next_inputs))
         return rows.reward + rows.discount * self.bounded(value.amin(0))
 
-    def actor_loss(self, rows: Rows) -> Tensor:
+    def actor_loss(self, rows: TensorBatch) -> Tensor:
+        """The weighted mean of penalty(pi(s)) - Q(s, pi(s))."""
         action = self.actor(rows.inputs).tanh()
         value = self.value(self.critic, rows.inputs, action)
         return (rows.weight * (self.penalty(action) - value)).mean()

@@ -2,30 +2,26 @@
 
 from copy import deepcopy
 from dataclasses import dataclass
-from itertools import repeat
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from herl.agents.base import BaseAgent, TensorBatch, UpdateBatches, parameter_pairs
 from herl.agents.interface import Traits
-from herl.agents.nn.actions import Actions
-from herl.agents.nn.adam import Adam
-from herl.agents.policy import PolicyNetwork
-from herl.agents.value_agent import Rows, ValueAgent, deployed_copy, parameter_pairs, polyak_update
+from herl.agents.networks import Actions, Adam
 from herl.core.spec import EnvSpec
-from herl.core.types import Array, Batch, State
+from herl.jit.operations import polyak_update
 
 
 @dataclass(kw_only=True, eq=False)
-class DQN(ValueAgent):
+class DQN(BaseAgent):
     """One network gives the state's value and an advantage for each choice of each of the action's D numbers.
 
         Q(s, a) = V(s) + mean over d of (A_d(s, a_d) - mean over choices c of A_d(s, c))
 
     Each number is thus chosen by itself, and the network does not grow with the count of their combinations
-    (Seyde et al. 2023). The last layer also reads the inputs, because many advantages are slow to find a way
-    through hidden layers that serve the value. Epsilon-greedy exploration is the collector's.
+    (Seyde et al. 2023). The last layer also reads the inputs, because many advantages are learned slowly
+    through hidden layers that they share with the value. The collector adds epsilon-greedy exploration.
     """
 
     spec: EnvSpec
@@ -35,20 +31,15 @@ class DQN(ValueAgent):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.choices, size = self.spec.action_choices, self.action_size
-        initial = torch.Generator().manual_seed(self.seed)
-        self.policy = PolicyNetwork(
-            self.inputs, Actions(None), size, size + 1, self.hidden, self.layer_norm, 0, initial, self.choices
-        ).to(self.device)
-        self.network = self.policy.actor
+        self.choices = self.spec.action_choices
+        self.build_policy(Actions(None), self.action_size + 1, choices=self.choices)
+        self.network = self.actor
         self.target_network = deepcopy(self.network).requires_grad_(False)
-        self.deployed = deployed_copy(self.policy)
         self.optimizer = Adam(
             [*self.network.parameters(), *self.policy.encoder_parameters()], self.learning_rate
         )
         self._target_pairs = parameter_pairs(self.target_network, self.network)
-        self._deployed_pairs = parameter_pairs(self.deployed, self.policy)
-        self.uniform = self._tensor(np.array([1 / count for count in self.choices for _ in range(count)]))
+        self.uniform = torch.tensor([1 / n for n in self.choices for _ in range(n)], device=self.device)
 
     @property
     def traits(self) -> Traits:
@@ -59,14 +50,14 @@ class DQN(ValueAgent):
         weights = (self.policy.greedy(scores) - self.uniform) / len(self.choices)
         return outputs[:, -1] + (weights * outputs[:, :-1]).sum(-1)
 
-    def target(self, rows: Rows) -> Tensor:
-        """r + discount * Q'(s', argmax over a of Q(s', a))"""
+    def target(self, rows: TensorBatch) -> Tensor:
+        """y = r + discount * Q'(s', argmax over a of Q(s', a))"""
         advantages = self.network(rows.next_inputs)[:, :-1]
         value = self.value(self.target_network(rows.next_inputs), advantages)
         return rows.reward + rows.discount * self.bounded(value)
 
-    def loss(self, rows: Rows) -> tuple[Tensor, Tensor]:
-        """The weighted mean squared TD error, and the errors [B]."""
+    def loss(self, rows: TensorBatch) -> tuple[Tensor, Tensor]:
+        """The weighted mean of (Q(s, a) - y)^2, and the TD errors [B]."""
         with torch.no_grad():
             target = self.target(rows)
         value = self.value(self.network(rows.inputs), rows.action)
@@ -74,29 +65,19 @@ class DQN(ValueAgent):
         self.metrics["value/q"], self.metrics["value/target"] = value, target
         return (rows.weight * error * error).mean(), error.detach()
 
-    def update(self, block: Batch) -> tuple[dict[str, Tensor], Tensor]:
-        """Learn from each of the K batches of a block in turn. Returns metrics and |TD errors| [K, B]."""
-        if self.compiled and (result := self._compiled_update.update(self, block)):
-            return result
-        errors, seconds = [], self.batches(block.second) if block.second else repeat(None)
-        for rows, second in zip(self.batches(block), seconds, strict=False):
-            loss, error = self.loss(rows)
-            if second:
-                loss = (loss + self.loss(second)[0]) / 2
-            self.optimizer.minimize(loss)
-            self.updates += 1
-            polyak_update(*self._target_pairs, self.tau)
-            polyak_update(*self._deployed_pairs, self.averaging_rate(self.updates))
-            self.metrics["loss/critic"] = loss
-            errors.append(error)
-        return self.metrics, torch.stack(errors).abs()
+    def learn(self, batches: UpdateBatches) -> Tensor:
+        loss, errors = self.loss(batches.main)
+        if batches.second:
+            loss = (loss + self.loss(batches.second)[0]) / 2
+        errors = errors.abs()
+        self.optimizer.minimize(loss)
+        polyak_update(*self._target_pairs, self.tau)
+        self.metrics["loss/critic"] = loss
+        return errors
 
-    @torch.no_grad()
-    def act(self, state: State, hidden: Array, subgoal: Array | None = None) -> tuple[Array, Array]:
+    def explore(self, inputs: Tensor) -> Tensor:
         """The greedy actions [N, A]: 1 for each choice that is made, and -1 for the others."""
-        advantages = self.network(self.inputs(*self._tensors(state, subgoal)))[:, :-1]
-        return 2 * self.policy.greedy(advantages).cpu().numpy() - 1, hidden
+        return 2 * self.policy.greedy(self.network(inputs)[:, :-1]) - 1
 
-    def _modules(self) -> nn.ModuleDict:
-        names = ("policy", "deployed", "target_network", "optimizer")
-        return nn.ModuleDict({name: getattr(self, name) for name in names})
+    def saved_attributes(self) -> list[str]:
+        return [*super().saved_attributes(), "target_network", "optimizer"]

@@ -1,21 +1,22 @@
-"""Whether the GPU works. torch also reports one that it has no code for, or that has no memory left."""
+"""Checks that the GPU works. torch also reports a GPU that it has no code for, or that has no memory left."""
 
-from functools import cache, partial
+import re
+from functools import cache
 
 import numpy as np
 import torch
 
-from herl.agents.agreement import Changes, rehearse, require_agreement
 from herl.agents.ddpg import DDPG
-from herl.agents.nn.features import Inputs
-from herl.agents.nn.image_inputs import with_images
+from herl.agents.images import with_images
+from herl.agents.inputs import Inputs
 from herl.core.spec import Entry, EnvSpec
-from herl.core.types import Batch, State
+from herl.core.types import Array, Batch, State
+from herl.jit.step import require_agreement
 
 
 @cache
 def gpu_fault(images: bool) -> str | None:
-    """Why a small agent's updates on the GPU, with convolutions if `images`, are not those on the CPU."""
+    """How a small agent's updates on the GPU fail or differ from the CPU's, or None if they agree."""
     reference = _trial("cpu", images)
     try:
         require_agreement(_trial("cuda", images), reference)
@@ -24,8 +25,11 @@ def gpu_fault(images: bool) -> str | None:
     return None
 
 
-def _trial(device: str, images: bool) -> Changes:
-    """DDPG without shifts draws no random numbers, which would differ between the devices."""
+def _trial(device: str, images: bool) -> dict[str, Array]:
+    """The TD errors of two updates, and their changes to each kind of tensor.
+
+    DDPG without shifted images draws no random numbers, which would differ between the devices.
+    """
     camera = (Entry(("camera",), (16, 16, 3), is_image=True),) if images else ()
     spec = EnvSpec("trial", 1, (Entry(("state",), (8,)), *camera), (), (), (-1,), (1,), (1,))
     with torch.random.fork_rng(devices=[]):
@@ -38,4 +42,11 @@ def _trial(device: str, images: bool) -> Changes:
     state, next_state = (State(each, each[..., :0], each[..., :0]) for each in observations)
     action, reward, discount, weight = random.random((4, *shape))
     block = Batch(np.zeros(shape, int), state, action[..., None], reward, discount, weight, next_state)
-    return rehearse(agent, partial(agent.update, block))
+    before = agent.state_dict()["tensors"]
+    with torch.enable_grad():
+        changes = {"the TD errors": agent.update(block)[1].cpu().numpy()}
+    for name, after in agent.state_dict()["tensors"].items():
+        # The weights of all layers are one kind, so that no single reversed step of Adam decides.
+        kind = re.sub(r"_\d+$", "", name)
+        changes[kind] = np.append(changes.get(kind, ()), after - before[name])
+    return changes

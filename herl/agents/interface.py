@@ -1,4 +1,4 @@
-"""All that training knows of an agent."""
+"""The interface between an agent and the training loop."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class Traits:
     sequence: tuple[int, int] | None = None
     """The length and burn-in of the sequences that it learns from, if not from single transitions."""
     transitions_per_draw: int = 1
-    """How much of `learning.batch_size` each sampled sequence counts for."""
+    """How many of the `learning.batch_size` transitions each sampled sequence counts as."""
     discrete: bool = False
     """Whether it takes discrete actions, and not continuous ones. It then gives a score for each choice."""
     images: bool = False
@@ -36,7 +36,7 @@ class Traits:
 
 
 class Agent(Protocol):
-    """A learning algorithm. Any class with these members trains, and `ActorCritic` is one of them.
+    """A learning algorithm. Any class with these members trains. `BaseAgent` provides most of them.
 
     Its constructor is given those of `spec`, `inputs`, `actions`, `action_size`, `value_range`, `seed` and
     `device` that it names. Its other arguments are config keys under `agent`.

@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from herl.agents.actor_critic import ActorCritic
-from herl.agents.nn.adam import Adam
-from herl.agents.nn.mlp import MLP
-from herl.agents.value_agent import Rows
+from herl.agents.base import TensorBatch
+from herl.agents.networks import MLP, Adam
 from herl.errors import require
 
 
@@ -34,23 +33,24 @@ class IQL(ActorCritic):
         self.state_value = MLP(self.inputs.size, self.hidden, 1, self.layer_norm, None, initial)
         self.value_optimizer = Adam(self.state_value.to(self.device).parameters(), self.learning_rate)
 
-    def target(self, rows: Rows) -> Tensor:
-        """r + discount * V(s')"""
+    def target(self, rows: TensorBatch) -> Tensor:
+        """y = r + discount * V(s')"""
         return rows.reward + rows.discount * self.bounded(self.state_value(rows.next_inputs)[:, 0])
 
-    def value_loss(self, rows: Rows) -> Tensor:
+    def value_loss(self, rows: TensorBatch) -> Tensor:
         """|expectile - [u < 0]| u^2, where u = min over critics of Q'(s, a) - V(s)"""
         inputs = rows.inputs.detach()  # Only the critic trains an encoder.
         value = self.value(self.target_critic, inputs, rows.action).amin(0)
         advantage = value - self.state_value(inputs)[:, 0]
         return (rows.weight * (self.expectile - (advantage < 0).float()).abs() * advantage.square()).mean()
 
-    def actor_loss(self, rows: Rows) -> Tensor:
+    def actor_loss(self, rows: TensorBatch) -> Tensor:
+        """The weighted mean of bc_weight * (pi(s) - a)^2 + penalty(pi(s)) - Q(s, pi(s))."""
         action = self.actor(rows.inputs).tanh()
         cost = self.bc_weight * (action - rows.action).square().mean(-1) + self.penalty(action)
         return (rows.weight * (cost - self.value(self.critic, rows.inputs, action))).mean()
 
-    def update_critic(self, rows: Rows, second: Rows | None) -> Tensor:
+    def update_critic(self, rows: TensorBatch, second: TensorBatch | None) -> Tensor:
         error, loss = super().update_critic(rows, second), self.value_loss(rows)
         if second:
             loss = (loss + self.value_loss(second)) / 2
@@ -58,7 +58,5 @@ class IQL(ActorCritic):
         self.metrics["loss/value"] = loss
         return error
 
-    def _modules(self) -> nn.ModuleDict:
-        modules = super()._modules()
-        modules.update({"state_value": self.state_value, "value_optimizer": self.value_optimizer})
-        return modules
+    def saved_attributes(self) -> list[str]:
+        return [*super().saved_attributes(), "state_value", "value_optimizer"]

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from herl.agents.base import TensorBatch
 from herl.agents.ddpg import DDPG
 from herl.agents.interface import Traits
-from herl.agents.value_agent import Rows
-from herl.core.types import HIDDEN, Batch
+from herl.core.types import HIDDEN, Array, Batch, State
 from herl.errors import require
 
 
@@ -36,25 +36,34 @@ class Recurrent(DDPG):
 
     @property
     def traits(self) -> Traits:
-        return replace(super().traits, sequence=(self.sequence_length, self.burn_in))
+        return replace(
+            super().traits,
+            hidden_size=self.memory,
+            sequence=(self.sequence_length, self.burn_in),
+            # A sequence is centred on the drawn transition, and near an episode's end half of it is padding.
+            transitions_per_draw=max(1, self.sequence_length // 2),
+        )
 
     def memory_size(self) -> int:
         return self.memory
 
-    def rows_per_draw(self) -> int:
-        # A sequence is centred on the drawn transition, and near an episode's end half of it is padding.
-        return max(1, self.sequence_length // 2)
+    @torch.no_grad()
+    def act(self, state: State, hidden: Array, subgoal: Array | None = None) -> tuple[Array, Array]:
+        inputs, memory = self.policy.remember(
+            self.inputs(*self._tensors(*state, subgoal)), *self._tensors(hidden)
+        )
+        return self.explore(inputs).cpu().numpy(), memory.cpu().numpy()
 
-    def batches(self, block: Batch) -> Iterator[Rows]:
+    def batches(self, block: Batch) -> Iterator[TensorBatch]:
         """Unroll each batch of sequences [B, L] with the current weights, and flatten it to [B * L]."""
-        columns = (self._tensor(block.extras[HIDDEN]), *self._before_next(block))
+        columns = (*self._tensors(block.extras[HIDDEN]), *self._before_next(block))
         for rows, stored, before_next, weight in zip(super().batches(block), *columns, strict=True):
             hidden = self._unroll(rows, stored)
             previous = hidden.gather(1, before_next[..., None].expand_as(hidden))
             with torch.no_grad():
                 next_inputs, _ = self.policy.remember(rows.next_inputs.flatten(0, 1), previous.flatten(0, 1))
             rows = rows._replace(inputs=torch.cat([rows.inputs, hidden], dim=-1), weight=weight)
-            yield Rows._make(column.flatten(0, 1) for column in rows)._replace(next_inputs=next_inputs)
+            yield TensorBatch._make(column.flatten(0, 1) for column in rows)._replace(next_inputs=next_inputs)
 
     def update(
         self, block: Batch, actor_block: Batch | None = None, demonstrations: Batch | None = None
@@ -67,12 +76,12 @@ class Recurrent(DDPG):
 
     def _before_next(self, block: Batch) -> tuple[Tensor, Tensor]:
         """[K, B, L] the step that precedes each n-step next state, and weights that are 0 without one."""
-        length = block.reward.shape[-1]
-        index = torch.arange(length, device=self.device) + self._tensor(block.extras["steps"]).long() - 1
-        return index.clamp(max=length - 1), self._tensor(block.weight) * (index < length)
+        length, (steps, weight) = block.reward.shape[-1], self._tensors(block.extras["steps"], block.weight)
+        index = torch.arange(length, device=self.device) + steps.long() - 1
+        return index.clamp(max=length - 1), weight * (index < length)
 
-    def _unroll(self, rows: Rows, stored: Tensor) -> Tensor:
-        """[B, L, memory]. A sequence that begins with its episode has no burn-in, and is not cut."""
+    def _unroll(self, rows: TensorBatch, stored: Tensor) -> Tensor:
+        """The hidden states [B, L, memory]. Gradients stop at the burn-in, unless the episode begins there."""
         if not self.burn_in:
             return self.policy.unroll(rows.inputs, stored)
         early = self.policy.unroll(rows.inputs[:, : self.burn_in], stored)

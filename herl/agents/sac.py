@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from herl.agents.actor_critic import ActorCritic
-from herl.agents.nn.adam import Adam
-from herl.agents.value_agent import Rows
+from herl.agents.base import TensorBatch
+from herl.agents.networks import Adam
 from herl.errors import require
 
 LOG_STD_RANGE = (-5.0, 2.0)
@@ -58,26 +58,30 @@ class SAC(ActorCritic):
     def explore(self, inputs: Tensor) -> Tensor:
         return self.sample(inputs)[0]
 
-    def target(self, rows: Rows) -> Tensor:
-        """r + discount * (min over critics of Q'(s', a') - temperature * log pi(a' | s'))"""
+    def target(self, rows: TensorBatch) -> Tensor:
+        """y = r + discount * (min over critics of Q'(s', a') - temperature * log pi(a' | s'))"""
         action, log_probability = self.sample(rows.next_inputs)
         value = self.value(self.target_critic, rows.next_inputs, action).amin(0)
         value = self.bounded(value, self.entropy_margin(rows))
         return rows.reward + rows.discount * (value - self.log_temperature.exp() * log_probability)
 
-    def entropy_margin(self, rows: Rows) -> Tensor:
-        """How far entropy to come can carry a soft value beyond the returns: alpha H gamma / (1 - gamma).
+    def entropy_margin(self, rows: TensorBatch) -> Tensor:
+        """How far future entropy can move a soft value beyond the returns: temperature H gamma / (1 - gamma).
 
-        H bounds the entropy's size. It is at most log 2 for each dimension, and is steered to its target.
+        H bounds the magnitude of the entropy, which is at most log 2 for each dimension and tends to its target.
         """
         gamma, entropy = rows.discount.amax(), max(self.action_size, abs(self.target_entropy or 0))
         return self.log_temperature.exp() * entropy * gamma / (1 - gamma)
 
     def actor_value(self, inputs: Tensor, action: Tensor) -> Tensor:
-        """[B] what the actor climbs."""
+        """[B] the Q(s, a) that the actor maximizes."""
         return self.value(self.critic, inputs, action).amin(0)
 
-    def actor_loss(self, rows: Rows) -> Tensor:
+    def actor_loss(self, rows: TensorBatch) -> Tensor:
+        """The weighted mean of temperature * log pi(a | s) + penalty(a) - Q(s, a), for a drawn from pi.
+
+        The temperature takes its step here too, on the loss log(temperature) * (entropy - target entropy).
+        """
         action, log_probability = self.sample(rows.inputs)
         temperature = self.log_temperature.detach().exp()
         entropy = -(rows.weight * log_probability.detach()).sum() / rows.weight.sum()
@@ -88,9 +92,6 @@ class SAC(ActorCritic):
         cost = temperature * log_probability + self.penalty(action)
         return (rows.weight * (cost - self.actor_value(rows.inputs, action))).mean()
 
-    def _modules(self) -> nn.ModuleDict:
-        modules = super()._modules()
-        modules["temperature_optimizer"] = self.temperature_optimizer
-        if self.learn_temperature:
-            modules.register_parameter("log_temperature", self.log_temperature)
-        return modules
+    def saved_attributes(self) -> list[str]:
+        learned = ["log_temperature"] if self.learn_temperature else []
+        return [*super().saved_attributes(), "temperature_optimizer", *learned]

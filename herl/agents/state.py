@@ -20,6 +20,13 @@ def from_arrays(state: Any) -> Any:
     return _map(from_arrays, state)
 
 
+def _map(function: Any, state: Any) -> Any:
+    if isinstance(state, dict):
+        return {key: function(value) for key, value in state.items()}
+    return type(state)(map(function, state)) if type(state) in (list, tuple) else state
+
+
+# until merged: the rest of this file and the import of dataclass
 @dataclass
 class Tensors:
     """A module as a part of a checkpoint."""
@@ -31,9 +38,3 @@ class Tensors:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.module.load_state_dict(from_arrays(state))
-
-
-def _map(function: Any, state: Any) -> Any:
-    if isinstance(state, dict):
-        return {key: function(value) for key, value in state.items()}
-    return type(state)(map(function, state)) if type(state) in (list, tuple) else state

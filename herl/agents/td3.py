@@ -14,7 +14,7 @@ class TD3(DDPG):
 
     Attributes:
         smoothing: The std of the noise on the target's action.
-        smoothing_clip: Its bound.
+        smoothing_clip: The bound of that noise.
     """
 
     critics: int = 2
@@ -28,6 +28,7 @@ class TD3(DDPG):
         super().__post_init__()
 
     def next_action(self, inputs: Tensor) -> Tensor:
+        """a' = pi(s') + clip(smoothing * N(0, 1), -smoothing_clip, smoothing_clip)"""
         action = super().next_action(inputs)
         noise = (self.smoothing * self.noise(action)).clamp(-self.smoothing_clip, self.smoothing_clip)
         return (action + noise).clamp(-1, 1)

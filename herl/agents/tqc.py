@@ -4,21 +4,23 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import huber_loss
 
-from herl.agents.nn.mlp import MLP
+from herl.agents.base import TensorBatch
+from herl.agents.networks import MLP
 from herl.agents.sac import SAC
-from herl.agents.value_agent import Rows
 from herl.errors import require
+from herl.jit.operations import quantile_huber_loss
 
 
 def quantile_loss(quantiles: Tensor, targets: Tensor) -> Tensor:
-    """[critics, B] the quantile Huber loss of quantiles [critics, B, M] against samples [B, S]."""
+    """[critics, B] the quantile Huber loss of quantiles [critics, B, M] against samples of the target [B, S].
+
+    It is the mean over m and s of |(m + 1/2) / M - [u < 0]| * huber(u), where u = target_s - quantile_m.
+    """
     count = quantiles.shape[-1]
-    fractions = (torch.arange(count, device=quantiles.device)[:, None] + 0.5) / count
-    predicted, wanted = torch.broadcast_tensors(quantiles[..., None], targets[:, None])
-    side = torch.where(wanted < predicted, 1 - fractions, fractions)
-    return (side * huber_loss(predicted, wanted, reduction="none")).mean((-2, -1))
+    return quantile_huber_loss(
+        quantiles, (torch.arange(count, device=quantiles.device) + 0.5) / count, targets
+    )
 
 
 @dataclass(kw_only=True, eq=False)
@@ -26,8 +28,8 @@ class TQC(SAC):
     """SAC whose critics predict quantiles of the return. The target drops the most optimistic ones.
 
     Attributes:
-        quantiles: How many each critic predicts.
-        dropped: How many are dropped for each critic.
+        quantiles: How many quantiles each critic predicts.
+        dropped: How many of the highest quantiles are dropped from the target, for each critic.
     """
 
     quantiles: int = 12
@@ -48,7 +50,7 @@ class TQC(SAC):
     def actor_value(self, inputs: Tensor, action: Tensor) -> Tensor:
         return self.value(self.critic, inputs, action).mean(0)
 
-    def target(self, rows: Rows) -> Tensor:
+    def target(self, rows: TensorBatch) -> Tensor:
         """[B, critics * (quantiles - dropped)] SAC's target for each quantile that is kept."""
         action, log_probability = self.sample(rows.next_inputs)
         outputs = self.target_critic(torch.cat([rows.next_inputs, action], dim=-1))
@@ -60,7 +62,8 @@ class TQC(SAC):
         )
         return rows.reward[:, None] + rows.discount[:, None] * soft
 
-    def critic_loss(self, rows: Rows) -> tuple[Tensor, Tensor]:
+    def critic_loss(self, rows: TensorBatch) -> tuple[Tensor, Tensor]:
+        """The weighted mean of `quantile_loss`, and the TD errors of each critic's mean [critics, B]."""
         with torch.no_grad():
             targets = self.target(rows)
         outputs = self.critic(torch.cat([rows.inputs, rows.action], dim=-1))

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from herl.agents import Inputs, Rows
+from herl.agents import Inputs, TensorBatch
 from herl.core.spec import EnvSpec
 from herl.core.types import Batch, State
 
@@ -40,7 +40,9 @@ def random_block(shape=(4, 8), seed=0, **fields):
 
 def fixed_rows(reward, discount):
     inputs, action = torch.zeros(len(reward), 6), torch.zeros(len(reward), 2)
-    return Rows(inputs, action, torch.tensor(reward), torch.tensor(discount), torch.ones(len(reward)), inputs)
+    return TensorBatch(
+        inputs, action, torch.tensor(reward), torch.tensor(discount), torch.ones(len(reward)), inputs
+    )
 
 
 def make_constant(network, outputs):

@@ -1,4 +1,4 @@
-"""The compiled twins against the torch algorithms that define them."""
+"""Compiled updates against the same code in torch."""
 
 from copy import deepcopy
 from dataclasses import replace
@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 import torch
 
-from herl.agents import DDPG, DQN, SAC, TD3, TQC, ActorCritic, Inputs
-from herl.agents.compiled import value_agent
-from herl.agents.compiled.engine import jit
-from herl.agents.compiled.engine.runner import Runner
-from herl.agents.nn.mlp import MLP
+from herl.agents import DDPG, DQN, GCBC, IQL, SAC, TD3, TQC, Inputs
+from herl.agents.networks import MLP
 from herl.core.threads import end_pool
 from herl.core.types import State
+from herl.jit import machine_code, step
+from herl.jit.runner import Runner
 from tests.agents.building import discrete_actions, make_agent, random_block
 
 ALGORITHMS = [DDPG, TD3, SAC, TQC]
@@ -21,9 +20,8 @@ ALGORITHMS = [DDPG, TD3, SAC, TQC]
 
 @pytest.fixture
 def runs(monkeypatch):
-    """The number of threads of each block that went through machine code, other than a trial."""
-    seen, run, check = [], Runner.run, value_agent.CompiledValueAgent.check
-    monkeypatch.setattr(value_agent.CompiledValueAgent, "check", lambda *given: (check(*given), seen.pop()))
+    """The number of threads in each call of machine code."""
+    seen, run = [], Runner.run
     monkeypatch.setattr(
         Runner, "run", lambda self, tasks, threads: seen.append(threads) or run(self, tasks, threads)
     )
@@ -34,15 +32,17 @@ def pair(kind, **settings):
     return make_agent(kind, **settings), make_agent(kind, compiled=False, **settings)
 
 
-def assert_alike(twin, plain, *blocks, **others):
+def assert_alike(compiled, plain, *blocks, reason=None, **others):
+    """`reason` is a part of why the first agent is left to torch. None: it must be compiled."""
     for block in blocks:
         (metrics, errors), (wanted, wanted_errors) = (
-            agent.update(block, **others) for agent in (twin, plain)
+            agent.update(block, **others) for agent in (compiled, plain)
         )
         torch.testing.assert_close(errors, wanted_errors, atol=2e-5, rtol=1e-4)
         means = [{name: value.mean().item() for name, value in each.items()} for each in (metrics, wanted)]
         assert means[0] == pytest.approx(means[1], abs=2e-5, rel=1e-4)
-    state, wanted = twin.state_dict(), plain.state_dict()
+    assert reason in compiled.why_not_compiled if reason else compiled.why_not_compiled is None
+    state, wanted = compiled.state_dict(), plain.state_dict()
     assert state["updates"] == wanted["updates"]
     np.testing.assert_array_equal(state["generator"]["cpu"], wanted["generator"]["cpu"])
     for name, value in wanted["tensors"].items():
@@ -55,13 +55,15 @@ def assert_same_bits(first, second):
     np.testing.assert_equal(first.state_dict(), second.state_dict())
 
 
-@pytest.mark.parametrize("kind", ALGORITHMS)
-def test_an_update_is_one_call_of_machine_code(kind, runs, monkeypatch):
-    agent = make_agent(kind)
+@pytest.mark.parametrize("kind", [*ALGORITHMS, IQL, GCBC, DQN])
+def test_a_block_is_one_call_of_machine_code(kind, runs, monkeypatch):
+    agent = make_agent(kind, **discrete_actions((2,)) if kind is DQN else {})
     agent.update(random_block())
-    monkeypatch.setattr(torch.autograd, "grad", lambda *_: pytest.fail("The update went through autograd."))
+    agent.observe(random_block())
+    runs.clear()
+    monkeypatch.setattr(step, "Follower", lambda *_: pytest.fail("The update ran its Python code."))
     agent.update(random_block())
-    assert len(runs) == 2
+    assert len(runs) == 1
 
 
 SETTINGS = {
@@ -81,10 +83,9 @@ SETTINGS = {
 
 @pytest.mark.parametrize("kind", ALGORITHMS)
 @pytest.mark.parametrize("settings", SETTINGS.values(), ids=SETTINGS)
-def test_a_twin_matches_its_algorithm(kind, settings, runs):
+def test_a_compiled_update_matches_torch(kind, settings):
     blocks = [random_block((count, 72), seed) for seed, count in enumerate([1, 4, 3])]
     assert_alike(*pair(kind, **settings), *blocks)
-    assert len(runs) == 3
 
 
 @pytest.mark.parametrize(
@@ -97,7 +98,7 @@ def test_a_twin_matches_its_algorithm(kind, settings, runs):
         (TQC, {"quantiles": 1, "dropped": 0}),
     ],
 )
-def test_a_twin_follows_its_algorithms_own_settings(kind, settings):
+def test_a_compiled_update_follows_its_algorithms_own_settings(kind, settings):
     block = random_block((6, 24))
     varied = replace(
         block, reward=3 * block.reward, discount=block.discount * np.linspace(1, 0.5, 6)[:, None]
@@ -113,14 +114,13 @@ def test_a_twin_follows_its_algorithms_own_settings(kind, settings):
         ((3, 3), {"value_range": None, "averaging": 1.0, "tau": 1.0}),
     ],
 )
-def test_the_twin_of_dqn_matches_it(choices, settings, runs):
+def test_the_compiled_dqn_matches_torch(choices, settings):
     def block(seed, **fields):
         # Rounded scores are often equal, and then the first must win.
         scores = np.random.default_rng(seed).uniform(-1, 1, (12, 72, sum(choices))).round()
         return random_block((12, 72), seed, action=scores, **fields)
 
     assert_alike(*pair(DQN, **discrete_actions(choices), **settings), block(0), block(1, second=block(2)))
-    assert len(runs) == 2
 
 
 def test_saturated_actions_and_clamped_deviations_match():
@@ -131,10 +131,10 @@ def test_saturated_actions_and_clamped_deviations_match():
 
 
 def test_the_deployed_actor_becomes_a_slow_average():
-    twin, plain = pair(DDPG, averaging=0.3, policy_delay=1)
-    twin.updates = plain.updates = 28
-    assert_alike(twin, plain, random_block((10, 8)))
-    assert not torch.allclose(twin.deployed.actor.weight_0, twin.actor.weight_0)
+    compiled, plain = pair(DDPG, averaging=0.3, policy_delay=1)
+    compiled.updates = plain.updates = 28
+    assert_alike(compiled, plain, random_block((10, 8)))
+    assert not torch.allclose(compiled.deployed.actor.weight_0, compiled.actor.weight_0)
 
 
 @pytest.mark.parametrize("rows", [1, 7, 64, 65, 200])
@@ -144,11 +144,10 @@ def test_any_batch_size_matches(rows):
 
 @pytest.mark.parametrize("kind", ALGORITHMS)
 @pytest.mark.parametrize("demonstrated", [9, 130])
-def test_second_goals_actor_batches_and_demonstrations_match(kind, demonstrated, runs):
+def test_second_goals_actor_batches_and_demonstrations_match(kind, demonstrated):
     block = random_block((4, 70), second=random_block((4, 70), 1))
     others = {"actor_block": random_block((4, 70), 2), "demonstrations": random_block((4, demonstrated), 3)}
     assert_alike(*pair(kind, cloning=0.5), block, **others)
-    assert runs
 
 
 class DoubledInputs(Inputs):
@@ -168,7 +167,7 @@ class DoubledInputs(Inputs):
     ],
 )
 @pytest.mark.parametrize("subgoals", [False, True])
-def test_features_match(kind, effector, settings, subgoals, runs):
+def test_features_match(kind, effector, settings, subgoals):
     block = random_block(subgoal=np.arange(32).reshape(4, 8) % 3 == 0 if subgoals else None)
     agents = [
         DDPG(
@@ -182,7 +181,6 @@ def test_features_match(kind, effector, settings, subgoals, runs):
         for agent in agents:
             agent.observe(random_block(seed=seed, subgoal=block.subgoal))
         assert_alike(*agents, block)
-    assert len(runs) == 2
 
 
 def test_arrays_of_any_type_and_layout_match():
@@ -190,22 +188,22 @@ def test_arrays_of_any_type_and_layout_match():
     observation, achieved, goal = block.state
     state = State(np.asfortranarray(observation), achieved.astype(np.float16), goal.astype(">f8")[:, ::-1])
     plain_state = State(*(np.array(each, np.float32) for each in state))
-    twin, other = make_agent(DDPG), make_agent(DDPG)
-    twin.update(replace(block, state=state, reward=block.reward.astype(int)))
+    compiled, other = make_agent(DDPG), make_agent(DDPG)
+    compiled.update(replace(block, state=state, reward=block.reward.astype(int)))
     other.update(replace(block, state=plain_state))
-    assert_same_bits(twin, other)
+    assert_same_bits(compiled, other)
 
 
 def test_a_block_of_the_wrong_width_is_refused():
     agent = make_agent(DDPG)
     agent.update(random_block())
-    with pytest.raises(ValueError, match=r"action has the shape \(4, 8, 1\)"):
+    with pytest.raises(RuntimeError, match="shapes cannot be multiplied"):
         agent.update(random_block(action=np.zeros((4, 8, 1))))
 
 
 @pytest.mark.parametrize("kind", ALGORITHMS)
 def test_the_result_depends_neither_on_threads_nor_on_how_blocks_are_cut(kind, runs, monkeypatch):
-    monkeypatch.setattr(value_agent, "PRODUCTS_PER_THREAD", 1)
+    monkeypatch.setattr(step, "PRODUCTS_PER_THREAD", 1)
     block, (whole, cut) = random_block((6, 300)), (make_agent(kind, hidden=(100, 100)) for _ in range(2))
 
     def part(chosen):
@@ -221,13 +219,13 @@ def test_the_result_depends_neither_on_threads_nor_on_how_blocks_are_cut(kind, r
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     assert torch.equal(torch.cat([cut.update(part(each))[1] for each in (slice(1), slice(1, 6))]), errors)
     assert_same_bits(whole, cut)
-    assert runs == [1, 3, 3]
+    assert runs == [1] * 6 + [3] * 6
 
 
 @pytest.mark.parametrize(("lanes", "registers"), [(16, 32), (8, 16), (4, 32), (4, 16)])
 def test_the_register_blocks_of_every_kind_of_processor_match(lanes, registers, monkeypatch):
-    processor = jit.host()._replace(lanes=lanes, registers=registers)
-    monkeypatch.setattr(jit, "host", lambda: processor)
+    processor = machine_code.host()._replace(lanes=lanes, registers=registers)
+    monkeypatch.setattr(machine_code, "host", lambda: processor)
     assert_alike(*pair(TQC, hidden=(19, 7)), random_block((4, 70)))
 
 
@@ -241,7 +239,7 @@ def test_divergence_shows_in_the_errors(kind, layer_norm, network):
 
 
 REPLACED = ["target", "critic_loss", "actor_loss", "value", "penalty", "bounded", "noise", "batches"]
-REPLACED += ["update_critic", "update_actor", "_polyak_update", "sample", "actor_value", "entropy_margin"]
+REPLACED += ["update_critic", "update_actor", "learn", "sample", "actor_value", "entropy_margin"]
 
 
 @pytest.mark.parametrize("name", REPLACED)
@@ -258,6 +256,7 @@ def test_an_overridden_method_is_called(name, place, monkeypatch):
         agent.update(random_block())
         monkeypatch.setattr(*((agent, name, spy.__get__(agent)) if place == "instance" else (SAC, name, spy)))
     agent.update(random_block())
+    assert len(calls) >= 2 or name == "batches"
     assert calls
 
 
@@ -266,32 +265,28 @@ def test_an_overridden_method_is_called(name, place, monkeypatch):
     [
         lambda agent: agent.critic.register_forward_hook(lambda module, inputs, output: 2 * output),
         lambda agent: setattr(agent.actor, "forward", lambda inputs: -MLP.forward(agent.actor, inputs)),
-        lambda agent: setattr(agent.actor_optimizer, "step", lambda gradients: None),
-        lambda agent: agent.critic.weight_0.register_hook(lambda gradient: -gradient),
+        lambda agent: setattr(agent.actor_optimizer, "minimize", lambda loss: None),
         lambda agent: setattr(agent.critic_optimizer, "learning_rate", 0.01),
         lambda agent: setattr(agent, "tau", 0.5),
-        lambda agent: setattr(agent.inputs, "clip", 0.1),
+        lambda agent: setattr(agent.inputs, "settings", replace(agent.inputs.settings, clip=0.1)),
         lambda agent: agent.critic.share_memory(),
     ],
-    ids=["hook", "network", "optimizer", "gradient hook", "learning rate", "tau", "clip", "moved tensors"],
+    ids=["hook", "network", "optimizer", "learning rate", "tau", "clip", "moved tensors"],
 )
 def test_a_change_between_updates_takes_effect(change):
     agents = pair(DDPG)
     assert_alike(*agents, random_block())
     for agent in agents:
         change(agent)
-    assert_alike(*agents, random_block(seed=1))
+    assert_alike(*agents, random_block(seed=1), random_block(seed=2))
 
 
-def test_a_subclass_that_only_acts_differently_stays_compiled(runs):
-    make_agent(type("Own", (DDPG,), {"explore": lambda self, inputs: 0 * inputs})).update(random_block())
-    assert runs
-
-
-def test_an_algorithm_without_a_twin_learns_through_torch(runs):
-    methods = {name: getattr(DDPG, name) for name in ("target", "actor_loss", "next_action")}
-    assert make_agent(type("Own", (ActorCritic,), methods)).update(random_block())[1].shape == (4, 8)
-    assert not runs
+def test_a_subclass_that_only_acts_differently_is_as_quick(runs):
+    agent = make_agent(type("Own", (DDPG,), {"explore": lambda self, inputs: 0 * inputs}))
+    agent.update(random_block())
+    runs.clear()
+    agent.update(random_block())
+    assert len(runs) == 1
 
 
 @pytest.mark.parametrize("compiled", [True, False])

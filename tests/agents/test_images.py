@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch import nn
 
-from herl.agents.nn.encoder import BORDER, ImageEncoder, shifted
+from herl.agents.images import BORDER, ImageEncoder, shifted
 from herl.core.spec import Entry
 from herl.core.types import Episode, State
 from herl.replay import GoalMixture, ReplayBuffer

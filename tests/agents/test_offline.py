@@ -5,7 +5,7 @@ import torch
 from herl.agents import GCBC, IQL
 from herl.agents.policy.waypoints import NO_ROUTE, REACH, map_waypoints
 from tests.agents.building import fixed_rows, make_agent, make_constant, random_block
-from tests.agents.test_compiled import assert_alike, pair, runs  # noqa: F401
+from tests.agents.test_compiled import assert_alike, pair
 
 
 def test_iql_by_hand():
@@ -30,11 +30,10 @@ def test_cloning_by_hand():
     ("kind", "settings", "others"),
     [(GCBC, {}, {}), (IQL, {"critics": 2, "action_penalty": 0.3}, {"actor_block": random_block(seed=2)})],
 )
-def test_the_twins_agree_with_torch(kind, settings, others, runs):  # noqa: F811
+def test_the_compiled_updates_agree_with_torch(kind, settings, others):
     assert_alike(
         *pair(kind, **settings), random_block(), random_block(seed=1, second=random_block()), **others
     )
-    assert len(runs) == 2
 
 
 def line(start, stop):

@@ -6,7 +6,7 @@ import torch
 from gymnasium_robotics.utils import rotations
 
 from herl.agents import Inputs
-from herl.agents.nn.poses import RADIUS, PoseInputs
+from herl.agents.poses import RADIUS, PoseInputs
 from herl.errors import InputError
 from herl.geometry import rotation_matrix
 from herl.structure import Body

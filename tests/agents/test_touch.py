@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from herl.agents import Inputs
-from herl.agents.nn.touch import REACH, Touch
+from herl.agents.poses import REACH, Touch
 from herl.envs import describe
 from herl.envs.discovery import TaskOverrides, with_structure
 from herl.envs.robotics.hand import FINGER_RADIUS, FINGERS

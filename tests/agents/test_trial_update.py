@@ -10,13 +10,11 @@ import pytest
 import torch
 
 import herl
-from herl.agents import DDPG, DQN, GCBC, IQL, SAC, TD3, TQC, compiled, gpu
-from herl.agents.compiled import nn
-from herl.agents.compiled.engine import jit
-from herl.agents.compiled.engine.tile import Tile
-from herl.agents.compiled.value_agent import CompiledValueAgent
+from herl.agents import DDPG, DQN, GCBC, IQL, SAC, TD3, TQC, gpu
 from herl.api import build_agent
 from herl.errors import InputError
+from herl.jit import kernels, lowering, machine_code, step
+from herl.jit.builder import Integer, Pointer
 from herl.runs.folder import read_record
 from tests.agents.building import discrete_actions, make_agent, random_block
 
@@ -29,35 +27,39 @@ def after_three_updates(kind, **settings):
 
 
 @pytest.mark.parametrize("kind", [DDPG, TD3, SAC, TQC, DQN, IQL, GCBC])
-def test_the_trial_changes_no_result(kind, monkeypatch, capsys):
-    checked = after_three_updates(kind)
-    monkeypatch.setattr(CompiledValueAgent, "check", lambda *_: None)
-    np.testing.assert_equal(checked, after_three_updates(kind))
+def test_the_trial_changes_no_result(kind, capsys):
+    settings = discrete_actions((2,)) if kind is DQN else {}
+    tried, warm = make_agent(kind, **settings), make_agent(kind, **settings)
+    warm.update(random_block((4, 32)))
+    warm.load_state_dict(tried.state_dict())
+    for agent in tried, warm:
+        agent.update(random_block((3, 32)))
+    np.testing.assert_equal(tried.state_dict(), warm.state_dict())
     assert not capsys.readouterr().err
 
 
 def without_llvm(patch):
-    patch.delattr(compiled, "matching", raising=False)
-    patch.setitem(sys.modules, "herl.agents.compiled.matching", None)
+    patch.setitem(sys.modules, "herl.jit.lowering", None)
 
 
 def with_failing_llvm(patch):
-    patch.setattr(jit, "_addresses", {})
+    patch.setattr(machine_code, "_addresses", {})
     patch.setattr(llvm, "create_mcjit_compiler", lambda *_: llvm.parse_assembly("no module"))
 
 
 def with_long_steps(patch):
-    right = nn.adam_factors
-    patch.setattr(nn, "adam_factors", lambda *given: np.multiply(right(*given), (1.1, 1)))
+    patch.setattr(step, "decayed_rate", lambda rate, *_: 1.1 * rate)
 
 
 def without_averaging(patch):
-    right = CompiledValueAgent.averaging_rate
-    patch.setattr(CompiledValueAgent, "averaging_rate", lambda self: 0.5 * right(self))
+    def polyak(follower: Pointer, leader: Pointer, count: Integer, share: Pointer):
+        pass
+
+    patch.setattr(kernels, "polyak", polyak)
 
 
 def with_nans(patch):
-    patch.setattr(Tile, "tanh", lambda self: self * float("nan"))
+    patch.setitem(lowering.ARITHMETIC, "tanh", lambda x: x * float("nan"))
 
 
 @pytest.mark.parametrize(
@@ -67,14 +69,19 @@ def with_nans(patch):
 def test_torch_takes_over_from_a_broken_compiler_with_one_warning(damage, delay, monkeypatch, capsys):
     damage(monkeypatch)
     states = [after_three_updates(SAC, compiled=each, policy_delay=delay) for each in (True, False)]
-    np.testing.assert_equal(*states)
+    if damage is without_averaging:
+        # This fault shows in the actor's first update, so the critic's updates before it were compiled.
+        for name, wanted in states[1][1]["tensors"].items():
+            np.testing.assert_allclose(states[0][1]["tensors"][name], wanted, atol=2e-5)
+    else:
+        np.testing.assert_equal(*states)
     assert capsys.readouterr().err.count("Warning: updates run in torch") == 1
 
 
 @pytest.mark.parametrize("scale", [1e-9, 1.0, 1e9])
 @pytest.mark.parametrize("learning_rate", [1e-9, 1e-3, 0.1])
 def test_rounding_is_no_disagreement(scale, learning_rate, capsys):
-    block = random_block((1, 256))
+    block = random_block((2, 256))
     agent = make_agent(TQC, learning_rate=learning_rate, hidden=(64, 64), value_range=None)
     agent.update(replace(block, reward=scale * block.reward))
     assert not capsys.readouterr().err

@@ -1,4 +1,4 @@
-"""Whole updates, and the tuned paths against their plain twins."""
+"""Whole updates, and the tuned paths against their plain references."""
 
 from copy import deepcopy
 from dataclasses import replace
@@ -10,8 +10,7 @@ import torch
 from torch import nn
 
 from herl.agents import DDPG, SAC, TD3, TQC, Recurrent
-from herl.agents.nn.adam import Adam
-from herl.agents.nn.mlp import MLP
+from herl.agents.networks import MLP, Adam
 from herl.core import serialization
 from herl.core.types import State
 from tests.agents.building import make_agent, random_block
@@ -137,7 +136,8 @@ def test_no_gradient_reaches_the_burn_in_unless_the_episode_begins_there(first_w
     agent, block = make_agent(Recurrent, burn_in=2), sequences()
     block.weight[..., :2] = first_weight
     stored = torch.ones(2, 3, 32, requires_grad=True)
-    agent._tensor = lambda array: array if array is stored else torch.tensor(array, dtype=torch.float32)
+    tensors = agent._tensors
+    agent._tensors = lambda *arrays: [stored] if arrays[0] is stored else tensors(*arrays)
     rows = next(agent.batches(replace(block, extras=block.extras | {"memory": stored})))
     (gradient,) = torch.autograd.grad(rows.inputs.view(3, 5, -1)[:, 2:].sum(), stored)
     assert gradient.any() == reaches_burn_in

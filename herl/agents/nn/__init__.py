@@ -1,1 +1,1 @@
-"""The networks and preprocessing that agents are made of."""
+# until merged: this whole folder

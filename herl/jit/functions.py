@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from herl.agents.compiled.engine.builder import Vector, select
+from herl.jit.builder import Vector, select
 
 
 def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
@@ -60,9 +60,13 @@ def less(left: Vector, right: Vector) -> Vector:
     return select(left < right, left.like(1), 0)
 
 
+def at_most(left: Vector, right: Vector) -> Vector:
+    return select(left <= right, left.like(1), 0)
+
+
 def through_tanh(gradient: Vector, result: Vector) -> Vector:
     return gradient * (1 - result * result)
 
 
-def through_relu(gradient: Vector, result: Vector) -> Vector:
-    return select(result > 0, gradient, 0)
+def only_where(values: Vector, condition: Vector) -> Vector:
+    return select(condition > 0, values, 0)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
-from herl.agents.compiled.engine.builder import Processor, write
+from herl.jit.builder import Processor, write
 
 
 class Kernel(NamedTuple):

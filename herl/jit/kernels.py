@@ -6,7 +6,7 @@ padding, and weights are read where torch keeps them, one broadcast number at a 
 
 from collections.abc import Callable, Iterator
 
-from herl.agents.compiled.engine.builder import (
+from herl.jit.builder import (
     Integer,
     Pointer,
     Variable,
@@ -18,11 +18,11 @@ from herl.agents.compiled.engine.builder import (
     spans,
     when,
 )
-from herl.agents.compiled.engine.functions import clamp, relu
+from herl.jit.functions import clamp, relu
+from herl.jit.operations import ADAM_BETAS, ADAM_EPSILON
 
 ROWS = 64
 NORM_EPSILON = 1e-5
-ADAM_BETAS, ADAM_EPSILON = (0.9, 0.999), 1e-8
 PRODUCT_HEIGHT = 6
 """Outputs that `product` keeps in registers at once."""
 GRADIENT_WIDTH = 4
@@ -199,19 +199,52 @@ def elementwise(
             results[row] = function(*(source[row] for source in sources))
 
 
-def sum_features(out: Pointer, values: Pointer, width: Integer) -> None:
+def fold_features(
+    out: Pointer, values: Pointer, width: Integer, *, fold: Callable[..., Vector], start: float
+) -> None:
+    """Combine the features of each row into one, for instance by adding them."""
     for row in loop(ROWS, processor().lanes):
-        total = Variable(constant(0))
+        total = Variable(constant(start))
         for feature in loop(width):
-            total.value += values[feature * ROWS + row]
+            total.value = fold(total.value, values[feature * ROWS + row])
         out[row] = total.value
 
 
-def spread(out: Pointer, numbers: Pointer, width: Integer, step: Integer) -> None:
-    """Give every row the same features, which lie `step` floats apart."""
+def fold_rows(
+    out: Pointer,
+    values: Pointer,
+    stride: Integer,
+    width: Integer,
+    tiles: Integer,
+    *,
+    fold: Callable[..., Vector],
+    start: float,
+) -> None:
+    """Combine each feature over all rows of all tiles, and give the result to every row of `out`."""
+    lanes = processor().lanes
+    for feature in loop(width * ROWS, ROWS):
+        total = Variable(constant(start))
+        for tile in loop(tiles):
+            for row in loop(ROWS, lanes):
+                total.value = fold(total.value, values[tile * stride + feature + row])
+        result = total.value
+        for bit in range(lanes.bit_length() - 1):
+            result = fold(result, result.shuffle(result, [lane ^ 2**bit for lane in range(lanes)]))
+        for row in loop(ROWS, lanes):
+            out[feature + row] = result
+
+
+def real_rows(out: Pointer, rows: Integer, tile: Integer) -> None:
+    """1 in the rows of a batch of this size, and 0 in the padding."""
+    for row in loop(ROWS, processor().lanes):
+        out[row] = select((rows - tile * ROWS - row).first_lanes(processor().lanes), constant(1), 0)
+
+
+def spread(out: Pointer, numbers: Pointer, width: Integer) -> None:
+    """Give every row the same features."""
     for feature in loop(width):
         for row in range(0, ROWS, processor().lanes):
-            (out + feature * ROWS)[row] = numbers.broadcast(feature * step)
+            (out + feature * ROWS)[row] = numbers.broadcast(feature)
 
 
 def sort(values: Pointer, width: Integer) -> None:
@@ -287,31 +320,21 @@ PORT_FIELDS = 6
 """A port describes an array [K, B, width]: its address, B, an element's bytes and its strides in bytes."""
 
 
-def _open(port: Pointer, update: Integer, tile: Integer) -> tuple[Pointer, Integer, Integer, Integer]:
-    """Where a tile's part of the array begins, its rows, and the strides of a row and of a feature."""
-    address, rows, _, update_stride, row_stride, feature_stride = map(port.integer, range(PORT_FIELDS))
-    start = address + update * update_stride + tile * ROWS * row_stride
-    return start.pointer(), (rows - tile * ROWS).at_most(ROWS), row_stride, feature_stride
+def read(out: Pointer, width: Integer, port: Pointer, step: Integer, tile: Integer) -> None:
+    """Transpose a part of an array into a tile. Rows beyond the array's last one repeat that."""
+    address, rows, size, step_stride, row_stride, feature_stride = map(port.integer, range(PORT_FIELDS))
+    for element_size, element in ELEMENTS.items():
+        with when(size.equals(element_size)):
+            for row in loop(ROWS):
+                source = address + step * step_stride + (tile * ROWS + row).at_most(rows - 1) * row_stride
+                for feature in loop(width):
+                    out[feature * ROWS + row] = (source + feature * feature_stride).pointer().convert(element)
 
 
-def read(out: Pointer, width: Integer, port: Pointer, update: Integer, tile: Integer) -> None:
-    """Transpose a part of an array into a tile. Rows beyond the array's last are 0."""
-    start, rows, row_stride, feature_stride = _open(port, update, tile)
-    with when(rows < ROWS):
-        for index in loop(width * ROWS, processor().lanes):
-            out[index] = constant(0)
-    for size, element in ELEMENTS.items():
-        with when(port.integer(2).equals(size)):
-            for feature in loop(width):
-                column, results = start.offset(feature * feature_stride, "i8"), out + feature * ROWS
-                for row in loop(rows):
-                    results[row] = column.offset(row * row_stride, "i8").convert(element)
-
-
-def write(values: Pointer, width: Integer, port: Pointer, update: Integer, tile: Integer) -> None:
+def write(values: Pointer, width: Integer, port: Pointer, step: Integer, tile: Integer) -> None:
     """The inverse of `read`, for an array of float32."""
-    start, rows, row_stride, feature_stride = _open(port, update, tile)
-    for feature in loop(width):
-        column, sources = start.offset(feature * feature_stride, "i8"), values + feature * ROWS
-        for row in loop(rows):
-            column.offset(row * row_stride, "i8").store((sources + row).load(lanes=1))
+    address, rows, _, step_stride, row_stride, feature_stride = map(port.integer, range(PORT_FIELDS))
+    for row in loop((rows - tile * ROWS).at_most(ROWS)):
+        target = address + step * step_stride + (tile * ROWS + row) * row_stride
+        for feature in loop(width):
+            (target + feature * feature_stride).pointer().store((values + feature * ROWS + row).load(lanes=1))

@@ -13,7 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from herl.agents.compiled.engine.builder import (
+from herl.core.threads import offer
+from herl.core.types import Array
+from herl.jit.builder import (
     Integer,
     Pointer,
     Variable,
@@ -23,13 +25,11 @@ from herl.agents.compiled.engine.builder import (
     repeat_while,
     when,
 )
-from herl.agents.compiled.engine.jit import Kernel
-from herl.core.threads import offer
-from herl.core.types import Array
+from herl.jit.machine_code import Kernel
 
 MOST_ARGUMENTS = 16
 SPINS = 20_000
-"""Looks at a counter before a waiting thread sleeps between them. They take about ten microseconds."""
+"""How often a waiting thread checks a counter, for about ten microseconds, before it sleeps between checks."""
 
 
 class Register(IntEnum):
@@ -43,17 +43,17 @@ class Register(IntEnum):
     KEPT_STRIDE = 3
     """Floats from one tile's memory to the next one's."""
     TILE = 4
-    UPDATE = 5
+    STEP = 5
 
 
-class Task(NamedTuple):
-    """Calls that one thread makes in a row."""
+class WorkItem(NamedTuple):
+    """A task: kernel calls that one thread makes in a row, for one tile of one step."""
 
     begin: int
     """Where they begin in the code. Each is a kernel's address, a count n, and n (constant, register)."""
     end: int
     tile: int
-    update: int
+    step: int
     after: int
     """How many tasks must be done before this one starts."""
 
@@ -70,6 +70,7 @@ def work(
     sleep: Pointer,
     nap: Integer,
 ) -> None:
+    """The kernel that each thread runs. It takes tasks until none is left, then waits for `leave_after` of them."""
     taken, done = counters, counters.offset(1, "i64")
     registers, arguments = local_integers(len(Register)), local_integers(MOST_ARGUMENTS)
 
@@ -82,17 +83,15 @@ def work(
 
     index = Variable(taken.increment())
     with repeat_while(lambda: index.value < count):
-        fields = len(Task._fields)
-        begin, end, tile, update, after = (
-            tasks.integer(index.value * fields + each) for each in range(fields)
-        )
+        fields = len(WorkItem._fields)
+        begin, end, tile, step, after = (tasks.integer(index.value * fields + each) for each in range(fields))
         values: tuple[Integer | int, ...] = (
             0,
             scratch,
             kept + tile * kept_stride * 4,
             kept_stride,
             tile,
-            update,
+            step,
         )
         for register, value in zip(Register, values, strict=True):
             registers.set_integer(int(register), value)

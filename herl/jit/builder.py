@@ -163,6 +163,9 @@ class Vector(Value):
     def __lt__(self, other: "Vector | float") -> Condition:
         return Condition(_emit(f"fcmp olt {self}, {self.like(other).name}"), self.lanes)
 
+    def __le__(self, other: "Vector | float") -> Condition:
+        return Condition(_emit(f"fcmp ole {self}, {self.like(other).name}"), self.lanes)
+
     def __gt__(self, other: "Vector | float") -> Condition:
         return self.like(other) < self
 

@@ -1,0 +1,192 @@
+"""The features that the networks see, and their normalizer."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from herl.agents.poses import PoseInputs, Touch
+from herl.errors import require
+from herl.structure import Body, effector_position
+
+
+@dataclass(frozen=True)
+class InputSettings:
+    """Which features the networks get, and how they are normalized. These are the config keys under `inputs`.
+
+    Attributes:
+        goal: Give the goal as it is, as its offset from the achieved goal, or both.
+        achieved_goal: Whether to give the achieved goal too. None: unless the observation holds it.
+        direction_scale: Also give offset / (length + this) for the offsets from the achieved goal to the
+            goal and from the effector to the achieved goal. It keeps short offsets easy to tell apart.
+        drop_details: Leave out the entries that the task's description calls details.
+        rotations: Give a body's goal as the remaining rotation, and its orientation as features that are
+            invariant to the symmetries of its shape.
+        clip: Normalized features are clipped to this bound.
+        min_deviation: A lower bound on the normalizer's std. None: a millionth of the feature's mean.
+        effector_direction: Whether `direction_scale` includes the offset from the effector.
+        effector_gap: Also give the offset from the effector to the achieved goal, if the effector is known.
+        detail_weight: Normalized details are multiplied by this. Below 1, the networks overlook them at
+            first, yet can learn to use one that matters.
+        min_aspect: A coordinate of a goal, an offset or a direction is normalized by at least this share of
+            the std of its widest one. Then the height of a puck on a table is not blown up to noise.
+        mismatch: Also give the magnitude of each entry of the offset to the goal. For binary goals, this
+            marks the entries that are wrong.
+        touch: With `rotations`, also give where the fingers meet the body, and use the palm's frame.
+    """
+
+    goal: Literal["absolute", "relative", "both"] = "both"
+    achieved_goal: bool | None = None
+    direction_scale: float | None = None
+    drop_details: bool = False
+    rotations: bool = False
+    clip: float = 5.0
+    min_deviation: float | None = None
+    effector_direction: bool = True
+    effector_gap: bool = False
+    detail_weight: float = 1.0
+    min_aspect: float = 0.0
+    mismatch: bool = False
+    touch: bool = False
+
+
+class Inputs(nn.Module):
+    """Builds features from an observation and a goal, and normalizes each by its running mean and std.
+
+    Args:
+        effector: Where the observation holds the effector. If given, subgoals get features of their own.
+        details: Entries of the observation that the task can be solved without.
+        body: The fields of a `Body`, if goals are its poses.
+        effector_offset: As in `TaskStructure`.
+        grip: The fields of a `Grip`, if a hand holds the body.
+        keys: The fields of `InputSettings`.
+    """
+
+    count: Tensor
+    mean: Tensor
+    variance: Tensor
+    scale: Tensor
+    shift: Tensor
+
+    def __init__(
+        self,
+        observation_size: int,
+        goal_size: int,
+        effector: Sequence[int],
+        details: Sequence[int],
+        body: Mapping[str, Any] | None,
+        *,
+        effector_offset: int = 0,
+        grip: Mapping[str, Any] | None = None,
+        **keys: Any,
+    ) -> None:
+        super().__init__()
+        settings = self.settings = InputSettings(**keys | {"achieved_goal": bool(keys.get("achieved_goal"))})
+        _check(settings, has_body=bool(body), has_grip=bool(grip))
+        self.observation_size, self.goal_size = observation_size, goal_size
+        self.effector, self.details, self.effector_offset = list(effector), list(details), effector_offset
+        self.body, self.grip = body, grip if settings.touch else None
+        touch = Touch(**self.grip) if self.grip else None
+        self.poses = PoseInputs(Body(**body), touch) if body and settings.rotations else None
+        dropped = [*details] if settings.drop_details else []
+        dropped += [*self.poses.body.orientation, *self.poses.body.spin] if self.poses else []
+        self.kept = [index for index in range(observation_size) if index not in dropped]
+        """The entries of the observation that are the first features."""
+        blank = torch.zeros(observation_size), *torch.zeros(2, goal_size)
+        self.state_size = sum(map(len, self._state_and_offsets(*blank)[0]))
+        """The number of leading features that do not depend on the goal."""
+        self.size = len(self.join(*blank))
+        self.register_buffer("count", torch.zeros((), dtype=torch.float64))
+        self.register_buffer("mean", torch.zeros(self.size, dtype=torch.float64))
+        self.register_buffer("variance", torch.zeros(self.size, dtype=torch.float64))
+        self.register_buffer("scale", torch.ones(self.size))
+        self.register_buffer("shift", torch.zeros(self.size))
+
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor needs to build these inputs again."""
+        names = ("observation_size", "goal_size", "effector", "details", "body", "effector_offset", "grip")
+        return {name: getattr(self, name) for name in names} | asdict(self.settings)
+
+    def join(
+        self, observation: Tensor, achieved: Tensor, goal: Tensor, subgoal: Tensor | None = None
+    ) -> Tensor:
+        """Features [..., size] before normalization. Where `subgoal` [...] is 1, it is the effector's goal."""
+        parts, offsets = self._state_and_offsets(observation, achieved, goal)
+        goals = {"absolute": [goal], "relative": [*offsets], "both": [goal, *offsets]}[self.settings.goal]
+        for offset in offsets:
+            goals += self._direction(offset) + ([offset.abs()] if self.settings.mismatch else [])
+        if self.effector:
+            effector = effector_position(observation[..., self.effector], achieved, self.effector_offset)
+            flag = torch.zeros_like(goal[..., :1]) if subgoal is None else subgoal[..., None]
+            goals = [torch.cat(goals, dim=-1) * (1 - flag), (goal - effector) * flag, flag]
+            parts += self._direction(achieved - effector) if self.settings.effector_direction else []
+            parts += [achieved - effector] if self.settings.effector_gap else []
+        return torch.cat(parts + goals, dim=-1)
+
+    def _state_and_offsets(
+        self, observation: Tensor, achieved: Tensor, goal: Tensor
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        parts = [observation[..., self.kept] if len(self.kept) < self.observation_size else observation]
+        parts += [achieved] if self.settings.achieved_goal else []
+        attitude, offsets = self.poses(observation, achieved, goal) if self.poses else ([], [goal - achieved])
+        return parts + attitude, offsets
+
+    def _direction(self, offset: Tensor) -> list[Tensor]:
+        if self.settings.direction_scale is None:
+            return []
+        return [
+            offset / (torch.linalg.vector_norm(offset, dim=-1, keepdim=True) + self.settings.direction_scale)
+        ]
+
+    def forward(
+        self, observation: Tensor, achieved: Tensor, goal: Tensor, subgoal: Tensor | None = None
+    ) -> Tensor:
+        raw = self.join(observation, achieved, goal, subgoal)
+        return ((raw - self.shift) * self.scale).clamp(-self.settings.clip, self.settings.clip)
+
+    def observe_states(self, *state: Tensor) -> None:
+        """Refresh the normalizer from the arguments of `forward`."""
+        self.observe(self.join(*state))
+
+    def observe(self, raw: Tensor) -> None:
+        """Merge raw features [..., size] into the normalizer's mean and variance (Chan et al. 1979)."""
+        raw = raw.reshape(-1, self.size).double()
+        self.count += len(raw)
+        share, gap = len(raw) / self.count, raw.mean(0) - self.mean
+        self.variance += share * (raw.var(0, correction=0) - self.variance + (1 - share) * gap**2)
+        self.mean += share * gap
+        self.shift.copy_(self.mean)
+        deviation = self.variance.sqrt().clamp(min=self.settings.min_deviation or 1e-6 * self.mean.abs())
+        if self.settings.min_aspect and self.goal_size:
+            vectors = deviation[len(self.kept) : self.size - bool(self.effector)].view(-1, self.goal_size)
+            vectors.clamp_(min=self.settings.min_aspect * vectors.amax(1, keepdim=True))
+        deviation[[at for at, entry in enumerate(self.kept) if entry in self.details]] /= (
+            self.settings.detail_weight
+        )
+        # A feature that has always been 0 has no unit yet, and the networks have learned nothing of it.
+        self.scale.copy_(deviation.reciprocal().float().nan_to_num(posinf=0))
+
+
+def _check(settings: InputSettings, has_body: bool, has_grip: bool) -> None:
+    lowest, scale = settings.min_deviation or 0, settings.direction_scale
+    require(settings.clip > 0 and lowest >= 0, "inputs.clip and min_deviation must be above 0.")
+    require(scale is None or scale > 0, "inputs.direction_scale must be above 0.")
+    require(0 < settings.detail_weight <= 1, "inputs.detail_weight must be above 0 and at most 1.")
+    require(0 <= settings.min_aspect <= 1, "inputs.min_aspect must be between 0 and 1.")
+    require(
+        has_body or not settings.rotations,
+        "inputs.rotations needs goals that are poses. Give task.structure a body, or set it to false.",
+    )
+    require(
+        (has_grip and settings.rotations) or not settings.touch,
+        "inputs.touch needs inputs.rotations=true and a task.structure with a grip. Or set it to false.",
+    )
+    require(
+        not (settings.min_aspect and settings.rotations), "With inputs.rotations, set inputs.min_aspect=0."
+    )
+
+
+Inputs.__signature__ = __import__("inspect").signature(InputSettings)  # type: ignore  # until merged
+Inputs.__init__.__annotations__.update(InputSettings.__annotations__)  # until merged

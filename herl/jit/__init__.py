@@ -1,0 +1,16 @@
+"""Compiles a training step that is written in ordinary torch code. It knows no learning algorithm.
+
+With small networks, torch spends most of its time on the overhead of each call. This package records the
+calls of a step once, and then repeats the step for a whole block of batches in one call of machine code.
+
+    step            `CompiledStep`, the entry point, which decides when to record, to replay or to use torch
+    tracing         records the torch calls of a step, and checks later that the step still makes them
+    python_state    notices when an attribute, a method or a hook has changed
+    operations      three operations that torch lacks: Adam's step, a Polyak update and a quantile loss
+    lowering        translates each torch call to operations on tiles, and lists the calls that can compile
+    tile            the operations on tiles, and their gradients
+    program         puts the kernel calls in order, and lays out their memory
+    runner          makes the kernel calls, on several threads and without the GIL
+    kernels         the inner loops, with the elementwise `functions`
+    builder         turns a kernel into LLVM's representation, which `machine_code` compiles
+"""

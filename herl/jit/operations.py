@@ -1,0 +1,66 @@
+"""Operations that are recorded as one call each. These are their definitions in torch, and each has a kernel."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import huber_loss
+from torch.optim.adam import adam
+from torch.optim.swa_utils import get_ema_multi_avg_fn
+from torch.overrides import wrap_torch_function
+
+ADAM_BETAS, ADAM_EPSILON = (0.9, 0.999), 1e-8
+
+
+def decayed_rate(learning_rate: float, halving: float | None, step: float) -> float:
+    """The learning rate is divided by 2 after `halving` steps, by 3 after twice as many, and so on."""
+    return learning_rate / (1 + step / halving) if halving else learning_rate
+
+
+@wrap_torch_function(lambda loss, *_: (loss,))
+def adam_step(
+    loss: Tensor,
+    parameters: list[Tensor],
+    means: list[Tensor],
+    squares: list[Tensor],
+    steps: Tensor,
+    learning_rate: float,
+    halving: float | None,
+) -> None:
+    """Take one step of Adam down the loss, and count it in `steps`. No other gradient is computed."""
+    gradients = [gradient.contiguous() for gradient in torch.autograd.grad(loss, parameters)]
+    # torch wants a count for each parameter, and adds this step to it.
+    counts = list(steps.repeat(len(gradients)))
+    steps.add_(1)
+    adam(
+        [parameter.detach() for parameter in parameters],
+        gradients,
+        means,
+        squares,
+        [],
+        counts,
+        fused=True,
+        # Reading the count would make a GPU wait, which a constant rate does not need.
+        lr=decayed_rate(learning_rate, halving, float(steps)) if halving else learning_rate,
+        beta1=ADAM_BETAS[0],
+        beta2=ADAM_BETAS[1],
+        weight_decay=0.0,
+        eps=ADAM_EPSILON,
+        amsgrad=False,
+        maximize=False,
+    )
+
+
+@wrap_torch_function(lambda followers, *_: followers)
+def polyak_update(followers: list[Tensor], leaders: list[Tensor], rate: float | Tensor) -> None:
+    """follower += rate * (leader - follower), for each pair of parameters."""
+    get_ema_multi_avg_fn(1 - float(rate))(followers, leaders, None)
+
+
+@wrap_torch_function(lambda *tensors: tensors)
+def quantile_huber_loss(quantiles: Tensor, fractions: Tensor, samples: Tensor) -> Tensor:
+    """The mean of |fraction - [u < 0]| * huber(u) over all differences u = sample - quantile.
+
+    The arguments are [..., B, M], [M] and [B, S], and the result is [..., B].
+    """
+    predicted, wanted = torch.broadcast_tensors(quantiles[..., None], samples[:, None])
+    side = torch.where(wanted < predicted, 1 - fractions[:, None], fractions[:, None])
+    return (side * huber_loss(predicted, wanted, reduction="none")).mean((-2, -1))

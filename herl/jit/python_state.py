@@ -1,0 +1,65 @@
+"""Notices when something has changed that the Python code of a step may read."""
+
+import sys
+from collections.abc import Collection
+from itertools import chain
+from operator import is_
+from typing import Any
+
+from torch import nn
+
+
+class PythonState:
+    """The attributes, methods and hooks of an object and of its torch modules, as they are now.
+
+    Args:
+        ignored: Attributes of the object that have no effect on the step.
+
+    Attributes:
+        foreign_code: The names of those methods and hooks that are not herl's own. Such code may read or
+            change anything, so no comparison of attributes can show that it would do the same again.
+    """
+
+    def __init__(self, owner: object, ignored: Collection[str]) -> None:
+        self._ignored = ignored
+        modules = [
+            each for top in vars(owner).values() if isinstance(top, nn.Module) for each in top.modules()
+        ]
+        classes = {each for part in (owner, *modules) for each in type(part).__mro__}
+        classes = {each for each in classes if each is not object and not each.__module__.startswith("torch.")}
+        attributes = _items([owner, *modules, *classes], ignored)
+        attributes += [each for each in _items([nn.modules.module], ()) if each[0].startswith("_global")]
+        hooks = [
+            (name, hook) for name, each in attributes if name.endswith("_hooks") for hook in each.values()
+        ]
+        self.foreign_code = {name for name, value in attributes + hooks if _is_foreign(value)}
+
+        files = [sys.modules[each.__module__] for each in classes if each.__module__.startswith("herl.")]
+        containers = [value for _, value in attributes + _items(files, ()) if isinstance(value, list | dict)]
+        # These views show any later change to their dicts.
+        self._views = [vars(each).values() for each in (*modules, *classes, *files)]
+        self._views += [each.values() if isinstance(each, dict) else each for each in containers]
+        self._values = self._current(owner)
+
+    def _current(self, owner: object) -> list[Any]:
+        own = [value for name, value in vars(owner).items() if name not in self._ignored]
+        return [*own, *chain.from_iterable(self._views)]
+
+    def has_changed(self, owner: object) -> bool:
+        values = self._current(owner)
+        return len(values) != len(self._values) or not all(map(is_, values, self._values))
+
+
+def _items(parts: list[Any], ignored: Collection[str]) -> list[tuple[str, Any]]:
+    items = chain.from_iterable(vars(part).items() for part in parts)
+    return [(name, value) for name, value in items if not name.startswith("__") and name not in ignored]
+
+
+def _is_foreign(value: Any) -> bool:
+    function = getattr(value, "fget", getattr(value, "__func__", value))
+    if not callable(function) or isinstance(function, nn.Module):
+        return False
+    # A wrapper takes over the module's name from the function that it wraps.
+    return hasattr(function, "__wrapped__") or not str(getattr(function, "__module__", "")).startswith(
+        "herl."
+    )

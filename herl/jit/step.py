@@ -1,0 +1,213 @@
+"""Runs a training step as machine code, after a trial has shown that the code agrees with torch."""
+
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from itertools import accumulate
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from herl.core.notice import warn
+from herl.core.threads import pool_size
+from herl.core.types import Array
+from herl.jit.operations import ADAM_BETAS, decayed_rate
+from herl.jit.python_state import PythonState
+from herl.jit.tracing import Follower, NotCompilableError, Recorder, Results, StepFunction, to_tensors
+
+if TYPE_CHECKING:
+    from herl.jit.lowering import Lowering
+
+TOLERANCE = 0.05
+"""A share of the mean change. Rounding can reverse Adam's step for a weight whose gradient is near 0."""
+PRODUCTS_PER_THREAD = 1e6
+"""Multiply-adds in one pass through a network that make it worth waking one more thread."""
+STEPS_PER_RECORDING = 100
+"""A step whose torch calls change more often than this is left to torch, after a few tries."""
+
+
+class CompiledStep:
+    """The machine code for a step, which is a function from named tensors to one result and named metrics.
+
+    A step may have several variants, such as one that also trains an actor. Inputs come as arrays [K, B, ...]
+    or [K] for K steps. The results are the first result of every step [K, ...], and the latest metrics.
+
+    `run` makes one step and always runs its Python code. `replay` makes many steps without that code, which
+    is only right if the code would do the same again, as `can_replay` tells.
+
+    Attributes:
+        failure: Why torch computes the steps from now on, or None.
+        foreign_code: As in `PythonState`.
+        reads_varying_state: The step sets this if it reads something that `watch` was told to ignore.
+    """
+
+    def __init__(self) -> None:
+        self.failure: str | None = None
+        self.foreign_code: Collection[str] = ()
+        self.reads_varying_state = False
+        self._state: PythonState | None = None
+        self._steps = self._recordings = 0
+        self._forget()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The machine code holds the addresses of tensors, so a copy of their owner starts without it.
+        return CompiledStep, ()
+
+    def _forget(self) -> None:
+        self._variants: dict[Hashable, Lowering] = {}
+        self._repeating: set[Hashable] = set()
+        self._tensors: list[Tensor] = []
+        self._layout: list[Any] = []
+
+    def watch(self, owner: object, ignored: Collection[str]) -> None:
+        """Look for changes to the object whose method the step is. Call this before each block of steps."""
+        if self._state is None or self._state.has_changed(owner):
+            self._state = PythonState(owner, ignored)
+            self.foreign_code = self._state.foreign_code
+            self._repeating.clear()
+
+    def can_replay(self, variants: Sequence[Hashable], arrays: Mapping[str, Array]) -> bool:
+        return self._repeating.issuperset(variants) and self._layout == self._layout_of(arrays)
+
+    def _layout_of(self, arrays: Mapping[str, Array]) -> list[Any]:
+        """What the machine code has built in: shapes, addresses, and the values of tensors of integers."""
+        return [(name, each.shape[1:]) for name, each in arrays.items()] + [
+            (each.data_ptr(), bool(each._backward_hooks), each.is_floating_point() or each._version)
+            for each in self._tensors
+        ]
+
+    @torch.enable_grad()
+    def run(self, step: StepFunction, variant: Hashable, arrays: Mapping[str, Array]) -> Results:
+        """Make one step, on arrays [1, ...]."""
+        if self.failure:
+            return _as_block(step(to_tensors(arrays)))
+        self._steps += 1
+        if self._layout != self._layout_of(arrays):
+            self._forget()
+        if variant not in self._variants:
+            recorded = Recorder(step, arrays)
+            try:
+                return self._compile(recorded, variant, arrays)
+            except Exception as error:
+                self._fail(
+                    str(error) if isinstance(error, NotCompilableError) else f"compiling raised {error!r}"
+                )
+                return _as_block(recorded.torch_results)
+
+        self.reads_varying_state = False
+        self._repeating.discard(variant)
+        followed = Follower(self._variants[variant].recorded, step, arrays)
+        if followed.torch_results:
+            self._forget()
+            self._recordings += 1
+            if self._recordings > 4 + self._steps / STEPS_PER_RECORDING:
+                self._fail("the update's torch calls keep changing from one update to the next")
+            return _as_block(followed.torch_results)
+        if not (self.foreign_code or self.reads_varying_state or followed.has_new_numbers):
+            self._repeating.add(variant)
+        return self.replay((variant,), arrays)
+
+    def _fail(self, reason: str) -> None:
+        self.failure = reason
+        self._forget()
+        warn(
+            f"updates run in torch, which is slower, because {reason}. agent.compiled=false hides this warning."
+        )
+
+    def _compile(self, recorded: Recorder, variant: Hashable, arrays: Mapping[str, Array]) -> Results:
+        """Undo the step that torch has just made, and repeat it in machine code. Raise if the two differ."""
+        # The first update loads LLVM, so a process that only acts never does.
+        from herl.jit.lowering import Lowering
+
+        self._variants[variant] = Lowering(recorded, variant, list(self._variants.values()))
+        known = {id(each): each for lowering in self._variants.values() for each in lowering.tensors}
+        self._tensors = list(known.values())
+        self._layout = self._layout_of(arrays)
+        tensors = {id(each): each.data for group in recorded.changed.values() for each in group}
+
+        def changes(results: Results) -> dict[str, Array]:
+            groups = {"the results": [results[0], *results[1].values()]}
+            for role, group in recorded.changed.items():
+                groups[role] = [each.data - recorded.before[id(each)] for each in group]
+            return {role: torch.cat([*map(torch.flatten, group)]).numpy() for role, group in groups.items()}
+
+        reference, after = (
+            changes(recorded.torch_results),
+            {key: each.clone() for key, each in tensors.items()},
+        )
+        try:
+            for key, each in tensors.items():
+                each.copy_(recorded.before[key])
+            results = self.replay((variant,), arrays, np.array(recorded.noise))
+            require_agreement(changes(results), reference)
+        except BaseException:
+            for key, each in tensors.items():
+                each.copy_(after[key])
+            raise
+        return results
+
+    def replay(
+        self, variants: tuple[Hashable, ...], arrays: Mapping[str, Array], noise: Array | None = None
+    ) -> Results:
+        """Make K steps in one call of machine code. The random numbers [N, B, ...] are drawn if not given."""
+        steps = [self._variants[each] for each in variants]
+        latest = {step: index for index, step in enumerate(steps)}
+        ports: dict[Hashable, Array] = {**arrays, **_adam_factors(steps), **_noise(steps, noise)}  # type: ignore[dict-item]
+        for step in latest:
+            ports |= {each: np.empty((len(steps), *each.layout), np.float32) for each in step.outputs}
+        most_threads = 1 + int(max(step.products for step in latest) / PRODUCTS_PER_THREAD)
+        # Threads of the run's pool help once they have nothing else to do.
+        steps[0].program.run(
+            variants, ports, min(most_threads, max(torch.get_num_threads(), 1 + pool_size()))
+        )
+
+        metrics = {}
+        for step in sorted(latest, key=latest.__getitem__):
+            metrics |= {each.name: each.tensor(ports[each][latest[step]]) for each in step.outputs[1:]}
+        return steps[0].outputs[0].tensor(ports[steps[0].outputs[0]]), metrics
+
+
+def _as_block(results: Results) -> Results:
+    return results[0].detach()[None], results[1]
+
+
+def _adam_factors(steps: Sequence["Lowering"]) -> dict[Hashable, Array]:
+    """What `kernels.adam` needs for each optimizer [K, 1, 2]. The optimizers' counts of steps are advanced."""
+    factors: dict[Hashable, Array] = {}
+    for index, step in enumerate(steps):
+        for port, (call, count) in step.optimizers.items():
+            if port not in factors:
+                factors[port] = np.empty((len(steps), 1, 2), np.float32)
+            count[()] = number = float(count) + 1
+            rate = decayed_rate(call.arguments[-2], call.arguments[-1], number)
+            factors[port][index] = rate / (1 - ADAM_BETAS[0] ** number), (1 - ADAM_BETAS[1] ** number) ** -0.5
+    return factors
+
+
+def _noise(steps: Sequence["Lowering"], noise: Array | None) -> dict[Hashable, Array]:
+    """The numbers [K, B, ...] of each step's first draw, of its second, and so on, as torch would draw them."""
+    *starts, count = accumulate((len(step.draws) for step in steps), initial=0)
+    if not count:
+        return {}
+    draws = max((step.draws for step in steps), key=len)
+    shape, generator = draws[0]
+    # torch makes normal numbers in groups of 16, so only whole groups come out the same in one larger draw.
+    if noise is None and prod(shape) % 16:
+        noise = np.stack([torch.randn(shape, generator=generator).numpy() for _ in range(count)])
+    elif noise is None:
+        noise = torch.randn((count, *shape), generator=generator).numpy()
+    return {
+        ("noise", draw): noise.take([start + draw for start in starts], axis=0, mode="clip")
+        for draw in range(len(draws))
+    }
+
+
+def require_agreement(changes: Mapping[str, Array], reference: Mapping[str, Array]) -> None:
+    """Raise unless two ways to compute an update changed the same. A diverged reference proves nothing."""
+    if all(np.isfinite(each).all() for each in reference.values()):
+        for role, wanted in reference.items():
+            # The constant allows for the rounding of a weight, which a tiny learning rate does not exceed.
+            allowed = TOLERANCE * np.abs(wanted).sum() + 1e-6 * wanted.size
+            if not np.abs(changes[role] - wanted).sum() <= allowed:
+                raise ArithmeticError(f"a trial update disagreed with torch's on the CPU, in {role}")

@@ -1,0 +1,346 @@
+"""The values that kernels compute on, with reverse-mode differentiation.
+
+An operation computes nothing. It adds a kernel call to the program, and notes how a gradient passes back
+through it. That is again a matter of such operations, so the backward pass becomes part of the program too.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from herl.jit import functions, kernels
+from herl.jit.builder import Vector
+from herl.jit.kernels import ROWS
+from herl.jit.program import Argument, Buffer, Place, Program
+from herl.jit.runner import Register, aligned
+from herl.jit.tracing import NotCompilableError
+
+Backward = Callable[["Tile"], "Tile"]
+
+
+class Tile:
+    """Stands for a matrix [B, width], of which a kernel sees `ROWS` rows at a time. A width of 1 broadcasts.
+
+    A shared tile is the same in every row, like a constant or a sum over the batch. The last real row of a
+    batch is repeated to fill its last tile, and such padding never counts in a sum or gets a gradient.
+    """
+
+    def __init__(self, program: Program, width: int, place: Place) -> None:
+        self.program, self.width, self.place = program, width, place
+        self.is_shared = place.buffer.memory is not None
+        self.parents: list[tuple[Tile, Backward]] = []
+        self.parts: Sequence[Tile] = ()
+        """The tiles that `cat` has joined into this one."""
+
+    def at(self, feature: int) -> Place:
+        return self.place.after(feature * ROWS)
+
+    @property
+    def stride(self) -> Argument:
+        """Floats between the rows of one tile and those of the next, seen from work on the whole batch."""
+        return 0 if self.is_shared else Register.KEPT_STRIDE
+
+    def depends_on(self, parent: "Tile", backward: Backward | None) -> "Tile":
+        """Note how this tile's gradient becomes a parent's, or that it cannot. Returns this tile."""
+
+        def summed_over_broadcasts(back: Tile) -> Tile:
+            if backward is None:
+                raise NotCompilableError("the update needs a gradient through `sort` or a loss's samples")
+            gradient = backward(back)
+            gradient = gradient.sum() if gradient.width > parent.width else gradient
+            return gradient._fold_rows(operator.add, 0) if parent.is_shared > gradient.is_shared else gradient
+
+        self.parents.append((parent, summed_over_broadcasts))
+        return self
+
+    def detach(self) -> "Tile":
+        return Tile(self.program, self.width, self.place)
+
+    def like(self, other: "Tile | float") -> "Tile":
+        return other if isinstance(other, Tile) else constant(self.program, [other])
+
+    def map(self, function: Callable[..., Vector], *others: "Tile | float") -> "Tile":
+        """Apply a function of one or two vectors to each element. The result has no gradient yet."""
+        operands = [self, *map(self.like, others)]
+        width, is_shared = max(each.width for each in operands), all(each.is_shared for each in operands)
+        return blank(self.program, width, is_shared)._fill(function, operands)
+
+    def _fill(self, function: Callable[..., Vector], operands: Sequence["Tile"]) -> "Tile":
+        left, right = ((each.place, ROWS if each.width > 1 else 0) for each in (operands[0], operands[-1]))
+        self.program.call(
+            kernels.elementwise,
+            self.place,
+            self.width,
+            *left,
+            *right,
+            function=function,
+            operands=len(operands),
+        )
+        return self
+
+    def _combine(
+        self, function: Callable[..., Vector], other: "Tile | float", to_self: Backward, to_other: Backward
+    ) -> "Tile":
+        other = self.like(other)
+        return self.map(function, other).depends_on(self, to_self).depends_on(other, to_other)
+
+    def __add__(self, other: "Tile | float") -> "Tile":
+        return self._combine(operator.add, other, Tile.detach, Tile.detach)
+
+    def __sub__(self, other: "Tile | float") -> "Tile":
+        return self._combine(operator.sub, other, Tile.detach, operator.neg)
+
+    def __mul__(self, other: "Tile | float") -> "Tile":
+        return self._combine(operator.mul, other, lambda back: back * other, lambda back: back * self)
+
+    def __truediv__(self, other: "Tile | float") -> "Tile":
+        result: Tile = self._combine(
+            operator.truediv, other, lambda back: back / other, lambda back: -back * result / other
+        )
+        return result
+
+    def __rsub__(self, other: float) -> "Tile":
+        return self.like(other) - self
+
+    def __neg__(self) -> "Tile":
+        return self * -1
+
+    def __lt__(self, other: "Tile | float") -> "Tile":
+        """1 or 0. Python derives > and >= by swapping the operands."""
+        return self.map(functions.less, other)
+
+    def __le__(self, other: "Tile | float") -> "Tile":
+        return self.map(functions.at_most, other)
+
+    def only_where(self, condition: "Tile") -> "Tile":
+        """This tile where the condition is above 0, and 0 elsewhere, even in place of a NaN."""
+        result = self.map(functions.only_where, condition)
+        return result.depends_on(self, lambda back: back.only_where(condition))
+
+    def at_least(self, low: "Tile") -> "Tile":
+        return self._combine(
+            Vector.maximum, low, lambda back: back * (low <= self), lambda back: back * (self < low)
+        )
+
+    def at_most(self, high: "Tile") -> "Tile":
+        return self._combine(
+            Vector.minimum, high, lambda back: back * (self <= high), lambda back: back * (high < self)
+        )
+
+    def function(self, function: Callable[[Vector], Vector], backward: Callable[..., "Tile"]) -> "Tile":
+        """An elementwise function, whose `backward` takes the result's gradient and the result."""
+        result = self.map(function)
+        return result.depends_on(self, lambda back: backward(back, result))
+
+    def sum(self, rows: int = 0) -> "Tile":
+        """The sum over the features, and also over the batch if the number of its rows is given."""
+        if rows:
+            total, real = self.sum(), self._real_rows(rows)
+            result = total.only_where(real)._fold_rows(operator.add, 0)
+            return result.depends_on(total, lambda back: back.only_where(real))
+        if self.width == 1:
+            return self
+        return self._fold_features(operator.add, 0).depends_on(
+            self,
+            lambda back: blank(self.program, self.width, back.is_shared)._fill(functions.identity, [back]),
+        )
+
+    def mean(self, rows: int = 0) -> "Tile":
+        count = self.width * (rows or 1)
+        return self.sum(rows) * (1 / count) if count > 1 else self.sum(rows)
+
+    def amax(self, rows: int = 0) -> "Tile":
+        """Like `sum`. As in torch, equal maxima share the gradient."""
+        if self.width == 1 and not rows:
+            return self
+        result = self._fold_features(Vector.maximum, -math.inf)
+        result = result._fold_rows(Vector.maximum, -math.inf) if rows else result
+
+        def backward(back: Tile) -> Tile:
+            is_highest = (result <= self).only_where(self._real_rows(rows)) if rows else result <= self
+            return back * is_highest / is_highest.sum(rows)
+
+        return result.depends_on(self, backward)
+
+    def argmax(self) -> "Tile":
+        """The index of the highest feature. As in torch, the first of equal ones wins."""
+        countdown = constant(self.program, range(self.width, 0, -1))
+        return self.width - ((self.amax() <= self) * countdown).amax()
+
+    def _fold_features(self, function: Callable[..., Vector], start: float) -> "Tile":
+        result = blank(self.program, 1, self.is_shared)
+        self.program.call(
+            kernels.fold_features, result.place, self.place, self.width, fold=function, start=start
+        )
+        return result
+
+    def _fold_rows(self, function: Callable[..., Vector], start: float) -> "Tile":
+        result, program = blank(self.program, self.width, is_shared=True), self.program
+        source = (self.place, self.stride, self.width, program.tiles)
+        program.call(kernels.fold_rows, result.place, *source, fold=function, start=start)
+        return result
+
+    def _real_rows(self, rows: int) -> "Tile":
+        result = blank(self.program, 1)
+        self.program.call(kernels.real_rows, result.place, rows, Register.TILE)
+        return result
+
+    def sorted(self) -> "Tile":
+        """The features of each row in ascending order."""
+        result = self.map(functions.identity)
+        self.program.call(kernels.sort, result.place, self.width)
+        return result.depends_on(self, None)
+
+    def __getitem__(self, features: slice) -> "Tile":
+        start, stop, _ = features.indices(self.width)
+        if stop - start == self.width:
+            return self
+
+        def padded(back: Tile) -> Tile:
+            before, after = (
+                blank(self.program, width, is_shared=True) for width in (start, self.width - stop)
+            )
+            return cat([each for each in (before, back, after) if each.width])
+
+        return Tile(self.program, stop - start, self.at(start)).depends_on(self, padded)
+
+    def write(self, port: Hashable, rows: int) -> "Tile":
+        """Copy the rows to the array that `Program.run` gets under this name. A shared tile may have 0 rows."""
+        source = self.only_where(self._real_rows(rows)) if rows and self.is_shared else self
+        address = self.program.port(port, self.width)
+        self.program.call(kernels.write, source.place, self.width, address, Register.STEP, Register.TILE)
+        return self
+
+
+def blank(program: Program, width: int, is_shared: bool = False) -> Tile:
+    """A tile for a kernel's result. A shared one holds zeros until then."""
+    memory = aligned((width + kernels.GRADIENT_WIDTH) * ROWS) if is_shared else None
+    return Tile(program, width, Place(Buffer(width, memory)))
+
+
+def constant(program: Program, features: Sequence[float]) -> Tile:
+    result = blank(program, len(features), is_shared=True)
+    result.place.buffer.memory[: result.width * ROWS] = np.repeat(features, ROWS)  # type: ignore[index]
+    return result
+
+
+def read(program: Program, port: Hashable, width: int, is_shared: bool = False) -> Tile:
+    """The rows of the array that `Program.run` gets under this name. For a shared tile, it has one row."""
+    result = blank(program, width, is_shared)
+    program.call(kernels.read, result.place, width, program.port(port, width), Register.STEP, Register.TILE)
+    return result
+
+
+def cat(parts: Sequence[Tile]) -> Tile:
+    if len(parts) == 1:
+        return parts[0]
+    result = blank(parts[0].program, sum(each.width for each in parts), all(each.is_shared for each in parts))
+    result.parts = parts
+    for part, features in _slices(parts):
+        Tile(result.program, part.width, result.at(features.start))._fill(functions.identity, [part])
+        result.depends_on(part, operator.itemgetter(features))
+    return result
+
+
+def _slices(parts: Sequence[Tile]) -> Iterator[tuple[Tile, slice]]:
+    for part, stop in zip(parts, accumulate(each.width for each in parts), strict=True):
+        yield part, slice(stop - part.width, stop)
+
+
+def linear(values: Tile, weight: Place, bias: Place, outputs: int) -> Tile:
+    """values @ weight + bias. Of joined values, only the parts that need a gradient get one."""
+    result = _product(values, weight, bias, outputs, outputs, 1)
+    for part, features in _slices(values.parts or [values]):
+
+        def backward(back: Tile, first: int = features.start, width: int = part.width) -> Tile:
+            zeros = Place(Buffer(width, aligned(width)))
+            return _product(back, weight.after(first * outputs), zeros, width, 1, outputs)
+
+        result.depends_on(part, backward)
+    return result
+
+
+def _product(values: Tile, weight: Place, bias: Place, width: int, input_step: int, output_step: int) -> Tile:
+    result = blank(values.program, width)
+    for first, count, height in _blocks(width, kernels.PRODUCT_HEIGHT):
+        places = (result.at(first), values.place, weight.after(first * output_step), bias.after(first))
+        values.program.call(
+            kernels.product, *places, values.width, count, input_step, output_step, height=height
+        )
+    return result
+
+
+def outer_sum(left: Tile, right: Tile) -> Tile:
+    """left.T @ right over the whole batch, in a `Program.task`. The result's memory holds that matrix."""
+    program = left.program
+    result = blank(program, -(-left.width * right.width // ROWS))
+    for first, count, height in _blocks(left.width, kernels.gradient_height(program.processor.registers)):
+        places = (
+            result.place.after(first * right.width),
+            left.at(first),
+            left.stride,
+            right.place,
+            right.stride,
+        )
+        program.call(kernels.weight_gradient, *places, count, right.width, program.tiles, height=height)
+    return result
+
+
+def _blocks(count: int, height: int) -> Iterator[tuple[int, int, int]]:
+    """Split `count` into blocks of `height` and a lower one for the rest: (first, count, height)."""
+    whole, rest = count - count % height, count % height
+    if whole:
+        yield 0, whole, height
+    if rest:
+        yield whole, rest, rest
+
+
+def norm_relu(values: Tile) -> Tile:
+    """relu(layer_norm(values)), in one kernel each way."""
+    program, width = values.program, values.width
+    result, statistics = blank(program, width), blank(program, 2)
+    common = (statistics.place, values.place, width, values.like(1 / width).place)
+    program.call(kernels.norm_relu, result.place, *common)
+
+    def backward(back: Tile) -> Tile:
+        gradient = blank(program, width)
+        program.call(kernels.through_norm_relu, gradient.place, back.place, *common)
+        return gradient
+
+    return result.depends_on(values, backward)
+
+
+def quantile_huber_loss(quantiles: Tile, fractions: Tile, samples: Tile) -> Tile:
+    """The operation of this name. One kernel visits all pairs of a quantile and a sample, and keeps none."""
+    program, count = quantiles.program, quantiles.width
+    losses, slopes = blank(program, count), blank(program, count)
+    places = (losses.place, slopes.place, quantiles.place, fractions.place)
+    program.call(kernels.quantile_huber, *places, count, samples.place, samples.width)
+    losses.depends_on(quantiles, lambda back: back * slopes).depends_on(fractions, None).depends_on(
+        samples, None
+    )
+    return losses.mean() / samples.width
+
+
+def gradients(loss: Tile, wanted: Collection[Tile]) -> dict[Tile, Tile]:
+    """The gradient of a shared loss of width 1, for those of the wanted tiles that it depends on."""
+    leads_to_wanted: dict[Tile, bool] = {}
+
+    def visit(tile: Tile) -> bool:
+        if tile not in leads_to_wanted:
+            through = [visit(parent) for parent, _ in tile.parents]
+            leads_to_wanted[tile] = any(through) or tile in wanted
+        return leads_to_wanted[tile]
+
+    visit(loss)
+    found = {loss: loss.like(1)}
+    # Parents were entered before their children, so in reverse each gradient is complete when it is used.
+    for tile in reversed(leads_to_wanted):
+        for parent, backward in tile.parents:
+            if leads_to_wanted[parent]:
+                gradient = backward(found[tile])
+                found[parent] = found[parent] + gradient if parent in found else gradient
+    return {tile: found[tile] for tile in wanted if tile in found}
