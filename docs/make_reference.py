@@ -15,7 +15,6 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from herl.config import ranges_until_merged  # until merged
 from herl.config.groups import packaged_options
 from herl.config.keys import RunSettings
 from herl.config.schema import GREATEST, TARGET, keys_of, locate
@@ -63,10 +62,8 @@ def in_words(schema):
 def cells(dotted, owner, name):
     """The values, the default and the meaning of a key."""
     key = keys_of(owner)[name]
-    key = ranges_until_merged.applied(owner, name, key)  # until merged
     default = key.default if isinstance(key.default, str) else json.dumps(key.default)
     meaning = descriptions(owner).get(name)
-    meaning = meaning or UNDESCRIBED.get(dotted)  # until merged
     assert meaning, f"{owner.__name__} does not describe {dotted}."
     values = in_words(TypeAdapter(key.annotation).json_schema()).replace("each a text", "each a name")
     return values, f"`{default or 'null'}`", meaning
@@ -110,12 +107,6 @@ def current_page():
         text = text[: table.start()] + lines + text[table.end() :]
     return text
 
-
-# until merged: each of these belongs in the docstring of its class.
-UNDESCRIBED = {
-    "agent.layer_norm": "Normalize each hidden layer.",
-    "agent.learning_rate": "Adam's learning rate.",
-}
 
 if __name__ == "__main__":
     PAGE.write_text(current_page(), encoding="utf-8")

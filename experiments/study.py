@@ -35,9 +35,9 @@ from tables import ratio_table, table
 
 import herl
 from herl.core import machine
-from herl.runs import curves
+from herl.runs import comparison
+from herl.runs.comparison import read_run
 from herl.runs.folder import has_begun, read_record
-from herl.runs.grouping import read_run
 from herl.runs.progress import read_progress
 
 HERL = (sys.executable, "-m", "herl")
@@ -163,7 +163,7 @@ def run_study(file: Path, runs: Path) -> dict:
     for name, seed in wanted:
         environment = read_record(folder(name, seed))["env_id"]
         groups.setdefault((environment, name), []).append(read_run(folder(name, seed), {}))
-    curves.draw(groups, "env_steps", "eval_success", runs / file.stem / "curves.png")
+    comparison.draw(groups, "env_steps", "eval_success", runs / file.stem / "curves.png")
     return variants
 
 

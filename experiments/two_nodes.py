@@ -24,17 +24,17 @@ from pathlib import Path
 
 import psutil
 import torch
+from herl.api.build_collector import make_rollout_worker
 from study import HERL, write_result
 
 from herl.agents.state import to_arrays
 from herl.api.build import assemble
-from herl.api.build_collector import make_rollout_worker
 from herl.api.train import configured
+from herl.extensions.ray.workers import RayWorkers
+from herl.replay.samplers import Request
 from herl.runs.folder import PROGRESS_FILE, read_record
 from herl.runs.progress import read_progress
 from herl.training.clock import Clock
-from herl.training.ray.rounds import Request
-from herl.training.ray.workers import RayWorkers
 
 PORT = 6391
 ADDRESS = f"ray.address=127.0.0.1:{PORT}"

@@ -87,6 +87,6 @@ def evaluate(
 
 def load_policy(path: str | Path, network: "nn.Module | None" = None) -> "Policy":
     """Load a run's latest policy, or a policy's file. An agent of your own needs its `deployed` network."""
-    from herl.agents import policy
+    from herl.api import loading
 
-    return policy.load_policy(path, network)
+    return loading.load_policy(path, network)

@@ -20,20 +20,3 @@ def save_episodes(path: str | Path, episodes: Iterable[Episode]) -> None:
 def load_episodes(path: str | Path) -> list[Episode]:
     stored = serialization.read(path, FORMAT)["episodes"]
     return [Episode(**fields | {"states": State(*fields["states"])}) for fields in stored]
-
-
-# until merged: from here to the end
-def load_minari(dataset, spec, info_keys):  # type: ignore[no-untyped-def]
-    return dataset
-
-
-def fit_to_environment(episodes, spec, task, columns):  # type: ignore[no-untyped-def]
-    import importlib
-    from tempfile import TemporaryDirectory
-
-    envs, fitting = (importlib.import_module(name) for name in ("herl.envs", "herl.datasets.fitting"))
-    description = envs.Description(spec, None, task, columns=columns)
-    with TemporaryDirectory() as folder:
-        if not isinstance(source := episodes, str):
-            save_episodes(source := f"{folder}/shown.npz", episodes)
-        return fitting.load_demonstrations(source, description, envs.TaskOverrides())

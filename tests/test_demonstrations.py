@@ -103,7 +103,6 @@ def test_plain_arrays_without_goals_or_rewards_serve_as_demonstrations(tmp_path,
     assert "it has no desired goals" in capsys.readouterr().out
 
 
-@pytest.mark.xfail(strict=True, reason="the call site is not changed yet")  # until merged
 def test_a_run_clones_plain_arrays(train, toy, tmp_path):
     run = train(
         *toy, *ENV, f"demonstrations.path={save(tmp_path, rows())}", "agent.cloning=1", "total_steps=160"

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from herl import curriculum
-from herl.curriculum import Attempt, Frontier
+from herl.extensions.curriculum.frontier import Attempt, Frontier
+from herl.extensions.curriculum.map import FrontierMap
 from herl.tasks.geometric import PositionTask
-from herl.training.logging.frontier_map import BLUE, ORANGE, FrontierMap
+from herl.training.logging.tensorboard import BLUE, ORANGE
 
 FAR, DRAWS = 28.0, 20_000
 

@@ -19,7 +19,7 @@ from herl.agents.images import ImageInputs
 from herl.agents.inputs import Inputs
 from herl.agents.interface import Traits
 from herl.agents.networks import Actions
-from herl.agents.policy import PolicyNetwork
+from herl.agents.policy.network import PolicyNetwork
 from herl.core.types import Array, Batch, State, StateDict
 from herl.errors import require
 from herl.jit.operations import polyak_update

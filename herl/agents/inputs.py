@@ -188,5 +188,3 @@ def _check(settings: InputSettings, has_body: bool, has_grip: bool) -> None:
     )
 
 
-Inputs.__signature__ = __import__("inspect").signature(InputSettings)  # type: ignore  # until merged
-Inputs.__init__.__annotations__.update(InputSettings.__annotations__)  # until merged

@@ -1,6 +1,5 @@
 """An agent's state in a form that is stored without pickle, and sent between processes."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -26,15 +25,3 @@ def _map(function: Any, state: Any) -> Any:
     return type(state)(map(function, state)) if type(state) in (list, tuple) else state
 
 
-# until merged: the rest of this file and the import of dataclass
-@dataclass
-class Tensors:
-    """A module as a part of a checkpoint."""
-
-    module: torch.nn.Module
-
-    def state_dict(self) -> dict[str, Any]:
-        return dict(to_arrays(self.module.state_dict()))
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.module.load_state_dict(from_arrays(state))

@@ -79,6 +79,7 @@ def _require_takes(function: Any, wanted: list[str], name: str) -> None:
 def with_absolute_paths(config: Config, here: Path) -> Config:
     """With absolute paths, `os.chdir` cannot mislead the run, and it can be resumed from any folder."""
     paths = {key: path for key, path in leaves(config.to_dict()) if key in PATH_KEYS and path}
-    if config.dataset and is_minari_id(config.dataset):
-        del paths["dataset"]
+    for key in paths.keys() & {"dataset", "demonstrations.path"}:
+        if is_minari_id(paths[key]):
+            del paths[key]
     return config.updated({key: str(here / Path(path).expanduser()) for key, path in paths.items()})

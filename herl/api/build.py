@@ -18,7 +18,7 @@ from herl.building.starting import inherit_networks
 from herl.config.settings import Config
 from herl.core.threads import end_pool
 from herl.core.types import Stateful
-from herl.envs.recalling import remember
+from herl.envs.inspection.recalling import remember
 from herl.errors import RunError, require
 from herl.evaluation.evaluator import Evaluator
 from herl.evaluation.rollout import Score
@@ -31,12 +31,8 @@ from herl.training.checkpoints import Checkpoints
 from herl.training.clock import Clock
 from herl.training.collector import Collecting, Collector, Sink
 from herl.training.learner import Learner
-from herl.training.logging.console import Console
-from herl.training.logging.goal_map import GoalMap
-from herl.training.logging.metrics import Metrics
-from herl.training.logging.tensorboard import Board
-from herl.training.logging.video import Videos
-from herl.training.logging.watchdog import Watchdog
+from herl.training.logging.reports import Console, Metrics, Watchdog
+from herl.training.logging.tensorboard import Board, GoalMap, Videos
 from herl.training.trainer import Trainer
 
 

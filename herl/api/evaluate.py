@@ -10,9 +10,11 @@ from typing import Any
 import gymnasium
 import torch
 
-from herl.agents.policy import POLICY_FILE, NetworkNeededError, Policy, load_policy
+from herl.agents.policy import Policy
 from herl.agents.policy.comparison import space_differences
+from herl.agents.policy.file import POLICY_FILE, NetworkNeededError
 from herl.api.arguments import compose_call
+from herl.api.loading import load_policy
 from herl.api.own_network import load_with_own_network
 from herl.api.train import OBJECTS_OF_RUN
 from herl.config.consent import require_consent
@@ -23,8 +25,8 @@ from herl.config.stored import read_config
 from herl.core.seeds import episode_seeds
 from herl.core.spec import EnvSpec
 from herl.envs import Description, TaskOverrides
-from herl.envs.perturbation.settings import Perturbations
-from herl.envs.recalling import recall
+from herl.envs.inspection.recalling import recall
+from herl.envs.perturbations import Perturbations
 from herl.envs.registry import NO_ENV
 from herl.errors import require
 from herl.evaluation.rollout import Score

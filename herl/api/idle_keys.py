@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from herl.agents import Agent
-from herl.api.plan import Plan
+from herl.building.plan import Plan
 from herl.config.groups import GROUPS
 from herl.config.merging import completed
 from herl.config.schema import TARGET, leaves

@@ -8,21 +8,21 @@ from pathlib import Path
 import gymnasium
 import torch
 
-from herl.agents.policy import Policy, load_policy
-from herl.api.build_agent import make_agent
-from herl.api.choices import Chosen
-from herl.api.plan import Plan
+from herl.agents.policy import Policy
+from herl.api.loading import load_policy
+from herl.api.plan import with_extensions
+from herl.building.agent import make_agent
+from herl.building.plan import Plan
 from herl.config.stored import read_config, trusted_config
 from herl.core.spec import EnvSpec
 from herl.envs import Description, TaskOverrides
-from herl.envs.discovery import with_structure
-from herl.envs.goal_wrappers import sparse_reward
-from herl.envs.recalling import recall
+from herl.envs.inspection.describing import with_structure
+from herl.envs.inspection.recalling import recall
 from herl.envs.registry import Blueprint
+from herl.envs.wrappers import sparse_reward
 from herl.errors import InputError
 from herl.runs.folder import read_record
-from herl.tasks.function import FunctionTask
-from herl.tasks.task import as_task
+from herl.tasks.task import FunctionTask, as_task
 
 
 def load_with_own_network(file: Path) -> Policy:
@@ -41,7 +41,7 @@ def load_with_own_network(file: Path) -> Policy:
 
     def load(holds_goal: bool) -> Policy:
         known = replace(with_structure(description, task), observation_holds_achieved_goal=holds_goal)
-        return load_policy(file, make_agent(Plan(config, known, ranged, 0.0, 1, Chosen(), [])).deployed)
+        return load_policy(file, make_agent(with_extensions(Plan(config, known, ranged, gamma=0.0))).deployed)
 
     # The weights' shapes tell whether the achieved goal was a further input.
     with suppress(InputError):

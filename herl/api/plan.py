@@ -10,9 +10,9 @@ from herl.config.schema import TARGET
 from herl.config.settings import Config
 from herl.core.types import Episode
 from herl.envs import Description, TaskOverrides, describe
+from herl.envs.inspection.playing import GENTLE
+from herl.envs.inspection.task import ProbedTask
 from herl.envs.perturbations import Perturbations
-from herl.envs.probing.gentle import GENTLE
-from herl.envs.probing.task import ProbedTask
 from herl.envs.registry import NO_ENV
 from herl.errors import require
 from herl.extensions import (
@@ -141,7 +141,19 @@ def _training_task(config: Config, description: Description, gamma: float) -> Ta
     require(own or not shaping, "replay.shaping needs goals, and this task has none. Set it to 0.")
     if own is None:
         return None
-    TODO
+    # Where herl makes the reward or has only recordings, nothing else keeps a crash from paying.
+    farthest = own.farthest if isinstance(own, ProbedTask) and own.is_made_by_herl else None
+    is_unpriced = farthest is not None or not description.has_simulator
+    return TrainingTask(
+        as_task(own),
+        gamma,
+        strictness,
+        shaping,
+        charges_stranding=not description.supports_direct,
+        charges_crashes=is_unpriced or config.env.end_on_drop,
+        spares_success=is_unpriced,
+        farthest=farthest or 0.0,
+    )
 
 
 def _has_tolerance(description: Description) -> bool:

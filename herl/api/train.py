@@ -17,21 +17,20 @@ from weakref import WeakKeyDictionary
 import gymnasium
 import torch
 
-from herl.agents.policy import POLICY_FILE, Policy
+from herl.agents.policy import Policy
+from herl.agents.policy.file import POLICY_FILE
 from herl.api.arguments import (
     check_hooks,
-    compose_call,  # until merged
     with_absolute_paths,
 )
-from herl.api.build import Parts, assemble, make_callbacks
-from herl.api.build_agent import choose_device
+from herl.api.build import Parts, assemble, make_trainer
 from herl.api.idle_keys import refuse_idle_keys
+from herl.building.agent import choose_device
 from herl.config.consent import record_consent
 from herl.config.groups import as_overrides
-from herl.config.objects import giving  # until merged
 from herl.config.settings import Config
 from herl.core import machine
-from herl.core.waiting import Abandoned
+from herl.core.stopping import Abandoned, StopRequest
 from herl.envs.registry import NO_ENV
 from herl.errors import HerlError, RunError, require
 from herl.runs.folder import (
@@ -40,18 +39,16 @@ from herl.runs.folder import (
     claim_fresh_path,
     read_record,
     require_no_run,
+    require_resumable,
     warn_of_changed_versions,
 )
 from herl.runs.progress import read_progress
-from herl.runs.recovery import require_resumable
 from herl.training.callbacks import Callback, Run, Status
 from herl.training.checkpoints import restore
 from herl.training.clock import Clock
-from herl.training.logging.console import describe_success
+from herl.training.logging.reports import describe_success
 from herl.training.logging.tensorboard import Board
 from herl.training.logging.trackers import TRACKERS, Tracker
-from herl.training.offline import OfflineTrainer
-from herl.training.signals import StopRequest
 from herl.training.trainer import Trainer
 
 HEADLINES = {
@@ -82,10 +79,6 @@ class Result:
         return str(self.run_dir)
 
 
-@contextmanager  # until merged
-def configured(*arguments: Any) -> Iterator[Config]:  # until merged
-    with giving((config := compose_call(*arguments)).objects):  # until merged
-        yield config  # until merged
 
 
 class StoppedAtStartError(RunError):
@@ -94,7 +87,7 @@ class StoppedAtStartError(RunError):
 
 def train(
     config: Config,
-    clock: Clock,
+    started: float,
     callbacks: Sequence[Callback] = (),
     typed: Collection[str] = (),
     here: Path | None = None,
@@ -102,6 +95,7 @@ def train(
     """Train one run. Ctrl-C, SIGTERM or SIGHUP saves it, and then reaches the caller's own handler.
 
     Args:
+        started: When the run began, by `perf_counter`.
         typed: The keys to refuse if they can have no effect in this run.
         here: The folder that relative paths start from, whatever calls `os.chdir` later.
     """
@@ -113,13 +107,12 @@ def train(
     for kind in trackers:
         kind.require_installed()
     with ExitStack() as cleanup:
-        cleanup.enter_context(giving(config.objects))  # until merged
         cleanup.enter_context(plain_torch())
         stop = StopRequest()
         cleanup.enter_context(_explaining_failures(stop))
         cleanup.enter_context(stop)
-        parts, folder = _open(config, clock, cleanup, typed, here)
-        config = parts.plan.config
+        parts, folder = _open(config, started, cleanup, typed, here)
+        config, clock = parts.plan.config, parts.clock
         run = Run(clock, parts.learner.agent, parts.evaluator.policy, folder.path)
         if config.resume and run.steps >= parts.plan.budget and _was_solved(folder.path, run):
             run.status = "solved"
@@ -128,11 +121,7 @@ def train(
         run.loggers.append(board.add_scalars)
         _record_start(parts, folder, board, tracker_ids)
         print(f"Training on {config.dataset or config.env.id} in {folder.path}", flush=True)
-        callbacks = make_callbacks(parts, run, folder, board, callbacks, cleanup)
-        loop = OfflineTrainer if clock.is_offline else Trainer
-        trainer = loop(
-            parts.collector, parts.learner, parts.evaluator, callbacks, parts.plan.budget, parts.mapping
-        )
+        trainer = make_trainer(parts, run, folder, board, callbacks, cleanup)
         stop.last_resort = partial(_give_up, trainer, run, folder)
         try:
             trainer.train(run, stop, _was_scored(folder.path, clock))
@@ -141,7 +130,7 @@ def train(
             raise
         finally:
             stop.last_resort = None
-        folder.record(status=run.status, env_steps=run.env_steps, wall_seconds=run.seconds)
+        folder.record(status=run.status, env_steps=run.env_steps, updates=run.updates, wall_seconds=run.seconds)
     result = _conclude(run)
     OBJECTS_OF_RUN[result.policy] = {name: each for name, each in config.objects.items() if callable(each)}
     if stop.signal:
@@ -186,19 +175,19 @@ def _give_up(trainer: Trainer, run: Run, folder: RunFolder) -> None:
     """Save, from another thread, a run whose main thread is stuck in an environment."""
     if not trainer.is_ending:
         trainer.give_up(run)
-        folder.record(status=run.status, env_steps=run.env_steps, wall_seconds=run.seconds)
+        folder.record(status=run.status, env_steps=run.env_steps, updates=run.updates, wall_seconds=run.seconds)
         _conclude(run)
 
 
 def _open(
-    config: Config, clock: Clock, cleanup: ExitStack, typed: Collection[str], here: Path
+    config: Config, started: float, cleanup: ExitStack, typed: Collection[str], here: Path
 ) -> tuple[Parts, RunFolder]:
     """Build the parts and lock the folder. A mistake shows before a new run has one, and leaves nothing."""
     if config.resume is None:
         path = Path(config.run_dir) if config.run_dir else None
         if path:
             require_no_run(path)
-        parts = assemble(config, clock, cleanup)
+        parts = assemble(config, cleanup, started)
         refuse_idle_keys(parts.plan, parts.learner.agent, typed)
         subject = "offline" if config.env.id == NO_ENV else config.env.id
         folder = cleanup.enter_context(RunFolder(path or claim_fresh_path(subject, here)))
@@ -212,15 +201,16 @@ def _open(
         "This run was given a live instance, which herl cannot build again. Resume it from Python: "
         "herl.train(env=..., resume=...).",
     )
-    parts = assemble(config, clock, cleanup)
+    parts = assemble(config, cleanup, started)
     refuse_idle_keys(parts.plan, parts.learner.agent, typed)
+    clock = parts.clock
     restore(folder, parts.saved, parts.plan.task, parts.evaluator.policy, clock)
     require(
         not clock.is_offline or clock.updates <= parts.plan.budget,
         f"This run has {clock.updates:,} updates already. Give a total_updates above that.",
     )
     require(
-        clock.env_steps < config.total_steps + parts.collector.stride,
+        not parts.collector or clock.env_steps < config.total_steps + parts.collector.stride,
         f"This run has {clock.env_steps:,} steps already. Give a total_steps above that.",
     )
     return parts, folder

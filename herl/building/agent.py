@@ -8,7 +8,7 @@ import torch
 
 from herl.agents import Agent, Inputs
 from herl.agents.gpu import gpu_fault
-from herl.agents.nn.image_inputs import ImageInputs, with_images
+from herl.agents.images import ImageInputs, with_images
 from herl.building.plan import Plan
 from herl.config.schema import TARGET, accepts
 from herl.core.notice import warn

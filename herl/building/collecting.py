@@ -10,11 +10,10 @@ from herl.building.plan import Plan
 from herl.core.notice import warn
 from herl.core.seeds import derive
 from herl.core.types import Array, State, VectorEnv
-from herl.envs.auditing import Audited
+from herl.envs.inspection.auditing import Audited
+from herl.envs.inspection.playing import GENTLE, gently, resting_actions
 from herl.envs.past_actions import WithPastActions
 from herl.envs.perturbations import make_perturbed_env
-from herl.envs.probing.gentle import GENTLE, gently
-from herl.envs.probing.playing import resting_actions
 from herl.errors import require
 from herl.evaluation.evaluator import Evaluator
 from herl.training.clock import Clock

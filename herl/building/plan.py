@@ -10,7 +10,7 @@ from herl.core import machine
 from herl.core.spec import EnvSpec
 from herl.core.types import Episode
 from herl.envs import Description
-from herl.envs.perturbation.settings import Perturbations
+from herl.envs.perturbations import Perturbations
 from herl.tasks.task import Task
 
 

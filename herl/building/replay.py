@@ -14,9 +14,8 @@ from herl.core.spec import EnvSpec
 from herl.core.types import HIDDEN, Episode, State
 from herl.envs.past_actions import episode_with_past_actions, symmetry_with_past_actions
 from herl.errors import require, suggest
-from herl.replay import ReplayBuffer
+from herl.replay import ReplayBuffer, Sequences
 from herl.replay.store import pixels_of
-from herl.replay import Sequences
 from herl.structure import Symmetry
 from herl.training.sensors import NoisySensors
 

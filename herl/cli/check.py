@@ -9,7 +9,7 @@ import argparse
 import shlex
 import textwrap
 
-from herl.core.folders import find_modules_here
+from herl.core.imports import find_modules_here
 from herl.errors import require
 
 
@@ -19,8 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from herl.envs import TaskOverrides
-    from herl.envs.checking import examine
+    from herl.envs import TaskOverrides, check
     from herl.recipe import explain, find_recipe
 
     find_modules_here()
@@ -38,15 +37,15 @@ def run(arguments: argparse.Namespace) -> int:
         config = overridden({"env": {"id": arguments.id}}, settings, {})
         kwargs, overrides = config.env.kwargs, TaskOverrides(**config.build(config.task))
 
-    verdicts, description = examine(arguments.id, kwargs, overrides)
+    verdicts = check(arguments.id, kwargs, overrides)
     for level, text in verdicts:
         # A traceback keeps its own lines.
         lines = text.splitlines() if "\n" in text else textwrap.wrap(text, 100, break_on_hyphens=False)
         print(f"{level:<9}" + f"\n{'':<9}".join(lines))
-    if description is None or any(verdict.level == "fault" for verdict in verdicts):
+    if verdicts.description is None or any(verdict.level == "fault" for verdict in verdicts):
         print(f"\n{arguments.id} is not fit for hindsight replay.")
         return 1
-    print(f"\n{explain(find_recipe(description))}")
+    print(f"\n{explain(find_recipe(verdicts.description))}")
     command = shlex.join(["herl", "train", "env=custom", f"env.id={arguments.id}", *arguments.overrides])
     print(f"\n{arguments.id} is fit for hindsight replay. Train on it with:\n  {command}")
     return 0

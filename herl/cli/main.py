@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from herl.core.stopping import exiting_on_signals
 from herl.errors import HerlError, suggest
-from herl.training.signals import exiting_on_signals
 
 COMMANDS = {
     "train": "train a policy, or resume or sweep runs",
@@ -75,7 +75,12 @@ def main(words: Sequence[str] | None = None) -> int:
                 from herl.config.consent import trusting
 
                 stack.enter_context(trusting(True))
-            return int(arguments.run_command(arguments))
+            status = int(arguments.run_command(arguments))
+            sys.stdout.flush()
+            return status
+    except BrokenPipeError:  # The reader has left, as `head` does. Python would flush again at the exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return 141
     except (HerlError, OSError) as error:
         print(f"herl {command}: {error}", file=sys.stderr)
         return 1

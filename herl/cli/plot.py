@@ -34,8 +34,8 @@ def run(arguments: argparse.Namespace) -> int:
     from herl.config.groups import as_overrides
     from herl.config.stored import read_config
     from herl.envs.registry import NO_ENV
-    from herl.runs import curves, table
-    from herl.runs.grouping import find_runs, group_runs, has_env_steps, read_run
+    from herl.runs import comparison
+    from herl.runs.comparison import find_runs, group_runs, has_env_steps, read_run
 
     runs = []
     for folder in find_runs(arguments.paths):
@@ -57,8 +57,8 @@ def run(arguments: argparse.Namespace) -> int:
         require(name in columns, f"progress.csv has no values for '{name}'. {suggest(name, columns)}")
 
     groups = group_runs(runs, arguments.by)
-    write = table.to_csv if arguments.table == "csv" else table.to_markdown
-    print(write(table.summarize(groups, arguments.threshold)), end="", flush=True)
-    curves.draw(groups, x, y, arguments.output)
+    write = comparison.to_csv if arguments.table == "csv" else comparison.to_markdown
+    print(write(comparison.summarize(groups, arguments.threshold)), end="", flush=True)
+    comparison.draw(groups, x, y, arguments.output)
     print(f"Drew {arguments.output}.", file=sys.stderr)
     return 0

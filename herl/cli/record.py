@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
     from herl.core.seeds import episode_seeds
     from herl.demonstrations import save_episodes
     from herl.envs import make_vector_env
-    from herl.evaluation.rollout import record
+    from herl.evaluation.rollout import play
 
     require(arguments.episodes > 0, "--episodes must be at least 1.")
     require(arguments.seed >= 0, "--seed must be 0 or more.")
@@ -43,11 +43,12 @@ def run(arguments: argparse.Namespace) -> int:
     # They will be trained on, so they must not be the episodes that `herl eval` scores.
     seeds = episode_seeds(arguments.seed, "training", arguments.episodes, "demonstrations")
     with closing(make_vector_env(description, 1, backend="gymnasium", workers=0)) as env:
-        played = list(record(policy, env, seeds, arguments.noise))
-    kept = [episode for episode, success in played if success or not arguments.successful]
+        played = list(play(policy, env, seeds, noise=arguments.noise))
+    successes = [each for each in played if each.statistics["success"] == 1]
+    kept = [each.episode for each in (successes if arguments.successful else played) if each.episode]
     require(kept, "No episode ended in success. Train the policy further, or leave out --successful.")
     save_episodes(file, kept)
     print(f"Saved {len(kept)} of {arguments.episodes} episodes to {file}.")
     if arguments.noise:
-        print(f"With the noise, {sum(success for _, success in played)} ended in success.")
+        print(f"With the noise, {len(successes)} ended in success.")
     return 0

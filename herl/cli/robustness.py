@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
     from herl.api.evaluate import evaluate, open_env, open_policy, read_perturbations
     from herl.core.figures import require_drawable
     from herl.evaluation import robustness
-    from herl.runs import table
+    from herl.runs import comparison
 
     # A sweep's folders have an equals sign in their names.
     overrides = [word for word in arguments.words if "=" in word and not Path(word).expanduser().exists()]
@@ -53,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
             description = open_env(policy, None, overrides)
             scorers[name] = partial(evaluate, policy, description, *played, backend="auto")
         report = robustness.measure(scorers, levels, fixed)
-    write = table.to_csv if arguments.table == "csv" else table.to_markdown
+    write = comparison.to_csv if arguments.table == "csv" else comparison.to_markdown
     print(write(robustness.to_rows(report)), end="", flush=True)
     robustness.draw(report, file)
     print(f"Drew {arguments.output}.", file=sys.stderr)

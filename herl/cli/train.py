@@ -66,9 +66,10 @@ def run(arguments: argparse.Namespace) -> int:
     overrides = [each for each in arguments.overrides if not (arguments.cfg and each in PARTS)]
     part = next((each for each in arguments.overrides if each in PARTS), arguments.cfg)
 
-    from herl.api.train import Clock, train
+    from herl.api.train import train
     from herl.config.compose import Composer
     from herl.envs.registry import NO_ENV
+    from herl.training.clock import Clock
 
     with Composer(arguments.config_dir, arguments.config_path, name=arguments.config_name) as composer:
         if arguments.multirun or (not modes and composer.hydra_section(overrides)["mode"] == "MULTIRUN"):

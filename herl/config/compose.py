@@ -20,11 +20,9 @@ from herl.config.consent import require_consent
 from herl.config.groups import BORROWED_GROUPS, DEFAULT_OPTIONS, GROUPS, config_folder, read_option
 from herl.config.keys import RunSettings
 from herl.config.merging import finished, merged, short_errors, unresolved
-from herl.config.old_access import to_yaml  # noqa: F401  # until merged
 from herl.config.overrides import Setting, escaped, flattened, key_of, parse, read_keyword, read_override
 from herl.config.schema import TARGET, Values, keys_of, leaves
 from herl.config.settings import Config
-from herl.config.starting import with_networks_of_start  # until merged
 from herl.config.stored import read_config, resumed_config
 from herl.errors import InputError, require, suggest
 from herl.runs.folder import CONFIG_FILE, RECORD_FILE, has_begun, holds_run
@@ -118,7 +116,6 @@ class Composer(ExitStack):
             # With this cache, `${now:...}` is the same time for all jobs of a sweep.
             OmegaConf.copy_cache(self._last_tree, tree)
             config, self._last_tree = finished(tree, self.objects, typed), tree
-        config = with_networks_of_start(replace(config, given=given))  # until merged
         return replace(config, given=given, is_new=True), tree
 
     def hydra_section(self, overrides: Sequence[str]) -> Values:

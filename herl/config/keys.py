@@ -11,10 +11,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from herl.agents import Actions, Inputs
+from herl.agents import Actions
+from herl.agents.inputs import InputSettings
 from herl.config.schema import GREATEST, Values
 from herl.envs import TaskOverrides
-from herl.envs.perturbation.settings import Perturbations
+from herl.envs.perturbations import Perturbations
 
 Count = Annotated[int, Field(ge=1, le=GREATEST)]
 Positive = Annotated[float, Field(gt=0, le=GREATEST)]
@@ -224,7 +225,7 @@ class RunSettings:
     env: EnvSettings
     task: Annotated[ClassArguments, TaskOverrides]
     perturb: Annotated[ClassArguments, Perturbations]
-    inputs: Annotated[ClassArguments, Inputs]
+    inputs: Annotated[ClassArguments, InputSettings]
     actions: Annotated[ClassArguments, Actions]
     images: ImageSettings
     student: StudentSettings

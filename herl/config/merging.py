@@ -19,7 +19,7 @@ from herl.config.schema import TARGET, Values, defaults_of, keys_of, leaves, tar
 from herl.config.settings import Config, checked, owners_of
 from herl.core import machine
 from herl.envs import TaskOverrides
-from herl.envs.perturbation.settings import Perturbations
+from herl.envs.perturbations import Perturbations
 from herl.envs.registry import NO_ENV
 from herl.errors import HerlError, InputError, require, suggest
 

@@ -12,14 +12,12 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin, get_
 
 from pydantic import BeforeValidator, ConfigDict, Field, Strict, TypeAdapter, ValidationError
 
-from herl.core.folders import find_modules_here
+from herl.core.imports import find_modules_here
 from herl.errors import InputError, require
 
 Values = dict[str, Any]
 """A config or a part of one, as nested plain values."""
 TARGET, PARTIAL = "_target_", "_partial_"
-SUPPLIED = ("effector_offset", "grip")
-"""Arguments that have a default but are not keys, because they come from the task's structure."""
 GREATEST = 10**18
 UNSIGNED, SIGNED, UNLIMITED = Field(ge=0, le=GREATEST), Field(ge=-GREATEST, le=GREATEST), Field()
 BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
@@ -51,7 +49,7 @@ def keys_of(owner: Callable[..., Any]) -> dict[str, Key]:
     return {
         name: Key(annotations.get(name, Any), deepcopy(default), limits)
         for name, default in defaults.items()
-        if isinstance(default, int | float | str | list | tuple | dict | None) and name not in SUPPLIED
+        if isinstance(default, int | float | str | list | tuple | dict | None)
     }
 
 

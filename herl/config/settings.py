@@ -11,16 +11,13 @@ from typing import Any, Self, get_args
 
 from omegaconf import OmegaConf
 
-from herl.config import ranges_until_merged as _ranges  # until merged
 from herl.config.groups import GROUPS, packaged_options, read_option
 from herl.config.keys import ClassArguments, RunSettings, Section
-from herl.config.old_access import DictAccess  # until merged
 from herl.config.schema import PARTIAL, TARGET, Values, accepts, convert, is_under, keys_of, leaves, locate
-from herl.core.folders import find_modules_here
+from herl.core.imports import find_modules_here
 from herl.envs.registry import NO_ENV
 from herl.errors import InputError, require, suggest
 
-STAGES, GIVEN = GROUPS, "given"  # until merged
 Owners = dict[str, Callable[..., Any]]
 """Like `SECTIONS`, but also with the class of each group, and with the top level under the empty name."""
 SECTIONS: dict[str, Any] = {
@@ -35,7 +32,6 @@ OTHER_NAMES = {"lr": "learning_rate", "discount": "gamma", "buffer_size": "capac
 
 @dataclass(frozen=True, kw_only=True)
 class Config(
-    DictAccess,  # until merged
     RunSettings,
 ):
     """The keys of `herl.config.keys`, and what is known of where their values came from."""
@@ -181,7 +177,6 @@ def _checked_section(section: str, values: Values, owners: Owners, interpolated:
     for name, value in values.items():
         dotted = f"{section}.{name}".removeprefix(".")
         if name in keys:
-            keys[name] = _ranges.applied(owners[section], name, keys[name])  # until merged
             result[name] = convert(dotted, value, keys[name], section in GROUPS, dotted in interpolated)
         elif section in GROUPS and accepts(owners[section], name):
             result[name] = value

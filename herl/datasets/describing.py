@@ -11,7 +11,7 @@ from herl.core.types import Array
 from herl.datasets.fitting import numbers, read_entries
 from herl.datasets.reading import Log
 from herl.envs import Description, TaskOverrides
-from herl.envs.discovery import with_structure
+from herl.envs.inspection.describing import with_structure
 from herl.envs.registry import NO_ENV, Blueprint, find
 from herl.errors import require
 from herl.geometry import distance

@@ -12,9 +12,8 @@ from herl.core.types import Array, Episode, State
 from herl.datasets.reading import Log, Recording, read_log
 from herl.envs import Description, TaskOverrides
 from herl.envs.description import GOAL_MOVE, task_number
-from herl.envs.gym.host import begin_episode
-from herl.envs.registry import user_code
-from herl.errors import InputError, require
+from herl.envs.gym_backend import begin_episode
+from herl.errors import InputError, require, user_code
 
 ACTION_LIMIT = 1.001
 """For a recorded action on the scale of [-1, 1], which rounding can put just outside its bounds."""

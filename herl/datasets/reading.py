@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from herl.core.optional import require_extra
+from herl.core.imports import require_extra
 from herl.core.serialization import is_herl_file
 from herl.core.types import Array, Extras
 from herl.demonstrations import load_episodes

@@ -4,8 +4,7 @@ from herl.core.types import VectorEnv
 from herl.envs.description import Description, TaskOverrides, Verdict
 from herl.envs.inspection.checking import check
 from herl.envs.inspection.describing import describe
-from herl.envs.vector import make_vector_env
-from herl.envs.wrappers import VectorEnvWrapper
+from herl.envs.vector import VectorEnvWrapper, make_vector_env
 
 __all__ = [
     "Description",

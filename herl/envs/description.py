@@ -10,7 +10,7 @@ import numpy as np
 
 from herl.core.spec import EnvSpec
 from herl.core.types import GoalTask
-from herl.envs.mujoco.robot import Robot
+from herl.envs.direct_backend import Robot
 from herl.envs.registry import NO_ENV, Blueprint
 from herl.errors import require
 from herl.structure import TaskStructure

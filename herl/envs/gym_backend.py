@@ -17,14 +17,13 @@ import gymnasium
 import numpy as np
 
 from herl.core.spec import EnvSpec
+from herl.core.stopping import Abandoned, abandon_if_overdue, waiting_for
 from herl.core.types import Array, State, StateDict, Step
-from herl.core.waiting import Abandoned, abandon_if_overdue, waiting_for
 from herl.envs.description import ANY_SUCCESS, GOAL_MOVE, SUCCESS_KEYS, Description, task_number
-from herl.envs.registry import user_code, user_frames
 from herl.envs.simulations import DivergenceWarning, GymnasiumClone, divergence_counters, find_simulations
 from herl.envs.worker import Worker
 from herl.envs.wrappers import Outcome
-from herl.errors import InputError, RunError, UserCodeError, require
+from herl.errors import InputError, RunError, UserCodeError, require, user_code, user_frames
 
 SCALARS = (int, float, np.integer, np.floating, np.bool_)
 STEP = "(observation, reward, terminated, truncated, info)"

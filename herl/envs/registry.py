@@ -4,25 +4,22 @@ import copy
 import importlib
 import inspect
 import io
-import os  # until merged
 import re
 import sys
-import traceback  # until merged
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, redirect_stderr, suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import partial
-from itertools import dropwhile  # until merged
 from pathlib import Path
 from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec as Registration
 
-from herl.core.waiting import SignalExit, waiting_for  # until merged: SignalExit
+from herl.core.stopping import waiting_for
 from herl.envs.wrappers import Borrowed, TimeLimit
-from herl.errors import HerlError, InputError, UserCodeError, require
+from herl.errors import HerlError, InputError, require, user_code, user_frames
 
 EnvLike = str | Callable[..., gymnasium.Env] | gymnasium.Env
 """A Gymnasium id, "module:ClassName", a class or other factory, or a live instance."""
@@ -47,29 +44,6 @@ for _id, _entry_point, _steps, _kwargs in (
     gymnasium.register(_id, f"herl.envs.{_entry_point}", max_episode_steps=_steps, kwargs=_kwargs)
 
 
-# until merged: begin. These two functions are moving to herl/errors.py.
-@contextmanager
-def user_code(doing: str) -> Iterator[None]:
-    """Report an exception or a call of `sys.exit` as a failure of the user's code, with their traceback."""
-    try:
-        yield
-    except (HerlError, SignalExit):
-        raise
-    except (Exception, SystemExit) as error:
-        frames = user_frames(error) or traceback.extract_tb(error.__traceback__)[-2:]
-        lines = traceback.format_list(frames) + traceback.format_exception_only(error)
-        cause = f", because it called sys.exit({error.code!r})" if isinstance(error, SystemExit) else ""
-        raise UserCodeError(f"{doing} failed{cause}:\n{''.join(lines).rstrip()}") from error
-
-
-def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
-    plumbing = tuple(f"{Path(file).parent}{os.sep}" for file in (__file__, gymnasium.__file__))
-    plumbing += (contextmanager.__code__.co_filename,)
-    frames = traceback.extract_tb(error.__traceback__)
-    return list(dropwhile(lambda frame: frame.filename.startswith(plumbing), frames))
-
-
-# until merged: end
 def name_of(env: EnvLike) -> str:
     """The `spec.id` of an environment: its Gymnasium id, or else "module:QualifiedName".
 

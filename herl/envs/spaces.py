@@ -12,8 +12,7 @@ from gymnasium import spaces
 from herl.core.spec import Entry, EnvSpec, Keys
 from herl.core.types import Array
 from herl.envs.description import TaskOverrides
-from herl.envs.registry import user_code
-from herl.errors import InputError, require, suggest
+from herl.errors import InputError, require, suggest, user_code
 
 GOAL_KEYS = ("achieved_goal", "desired_goal")
 FEWEST_PIXELS = 256

@@ -18,9 +18,8 @@ from typing import Any
 
 from gymnasium.vector.utils import CloudpickleWrapper
 
-from herl.core.waiting import abandon_if_overdue, waiting_for
-from herl.envs.registry import user_code
-from herl.errors import HerlError, RunError
+from herl.core.stopping import abandon_if_overdue, waiting_for
+from herl.errors import HerlError, RunError, user_code
 
 SECONDS_TO_CLOSE = 3
 

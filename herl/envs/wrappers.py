@@ -16,7 +16,6 @@ from herl.geometry import distance
 
 if TYPE_CHECKING:
     from herl.envs.description import TaskOverrides
-    from herl.envs.vector import VectorEnvWrapper  # noqa: F401  # until merged
 
 ENDLESS = 10_000
 """Without a time limit, an episode of more steps is taken for one that would never end."""
@@ -160,9 +159,4 @@ def makes_reward(overrides: "TaskOverrides") -> bool:
     return is_measured or (overrides.reward is None and overrides.tolerance is not None)
 
 
-def __getattr__(name: str) -> Any:  # until merged
-    if name != "VectorEnvWrapper":  # until merged
-        raise AttributeError(name)  # until merged
-    from herl.envs.vector import VectorEnvWrapper  # until merged
 
-    return VectorEnvWrapper  # until merged

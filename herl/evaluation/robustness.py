@@ -11,8 +11,7 @@ import numpy as np
 
 from herl.core.figures import Panel, draw_panels
 from herl.core.notice import warn
-from herl.envs.perturbation.physics import NothingToPerturbError
-from herl.envs.perturbation.settings import Perturbations
+from herl.envs.perturbations import NothingToPerturbError, Perturbations
 from herl.errors import require
 from herl.evaluation.rollout import Score
 from herl.evaluation.statistics import NORMAL_QUANTILE, wilson_interval

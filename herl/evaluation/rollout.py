@@ -146,6 +146,3 @@ def score(
     return Score(success, ever_success, returns, distance, info)
 
 
-def record(policy: Policy, env: VectorEnv, seeds: Sequence[int], noise: float) -> Iterator:  # until merged
-    played = play(policy, env, seeds, noise=noise)  # until merged
-    return ((e.episode, e.statistics["success"] == 1) for e in played if e.episode)  # until merged

@@ -13,8 +13,7 @@ from herl.agents.policy import Policy
 from herl.core.types import Array
 from herl.envs import Description
 from herl.envs.description import ANY_SUCCESS, SUCCESS_KEYS
-from herl.envs.perturbation.settings import Perturbations
-from herl.envs.perturbation.vector import make_perturbed_env
+from herl.envs.perturbations import Perturbations, make_perturbed_env
 from herl.evaluation.rollout import Score, score
 from herl.evaluation.statistics import wilson_interval
 

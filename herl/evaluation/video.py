@@ -18,9 +18,8 @@ from herl.core.machine import has_display
 from herl.core.serialization import replacing
 from herl.core.types import VectorEnv
 from herl.envs import Description
-from herl.envs.mujoco.opengl import use_opengl, working_opengl
-from herl.envs.perturbation.settings import Perturbations
-from herl.envs.perturbation.vector import make_perturbed_env
+from herl.envs.opengl import use_opengl
+from herl.envs.perturbations import Perturbations, make_perturbed_env
 from herl.errors import InputError, require, user_code
 from herl.evaluation.rollout import play
 
@@ -79,9 +78,9 @@ def _build(description: Description, mode: str) -> gymnasium.Env:
             "Add it there, with a render_mode argument and a render method.",
         )
         if type(getattr(plain.unwrapped, "model", None)).__module__.startswith("mujoco"):
-            use_opengl(working_opengl(window=mode == "human"))
+            use_opengl(window=mode == "human")
         elif not (has_display() or os.environ.get("MUJOCO_GL")):
             # The environment may keep a MuJoCo simulation under another name, or need no OpenGL at all.
             with suppress(InputError):
-                use_opengl(working_opengl(window=False))
+                use_opengl(window=False)
     return description.blueprint.build(render_mode=mode)

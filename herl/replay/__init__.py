@@ -1,6 +1,5 @@
 """Hindsight replay as stages that combine freely. It needs only NumPy. See docs/replay.md."""
 
-import sys  # until merged
 
 from herl.core.types import Batch, Episode, GoalTask, State, Step
 from herl.replay.adapters import FlatObservations
@@ -13,8 +12,6 @@ from herl.replay.selector import CurriculumSelector, Selector
 from herl.replay.store import EpisodeAssembler, Rows, Store
 from herl.replay.weighted_samplers import EnergySampler, EpisodeSampler, ImpactSampler, MovingSampler
 from herl.tasks.task import FunctionTask
-
-sys.modules["herl.replay.store.pixels"] = sys.modules["herl.replay.store"]  # until merged
 
 __all__ = [
     "Batch",

@@ -257,7 +257,6 @@ class GoalMixture(Stage):
         """
         self._sources.append(source)
 
-    curriculum = property(fset=add_source)  # until merged
 
     def share_pools(self, other: "GoalMixture") -> None:
         """Fill and use the task pools of another mixture. Call this before adding episodes."""

@@ -13,7 +13,7 @@ from herl.core import machine, serialization
 from herl.core.notice import warn
 from herl.core.types import StateDict
 from herl.errors import InputError, require
-from herl.runs.migrations import CHECKPOINT, CONFIG
+from herl.runs.migrations import CHECKPOINT, CONFIG, upgrade_record
 from herl.tasks.task import Task
 
 CONFIG_FILE, RECORD_FILE, PROGRESS_FILE = "config.yaml", "run.json", "progress.csv"
@@ -81,8 +81,7 @@ def read_record(path: Path) -> dict[str, Any]:
     CONFIG.check(record["format_version"], file)
     require(record.get("status") in (*ENDED, "running", "interrupted", "failed"), damaged)
     require(all(isinstance(record.get(key, kind()), kind) for key, kind in _RECORD_TYPES.items()), damaged)
-    has_results = record["status"] in ENDED or any(path.glob("*policy.pt"))  # until merged
-    record.setdefault("checkpointed", has_results)  # until merged
+    upgrade_record(record, path)
     return dict(record)
 
 

@@ -1,13 +1,13 @@
 """How the config and the checkpoint of an earlier release become today's. `tests/stored` has runs of each."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from herl.core.serialization import Format
 from herl.core.types import StateDict
-from herl.tasks.modifiers import Modifier, Tightened
-from herl.tasks.task import Task
+from herl.tasks.task import Task, TrainingTask
 
 
 def _config_from_1(config: dict[str, Any]) -> None:
@@ -59,9 +59,7 @@ def _without_strictness(envs: StateDict | None) -> StateDict | None:
 
 def _restore_env_rewards(episodes: StateDict, task: Task) -> None:
     """Open episodes held the stricter reward, and the difference would now be kept as a bonus."""
-    while isinstance(task, Modifier) and not isinstance(task, Tightened):
-        task = task.task
-    if not isinstance(task, Tightened) or task.strictness == 1:
+    if not isinstance(task, TrainingTask) or task.strictness == 1:
         return
     states, rows = episodes["states"], episodes["rows"]
     for env, length in enumerate(episodes["lengths"]):
@@ -78,11 +76,25 @@ def _restore_env_rewards(episodes: StateDict, task: Task) -> None:
 def _checkpoint_from_2(state: StateDict, task: Task | None) -> None:
     state["evaluator"] = {"confirmations": 0}
     state["corrections"], state["learner"]["widened"] = {}, None
+    state.setdefault("progress", None)
+    best = state["best"]
+    best["champion"] = best["champion"] and _with_named_parts(*best["champion"])
+    best["shortlist"] = [_with_named_parts(*each) for each in best["shortlist"]]
     if "waypoints" in state:
         state["waypoints"] = {"map": state["waypoints"], "mapped": 0} | state.pop("mapping", {})
     for block in state["learner"]["next_blocks"].values():
         for batch in filter(None, (block, block["second"])):
             batch["subgoal"] = batch.pop("relay")
+
+
+def _with_named_parts(merit: float, steps: int, weights: StateDict, waypoints: Any = None) -> list[Any]:
+    return [merit, steps, weights, {"waypoints": waypoints} if waypoints else {}]
+
+
+def upgrade_record(record: dict[str, Any], folder: Path) -> None:
+    """An early `run.json` does not say whether its run has had a checkpoint, so its results tell."""
+    has_ended = record["status"] in ("solved", "finished", "stopped")
+    record.setdefault("checkpointed", has_ended or any(folder.glob("*policy.pt")))
 
 
 CONFIG = Format("run", [_config_from_1, _config_from_2])

@@ -23,7 +23,8 @@ class Candidate(NamedTuple):
     """The success rate, or the mean return where the environment reports no success."""
     steps: int
     weights: StateDict
-    waypoints: StateDict | None = None
+    parts: dict[str, StateDict]
+    """The tensors of the policy's parts, which training may change as it does the weights."""
 
     def rank(self) -> tuple[float, int]:
         """Of two policies with the same merit, the later one wins."""
@@ -32,8 +33,8 @@ class Candidate(NamedTuple):
     def to_policy(self, latest: Policy) -> Policy:
         policy = deepcopy(latest)
         policy.network.load_state_dict(from_arrays(self.weights))
-        if self.waypoints and policy.waypoints is not None:
-            policy.waypoints.load_state_dict(from_arrays(self.waypoints))
+        for name in self.parts.keys() & policy.parts.keys():
+            policy.parts[name].load_state_dict(from_arrays(self.parts[name]))
         return policy
 
 
@@ -54,9 +55,8 @@ class BestPolicy(Callback):
         return self.champion or next(iter(self.shortlist), None)
 
     def on_evaluation(self, run: Run, score: Score) -> None:
-        weights, waypoints = run.policy.network.state_dict(), run.policy.waypoints
-        its_map = None if waypoints is None else to_arrays(waypoints.state_dict())
-        candidate = Candidate(_merit(score), run.steps, to_arrays(weights), its_map)
+        parts = {name: part.state_dict() for name, part in run.policy.parts.items()}
+        candidate = Candidate(_merit(score), run.steps, *to_arrays([run.policy.network.state_dict(), parts]))
         if run.status == "solved":
             self.shortlist = []  # None of those policies passed a confirmation.
         if score.episodes >= self.evaluator.final_episodes:

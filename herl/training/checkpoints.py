@@ -7,8 +7,9 @@ from itertools import count
 from pathlib import Path
 from time import perf_counter
 
-from herl.agents.policy import POLICY_FILE, NetworkNeededError, Policy, load_policy
+from herl.agents.policy import Policy
 from herl.agents.policy.comparison import network_differences
+from herl.agents.policy.file import POLICY_FILE, NetworkNeededError, read_policy_file
 from herl.core.notice import warn
 from herl.core.types import Stateful
 from herl.errors import InputError, require
@@ -66,11 +67,10 @@ def restore(
     misfit = f"{path / CONFIG_FILE} does not fit {path / CHECKPOINT_FILE}"
     advice = "Undo the edit or damage, or start a new run."
     try:
-        differences, is_intact = network_differences(policy.network, load_policy(path).network), True
+        differences, is_intact = network_differences(policy.network, read_policy_file(path).network), True
     except InputError as error:
         differences, is_intact = [], isinstance(error, NetworkNeededError)
     require(not differences, f"{misfit}: {'; '.join(differences)}. {advice}")
-    state.setdefault("progress", None)  # until merged
     try:
         for name, part in parts.items():
             part.load_state_dict(state[name])

@@ -11,9 +11,9 @@ from herl.agents import Agent
 from herl.agents.state import from_arrays, to_arrays
 from herl.core.machine import release_freed_memory
 from herl.core.notice import warn
+from herl.core.stopping import is_overdue
 from herl.core.threads import SharedWork
 from herl.core.types import Array, Batch, Replay, State, StateDict
-from herl.core.waiting import is_overdue
 from herl.errors import RunError
 from herl.training.clock import Clock
 

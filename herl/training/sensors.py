@@ -10,7 +10,7 @@ import numpy as np
 
 from herl.core.spec import EnvSpec
 from herl.core.types import Array, Batch, StateDict
-from herl.envs.perturbation.signals import ObservationNoise
+from herl.envs.perturbations import ObservationNoise
 from herl.training.exploration import Aim, Context, Explorer
 
 

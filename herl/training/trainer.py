@@ -6,13 +6,12 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from herl.core.waiting import Abandoned
+from herl.core.stopping import Abandoned, StopRequest
 from herl.evaluation.evaluator import Evaluator
 from herl.training.callbacks import Callback, Run
 from herl.training.clock import Clock
 from herl.training.collector import Collecting
 from herl.training.learner import Learner
-from herl.training.signals import StopRequest
 
 OFFLINE_STRIDE = 256
 """The most updates between two calls of the callbacks, in a run without a collector."""

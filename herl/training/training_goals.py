@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from herl.core.types import Array, GoalTask, State, StateDict, Step, VectorEnv
-from herl.envs.wrappers import VectorEnvWrapper
+from herl.envs.vector import VectorEnvWrapper
 from herl.errors import require
 
 GoalHook = Callable[[State, np.random.Generator], Array]

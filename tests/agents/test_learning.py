@@ -3,7 +3,7 @@
 import pytest
 
 import herl
-from herl.config.compose import config_folder
+from herl.config.groups import config_folder
 
 SMALL = ["cores=1", "agent.hidden=[32,32]", "learning.batch_size=128", "learning.warmup_steps=200"]
 

@@ -9,7 +9,7 @@ import herl
 from experiments.exported_policies import compare
 from herl.agents.policy import onnx as export
 from herl.cli.main import main
-from herl.config.compose import config_folder
+from herl.config.groups import config_folder
 
 PLAIN_BOX = ("task.achieved_goal_indices=[0,1]", "task.fixed_goal=[0.5,0.2]", "task.tolerance=0.1")
 

@@ -11,7 +11,8 @@ import torch
 from herl.agents import Inputs
 from herl.agents.poses import REACH, Touch
 from herl.envs import describe
-from herl.envs.discovery import TaskOverrides, with_structure
+from herl.envs.description import TaskOverrides
+from herl.envs.inspection.describing import with_structure
 from herl.envs.robotics.hand import FINGER_RADIUS, FINGERS
 from herl.errors import InputError
 from herl.geometry import rotation_matrix

@@ -7,13 +7,13 @@ import gymnasium
 import numpy as np
 import pytest
 import yaml
+from herl.config.choosing import open_settings
 
 import herl
 from experiments.suite.straying import Canal
 from herl.api.plan import make_plan
 from herl.api.train import configured
 from herl.cli.main import main
-from herl.config.choosing import open_settings
 from herl.config.compose import Composer, to_yaml
 from herl.envs import TaskOverrides, describe
 from herl.recipe import find_recipe

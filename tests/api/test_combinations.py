@@ -6,7 +6,8 @@ import math
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from herl.config.compose import Composer, config_folder, to_yaml
+from herl.config.compose import Composer, to_yaml
+from herl.config.groups import config_folder
 from herl.runs.progress import read_progress
 
 GROUPS = {

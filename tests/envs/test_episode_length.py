@@ -11,8 +11,9 @@ import herl
 from herl.agents import Traits
 from herl.envs import TaskOverrides, describe
 from herl.errors import InputError
+from herl.extensions.ray.rounds import RolloutWorker
+from herl.replay.samplers import Request
 from herl.training.exploration import Exploration
-from herl.training.ray.rounds import Request, RolloutWorker
 from tests.toy_envs import Plane
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from herl.core.types import State
-from herl.training.exploration import Exploration
-from herl.training.exploration.goals import Detours, RelayApproach
-from herl.training.exploration.noise import EpsilonGreedy, OUNoise
+from herl.extensions.detours import Detours
+from herl.extensions.relay import RelayApproach
+from herl.training.exploration import EpsilonGreedy, Exploration, OUNoise
 
 COUNT = 4000
 NO_HIDDEN = np.zeros((COUNT, 0))

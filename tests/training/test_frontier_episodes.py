@@ -11,14 +11,14 @@ import herl
 from herl.api import build_collector
 from herl.api.build import assemble
 from herl.config.compose import Composer
-from herl.curriculum import Attempt, Frontier
 from herl.envs import describe, make_vector_env
 from herl.errors import InputError
+from herl.extensions.curriculum.episodes import Onwards, WithFrontierGoals
+from herl.extensions.curriculum.frontier import Attempt, Frontier
 from herl.runs.folder import RunFolder
 from herl.runs.progress import read_progress
 from herl.training.clock import Clock
 from herl.training.exploration import Context
-from herl.training.exploration.frontier import Onwards, WithFrontierGoals
 from tests.saved import weights
 from tests.training.test_rounds import WorkersAtHand
 

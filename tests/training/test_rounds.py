@@ -11,9 +11,9 @@ import torch
 
 from herl.api import build_collector as acting
 from herl.cli.main import main
+from herl.extensions.ray.workers import RayWorkers
 from herl.runs.folder import RunFolder
 from herl.runs.progress import read_progress
-from herl.training.ray.workers import RayWorkers
 from tests.saved import weights
 
 

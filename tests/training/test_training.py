@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import herl
 from herl.agents import DDPG
-from herl.config.compose import config_folder
+from herl.config.groups import config_folder
 from herl.replay import ReplayBuffer
 from herl.runs.progress import read_progress
 from herl.training.collector import Collector

@@ -3,7 +3,7 @@ import numpy as np
 from herl.envs import describe, make_vector_env
 from herl.runs.folder import RunFolder
 from herl.runs.progress import read_progress
-from herl.training.exploration.training_goals import WithTrainingGoals
+from herl.training.training_goals import WithTrainingGoals
 
 
 def stay(state, random):

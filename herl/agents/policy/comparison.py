@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import nn
 
-from herl.agents.nn.image_inputs import ImageInputs
+from herl.agents.images import ImageInputs
 from herl.agents.policy.network import PolicyNetwork
 from herl.core.spec import PARTS, EnvSpec
 

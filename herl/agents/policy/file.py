@@ -10,9 +10,9 @@ import torch
 from torch import nn
 from torch.utils.serialization import config as torch_files
 
-from herl.agents.nn.actions import Actions
-from herl.agents.nn.features import Inputs
-from herl.agents.nn.image_inputs import ImageInputs, with_images
+from herl.agents.images import ImageInputs, with_images
+from herl.agents.inputs import Inputs
+from herl.agents.networks import Actions
 from herl.agents.policy.network import PolicyNetwork
 from herl.core.serialization import Format, replacing
 from herl.core.spec import EnvSpec

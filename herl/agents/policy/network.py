@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from herl.agents.nn.actions import Actions, Greedy
-from herl.agents.nn.features import Inputs
-from herl.agents.nn.image_inputs import ImageInputs
-from herl.agents.nn.mlp import MLP
+from herl.agents.images import ImageInputs
+from herl.agents.inputs import Inputs
+from herl.agents.networks import MLP, Actions, Greedy
 
 
 class PolicyNetwork(nn.Module):

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from herl.agents.nn.features import Inputs
+from herl.agents.inputs import Inputs
 from herl.agents.policy import Policy
-from herl.core.optional import require_extra
+from herl.core.imports import require_extra
 from herl.core.serialization import replacing
 from herl.core.spec import PARTS, Entry, EnvSpec
 from herl.core.types import Array

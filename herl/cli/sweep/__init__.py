@@ -15,11 +15,11 @@ from herl.config.overrides import key_of
 from herl.config.schema import leaves
 from herl.config.settings import Config
 from herl.core import machine
-from herl.core.optional import require_extra
+from herl.core.imports import require_extra
+from herl.core.stopping import exiting_on_signals
 from herl.errors import require
+from herl.extensions.ray.connection import connect
 from herl.runs.folder import has_ended
-from herl.training.ray.connection import connect
-from herl.training.signals import exiting_on_signals
 
 
 def objective(overrides: Sequence[str]) -> float:

@@ -24,19 +24,19 @@ from hydra.experimental.callback import Callback
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
-from herl.api.build_agent import wants_gpu
 from herl.api.plan import make_plan
 from herl.api.train import StoppedAtStartError, train
+from herl.building.agent import wants_gpu
 from herl.cli.sweep.planning import job_config
 from herl.config.merging import short_errors
 from herl.config.overrides import escaped, quote
 from herl.config.settings import Config
-from herl.core.folders import find_modules_here
+from herl.core.imports import find_modules_here
+from herl.core.stopping import StopRequest, exiting_on_signals, signal_main_thread, stopping_before
 from herl.errors import HerlError, RunError, require
+from herl.extensions.ray.connection import RETRIES
 from herl.runs.folder import has_ended
 from herl.training.clock import Clock
-from herl.training.ray.connection import RETRIES
-from herl.training.signals import StopRequest, exiting_on_signals, signal_main_thread, stopping_before
 
 GPUS = "CUDA_VISIBLE_DEVICES"
 NEEDS_GPU = "It needs a GPU."

@@ -11,11 +11,10 @@ import numpy as np
 from herl.core.types import Array, State, Step, VectorEnv
 from herl.envs.description import Description, Verdict
 from herl.envs.inspection.playing import Play
-from herl.envs.wrappers import VectorEnvWrapper
+from herl.envs.vector import VectorEnvWrapper
 from herl.errors import HerlError
 from herl.geometry import distance
-from herl.tasks.corrections import corrections_of
-from herl.tasks.noise import bonus_bounds, plausible_goals
+from herl.tasks.corrections import bonus_bounds, corrections_of, plausible_goals
 
 FEWEST = 3
 """Fewer contradictions than this may be due to rounding at the tolerance, or to chance."""

@@ -15,7 +15,7 @@ from herl.envs.registry import EnvLike
 from herl.envs.vector import make_vector_env
 from herl.errors import HerlError
 from herl.geometry import distance
-from herl.tasks.noise import noise_reach
+from herl.tasks.corrections import noise_reach
 
 EPISODES = 20
 FIRST_SEED = 10_000

@@ -14,17 +14,16 @@ from herl.core.machine import has_display
 from herl.core.spec import Entry, EnvSpec
 from herl.envs import registry
 from herl.envs.description import Description, TaskOverrides
-from herl.envs.goal_wrappers import apply_hooks, replaces_reward, sparse_reward
-from herl.envs.gym.wrappers import Borrowed, layers, time_limits
 from herl.envs.inspection import evidence, observations, safety
 from herl.envs.inspection.auditing import Audit
 from herl.envs.inspection.layout import find_layout
 from herl.envs.inspection.playing import Play, Spare, given_servos
 from herl.envs.inspection.rewards import RewardProbe
-from herl.envs.registry import BUILT_IN, Blueprint, EnvLike, user_code
+from herl.envs.registry import BUILT_IN, Blueprint, EnvLike
 from herl.envs.robotics import describe_robot, is_stock_robot
 from herl.envs.spaces import mark_training_only, read_spec
-from herl.errors import InputError, RunError, UserCodeError, require
+from herl.envs.wrappers import Borrowed, apply_hooks, layers, replaces_reward, sparse_reward, time_limits
+from herl.errors import InputError, RunError, UserCodeError, require, user_code
 from herl.structure import TaskStructure
 
 MOST_PIXELS = 4096

@@ -14,8 +14,8 @@ import gymnasium
 import numpy as np
 
 from herl.core.types import Array
-from herl.envs.goal_wrappers import GoalFromInfo
 from herl.envs.inspection.playing import Play, Spare, play_episode, resting_actions
+from herl.envs.wrappers import GoalFromInfo
 from herl.errors import RunError
 from herl.geometry import distance
 

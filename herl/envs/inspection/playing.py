@@ -10,10 +10,10 @@ import numpy as np
 
 from herl.core.notice import Notice
 from herl.core.spec import EnvSpec
+from herl.core.stopping import abandon_if_asked
 from herl.core.types import Array, State, Step, VectorEnv
-from herl.core.waiting import abandon_if_asked
 from herl.envs.description import SUCCESS_KEYS, Description, TaskOverrides
-from herl.envs.gym.host import read_state, reset, stack, take_step
+from herl.envs.gym_backend import read_state, reset, stack, take_step
 from herl.errors import require
 from herl.structure import Servos
 

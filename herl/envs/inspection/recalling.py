@@ -10,14 +10,14 @@ from gymnasium.envs.registration import EnvSpec as Registration
 
 from herl.core.spec import PARTS, EnvSpec
 from herl.envs.description import ANY_SUCCESS, Description, TaskOverrides
-from herl.envs.goal_wrappers import replaces_reward, sparse_reward
-from herl.envs.gym.host import reset
+from herl.envs.gym_backend import reset
 from herl.envs.inspection import describing
 from herl.envs.inspection.layout import GOAL_FIELDS
 from herl.envs.registry import EnvLike
 from herl.envs.robotics import describe_robot
 from herl.envs.spaces import read_spec
-from herl.tasks.function import FunctionTask
+from herl.envs.wrappers import replaces_reward, sparse_reward
+from herl.tasks.task import FunctionTask
 
 Plain = dict[str, Any]
 FOUND = ("goal_key", "reward_radius", "success_key", "columns", "single_instance")

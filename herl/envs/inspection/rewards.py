@@ -9,15 +9,14 @@ from gymnasium import spaces
 
 from herl.core.types import Array
 from herl.envs.description import GOAL_MOVE
-from herl.envs.goal_wrappers import makes_reward, replaces_reward
 from herl.envs.inspection.evidence import Evidence
 from herl.envs.inspection.observations import follows_goal
 from herl.envs.inspection.statistics import best_threshold
 from herl.envs.inspection.task import GoalFunction, ProbedTask, column_name
+from herl.envs.wrappers import makes_reward, replaces_reward
 from herl.errors import HerlError, InputError, UserCodeError, require, suggest
 from herl.geometry import distance
-from herl.tasks.corrections import Corrections
-from herl.tasks.noise import bonus_bounds, plausible_goals
+from herl.tasks.corrections import Corrections, bonus_bounds, plausible_goals
 
 MADE_UP_PAIRS = 600
 OWN_REWARD = "or give herl a reward with task.tolerance or task.reward"

@@ -10,9 +10,8 @@ import numpy as np
 from herl.core.types import Array, VectorEnv
 from herl.envs.description import Description
 from herl.envs.inspection.playing import IF_SIMULATED, Spare, play_episode, random_actions
-from herl.envs.registry import user_code
 from herl.envs.vector import make_vector_env
-from herl.errors import HerlError, InputError, require
+from herl.errors import HerlError, InputError, require, user_code
 
 STEPS, TRIALS = 5, 10
 IF_REAL = "Give a real robot as an instance: env=robot in Python, or env.id=my_file:robot."

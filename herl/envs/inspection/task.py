@@ -10,10 +10,8 @@ from gymnasium import spaces
 
 from herl.core.types import Array, Episode, Extras
 from herl.envs.description import GOAL_MOVE
-from herl.envs.registry import user_code
-from herl.errors import InputError
-from herl.tasks.corrections import Corrections
-from herl.tasks.noise import plausible_goals
+from herl.errors import InputError, user_code
+from herl.tasks.corrections import Corrections, plausible_goals
 from herl.tasks.task import Task
 
 

@@ -5,7 +5,8 @@ from herl.building import Extension
 from herl.building.plan import Plan
 from herl.building.replay import as_collected, plain_buffer, sequences_for
 from herl.core.types import Batch, Stateful
-from herl.datasets.fitting import read_demonstrations
+from herl.datasets.fitting import load_demonstrations
+from herl.envs import TaskOverrides
 from herl.errors import require
 from herl.replay import GoalMixture, ReplayBuffer
 from herl.runs.folder import has_checkpoint
@@ -26,7 +27,8 @@ class Demonstrations(Extension):
         plan, given = self.plan, self.plan.config.demonstrations
         # A checkpoint holds both buffers, so resuming does not need the file.
         if not has_checkpoint(plan.config.resume):
-            episodes = read_demonstrations(str(given.path or given.minari), plan.description)
+            overrides = TaskOverrides(**plan.config.build(plan.config.task))
+            episodes = load_demonstrations(str(given.path or given.minari), plan.description, overrides)
             sink.add_episodes(as_collected(plan, agent, episodes))
         if agent.traits.imitates:
             stages = {"goals": GoalMixture(original=1), "sequence": sequences_for(agent)}

@@ -3,7 +3,7 @@
 import logging
 import signal
 
-from herl.core.optional import require_extra
+from herl.core.imports import require_extra
 from herl.errors import InputError, require
 
 RETRIES = 20

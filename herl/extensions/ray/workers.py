@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-from herl.core.waiting import is_overdue
+from herl.core.stopping import is_overdue
 from herl.errors import HerlError, RunError
 from herl.extensions.ray.connection import RETRIES, connect
-from herl.extensions.ray.rounds import Round, Rollout, RolloutWorker
+from herl.extensions.ray.rounds import Rollout, RolloutWorker, Round
 
 SECONDS_TO_WAIT = 30
 

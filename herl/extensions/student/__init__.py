@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from herl.agents import Agent
-from herl.agents.nn.image_inputs import EstimatedInputs
+from herl.agents.images import EstimatedInputs
 from herl.building import Extension
 from herl.building.agent import choose_device, make_inputs
 from herl.building.plan import Plan

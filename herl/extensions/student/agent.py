@@ -10,16 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from herl.agents.base import deployed_copy, parameter_pairs
+from herl.agents.images import EstimatedInputs
 from herl.agents.interface import Agent, Traits
-from herl.agents.nn.actions import Actions
-from herl.agents.nn.adam import Adam
-from herl.agents.nn.image_inputs import EstimatedInputs
+from herl.agents.networks import Actions, Adam
 from herl.agents.policy.network import PolicyNetwork
-from herl.agents.value_agent import deployed_copy, parameter_pairs, polyak_update
-from herl.config.settings import StudentSettings
+from herl.config.keys import StudentSettings
 from herl.core.spec import EnvSpec
 from herl.core.types import Array, Batch, State, StateDict
 from herl.errors import require
+from herl.jit.operations import polyak_update
 
 GOALS_PER_STATE = 4
 """A frame costs far more to encode than a goal to label, so it is also shown with the goals of others."""

@@ -16,7 +16,7 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard import SummaryWriter
 
-from herl.agents.policy import POLICY_FILE
+from herl.agents.policy.file import POLICY_FILE
 from herl.core.notice import warn
 from herl.core.serialization import remove_leftovers, replacing
 from herl.core.stopping import waiting_for

@@ -3,8 +3,8 @@
 import numpy as np
 
 from herl.core.types import Array
-from herl.curriculum import Frontier
 from herl.evaluation.rollout import Score
+from herl.extensions.curriculum.frontier import Frontier
 from herl.training.callbacks import Run
 from herl.training.logging.tensorboard import BLUE, GREY, ORANGE, Board, MapView, Picture
 

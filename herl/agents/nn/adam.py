@@ -1,1 +1,0 @@
-from herl.agents.networks import Adam  # noqa: F401  # until merged

@@ -1,1 +1,0 @@
-from herl.agents.inputs import Inputs  # noqa: F401  # until merged

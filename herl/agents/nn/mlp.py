@@ -1,1 +1,0 @@
-from herl.agents.networks import MLP  # noqa: F401  # until merged

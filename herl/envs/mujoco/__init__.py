@@ -1,1 +1,0 @@
-"""Old import paths."""  # until merged

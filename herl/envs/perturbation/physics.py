@@ -1,3 +1,0 @@
-"""Old import paths."""  # until merged
-
-from herl.envs.perturbations import NothingToPerturbError, with_random_physics  # noqa: F401  # until merged

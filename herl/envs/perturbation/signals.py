@@ -1,3 +1,0 @@
-"""Old import paths."""  # until merged
-
-from herl.envs.perturbations import Link, ObservationNoise  # noqa: F401  # until merged

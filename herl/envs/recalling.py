@@ -1,2 +1,0 @@
-# ruff: noqa: F401  # until merged
-from herl.envs.inspection.recalling import recall, remember  # until merged

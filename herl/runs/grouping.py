@@ -1,1 +1,0 @@
-from herl.runs.comparison import *  # noqa: F403  # until merged

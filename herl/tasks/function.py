@@ -1,1 +1,0 @@
-from herl.tasks.task import FunctionTask as FunctionTask  # until merged

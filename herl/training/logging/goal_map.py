@@ -1,1 +1,0 @@
-from herl.training.logging.tensorboard import *  # noqa: F401, F403, RUF100  # until merged
