@@ -38,7 +38,8 @@ def score(run: Path, episodes: int = EPISODES, search: bool = True) -> dict:
     # The mazes draw their starts and goals from NumPy's global stream.
     np.random.seed(7)  # noqa: NPY002
     policy = herl.load_policy(run)
-    policy.waypoints = policy.waypoints if search else None
+    if not search:
+        policy.parts.pop("waypoints", None)
     envs = [gymnasium.make(policy.spec.id) for _ in range(SIDE_BY_SIDE)]
     tasks = [
         sum(play(policy, envs, task, 1000 * task + first) for first in range(0, episodes, SIDE_BY_SIDE))

@@ -24,17 +24,17 @@ from pathlib import Path
 
 import psutil
 import torch
-from herl.api.build_collector import make_rollout_worker
 from study import HERL, write_result
 
 from herl.agents.state import to_arrays
+from herl.api.arguments import compose_call
 from herl.api.build import assemble
-from herl.api.train import configured
+from herl.api.plan import make_plan
+from herl.extensions.ray import make_worker
+from herl.extensions.ray.rounds import Round
 from herl.extensions.ray.workers import RayWorkers
-from herl.replay.samplers import Request
 from herl.runs.folder import PROGRESS_FILE, read_record
 from herl.runs.progress import read_progress
-from herl.training.clock import Clock
 
 PORT = 6391
 ADDRESS = f"ray.address=127.0.0.1:{PORT}"
@@ -135,11 +135,12 @@ class Replayer:
 
 def costs(physics: str) -> dict:
     """A round's parts are timed one by one, so this builds them itself and does not call `herl.train`."""
-    with configured(None, [*BLOCK, physics], {}, None) as config, ExitStack() as cleanup:
-        parts, worker = assemble(config, Clock(), cleanup), make_rollout_worker(config, {})
-        request = Request(to_arrays(parts.learner.agent.state_dict()), 1)
+    config = compose_call(None, [*BLOCK, physics], {}, None)
+    with ExitStack() as cleanup:
+        parts, worker = assemble(config, cleanup), make_worker(make_plan, config)
+        request = Round(to_arrays(parts.learner.agent.state_dict()), 1, {})
         rollout = worker.play(request, 0)
-        steps = worker.length * worker.envs.num_envs
+        steps = sum(len(each.action) for each in rollout.episodes)
         remote = cleanup.enter_context(RayWorkers(lambda: Replayer(rollout), 1, ADDRESS.partition("=")[2]))
         env_steps = count(steps, steps)
 

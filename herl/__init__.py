@@ -51,7 +51,7 @@ def train(
 
     with trusting(trust):
         config = compose_call(env, overrides, settings, config_dir)
-    return api.train(config, api.Clock(started), callbacks or (), config.typed, here)
+    return api.train(config, started, callbacks or (), config.typed, here)
 
 
 def evaluate(

@@ -186,5 +186,3 @@ def _check(settings: InputSettings, has_body: bool, has_grip: bool) -> None:
     require(
         not (settings.min_aspect and settings.rotations), "With inputs.rotations, set inputs.min_aspect=0."
     )
-
-

@@ -23,5 +23,3 @@ def _map(function: Any, state: Any) -> Any:
     if isinstance(state, dict):
         return {key: function(value) for key, value in state.items()}
     return type(state)(map(function, state)) if type(state) in (list, tuple) else state
-
-

@@ -10,7 +10,6 @@ import torch
 
 from herl.agents.policy import Policy
 from herl.api.loading import load_policy
-from herl.api.plan import with_extensions
 from herl.building.agent import make_agent
 from herl.building.plan import Plan
 from herl.config.stored import read_config, trusted_config
@@ -21,6 +20,7 @@ from herl.envs.inspection.recalling import recall
 from herl.envs.registry import Blueprint
 from herl.envs.wrappers import sparse_reward
 from herl.errors import InputError
+from herl.extensions import student
 from herl.runs.folder import read_record
 from herl.tasks.task import FunctionTask, as_task
 
@@ -41,7 +41,9 @@ def load_with_own_network(file: Path) -> Policy:
 
     def load(holds_goal: bool) -> Policy:
         known = replace(with_structure(description, task), observation_holds_achieved_goal=holds_goal)
-        return load_policy(file, make_agent(with_extensions(Plan(config, known, ranged, gamma=0.0))).deployed)
+        plan = Plan(config, known, ranged, gamma=0.0)
+        plan.extensions.extend(filter(None, [student.wire(plan)]))
+        return load_policy(file, make_agent(plan).deployed)
 
     # The weights' shapes tell whether the achieved goal was a further input.
     with suppress(InputError):

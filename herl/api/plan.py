@@ -51,11 +51,8 @@ def make_plan(config: Config) -> Plan:
     gamma = config.replay.gamma
     if gamma is None:
         gamma = min(max(1 - 1 / description.spec.max_episode_steps, 0.9), 0.99)
-    return with_extensions(Plan(config, description, _training_task(config, description, gamma), gamma, chosen, dataset))
-
-
-def with_extensions(plan: Plan) -> Plan:
-    """Where extensions take turns, as explorers do, they do so in this order."""
+    plan = Plan(config, description, _training_task(config, description, gamma), gamma, chosen, dataset)
+    # Where extensions take turns, as their explorers do, they do so in this order.
     wires = (
         detours.wire,
         waypoints.wire,
@@ -73,7 +70,11 @@ def with_extensions(plan: Plan) -> Plan:
 
 def as_saved(config: Config) -> Config:
     """The config with what follows from it alone, as a run saves it."""
-    if config.is_new and config.task.goal_in_info is None and as_overrides(config.to_dict())["goals"] == "none":
+    if (
+        config.is_new
+        and config.task.goal_in_info is None
+        and as_overrides(config.to_dict())["goals"] == "none"
+    ):
         return config.updated({"task.goal_in_info": False})
     return config
 

@@ -79,8 +79,6 @@ class Result:
         return str(self.run_dir)
 
 
-
-
 class StoppedAtStartError(RunError):
     """A signal came before training began, and the caller's handler did not end the program."""
 
@@ -130,7 +128,9 @@ def train(
             raise
         finally:
             stop.last_resort = None
-        folder.record(status=run.status, env_steps=run.env_steps, updates=run.updates, wall_seconds=run.seconds)
+        folder.record(
+            status=run.status, env_steps=run.env_steps, updates=run.updates, wall_seconds=run.seconds
+        )
     result = _conclude(run)
     OBJECTS_OF_RUN[result.policy] = {name: each for name, each in config.objects.items() if callable(each)}
     if stop.signal:
@@ -175,7 +175,9 @@ def _give_up(trainer: Trainer, run: Run, folder: RunFolder) -> None:
     """Save, from another thread, a run whose main thread is stuck in an environment."""
     if not trainer.is_ending:
         trainer.give_up(run)
-        folder.record(status=run.status, env_steps=run.env_steps, updates=run.updates, wall_seconds=run.seconds)
+        folder.record(
+            status=run.status, env_steps=run.env_steps, updates=run.updates, wall_seconds=run.seconds
+        )
         _conclude(run)
 
 

@@ -81,7 +81,9 @@ def make_inputs(plan: Plan, spec: EnvSpec) -> Inputs | ImageInputs:
     if settings["achieved_goal"] is None:
         settings["achieved_goal"] = not plan.description.observation_holds_achieved_goal
     has_direction = config.inputs.direction_scale and config.inputs.effector_direction
-    effector = structure.effector if config.replay.relay or config.inputs.effector_gap or has_direction else ()
+    effector = (
+        structure.effector if config.replay.relay or config.inputs.effector_gap or has_direction else ()
+    )
     # As dicts, which a policy's file can hold.
     body, settings["grip"] = (part and asdict(part) for part in (structure.body, structure.grip))
     sizes = plan.observation_size(vectors), vectors.goal_size

@@ -78,7 +78,9 @@ def inherit_networks(plan: Plan, agent: Agent, clock: Clock) -> None:
     folder = Path(str(plan.config.start_from)).expanduser()
     state = RunFolder(folder).read_checkpoint()
     if not state:
-        raise InputError(f"{folder / CHECKPOINT_FILE} is missing. Give start_from a run that has a checkpoint.")
+        raise InputError(
+            f"{folder / CHECKPOINT_FILE} is missing. Give start_from a run that has a checkpoint."
+        )
     with suppress(NetworkNeededError):
         other = read_policy_file(folder)
         differences = network_differences(agent.deployed, other.network)

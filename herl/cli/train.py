@@ -69,7 +69,6 @@ def run(arguments: argparse.Namespace) -> int:
     from herl.api.train import train
     from herl.config.compose import Composer
     from herl.envs.registry import NO_ENV
-    from herl.training.clock import Clock
 
     with Composer(arguments.config_dir, arguments.config_path, name=arguments.config_name) as composer:
         if arguments.multirun or (not modes and composer.hydra_section(overrides)["mode"] == "MULTIRUN"):
@@ -86,7 +85,7 @@ def run(arguments: argparse.Namespace) -> int:
             _print_config(composer, overrides, part, arguments.package)
             return 0
         config = composer.compose(overrides)
-    result = train(config, Clock(started), (), config.typed, here)
+    result = train(config, started, (), config.typed, here)
     folder = shlex.quote(str(result.run_dir))
     budget = (
         f"total_updates={2 * result.updates}" if config.dataset else f"total_steps={2 * result.env_steps}"

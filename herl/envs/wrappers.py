@@ -157,6 +157,3 @@ def makes_reward(overrides: "TaskOverrides") -> bool:
     """Whether the reward is herl's own -1 or 0, and not a function of the user's."""
     is_measured = getattr(overrides.reward, "func", None) is sparse_reward
     return is_measured or (overrides.reward is None and overrides.tolerance is not None)
-
-
-

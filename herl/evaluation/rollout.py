@@ -144,5 +144,3 @@ def score(
     )
     info = {name: mean for name, mean in means(episodes).items() if "/" in name}
     return Score(success, ever_success, returns, distance, info)
-
-

@@ -26,7 +26,9 @@ class PythonState:
             each for top in vars(owner).values() if isinstance(top, nn.Module) for each in top.modules()
         ]
         classes = {each for part in (owner, *modules) for each in type(part).__mro__}
-        classes = {each for each in classes if each is not object and not each.__module__.startswith("torch.")}
+        classes = {
+            each for each in classes if each is not object and not each.__module__.startswith("torch.")
+        }
         attributes = _items([owner, *modules, *classes], ignored)
         attributes += [each for each in _items([nn.modules.module], ()) if each[0].startswith("_global")]
         hooks = [

@@ -1,6 +1,5 @@
 """Hindsight replay as stages that combine freely. It needs only NumPy. See docs/replay.md."""
 
-
 from herl.core.types import Batch, Episode, GoalTask, State, Step
 from herl.replay.adapters import FlatObservations
 from herl.replay.batches import Sequences, Subtask

@@ -257,7 +257,6 @@ class GoalMixture(Stage):
         """
         self._sources.append(source)
 
-
     def share_pools(self, other: "GoalMixture") -> None:
         """Fill and use the task pools of another mixture. Call this before adding episodes."""
         require(not hasattr(self, "store") or not len(self.store), "Share pools before adding episodes.")

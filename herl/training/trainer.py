@@ -114,7 +114,9 @@ class Trainer:
         self._evaluated_at = run.steps
         if solved:
             run.status = "solved"
-        metrics = score.metrics() | (self.collector.metrics() if self.collector else {}) | self.learner.metrics()
+        metrics = (
+            score.metrics() | (self.collector.metrics() if self.collector else {}) | self.learner.metrics()
+        )
         run.metrics = {tag: float(value) for tag, value in metrics.items() if not math.isnan(value)}
         for callback in self.callbacks:
             callback.on_evaluation(run, score)

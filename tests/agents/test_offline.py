@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 import torch
-from herl.agents.policy.waypoints import REACH
 
 from herl.agents import GCBC, IQL
-from herl.extensions.waypoints.search import NO_ROUTE, map_waypoints
+from herl.extensions.waypoints.search import NO_ROUTE, REACH, map_waypoints
 from tests.agents.building import fixed_rows, make_agent, make_constant, random_block
 from tests.agents.test_compiled import assert_alike, pair
 

@@ -11,7 +11,6 @@ import torch
 
 import herl
 from herl.agents import DDPG, DQN, GCBC, IQL, SAC, TD3, TQC, gpu
-from herl.api import build_agent
 from herl.errors import InputError
 from herl.jit import kernels, lowering, machine_code, step
 from herl.jit.builder import Integer, Pointer
@@ -122,7 +121,7 @@ def fake_gpu(monkeypatch):
 
         monkeypatch.setattr(gpu, "_trial", on_the_cpu)
         monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-        monkeypatch.setattr(build_agent, "PRODUCTS_FOR_GPU", 0)
+        monkeypatch.setattr("herl.building.agent.PRODUCTS_FOR_GPU", 0)
 
     gpu.gpu_fault.cache_clear()
     yield install

@@ -7,14 +7,13 @@ import gymnasium
 import numpy as np
 import pytest
 import yaml
-from herl.config.choosing import open_settings
 
 import herl
 from experiments.suite.straying import Canal
+from herl.api.arguments import compose_call
 from herl.api.plan import make_plan
-from herl.api.train import configured
 from herl.cli.main import main
-from herl.config.compose import Composer, to_yaml
+from herl.config.compose import Composer
 from herl.envs import TaskOverrides, describe
 from herl.recipe import find_recipe
 from herl.runs.folder import read_record, update_record
@@ -52,16 +51,16 @@ def test_lengths_follow_the_unit_and_what_the_user_typed_wins():
     typed = ("replay.n_step=1", "sampler=uniform", "agent=sac", "agent.tau=0.05", "task.effector=[0,1,2]")
     plan = make_plan(composed(*PUSHER, "env.kwargs.unit=1000", "env.kwargs.lift=true", *typed))
     config = plan.config
-    assert (config["inputs"]["direction_scale"], config["goals"]["jitter"]) == (24, 0)
-    assert (config["relay"]["tolerance"], config["replay"]["relay"]) == (18, True)
-    assert (config["replay"]["n_step"], config["sampler"]) == (1, {"_target_": "herl.replay.Sampler"})
-    assert (config["agent"]["tau"], list(config["agent"]["hidden"])) == (0.05, [64, 64, 64])
+    assert (config.inputs.direction_scale, config.goals["jitter"]) == (24, 0)
+    assert (config.relay.tolerance, config.replay.relay) == (18, True)
+    assert (config.replay.n_step, config.sampler) == (1, {"_target_": "herl.replay.Sampler"})
+    assert (config.agent["tau"], list(config.agent["hidden"])) == (0.05, [64, 64, 64])
     assert "n_step" not in plan.chosen.explanation
 
 
 def test_the_plain_recipe_changes_nothing():
     config = composed(*PUSHER, "recipe=plain")
-    assert to_yaml(make_plan(config).config) == to_yaml(config)
+    assert make_plan(config).config.to_yaml() == config.to_yaml()
 
 
 def test_a_key_in_a_file_wins_even_if_it_has_the_default_value(tmp_path):
@@ -69,8 +68,8 @@ def test_a_key_in_a_file_wins_even_if_it_has_the_default_value(tmp_path):
     (tmp_path / "mine.yaml").write_text(text)
     config = composed(folder=tmp_path, name="mine")
     wanted = {"sampler": "prioritized", "replay.n_step": 3, "replay.gamma": 0.9, "goals.jitter": 0.1}
-    assert config["recipe"] == "auto"
-    assert open_settings(config, wanted) == {"replay.gamma": 0.9, "goals.jitter": 0.1}
+    assert config.recipe == "auto"
+    assert config.open_settings(wanted) == {"replay.gamma": 0.9, "goals.jitter": 0.1}
 
 
 def test_discrete_actions_get_the_dqn_unless_an_agent_is_named():
@@ -80,8 +79,8 @@ def test_discrete_actions_get_the_dqn_unless_an_agent_is_named():
     named = composed(
         "agent=dqn", "env=custom", "env.id=tests.discrete_envs:Bits", "recipe=plain", "env.num_envs=3"
     )
-    assert to_yaml(config) == to_yaml(named)
-    assert open_settings(composed(*PUSHER, "agent=ddpg"), {"agent": "dqn"}) == {}
+    assert config.to_yaml() == named.to_yaml()
+    assert composed(*PUSHER, "agent=ddpg").open_settings({"agent": "dqn"}) == {}
 
 
 @pytest.mark.parametrize("recipe", ["auto", "plain"])
@@ -116,8 +115,8 @@ def test_an_interrupted_job_of_a_sweep_resumes_with_its_choices(toy, tmp_path, c
 def test_a_live_simulation_is_played_and_left_open():
     robot, closed = Pusher(), []
     robot.close = lambda: closed.append(True)
-    with configured(robot, ["task.simulated=true"], {}, None) as config:
-        assert list(make_plan(config).description.structure.effector) == [0, 1]
+    config = compose_call(robot, ["task.simulated=true"], {}, None)
+    assert list(make_plan(config).description.structure.effector) == [0, 1]
     assert not closed
 
 
@@ -131,7 +130,7 @@ def test_plain_replay_leaves_a_goal_in_info_alone_as_the_first_release_did():
         "env=custom", "env.id=tests.subtle_envs:ShortGoalInInfo", "task.max_episode_steps=30", "goals=none"
     )
     plan = make_plan(config)
-    assert (plan.description.spec.goal_size, plan.config["task"]["goal_in_info"]) == (0, False)
+    assert (plan.description.spec.goal_size, plan.config.task.goal_in_info) == (0, False)
 
 
 @pytest.mark.parametrize(
@@ -150,13 +149,12 @@ def test_a_long_way_repeats_actions_and_goals_beyond_play_get_the_curriculum(
     overrides, repeat, has_curriculum
 ):
     config = make_plan(composed("env=custom", *overrides)).config
-    assert (config["env"]["action_repeat"], bool(config["curriculum"])) == (repeat, has_curriculum)
-    assert config["env"]["policy_repeats"]
+    assert (config.env.action_repeat, bool(config.curriculum)) == (repeat, has_curriculum)
+    assert config.env.policy_repeats
 
 
 def planned(env, *overrides):
-    with configured(env, overrides, {}, None) as config:
-        return make_plan(config)
+    return make_plan(compose_call(env, overrides, {}, None))
 
 
 class Dawdling(gymnasium.Wrapper):
@@ -200,7 +198,7 @@ def test_a_task_with_a_dense_reward_is_learned_in_any_unit(unit, tmp_path):
 
 
 def test_a_reward_that_is_tiny_only_far_from_the_goal_is_not_scaled():
-    assert planned(lambda: Measured(is_peak=True)).config["replay"]["reward_scale"] == 1
+    assert planned(lambda: Measured(is_peak=True)).config.replay.reward_scale == 1
 
 
 def test_the_bounds_of_the_return_are_scaled_with_the_rewards():

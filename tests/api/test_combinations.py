@@ -6,7 +6,7 @@ import math
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from herl.config.compose import Composer, to_yaml
+from herl.config.compose import Composer
 from herl.config.groups import config_folder
 from herl.runs.progress import read_progress
 
@@ -55,8 +55,8 @@ def test_a_typed_option_wins_over_each_preset(preset):
         )
     for group in ("goals", "selector", "sampler", "window"):
         assert config[group] == plain[group]
-    assert config["agent"]["_target_"] == "herl.agents.SAC"
-    assert (config["agent"]["hidden"], config["replay"]["n_step"]) == ((7,), 5)
+    assert config.agent["_target_"] == "herl.agents.SAC"
+    assert (config.agent["hidden"], config.replay.n_step) == ((7,), 5)
 
 
 @pytest.mark.parametrize(
@@ -76,15 +76,15 @@ def test_the_papers_experiments_have_their_task_and_a_baseline_one_override_away
         config, baseline = (
             composer.compose([f"experiment={experiment}", *more]) for more in ([], ["selector=none"])
         )
-    assert task in config["env"]["id"]
-    assert (config["selector"]["group_size"], config["selector"]["rotation_only"]) == (64, rotation_only)
-    assert config["selector"]["proximity"] == "achieved"
-    assert config["selector"]["max_weight"] == pytest.approx((1 + 1e-4) ** (50 * 40), abs=0.01)
-    assert config["replay"]["capacity"] >= config["total_steps"]
-    shortcuts = (config["env"]["reduced_physics"], config["replay"]["shaping"], config["actions"]["relative"])
-    assert (*shortcuts, config["replay"]["n_step"]) == (False, 0, None, 1)
-    assert config["recipe"] == "plain"
-    assert to_yaml(baseline) == to_yaml(config | {"selector": None})
+    assert task in config.env.id
+    assert (config.selector["group_size"], config.selector["rotation_only"]) == (64, rotation_only)
+    assert config.selector["proximity"] == "achieved"
+    assert config.selector["max_weight"] == pytest.approx((1 + 1e-4) ** (50 * 40), abs=0.01)
+    assert config.replay.capacity >= config.total_steps
+    shortcuts = (config.env.reduced_physics, config.replay.shaping, config.actions.relative)
+    assert (*shortcuts, config.replay.n_step) == (False, 0, None, 1)
+    assert config.recipe == "plain"
+    assert baseline.to_yaml() == config.updated({"selector": None}).to_yaml()
 
 
 @pytest.mark.parametrize("agent", ["ddpg", "tqc", "recurrent"])

@@ -10,7 +10,6 @@ import pytest
 import torch
 
 import herl
-from herl.api import build_collector
 from herl.cli.main import main
 from herl.core.types import Episode, State
 from herl.envs import describe
@@ -22,9 +21,9 @@ from herl.evaluation.rollout import Score
 from herl.runs.progress import read_progress
 from tests.api.test_presets import collected  # noqa: F401
 from tests.discrete_envs import Board
+from tests.extensions.test_rounds import WorkersAtHand
 from tests.saved import weights
 from tests.toy_envs import PointReach
-from tests.training.test_rounds import WorkersAtHand
 
 ALL = ("perturb.action_delay=[0,2]", "perturb.action_noise=0.1", "perturb.observation_noise=[0,0.01]")
 
@@ -43,7 +42,7 @@ def test_under_delay_a_stored_state_tells_what_happens_next(collected, toy):  # 
 
 
 def test_rollout_workers_are_perturbed_too(collected, toy, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(build_collector, "RayWorkers", WorkersAtHand)
+    monkeypatch.setattr("herl.extensions.ray.RayWorkers", WorkersAtHand)
     assert_two_steps_late(
         collected(*toy, "perturb.action_delay=2", "ray.collectors=1", steps=1).buffer.sample(200)
     )

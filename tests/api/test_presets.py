@@ -11,7 +11,6 @@ import herl
 from herl.api.build import assemble
 from herl.config.compose import Composer
 from herl.config.groups import config_folder
-from herl.training.clock import Clock
 
 
 def gap(achieved, goal):
@@ -105,7 +104,7 @@ def collected():
         def collect(*overrides, steps=0, updates=0):
             with Composer() as composer:
                 config = composer.compose([*overrides, "cores=1", "replay.capacity=9999"])
-            parts = assemble(config, Clock(), cleanup)
+            parts = assemble(config, cleanup)
             parts.clock.updates = updates
             while parts.clock.env_steps < steps:
                 parts.collector.begin_step()

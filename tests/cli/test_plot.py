@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from herl.cli.main import main
-from herl.config.compose import Composer, to_yaml
+from herl.config.compose import Composer
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def write_run(tmp_path):
         folder = tmp_path / "runs" / name
         folder.mkdir(parents=True)
         with Composer() as composer:
-            (folder / "config.yaml").write_text(to_yaml(composer.compose([*overrides, f"run_dir={folder}"])))
+            (folder / "config.yaml").write_text(composer.compose([*overrides, f"run_dir={folder}"]).to_yaml())
         (folder / "run.json").write_text(json.dumps({"format_version": 1, "status": "finished"}))
         rows = [f"{100 * count},{2 * count},{rate},-3\n" for count, rate in enumerate(successes, 1)]
         (folder / "progress.csv").write_text(

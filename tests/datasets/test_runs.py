@@ -70,10 +70,10 @@ def test_an_environment_scores_the_run_and_carries_it_on_with_its_waypoints(trai
     second = train(*ENV, *SMALL, f"start_from={first}", "total_steps=8", "env.num_envs=1")
     assert json.loads((second / "run.json").read_text())["env_steps"] == 8
     assert torch.equal(weights(second), weights(first))
-    points = herl.load_policy(first).waypoints.points
+    points = herl.load_policy(first).parts["waypoints"].points
     shutil.rmtree(first)
     train(f"resume={second}", "total_steps=9")
-    assert torch.equal(herl.load_policy(second).waypoints.points, points)
+    assert torch.equal(herl.load_policy(second).parts["waypoints"].points, points)
 
 
 @pytest.fixture
@@ -91,9 +91,9 @@ def corridor(tmp_path):
 
 def test_long_trips_get_waypoints_inside_the_saved_policy(corridor):
     policy, here = herl.load_policy(corridor.run_dir), {"observation": [0, 0], "desired_goal": [0, 3]}
-    action, subgoal = policy(here), policy.waypoints(torch.zeros(1, 2), torch.tensor([[0.0, 3]]))[0]
+    action, subgoal = policy(here), policy.parts["waypoints"](torch.zeros(1, 2), torch.tensor([[0.0, 3]]))[0]
     assert subgoal.tolist() == pytest.approx([0.9, 0], abs=0.1)
-    policy.waypoints = None
+    del policy.parts["waypoints"]
     np.testing.assert_array_equal(action, policy(here | {"desired_goal": subgoal}))
 
 

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from gymnasium_robotics.utils import mujoco_utils, rotations
 
-from herl.envs import TaskOverrides, describe, discovery
+from herl.envs import TaskOverrides, describe
+from herl.envs.inspection import describing
 from herl.errors import InputError
 from herl.geometry import distance
 
@@ -182,7 +183,7 @@ def test_a_robot_that_can_draw_is_still_the_stock_one(mode):
     ],
 )
 def test_an_argument_that_gymnasium_would_fail_on_or_misread_is_refused(id, kwargs, words, monkeypatch):
-    monkeypatch.setattr(discovery, "has_display", lambda: False)
+    monkeypatch.setattr(describing, "has_display", lambda: False)
     with pytest.raises(InputError, match=words):
         describe(id, kwargs, TaskOverrides(max_episode_steps=5))
 

@@ -11,7 +11,6 @@ from herl.api.build import assemble
 from herl.config.compose import Composer
 from herl.core.types import Episode, State
 from herl.replay import FunctionTask, Relay, ReplayBuffer
-from herl.training.clock import Clock
 from tests.toy_envs import box
 
 GAMMA = 0.9
@@ -58,7 +57,7 @@ def buffer_of(toy):
             words = [f"env.id={__name__}:{name}", "task.max_episode_steps=15", f"replay.gamma={GAMMA}"]
             with Composer() as composer:
                 config = composer.compose([*toy, *words, *overrides])
-            return assemble(config, Clock(), cleanup).buffer
+            return assemble(config, cleanup).buffer
 
         yield build
 

@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
+from herl.api.arguments import compose_call
 from herl.api.build import assemble
-from herl.api.train import configured
 from herl.structure import Servos, TaskStructure
-from herl.training.clock import Clock
 
 
 class Conveyor(gymnasium.Env):
@@ -44,8 +43,8 @@ class Conveyor(gymnasium.Env):
 
 def collected(cleanup, steps, *overrides):
     words = ("recipe=plain", "env.num_envs=1", "cores=1", "replay.gamma=0.9", "task.max_episode_steps=6")
-    config = cleanup.enter_context(configured(Conveyor, (*words, *overrides), {}, None))
-    parts = assemble(config, Clock(), cleanup)
+    config = compose_call(Conveyor, (*words, *overrides), {}, None)
+    parts = assemble(config, cleanup)
     for _ in range(steps):
         parts.collector.begin_step()
         parts.collector.finish_step()

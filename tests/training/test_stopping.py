@@ -8,12 +8,12 @@ import time
 
 import pytest
 import torch
-from herl.envs.gym import worker
 
 import herl
 from herl.cli.main import main
 from herl.core import stopping
 from herl.core.stopping import Abandoned
+from herl.envs import worker
 from herl.errors import RunError
 from herl.evaluation.evaluator import Evaluator
 from herl.replay import ReplayBuffer

@@ -68,7 +68,9 @@ class Policy:
         past_actions: How many of its last actions the network reads after the observation.
     """
 
-    def __init__(self, network: nn.Module, spec: EnvSpec, hidden_size: int = 0, past_actions: int = 0) -> None:
+    def __init__(
+        self, network: nn.Module, spec: EnvSpec, hidden_size: int = 0, past_actions: int = 0
+    ) -> None:
         self.network, self.spec = network, spec
         self._network_hidden_size = network.memory_size if isinstance(network, PolicyNetwork) else hidden_size
         self.parts: dict[str, PolicyPart] = {}

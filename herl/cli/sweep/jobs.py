@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
+from time import perf_counter
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -36,7 +37,6 @@ from herl.core.stopping import StopRequest, exiting_on_signals, signal_main_thre
 from herl.errors import HerlError, RunError, require
 from herl.extensions.ray.connection import RETRIES
 from herl.runs.folder import has_ended
-from herl.training.clock import Clock
 
 GPUS = "CUDA_VISIBLE_DEVICES"
 NEEDS_GPU = "It needs a GPU."
@@ -63,7 +63,7 @@ class Job:
         """Begin the run in this process, or continue it if it has begun."""
         if not has_ended(self.folder):
             with chdir(Path.cwd()):
-                train(job_config(self.folder, self.config), Clock(), (), self.typed)
+                train(job_config(self.folder, self.config), perf_counter(), (), self.typed)
 
 
 def in_one_line(error: BaseException) -> str:

@@ -1,4 +1,4 @@
-"""Collecting in rounds. Ray itself is checked by experiments/two_nodes.py."""
+"""Collecting in rounds. Ray itself is tested in tests/test_real_ray.py."""
 
 import signal
 import sys
@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 import torch
 
-from herl.api import build_collector as acting
 from herl.cli.main import main
 from herl.extensions.ray.workers import RayWorkers
+from herl.replay import ReplayBuffer
 from herl.runs.folder import RunFolder
 from herl.runs.progress import read_progress
 from tests.saved import weights
@@ -54,9 +54,9 @@ def test_replacing_workers_or_resuming_changes_nothing(train, toy, agent, monkey
         "task.max_episode_steps=20",
         "total_steps=640",
     )
-    monkeypatch.setattr(acting, "RayWorkers", WorkersAtHand)
+    monkeypatch.setattr("herl.extensions.ray.RayWorkers", WorkersAtHand)
     whole = train(*run, name="whole")
-    monkeypatch.setattr(acting, "RayWorkers", partial(WorkersAtHand, forgetful=True))
+    monkeypatch.setattr("herl.extensions.ray.RayWorkers", partial(WorkersAtHand, forgetful=True))
     parted = train(*run, "total_steps=320")
     train(f"resume={parted}", "total_steps=640")
     assert read_progress(whole)[-1]["updates"] == 54
@@ -64,11 +64,9 @@ def test_replacing_workers_or_resuming_changes_nothing(train, toy, agent, monkey
 
 
 def test_every_step_is_stored_once_even_if_episodes_vary_in_length(train, toy, monkeypatch):
-    monkeypatch.setattr(acting, "RayWorkers", WorkersAtHand)
+    monkeypatch.setattr("herl.extensions.ray.RayWorkers", WorkersAtHand)
     stored = []
-    monkeypatch.setattr(
-        acting.ReplayBuffer, "add_episodes", _noting(acting.ReplayBuffer.add_episodes, stored)
-    )
+    monkeypatch.setattr(ReplayBuffer, "add_episodes", _noting(ReplayBuffer.add_episodes, stored))
     run = train(*toy, "env.id=tests.toy_envs:VaryingLength-v0", "ray.collectors=3")
     steps = RunFolder(run).read_checkpoint()["clock"]["env_steps"]
     actions = np.concatenate([episode.action for episode in stored])
@@ -94,7 +92,7 @@ def test_without_ray_the_install_command_is_given(toy, words, tmp_path, monkeypa
 
 
 def test_a_signal_saves_a_run_whose_workers_never_answer(train, toy, tmp_path, monkeypatch):
-    monkeypatch.setattr(acting, "RayWorkers", WorkersAtHand)
+    monkeypatch.setattr("herl.extensions.ray.RayWorkers", WorkersAtHand)
     monkeypatch.setattr(WorkersAtHand, "receive", lambda _: signal.raise_signal(signal.SIGTERM))
     with pytest.raises(SystemExit, match="143"):
         train(*toy, "ray.collectors=1")
@@ -108,7 +106,7 @@ def test_the_updates_of_an_interrupted_round_are_not_made_again(train, toy, tmp_
         rounds.append(self)
         return signal.raise_signal(signal.SIGTERM) if len(rounds) == 3 else receive(self)
 
-    monkeypatch.setattr(acting, "RayWorkers", WorkersAtHand)
+    monkeypatch.setattr("herl.extensions.ray.RayWorkers", WorkersAtHand)
     monkeypatch.setattr(WorkersAtHand, "receive", hang_in_the_third)
     with pytest.raises(SystemExit):
         train(*run)
@@ -116,11 +114,9 @@ def test_the_updates_of_an_interrupted_round_are_not_made_again(train, toy, tmp_
 
 
 def test_a_round_of_held_actions_counts_every_step_and_holds_whole_episodes(train, toy, monkeypatch):
-    monkeypatch.setattr(acting, "RayWorkers", WorkersAtHand)
+    monkeypatch.setattr("herl.extensions.ray.RayWorkers", WorkersAtHand)
     stored = []
-    monkeypatch.setattr(
-        acting.ReplayBuffer, "add_episodes", _noting(acting.ReplayBuffer.add_episodes, stored)
-    )
+    monkeypatch.setattr(ReplayBuffer, "add_episodes", _noting(ReplayBuffer.add_episodes, stored))
     hand = ("env.id=HandReach-v3", "env.num_envs=2", "env.action_repeat=4", "task.max_episode_steps=10")
     run = train(*toy, *hand, "ray.collectors=1", "total_steps=48")
     assert [len(episode.action) for episode in stored] == [3] * 4
@@ -131,7 +127,7 @@ def test_a_stopping_run_does_not_wait_long_for_late_collectors(monkeypatch):
     ray = MagicMock(cluster_resources=lambda: {"CPU": 1})
     ray.wait.return_value = [], ["late"]
     monkeypatch.setitem(sys.modules, "ray", ray)
-    monkeypatch.setattr("herl.training.ray.workers.connect", lambda *_: None)
-    monkeypatch.setattr("herl.training.ray.workers.is_overdue", lambda: ray.wait.call_count == 2)
+    monkeypatch.setattr("herl.extensions.ray.workers.connect", lambda *_: None)
+    monkeypatch.setattr("herl.extensions.ray.workers.is_overdue", lambda: ray.wait.call_count == 2)
     assert RayWorkers(lambda: None, 1, "auto").receive() is None
     assert sum(call.kwargs["timeout"] for call in ray.wait.call_args_list) == 2

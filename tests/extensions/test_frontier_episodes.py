@@ -8,7 +8,6 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import herl
-from herl.api import build_collector
 from herl.api.build import assemble
 from herl.config.compose import Composer
 from herl.envs import describe, make_vector_env
@@ -17,10 +16,9 @@ from herl.extensions.curriculum.episodes import Onwards, WithFrontierGoals
 from herl.extensions.curriculum.frontier import Attempt, Frontier
 from herl.runs.folder import RunFolder
 from herl.runs.progress import read_progress
-from herl.training.clock import Clock
 from herl.training.exploration import Context
+from tests.extensions.test_rounds import WorkersAtHand
 from tests.saved import weights
-from tests.training.test_rounds import WorkersAtHand
 
 LANDMARK = np.array([3.5, 9.5])
 """Two cells to the right of the maze's start."""
@@ -35,7 +33,9 @@ def test_an_episode_wanders_once_it_has_arrived_or_is_stuck_and_is_then_reported
     description, frontier = describe("MazeFar-v0"), Frontier()
     frontier.attach(description.task, 0.6)
     frontier.add(Attempt(LANDMARK[None], LANDMARK, LANDMARK + 5, True))
-    envs = WithFrontierGoals(make_vector_env(description, 3, workers=0), description.task, frontier)
+    envs = WithFrontierGoals(
+        make_vector_env(description, 3, workers=0), description.task, frontier, frontier.add
+    )
     np.testing.assert_array_equal(envs.reset([0, 1, 2]).desired_goal, [LANDMARK] * 3)
     wandering = []
     for index in range(120):
@@ -67,7 +67,7 @@ def test_wandering_holds_random_actions_and_leaves_the_other_episodes_alone():
 )
 def test_the_frontier_reaches_the_stored_goals_the_actions_and_the_batches(maze, goals, own_share):
     with Composer() as composer, ExitStack() as cleanup:
-        parts = assemble(composer.compose([*maze, f"goals={goals}"]), Clock(), cleanup)
+        parts = assemble(composer.compose([*maze, f"goals={goals}"]), cleanup)
         for _ in range(200):
             parts.collector.begin_step()
             parts.collector.finish_step()
@@ -92,9 +92,9 @@ def test_tensorboard_gets_the_progress_and_the_map(train, maze):
 @pytest.mark.slow
 def test_rollout_workers_share_the_frontier_and_may_be_replaced_or_resumed(train, maze, monkeypatch):
     run = (*maze, "ray.collectors=2", "env.num_envs=2")
-    monkeypatch.setattr(build_collector, "RayWorkers", WorkersAtHand)
+    monkeypatch.setattr("herl.extensions.ray.RayWorkers", WorkersAtHand)
     whole = train(*run, name="whole")
-    monkeypatch.setattr(build_collector, "RayWorkers", partial(WorkersAtHand, forgetful=True))
+    monkeypatch.setattr("herl.extensions.ray.RayWorkers", partial(WorkersAtHand, forgetful=True))
     parted = train(*run, "total_steps=320")
     train(f"resume={parted}", "total_steps=400")
     assert RunFolder(whole).read_checkpoint()["frontier"]["episodes"] == [20, 4]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from herl import curriculum
+from herl.extensions.curriculum import frontier as curriculum
 from herl.extensions.curriculum.frontier import Attempt, Frontier
 from herl.extensions.curriculum.map import FrontierMap
 from herl.tasks.geometric import PositionTask
