@@ -11,6 +11,8 @@ import secrets
 
 os.environ |= {"OPENBLAS_NUM_THREADS": "1", "RAY_USAGE_STATS_ENABLED": "0", "PYTHONUNBUFFERED": "1"}
 os.environ |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+# With these, Ray sends no report and keeps to the loopback address.
+os.environ |= {"RAY_USAGE_STATS_REPORT_URL": "nowhere", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
 import pickle
 import statistics
@@ -69,7 +71,8 @@ class Node:
         found = []
         for child in self.process.children(recursive=True):
             with suppress(psutil.NoSuchProcess):
-                found += [child] * "".join(child.cmdline()).startswith("ray::RemoteWorker")
+                if "".join(child.cmdline()).startswith("ray::RemoteWorker"):
+                    found.append(child)
         return found
 
     def kill(self) -> None:
@@ -168,6 +171,9 @@ def costs(physics: str) -> dict:
 
 
 def main(scratch: Path, cleanup: ExitStack) -> bool:
+    # Without this file in its home, Ray asks the metadata addresses of three clouds where it runs.
+    (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+    os.environ["HOME"] = str(scratch)
     head = Node("--head", f"--port={PORT}", "--include-dashboard=false", f"--temp-dir={scratch / 'ray'}")
     cleanup.callback(head.kill)
     other = Node(f"--address=127.0.0.1:{PORT}")

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Extension:
-    """An optional feature of one run. It overrides the hooks that it needs, which are called in this order."""
+    """One run's optional feature. It overrides the hooks that it needs. They are called in this order."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan

@@ -3,6 +3,7 @@
 import inspect
 from dataclasses import asdict
 from itertools import pairwise
+from typing import Any
 
 import torch
 
@@ -28,7 +29,7 @@ def make_agent(plan: Plan) -> Agent:
     config, spec = plan.config, plan.agent_spec
     require(config.agent, "A run needs an agent, such as agent=ddpg.")
     seed, kind = derive(config.seed, "agent"), config.locate(config.agent[TARGET])
-    offered = {
+    offered: dict[str, Any] = {
         "inputs": make_inputs(plan, spec),
         "actions": plan.actions,
         "action_size": spec.action_size,
@@ -77,7 +78,7 @@ def _require_suitable(plan: Plan, agent: Agent, takes_actions: bool) -> None:
 def make_inputs(plan: Plan, spec: EnvSpec) -> Inputs | ImageInputs:
     """The features that a network gets for states of this spec."""
     config, structure, vectors = plan.config, plan.description.structure, spec.without_images()
-    settings = dict(config.inputs) | {"effector_offset": structure.effector_offset}
+    settings: dict[str, Any] = dict(config.inputs) | {"effector_offset": structure.effector_offset}
     if settings["achieved_goal"] is None:
         settings["achieved_goal"] = not plan.description.observation_holds_achieved_goal
     has_direction = config.inputs.direction_scale and config.inputs.effector_direction
@@ -85,7 +86,7 @@ def make_inputs(plan: Plan, spec: EnvSpec) -> Inputs | ImageInputs:
         structure.effector if config.replay.relay or config.inputs.effector_gap or has_direction else ()
     )
     # As dicts, which a policy's file can hold.
-    body, settings["grip"] = (part and asdict(part) for part in (structure.body, structure.grip))
+    body, settings["grip"] = (asdict(part) if part else None for part in (structure.body, structure.grip))
     sizes = plan.observation_size(vectors), vectors.goal_size
     inputs = Inputs(*sizes, effector, structure.details, body, **settings)
     if not spec.has_images:

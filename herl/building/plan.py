@@ -1,7 +1,6 @@
 """What every part of a run is built from."""
 
 from dataclasses import asdict, dataclass, field
-from typing import NamedTuple
 
 from herl.agents import Actions
 from herl.building import Extension
@@ -14,7 +13,8 @@ from herl.envs.perturbations import Perturbations
 from herl.tasks.task import Task
 
 
-class Chosen(NamedTuple):
+@dataclass(frozen=True)
+class Chosen:
     """The keys that herl chose itself, and a few lines that say why."""
 
     keys: tuple[str, ...] = ()
@@ -39,7 +39,7 @@ class Plan:
     def actions(self) -> Actions:
         """How the policy's actions become the environment's."""
         servos = self.description.structure.servos
-        return Actions(servos and asdict(servos), **dict(self.config.actions))
+        return Actions(asdict(servos) if servos else None, **dict(self.config.actions))
 
     @property
     def budget(self) -> int:

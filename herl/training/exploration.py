@@ -115,7 +115,7 @@ class EpsilonGreedy(Explorer):
 
 @dataclass
 class Gentle(Explorer):
-    """Protects a real robot: actions change slowly, and stay within `reach` of rest until the first update."""
+    """Protects a real robot: actions change slowly, and stay within `reach` of rest before any update."""
 
     rest: Callable[[State], Array]
     """Returns the actions [N, A] that would hold the robot still."""

@@ -1,4 +1,4 @@
-"""The frontier curriculum, which `curriculum=frontier` switches on: training pursues rarely achieved goals."""
+"""The curriculum, which `curriculum=frontier` switches on: training pursues rarely achieved goals."""
 
 from collections.abc import Iterable
 from typing import Any

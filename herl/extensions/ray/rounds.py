@@ -38,8 +38,13 @@ class Rollout(NamedTuple):
     """What each extension's `end_round` returned."""
 
 
-class _EpisodeSink(EpisodeAssembler):
+class _EpisodeList(EpisodeAssembler):
     """Stands in for a buffer. It keeps float64, so that recomputed rewards match the environment's."""
+
+    def __init__(self) -> None:
+        self.episodes: list[Episode] = []
+        self.add_episodes = self.episodes.extend
+        super().__init__(self.add_episodes)
 
     add_vector_step, close_open_episodes = EpisodeAssembler.add, EpisodeAssembler.close
 
@@ -58,8 +63,7 @@ class RolloutWorker:
         self.agent.reseed(derive(seed, "agent"))
         for name, part in _shared(self.plan).items():
             part.load_state_dict(request.shared[name])
-        episodes: list[Episode] = []
-        sink, clock, length = _EpisodeSink(episodes.extend), Clock(), actions_per_episode(self.plan)
+        sink, clock, length = _EpisodeList(), Clock(), actions_per_episode(self.plan)
         clock.updates = request.updates
         collector = local_collector(self.plan, self.envs, self.agent, sink, clock, seed)
         for _ in range(length):
@@ -70,7 +74,7 @@ class RolloutWorker:
             "An episode has outlasted a round of the collectors. Give its limit as task.max_episode_steps.",
         )
         sink.close_open_episodes()
-        return Rollout(episodes, collector.episodes, [each.end_round() for each in self.plan.extensions])
+        return Rollout(sink.episodes, collector.episodes, [each.end_round() for each in self.plan.extensions])
 
 
 class Workers(Protocol):
