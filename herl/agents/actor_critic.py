@@ -17,7 +17,7 @@ from herl.jit.operations import polyak_update
 
 @dataclass(kw_only=True, eq=False)
 class ActorCritic(BaseAgent):
-    """An agent with an actor and one or more critics. An algorithm defines at least `target` and `actor_loss`.
+    """An agent with an actor and critics. An algorithm defines at least `target` and `actor_loss`.
 
     Attributes:
         critics: How many critics are trained side by side.
@@ -116,7 +116,7 @@ class ActorCritic(BaseAgent):
         return errors
 
     def update_actor(self, rows: TensorBatch, demonstrations: TensorBatch | None) -> None:
-        """One step of the actor. Its inputs are detached, since only the critic trains an encoder or a GRU."""
+        """One step of the actor. Its inputs are detached, since only the critic trains encoders."""
         loss = self.metrics["loss/actor"] = self.actor_loss(rows._replace(inputs=rows.inputs.detach()))
         if demonstrations:
             shown = demonstrations._replace(inputs=demonstrations.inputs.detach())

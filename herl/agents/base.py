@@ -253,7 +253,7 @@ class BaseAgent(ABC):
         return {name: each for name, each in columns.items() if each is not None}
 
     def _traced_step(self, blocks: list[str], turn: bool, tensors: dict[str, Tensor]) -> tuple[Tensor, Any]:
-        """`_step` as a function of one batch of each of the `_columns`. Returns its errors and new metrics."""
+        """`_step` as a function of one batch of the `_columns`. Returns its errors and its new metrics."""
 
         def batch(name: str) -> TensorBatch:
             own = {key.split()[1]: each for key, each in tensors.items() if key.split()[0] == name}
@@ -313,5 +313,5 @@ def deployed_copy(policy: PolicyNetwork) -> PolicyNetwork:
 
 
 def parameter_pairs(follower: nn.Module, leader: nn.Module) -> tuple[list[Tensor], list[Tensor]]:
-    """The first two arguments of `polyak_update`. They are listed once, since that is slow for every update."""
+    """The first two arguments of `polyak_update`. Listing them anew in every update would be slow."""
     return list(follower.parameters()), list(leader.parameters())

@@ -10,7 +10,7 @@ from herl.agents.base import TensorBatch
 
 @dataclass(kw_only=True, eq=False)
 class DDPG(ActorCritic):
-    """A deterministic actor pi that maximizes the critic Q. Q' is the target critic, and there is no target actor."""
+    """A deterministic actor pi maximizes the critic Q. There is a target critic Q', but no target actor."""
 
     action_penalty: float = 0.1
 

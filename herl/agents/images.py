@@ -20,7 +20,7 @@ BORDER = -2.0
 
 
 def convolutions(channels: int, height: int, width: int, features: int, is_grid: bool) -> nn.Module:
-    """The default encoder. It halves an image until no side is above 9. A grid first gets a 1x1 convolution."""
+    """The default encoder. It halves an image until no side is above 9. A grid gets a 1x1 layer first."""
     layers: list[nn.Module] = [nn.Conv2d(channels, 16, 1), nn.ReLU()] if is_grid else []
     channels = 16 if is_grid else channels
     while not layers or max(height, width) > 9:

@@ -83,7 +83,8 @@ class Inputs(nn.Module):
         **keys: Any,
     ) -> None:
         super().__init__()
-        settings = self.settings = InputSettings(**keys | {"achieved_goal": bool(keys.get("achieved_goal"))})
+        keys["achieved_goal"] = bool(keys.get("achieved_goal"))
+        settings = self.settings = InputSettings(**keys)
         _check(settings, has_body=bool(body), has_grip=bool(grip))
         self.observation_size, self.goal_size = observation_size, goal_size
         self.effector, self.details, self.effector_offset = list(effector), list(details), effector_offset
@@ -112,7 +113,7 @@ class Inputs(nn.Module):
     def join(
         self, observation: Tensor, achieved: Tensor, goal: Tensor, subgoal: Tensor | None = None
     ) -> Tensor:
-        """Features [..., size] before normalization. Where `subgoal` [...] is 1, it is the effector's goal."""
+        """Features [..., size] before normalization. Where `subgoal` [...] is 1, the goal is a subgoal."""
         parts, offsets = self._state_and_offsets(observation, achieved, goal)
         goals = {"absolute": [goal], "relative": [*offsets], "both": [goal, *offsets]}[self.settings.goal]
         for offset in offsets:

@@ -66,7 +66,8 @@ class MLP(nn.Module):
 class Adam(nn.Module):
     """`torch.optim.Adam` with its default moments, in a form that compiles and that is saved like a network.
 
-    With `halving`, the learning rate is divided by 2 after that many steps, by 3 after twice as many, and so on.
+    With `halving`, the learning rate is divided by 2 after that many steps, by 3 after twice as many,
+    and so on.
     """
 
     def __init__(

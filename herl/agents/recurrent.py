@@ -81,7 +81,7 @@ class Recurrent(DDPG):
         return index.clamp(max=length - 1), weight * (index < length)
 
     def _unroll(self, rows: TensorBatch, stored: Tensor) -> Tensor:
-        """The hidden states [B, L, memory]. Gradients stop at the burn-in, unless the episode begins there."""
+        """The hidden states [B, L, memory]. Gradients stop at the burn-in, except at an episode's start."""
         if not self.burn_in:
             return self.policy.unroll(rows.inputs, stored)
         early = self.policy.unroll(rows.inputs[:, : self.burn_in], stored)

@@ -68,7 +68,7 @@ class SAC(ActorCritic):
     def entropy_margin(self, rows: TensorBatch) -> Tensor:
         """How far future entropy can move a soft value beyond the returns: temperature H gamma / (1 - gamma).
 
-        H bounds the magnitude of the entropy, which is at most log 2 for each dimension and tends to its target.
+        H bounds the entropy's magnitude. The entropy is at most log 2 a dimension, and tends to its target.
         """
         gamma, entropy = rows.discount.amax(), max(self.action_size, abs(self.target_entropy or 0))
         return self.log_temperature.exp() * entropy * gamma / (1 - gamma)

@@ -8,6 +8,7 @@ calls of a step once, and then repeats the step for a whole block of batches in 
     python_state    notices when an attribute, a method or a hook has changed
     operations      three operations that torch lacks: Adam's step, a Polyak update and a quantile loss
     lowering        translates each torch call to operations on tiles, and lists the calls that can compile
+    codes           maps tensors of any shape onto tiles
     tile            the operations on tiles, and their gradients
     program         puts the kernel calls in order, and lays out their memory
     runner          makes the kernel calls, on several threads and without the GIL

@@ -1,4 +1,4 @@
-"""Operations that are recorded as one call each. These are their definitions in torch, and each has a kernel."""
+"""The torch definitions of three operations that are recorded as one call each, and have kernels."""
 
 import torch
 from torch import Tensor

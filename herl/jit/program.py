@@ -124,7 +124,7 @@ class Program:
         held = []
         for name in names:
             (port, width), array = self._ports[name], arrays[name]
-            array = array.reshape(array.shape + (1,) * (3 - array.ndim))
+            array = array if array.ndim == 3 else array.reshape(len(array), -1, 1)
             if array.dtype not in (np.float32, np.float64, np.bool_):
                 array = array.astype(np.float32)
             if array.shape[::2] != (len(variants), width) or array.ndim != 3:

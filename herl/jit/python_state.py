@@ -26,7 +26,9 @@ class PythonState:
             each for top in vars(owner).values() if isinstance(top, nn.Module) for each in top.modules()
         ]
         classes = {each for part in (owner, *modules) for each in type(part).__mro__}
-        classes = {each for each in classes if each is not object and not each.__module__.startswith("torch.")}
+        classes = {
+            each for each in classes if each is not object and not each.__module__.startswith("torch.")
+        }
         attributes = _items([owner, *modules, *classes], ignored)
         attributes += [each for each in _items([nn.modules.module], ()) if each[0].startswith("_global")]
         hooks = [
@@ -37,7 +39,7 @@ class PythonState:
         files = [sys.modules[each.__module__] for each in classes if each.__module__.startswith("herl.")]
         containers = [value for _, value in attributes + _items(files, ()) if isinstance(value, list | dict)]
         # These views show any later change to their dicts.
-        self._views = [vars(each).values() for each in (*modules, *classes, *files)]
+        self._views: list[Any] = [vars(each).values() for each in (*modules, *classes, *files)]
         self._views += [each.values() if isinstance(each, dict) else each for each in containers]
         self._values = self._current(owner)
 

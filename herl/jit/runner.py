@@ -29,7 +29,7 @@ from herl.jit.machine_code import Kernel
 
 MOST_ARGUMENTS = 16
 SPINS = 20_000
-"""How often a waiting thread checks a counter, for about ten microseconds, before it sleeps between checks."""
+"""A waiting thread checks a counter this often, for about ten microseconds, before it starts to sleep."""
 
 
 class Register(IntEnum):
@@ -70,7 +70,7 @@ def work(
     sleep: Pointer,
     nap: Integer,
 ) -> None:
-    """The kernel that each thread runs. It takes tasks until none is left, then waits for `leave_after` of them."""
+    """What each thread runs. It takes tasks until none is left, then waits until `leave_after` are done."""
     taken, done = counters, counters.offset(1, "i64")
     registers, arguments = local_integers(len(Register)), local_integers(MOST_ARGUMENTS)
 

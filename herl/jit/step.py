@@ -3,6 +3,7 @@
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from itertools import accumulate
 from math import prod
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,7 +25,7 @@ TOLERANCE = 0.05
 PRODUCTS_PER_THREAD = 1e6
 """Multiply-adds in one pass through a network that make it worth waking one more thread."""
 STEPS_PER_RECORDING = 100
-"""A step whose torch calls change more often than this is left to torch, after a few tries."""
+"""A step that has to be recorded again more often than this is left to torch, after a few tries."""
 
 
 class CompiledStep:
@@ -58,6 +59,7 @@ class CompiledStep:
         self._variants: dict[Hashable, Lowering] = {}
         self._repeating: set[Hashable] = set()
         self._tensors: list[Tensor] = []
+        self._integers: list[Tensor] = []
         self._layout: list[Any] = []
 
     def watch(self, owner: object, ignored: Collection[str]) -> None:
@@ -72,19 +74,21 @@ class CompiledStep:
 
     def _layout_of(self, arrays: Mapping[str, Array]) -> list[Any]:
         """What the machine code has built in: shapes, addresses, and the values of tensors of integers."""
-        return [(name, each.shape[1:]) for name, each in arrays.items()] + [
-            (each.data_ptr(), bool(each._backward_hooks), each.is_floating_point() or each._version)
-            for each in self._tensors
+        return [
+            *((name, each.shape[1:]) for name, each in arrays.items()),
+            *map(Tensor.data_ptr, self._tensors),
+            *(each._version for each in self._integers),
+            any(map(attrgetter("_backward_hooks"), self._tensors)),
         ]
 
     @torch.enable_grad()
     def run(self, step: StepFunction, variant: Hashable, arrays: Mapping[str, Array]) -> Results:
         """Make one step, on arrays [1, ...]."""
+        self._steps += 1
+        if self._variants and self._layout != self._layout_of(arrays):
+            self._start_again("the shapes of the batches or the places of the tensors keep changing")
         if self.failure:
             return _as_block(step(to_tensors(arrays)))
-        self._steps += 1
-        if self._layout != self._layout_of(arrays):
-            self._forget()
         if variant not in self._variants:
             recorded = Recorder(step, arrays)
             try:
@@ -99,21 +103,22 @@ class CompiledStep:
         self._repeating.discard(variant)
         followed = Follower(self._variants[variant].recorded, step, arrays)
         if followed.torch_results:
-            self._forget()
-            self._recordings += 1
-            if self._recordings > 4 + self._steps / STEPS_PER_RECORDING:
-                self._fail("the update's torch calls keep changing from one update to the next")
+            self._start_again("the update's torch calls keep changing from one update to the next")
             return _as_block(followed.torch_results)
         if not (self.foreign_code or self.reads_varying_state or followed.has_new_numbers):
             self._repeating.add(variant)
         return self.replay((variant,), arrays)
 
+    def _start_again(self, reason_if_frequent: str) -> None:
+        self._forget()
+        self._recordings += 1
+        if self._recordings > 4 + self._steps / STEPS_PER_RECORDING:
+            self._fail(reason_if_frequent)
+
     def _fail(self, reason: str) -> None:
         self.failure = reason
         self._forget()
-        warn(
-            f"updates run in torch, which is slower, because {reason}. agent.compiled=false hides this warning."
-        )
+        warn(f"updates run in torch, which is slower, because {reason}. See agent.compiled.")
 
     def _compile(self, recorded: Recorder, variant: Hashable, arrays: Mapping[str, Array]) -> Results:
         """Undo the step that torch has just made, and repeat it in machine code. Raise if the two differ."""
@@ -123,6 +128,7 @@ class CompiledStep:
         self._variants[variant] = Lowering(recorded, variant, list(self._variants.values()))
         known = {id(each): each for lowering in self._variants.values() for each in lowering.tensors}
         self._tensors = list(known.values())
+        self._integers = [each for each in self._tensors if not each.is_floating_point()]
         self._layout = self._layout_of(arrays)
         tensors = {id(each): each.data for group in recorded.changed.values() for each in group}
 
@@ -145,6 +151,7 @@ class CompiledStep:
             for key, each in tensors.items():
                 each.copy_(after[key])
             raise
+        recorded.free_memory()
         return results
 
     def replay(
@@ -162,7 +169,7 @@ class CompiledStep:
             variants, ports, min(most_threads, max(torch.get_num_threads(), 1 + pool_size()))
         )
 
-        metrics = {}
+        metrics: dict[str, Tensor] = {}
         for step in sorted(latest, key=latest.__getitem__):
             metrics |= {each.name: each.tensor(ports[each][latest[step]]) for each in step.outputs[1:]}
         return steps[0].outputs[0].tensor(ports[steps[0].outputs[0]]), metrics
@@ -173,7 +180,7 @@ def _as_block(results: Results) -> Results:
 
 
 def _adam_factors(steps: Sequence["Lowering"]) -> dict[Hashable, Array]:
-    """What `kernels.adam` needs for each optimizer [K, 1, 2]. The optimizers' counts of steps are advanced."""
+    """What `kernels.adam` needs for each optimizer [K, 1, 2]. This also counts the optimizers' steps."""
     factors: dict[Hashable, Array] = {}
     for index, step in enumerate(steps):
         for port, (call, count) in step.optimizers.items():
@@ -186,7 +193,7 @@ def _adam_factors(steps: Sequence["Lowering"]) -> dict[Hashable, Array]:
 
 
 def _noise(steps: Sequence["Lowering"], noise: Array | None) -> dict[Hashable, Array]:
-    """The numbers [K, B, ...] of each step's first draw, of its second, and so on, as torch would draw them."""
+    """The numbers [K, B, ...] of each step's first draw, its second, and so on, in torch's order."""
     *starts, count = accumulate((len(step.draws) for step in steps), initial=0)
     if not count:
         return {}

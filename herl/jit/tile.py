@@ -51,7 +51,11 @@ class Tile:
                 raise NotCompilableError("the update needs a gradient through `sort` or a loss's samples")
             gradient = backward(back)
             gradient = gradient.sum() if gradient.width > parent.width else gradient
-            return gradient._fold_rows(operator.add, 0) if parent.is_shared > gradient.is_shared else gradient
+            return (
+                gradient._fold_rows(operator.add, 0)
+                if parent.is_shared and not gradient.is_shared
+                else gradient
+            )
 
         self.parents.append((parent, summed_over_broadcasts))
         return self
@@ -208,7 +212,7 @@ class Tile:
         return Tile(self.program, stop - start, self.at(start)).depends_on(self, padded)
 
     def write(self, port: Hashable, rows: int) -> "Tile":
-        """Copy the rows to the array that `Program.run` gets under this name. A shared tile may have 0 rows."""
+        """Copy the rows to the array that `Program.run` gets under this name. With 0 rows, copy only one."""
         source = self.only_where(self._real_rows(rows)) if rows and self.is_shared else self
         address = self.program.port(port, self.width)
         self.program.call(kernels.write, source.place, self.width, address, Register.STEP, Register.TILE)

@@ -3,8 +3,8 @@
 import sys
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache
+from dataclasses import dataclass, field
+from functools import cache, partial
 from numbers import Real
 from typing import Any
 
@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from herl.core.types import Array
 
@@ -27,14 +26,32 @@ class NotCompilableError(Exception):
     """The step does something that the engine cannot repeat. The message says what."""
 
 
+def require_support(condition: object, reason: str) -> None:
+    if not condition:
+        raise NotCompilableError(reason)
+
+
 @cache
 def name_of(function: Any) -> str:
     """The name of a torch function, method, operator or attribute, without its outer underscores."""
     return str((function.__self__ if function.__name__ == "__get__" else function).__name__.strip("_"))
 
 
-def tensors_in(nested: Any) -> list[Tensor]:
-    return [each for each in tree_leaves(nested) if isinstance(each, Tensor)]
+def tensors_in(nested: Any, kind: type = Tensor) -> list[Any]:
+    """The tensors, or the values of another kind, in nested lists, tuples and dicts."""
+    if isinstance(nested, list | tuple | dict):
+        items = nested.values() if isinstance(nested, dict) else nested
+        return [tensor for each in items for tensor in tensors_in(each, kind)]
+    return [nested] if isinstance(nested, kind) else []
+
+
+def map_tensors(function: Callable[[Tensor], Any], nested: Any) -> Any:
+    """A copy of nested lists, tuples and dicts, with the function applied to each tensor."""
+    if isinstance(nested, dict):
+        return {key: map_tensors(function, each) for key, each in nested.items()}
+    if isinstance(nested, list | tuple):
+        return getattr(nested, "_make", type(nested))([map_tensors(function, each) for each in nested])
+    return function(nested) if isinstance(nested, Tensor) else nested
 
 
 def is_number(value: Any) -> bool:
@@ -57,6 +74,10 @@ class Call:
     result: Any
     numbers: dict[int, Array] = field(default_factory=dict)
     """Where the machine code reads the Python number at each position of the arguments. These may change."""
+
+    @property
+    def name(self) -> str:
+        return name_of(self.function)
 
     def invoke(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
         """Call a function with these arguments, passing the same ones by keyword as this call did."""
@@ -100,23 +121,25 @@ class Recorder(TorchFunctionMode):
             if is_custom or (tensor.grad_fn and id(tensor) not in made):
                 self.obstacle = "the update has a backward hook or a gradient function of its own"
         self.placeholders = {key: each.data for key, each in made.items()}
-
-        def swapped(nested: Any) -> Any:
-            return tree_map_only(Tensor, lambda each: self.placeholders.get(id(each), each), nested)
-
-        self.calls = [
-            replace(c, arguments=swapped(c.arguments), result=swapped(c.result)) for c in self.calls
-        ]
+        swapped = partial(map_tensors, lambda each: self.placeholders.get(id(each), each))
+        for call in self.calls:
+            call.arguments, call.result = swapped(call.arguments), swapped(call.result)
         self.inputs, self.results = swapped(inputs), swapped(results)
         self.torch_results: Results = _copied(results)
         return [weakref.ref(each) for each in made.values()]
+
+    def free_memory(self) -> None:
+        """Once the step is compiled, only the shapes of the placeholders are needed."""
+        self.before.clear()
+        for each in self.placeholders.values():
+            each.data = each.new_zeros(()).expand(each.shape)
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = name_of(function), kwargs or {}
         if name in NOT_RECORDED:
             return function(*args, **kwargs)
         # This copies any list, which the step may change later.
-        arguments = tree_map_only(Tensor, lambda each: each, [*args, *kwargs.values()])
+        arguments = map_tensors(lambda each: each, [*args, *kwargs.values()])
         if name in ("adam_step", "polyak_update"):
             for position, argument in enumerate(arguments):
                 if tensors := [each for each in tensors_in(argument) if id(each) not in self._made]:
@@ -203,14 +226,15 @@ def _fill(placeholders: Any, values: Any) -> None:
 
 
 def _copied(results: Results) -> Any:
-    return tree_map_only(Tensor, lambda each: each.detach().clone(), results)
+    return map_tensors(lambda each: each.detach().clone(), results)
 
 
 def _same(new: Any, old: Any) -> bool:
     """Whether two nested arguments hold equal values and the very same tensors."""
-    if isinstance(new, dict) and isinstance(old, dict):
+    if new is old or type(new) is not type(old) or isinstance(new, Tensor):
+        return new is old
+    if isinstance(new, dict):
         return _same(list(new.items()), list(old.items()))
-    if isinstance(new, list | tuple) and isinstance(old, list | tuple):
-        is_same_kind = isinstance(new, list) == isinstance(old, list) and len(new) == len(old)
-        return is_same_kind and all(map(_same, new, old))
-    return new is old or (type(new) is type(old) and not isinstance(new, Tensor) and bool(new == old))
+    if isinstance(new, list | tuple):
+        return len(new) == len(old) and all(map(_same, new, old))
+    return bool(new == old)

@@ -244,20 +244,23 @@ REPLACED += ["update_critic", "update_actor", "learn", "sample", "actor_value", 
 
 @pytest.mark.parametrize("name", REPLACED)
 @pytest.mark.parametrize("place", ["subclass", "instance", "class"])
-def test_an_overridden_method_is_called(name, place, monkeypatch):
+def test_an_overridden_method_is_called_as_often_as_in_torch(name, place, monkeypatch):
     calls, original = [], getattr(SAC, name)
 
     def spy(*arguments):
-        calls.append(name)
+        calls.append(arguments[0])
         return original(*arguments)
 
-    agent = make_agent(type("Own", (SAC,), {name: spy}) if place == "subclass" else SAC)
-    if place != "subclass":
+    agents = pair(type("Own", (SAC,), {name: spy}) if place == "subclass" else SAC)
+    for agent in agents:
         agent.update(random_block())
-        monkeypatch.setattr(*((agent, name, spy.__get__(agent)) if place == "instance" else (SAC, name, spy)))
-    agent.update(random_block())
-    assert len(calls) >= 2 or name == "batches"
-    assert calls
+        if place == "instance":
+            setattr(agent, name, spy.__get__(agent))
+    if place == "class":
+        monkeypatch.setattr(SAC, name, spy)
+    calls.clear()
+    assert_alike(*agents, random_block(), random_block(), reason="batches" if name == "batches" else None)
+    assert calls.count(agents[0]) == calls.count(agents[1]) > 0
 
 
 @pytest.mark.parametrize(

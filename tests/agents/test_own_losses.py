@@ -1,4 +1,4 @@
-"""An edited or overridden loss is compiled too, and computes what torch would, whatever Python state it has."""
+"""An edited or overridden loss compiles too, and computes what torch would, whatever its Python state."""
 
 import random
 import sys

@@ -29,7 +29,8 @@ def test_functions_are_accurate_over_their_whole_range(function):
 
 
 def in_place(x):
-    y = x * 2
+    y = torch.ones_like(x)
+    y *= x
     y += x[:, :1]
     return y.relu_()
 
@@ -87,7 +88,7 @@ def test_values_and_gradients_match_torch(function):
         (lambda x: x * torch.arange(8)[:, None], "different rows"),
         (lambda x: x[x[:, 0] > 0], "indexes"),
         (lambda x: x.sort(-1).indices, "indices"),
-        (lambda x: (x * 2)[:, 0].add_(1), "in place"),
+        (lambda x: (y := x * 2)[:, :1].add_(1) + y, "in place"),
         (lambda x: torch.add(x, x, alpha=2), "`add`"),
         (lambda x: (x > 0) + (x > 1), "`add`"),
         (lambda x: torch.linalg.vector_norm(x, 1), "`linalg_vector_norm`"),
