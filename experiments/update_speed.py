@@ -3,8 +3,8 @@
     python experiments/update_speed.py
 
 Run it on an idle machine. It writes `results/update_speed.json`. The agents have the inputs of the Push
-preset, and their times include turning a block into those inputs. `compiled=False` is the torch definition,
-which is how every SAC learned before there was a compiled one.
+preset, and their times include turning a block into those inputs. `compiled=False` runs the same code
+in torch.
 """
 
 import os
@@ -30,10 +30,16 @@ SMALL, LARGE = (64, 256, 6), (256, 1024, 4)
 """The width of three layers, the batch size, and the updates in a block."""
 
 
+class Subclass(DDPG):
+    """An agent of a user, whose Python code runs for every update."""
+
+    def target(self, rows):
+        return super().target(rows) - 0.1
+
+
 def make_agent(kind: type[ActorCritic], width: int, compiled: bool = True) -> ActorCritic:
-    inputs = Inputs(
-        OBSERVATION, GOAL, range(3), range(11, 23), None, "relative", False, 0.03, drop_details=True
-    )
+    settings = {"goal": "relative", "direction_scale": 0.03, "drop_details": True}
+    inputs = Inputs(OBSERVATION, GOAL, range(3), range(11, 23), None, **settings)
     shared = {"action_size": ACTION, "value_range": (-20.0, 0.0), "seed": 0, "device": "cpu"}
     return kind(inputs=inputs, hidden=(width,) * 3, compiled=compiled, **shared)
 
@@ -117,6 +123,7 @@ def main() -> None:
     for kind in DDPG, TD3, SAC, TQC:
         cases[f"{kind.__name__} 3x64"] = updates(kind, SMALL)
         cases[f"{kind.__name__} 3x64, torch"] = updates(kind, SMALL, compiled=False)
+    cases["DDPG 3x64, own loss"] = updates(Subclass, SMALL)
     cases["DDPG 3x256, matrix products"] = matrix_products(LARGE)
     cases["DDPG 3x256"] = updates(DDPG, LARGE)
     cases["DDPG 3x256, two threads"] = updates(DDPG, LARGE, threads=2)
@@ -140,6 +147,7 @@ def main() -> None:
         "times_faster_than_torch": {
             name: ratio(f"{name} 3x64, torch", f"{name} 3x64") for name in ("DDPG", "TD3", "SAC", "TQC")
         },
+        "own_loss_times_faster_than_torch": ratio("DDPG 3x64, torch", "DDPG 3x64, own loss"),
         "gain_from_a_second_core": {
             name: ratio(name, f"{name}, two threads") for name in ("DDPG 3x256", "SAC 3x256")
         },

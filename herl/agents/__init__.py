@@ -1,7 +1,7 @@
 """Learning algorithms. They know no buffer, environment, logger or config. To add one, read `base.py`."""
 
 from herl.agents.actor_critic import ActorCritic
-from herl.agents.base import BaseAgent, TensorBatch
+from herl.agents.base import BaseAgent, TensorBatch, UpdateBatches
 from herl.agents.ddpg import DDPG
 from herl.agents.dqn import DQN
 from herl.agents.gcbc import GCBC
@@ -34,4 +34,5 @@ __all__ = [
     "Recurrent",
     "TensorBatch",
     "Traits",
+    "UpdateBatches",
 ]

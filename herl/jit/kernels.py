@@ -325,10 +325,14 @@ def read(out: Pointer, width: Integer, port: Pointer, step: Integer, tile: Integ
     address, rows, size, step_stride, row_stride, feature_stride = map(port.integer, range(PORT_FIELDS))
     for element_size, element in ELEMENTS.items():
         with when(size.equals(element_size)):
-            for row in loop(ROWS):
-                source = address + step * step_stride + (tile * ROWS + row).at_most(rows - 1) * row_stride
+            # Eight rows at a time share the loop's overhead, and are stored side by side.
+            for first in loop(ROWS, 8):
+                indices = [(tile * ROWS + first + row).at_most(rows - 1) for row in range(8)]
+                sources = [address + step * step_stride + index * row_stride for index in indices]
                 for feature in loop(width):
-                    out[feature * ROWS + row] = (source + feature * feature_stride).pointer().convert(element)
+                    results, offset = out + feature * ROWS + first, feature * feature_stride
+                    for row, source in enumerate(sources):
+                        results[row] = source.pointer().offset(offset, "i8").convert(element)
 
 
 def write(values: Pointer, width: Integer, port: Pointer, step: Integer, tile: Integer) -> None:

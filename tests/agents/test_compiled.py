@@ -1,7 +1,7 @@
 """Compiled updates against the same code in torch."""
 
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -13,6 +13,7 @@ from herl.core.threads import end_pool
 from herl.core.types import State
 from herl.jit import machine_code, step
 from herl.jit.runner import Runner
+from herl.structure import Body
 from tests.agents.building import discrete_actions, make_agent, random_block
 
 ALGORITHMS = [DDPG, TD3, SAC, TQC]
@@ -181,6 +182,31 @@ def test_features_match(kind, effector, settings, subgoals):
         for agent in agents:
             agent.observe(random_block(seed=seed, subgoal=block.subgoal))
         assert_alike(*agents, block)
+
+
+@pytest.mark.parametrize("goal_size", [0, 7])
+def test_features_without_goals_and_of_poses_match(goal_size):
+    def block(seed):
+        goals = np.random.default_rng(seed).standard_normal((4, 4, 8, goal_size))
+        plain = random_block(seed=seed)
+        states = (
+            State(each[0], *two) for each, two in [(plain.state, goals[:2]), (plain.next_state, goals[2:])]
+        )
+        return replace(plain, **dict(zip(("state", "next_state"), states, strict=True)))
+
+    def agent(compiled):
+        inputs = Inputs(4, goal_size, (), (), asdict(Body()), direction_scale=0.3, rotations=goal_size > 0)
+        return DDPG(
+            inputs=inputs,
+            action_size=2,
+            value_range=None,
+            seed=0,
+            device="cpu",
+            hidden=(8,),
+            compiled=compiled,
+        )
+
+    assert_alike(agent(True), agent(False), block(0), block(1))
 
 
 def test_arrays_of_any_type_and_layout_match():
