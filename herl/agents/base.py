@@ -257,9 +257,10 @@ class BaseAgent(ABC):
 
         def batch(name: str) -> TensorBatch:
             own = {key.split()[1]: each for key, each in tensors.items() if key.split()[0] == name}
-            for prefix in ("", "next_") if "inputs" not in own else ():
-                state = (own[prefix + each] for each in State._fields)
-                own[prefix + "inputs"] = self.inputs(*state, own.get("subgoal"))
+            if "inputs" not in own:
+                for prefix in "", "next_":
+                    state = (own[prefix + each] for each in State._fields)
+                    own[prefix + "inputs"] = self.inputs(*state, own.get("subgoal"))
             return TensorBatch._make(own[each] for each in TensorBatch._fields)
 
         batches = {name: batch(name) for name in blocks if turn or name in ("main", "second")}

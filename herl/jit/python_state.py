@@ -22,18 +22,13 @@ class PythonState:
 
     def __init__(self, owner: object, ignored: Collection[str]) -> None:
         self._ignored = ignored
-        modules = [
-            each for top in vars(owner).values() if isinstance(top, nn.Module) for each in top.modules()
-        ]
-        classes = {each for part in (owner, *modules) for each in type(part).__mro__}
-        classes = {
-            each for each in classes if each is not object and not each.__module__.startswith("torch.")
-        }
-        attributes = _items([owner, *modules, *classes], ignored)
-        attributes += [each for each in _items([nn.modules.module], ()) if each[0].startswith("_global")]
-        hooks = [
-            (name, hook) for name, each in attributes if name.endswith("_hooks") for hook in each.values()
-        ]
+        own_modules = [each for each in vars(owner).values() if isinstance(each, nn.Module)]
+        modules = list(nn.ModuleList(own_modules).modules())[1:]
+        ancestors = {each for part in (owner, *modules) for each in type(part).__mro__[:-1]}
+        classes = [each for each in ancestors if not each.__module__.startswith("torch.")]
+        global_hooks = [each for each in _items([nn.modules.module], ()) if each[0].startswith("_global")]
+        attributes = _items([owner, *modules, *classes], ignored) + global_hooks
+        hooks = [(name, h) for name, each in attributes if name.endswith("_hooks") for h in each.values()]
         self.foreign_code = {name for name, value in attributes + hooks if _is_foreign(value)}
 
         files = [sys.modules[each.__module__] for each in classes if each.__module__.startswith("herl.")]
@@ -61,7 +56,6 @@ def _is_foreign(value: Any) -> bool:
     function = getattr(value, "fget", getattr(value, "__func__", value))
     if not callable(function) or isinstance(function, nn.Module):
         return False
+    is_herls = str(getattr(function, "__module__", "")).startswith("herl.")
     # A wrapper takes over the module's name from the function that it wraps.
-    return hasattr(function, "__wrapped__") or not str(getattr(function, "__module__", "")).startswith(
-        "herl."
-    )
+    return not is_herls or hasattr(function, "__wrapped__")

@@ -61,7 +61,7 @@ def test_bending_the_wrist_with_the_body_and_its_goal_changes_only_the_wrists_ow
         (),
         (),
         asdict(structure.body),
-        "relative",
+        goal="relative",
         rotations=True,
         touch=True,
         grip=asdict(structure.grip),

@@ -59,7 +59,7 @@ def without_averaging(patch):
 
 
 def with_nans(patch):
-    patch.setitem(lowering.ARITHMETIC, "tanh", lambda x: x * float("nan"))
+    patch.setitem(lowering.ELEMENTWISE, "tanh", lambda x: x * float("nan"))
 
 
 @pytest.mark.parametrize(
