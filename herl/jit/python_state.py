@@ -22,24 +22,19 @@ class PythonState:
 
     def __init__(self, owner: object, ignored: Collection[str]) -> None:
         self._ignored = ignored
-        modules = [
-            each for top in vars(owner).values() if isinstance(top, nn.Module) for each in top.modules()
-        ]
-        classes = {each for part in (owner, *modules) for each in type(part).__mro__}
-        classes = {
-            each for each in classes if each is not object and not each.__module__.startswith("torch.")
-        }
-        attributes = _items([owner, *modules, *classes], ignored)
-        attributes += [each for each in _items([nn.modules.module], ()) if each[0].startswith("_global")]
-        hooks = [
-            (name, hook) for name, each in attributes if name.endswith("_hooks") for hook in each.values()
-        ]
+        own_modules = [each for each in vars(owner).values() if isinstance(each, nn.Module)]
+        modules = list(nn.ModuleList(own_modules).modules())[1:]
+        ancestors = {each for part in (owner, *modules) for each in type(part).__mro__[:-1]}
+        classes = [each for each in ancestors if not each.__module__.startswith("torch.")]
+        global_hooks = [each for each in _items([nn.modules.module], ()) if each[0].startswith("_global")]
+        attributes = _items([owner, *modules, *classes], ignored) + global_hooks
+        hooks = [(name, h) for name, each in attributes if name.endswith("_hooks") for h in each.values()]
         self.foreign_code = {name for name, value in attributes + hooks if _is_foreign(value)}
 
         files = [sys.modules[each.__module__] for each in classes if each.__module__.startswith("herl.")]
         containers = [value for _, value in attributes + _items(files, ()) if isinstance(value, list | dict)]
         # These views show any later change to their dicts.
-        self._views = [vars(each).values() for each in (*modules, *classes, *files)]
+        self._views: list[Any] = [vars(each).values() for each in (*modules, *classes, *files)]
         self._views += [each.values() if isinstance(each, dict) else each for each in containers]
         self._values = self._current(owner)
 
@@ -61,7 +56,6 @@ def _is_foreign(value: Any) -> bool:
     function = getattr(value, "fget", getattr(value, "__func__", value))
     if not callable(function) or isinstance(function, nn.Module):
         return False
+    is_herls = str(getattr(function, "__module__", "")).startswith("herl.")
     # A wrapper takes over the module's name from the function that it wraps.
-    return hasattr(function, "__wrapped__") or not str(getattr(function, "__module__", "")).startswith(
-        "herl."
-    )
+    return not is_herls or hasattr(function, "__wrapped__")

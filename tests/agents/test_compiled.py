@@ -1,7 +1,7 @@
 """Compiled updates against the same code in torch."""
 
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -13,6 +13,7 @@ from herl.core.threads import end_pool
 from herl.core.types import State
 from herl.jit import machine_code, step
 from herl.jit.runner import Runner
+from herl.structure import Body
 from tests.agents.building import discrete_actions, make_agent, random_block
 
 ALGORITHMS = [DDPG, TD3, SAC, TQC]
@@ -183,6 +184,31 @@ def test_features_match(kind, effector, settings, subgoals):
         assert_alike(*agents, block)
 
 
+@pytest.mark.parametrize("goal_size", [0, 7])
+def test_features_without_goals_and_of_poses_match(goal_size):
+    def block(seed):
+        goals = np.random.default_rng(seed).standard_normal((4, 4, 8, goal_size))
+        plain = random_block(seed=seed)
+        states = (
+            State(each[0], *two) for each, two in [(plain.state, goals[:2]), (plain.next_state, goals[2:])]
+        )
+        return replace(plain, **dict(zip(("state", "next_state"), states, strict=True)))
+
+    def agent(compiled):
+        inputs = Inputs(4, goal_size, (), (), asdict(Body()), direction_scale=0.3, rotations=goal_size > 0)
+        return DDPG(
+            inputs=inputs,
+            action_size=2,
+            value_range=None,
+            seed=0,
+            device="cpu",
+            hidden=(8,),
+            compiled=compiled,
+        )
+
+    assert_alike(agent(True), agent(False), block(0), block(1))
+
+
 def test_arrays_of_any_type_and_layout_match():
     block = random_block()
     observation, achieved, goal = block.state
@@ -244,20 +270,23 @@ REPLACED += ["update_critic", "update_actor", "learn", "sample", "actor_value", 
 
 @pytest.mark.parametrize("name", REPLACED)
 @pytest.mark.parametrize("place", ["subclass", "instance", "class"])
-def test_an_overridden_method_is_called(name, place, monkeypatch):
+def test_an_overridden_method_is_called_as_often_as_in_torch(name, place, monkeypatch):
     calls, original = [], getattr(SAC, name)
 
     def spy(*arguments):
-        calls.append(name)
+        calls.append(arguments[0])
         return original(*arguments)
 
-    agent = make_agent(type("Own", (SAC,), {name: spy}) if place == "subclass" else SAC)
-    if place != "subclass":
+    agents = pair(type("Own", (SAC,), {name: spy}) if place == "subclass" else SAC)
+    for agent in agents:
         agent.update(random_block())
-        monkeypatch.setattr(*((agent, name, spy.__get__(agent)) if place == "instance" else (SAC, name, spy)))
-    agent.update(random_block())
-    assert len(calls) >= 2 or name == "batches"
-    assert calls
+        if place == "instance":
+            setattr(agent, name, spy.__get__(agent))
+    if place == "class":
+        monkeypatch.setattr(SAC, name, spy)
+    calls.clear()
+    assert_alike(*agents, random_block(), random_block(), reason="batches" if name == "batches" else None)
+    assert calls.count(agents[0]) == calls.count(agents[1]) > 0
 
 
 @pytest.mark.parametrize(
