@@ -17,8 +17,9 @@ from pydantic import TypeAdapter
 
 from herl.config.groups import packaged_options
 from herl.config.keys import RunSettings
-from herl.config.schema import GREATEST, TARGET, keys_of, locate
+from herl.config.schema import TARGET, keys_of, locate
 from herl.config.settings import SECTIONS
+from herl.core.ranges import GREATEST
 
 PAGE = Path(__file__).with_name("configuration.md")
 KINDS = {"integer": "whole number", "number": "number", "boolean": "flag", "string": "text", "object": "dict"}

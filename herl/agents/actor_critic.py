@@ -3,16 +3,20 @@
 from abc import abstractmethod
 from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import torch
+from annotated_types import Interval
 from torch import Tensor
 
 from herl.agents.base import BaseAgent, TensorBatch, UpdateBatches, parameter_pairs
 from herl.agents.interface import Traits
 from herl.agents.networks import MLP, Actions, Adam
+from herl.core.ranges import Count, Weight
 from herl.errors import require
 from herl.jit.operations import polyak_update
+
+Critics = Annotated[int, Interval(ge=1, le=1000)]
 
 
 @dataclass(kw_only=True, eq=False)
@@ -33,25 +37,19 @@ class ActorCritic(BaseAgent):
 
     actions: Actions = field(default_factory=lambda: Actions(None))
 
-    critics: int = 1
-    policy_delay: int = 2
-    action_penalty: float = 0.0
-    cloning: float = 0.0
-    halving_updates: int | None = None
-    dynamics_weight: float = 0.0
+    critics: Critics = 1
+    policy_delay: Count = 2
+    action_penalty: Weight = 0.0
+    cloning: Weight = 0.0
+    halving_updates: Count | None = None
+    dynamics_weight: Weight = 0.0
 
     stochastic: ClassVar[bool] = False
     """Whether the policy explores by itself. Its actor then gives a mean and a log standard deviation."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(self.critics > 0, "agent.critics must be at least 1.")
-        require(self.policy_delay > 0, "agent.policy_delay must be at least 1.")
-        require(self.action_penalty >= 0, "agent.action_penalty must be 0 or more.")
-        require(self.cloning >= 0, "agent.cloning must be 0 or more.")
         halving = self.halving_updates
-        require(halving is None or halving > 0, "agent.halving_updates must be above 0, or null.")
-        require(self.dynamics_weight >= 0, "agent.dynamics_weight must be 0 or more.")
         self.predicted = self.inputs.size - self.inputs.state_size if self.dynamics_weight else 0
         """How many outputs the critic has for the dynamics loss. They come last."""
         require(

@@ -20,6 +20,7 @@ from herl.agents.inputs import Inputs
 from herl.agents.interface import Traits
 from herl.agents.networks import Actions
 from herl.agents.policy.network import PolicyNetwork
+from herl.core.ranges import Positive, Rate, Width, require_ranges
 from herl.core.types import Array, Batch, State, StateDict
 from herl.errors import require
 from herl.jit.operations import polyak_update
@@ -68,6 +69,8 @@ class BaseAgent(ABC):
     Attributes:
         value_range: The least and the greatest possible return, if known.
         hidden: Widths of each network's hidden layers.
+        layer_norm: Normalize each hidden layer.
+        learning_rate: Adam's learning rate.
         tau: The rate of the target network's Polyak update.
         averaging: The deployed policy is an exponential moving average of the trained one with this rate,
             which smooths out the noise of single updates. 1 deploys the trained one itself.
@@ -81,19 +84,17 @@ class BaseAgent(ABC):
     seed: int
     device: str
 
-    hidden: tuple[int, ...] = (128, 128, 128)
+    hidden: tuple[Width, ...] = (128, 128, 128)
     layer_norm: bool = True
-    learning_rate: float = 1e-3
-    tau: float = 0.05
-    averaging: float = 0.01
+    learning_rate: Positive = 1e-3
+    tau: Rate = 0.05
+    averaging: Rate = 0.01
     clip_targets: bool = True
     compiled: bool = True
 
     def __post_init__(self) -> None:
-        require(self.hidden and min(self.hidden) > 0, "agent.hidden needs widths above 0, such as [128,128].")
-        require(self.learning_rate > 0, "agent.learning_rate must be above 0.")
-        require(0 < self.tau <= 1, "agent.tau must be above 0 and at most 1.")
-        require(0 < self.averaging <= 1, "agent.averaging must be above 0 and at most 1.")
+        require_ranges(type(self), vars(self), "agent.")
+        require(self.hidden, "agent.hidden needs at least one width, such as [128,128].")
         self.initial_weights = torch.Generator().manual_seed(self.seed)
         self.generator = torch.Generator(self.device).manual_seed(self.seed + 1)
         self.metrics: dict[str, Tensor] = {}

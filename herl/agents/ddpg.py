@@ -6,13 +6,14 @@ from torch import Tensor
 
 from herl.agents.actor_critic import ActorCritic
 from herl.agents.base import TensorBatch
+from herl.core.ranges import Weight
 
 
 @dataclass(kw_only=True, eq=False)
 class DDPG(ActorCritic):
     """A deterministic actor pi maximizes the critic Q. There is a target critic Q', but no target actor."""
 
-    action_penalty: float = 0.1
+    action_penalty: Weight = 0.1
 
     def next_action(self, inputs: Tensor) -> Tensor:
         """a' = pi(s')"""

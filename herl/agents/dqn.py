@@ -9,6 +9,7 @@ from torch import Tensor
 from herl.agents.base import BaseAgent, TensorBatch, UpdateBatches, parameter_pairs
 from herl.agents.interface import Traits
 from herl.agents.networks import Actions, Adam
+from herl.core.ranges import Rate, Width
 from herl.core.spec import EnvSpec
 from herl.jit.operations import polyak_update
 
@@ -26,8 +27,8 @@ class DQN(BaseAgent):
 
     spec: EnvSpec
 
-    hidden: tuple[int, ...] = (128, 128)
-    tau: float = 0.1
+    hidden: tuple[Width, ...] = (128, 128)
+    tau: Rate = 0.1
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from herl.agents.poses import PoseInputs, Touch
+from herl.core.ranges import Positive, PositiveOrInfinite, Rate, Share, require_ranges
 from herl.errors import require
 from herl.structure import Body, effector_position
 
@@ -39,15 +40,15 @@ class InputSettings:
 
     goal: Literal["absolute", "relative", "both"] = "both"
     achieved_goal: bool | None = None
-    direction_scale: float | None = None
+    direction_scale: Positive | None = None
     drop_details: bool = False
     rotations: bool = False
-    clip: float = 5.0
-    min_deviation: float | None = None
+    clip: PositiveOrInfinite = 5.0
+    min_deviation: Positive | None = None
     effector_direction: bool = True
     effector_gap: bool = False
-    detail_weight: float = 1.0
-    min_aspect: float = 0.0
+    detail_weight: Rate = 1.0
+    min_aspect: Share = 0.0
     mismatch: bool = False
     touch: bool = False
 
@@ -171,11 +172,7 @@ class Inputs(nn.Module):
 
 
 def _check(settings: InputSettings, has_body: bool, has_grip: bool) -> None:
-    lowest, scale = settings.min_deviation or 0, settings.direction_scale
-    require(settings.clip > 0 and lowest >= 0, "inputs.clip and min_deviation must be above 0.")
-    require(scale is None or scale > 0, "inputs.direction_scale must be above 0.")
-    require(0 < settings.detail_weight <= 1, "inputs.detail_weight must be above 0 and at most 1.")
-    require(0 <= settings.min_aspect <= 1, "inputs.min_aspect must be between 0 and 1.")
+    require_ranges(InputSettings, vars(settings), "inputs.")
     require(
         has_body or not settings.rotations,
         "inputs.rotations needs goals that are poses. Give task.structure a body, or set it to false.",

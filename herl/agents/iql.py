@@ -1,14 +1,16 @@
 """Implicit Q-learning (Kostrikov et al. 2022), with the actor of TD3+BC (Fujimoto and Gu 2021)."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import torch
+from annotated_types import Interval
 from torch import Tensor
 
 from herl.agents.actor_critic import ActorCritic
 from herl.agents.base import TensorBatch
 from herl.agents.networks import MLP, Adam
-from herl.errors import require
+from herl.core.ranges import Weight
 
 
 @dataclass(kw_only=True, eq=False)
@@ -22,13 +24,11 @@ class IQL(ActorCritic):
             reward.
     """
 
-    expectile: float = 0.8
-    bc_weight: float = 1.0
+    expectile: Annotated[float, Interval(ge=0.5, lt=1)] = 0.8
+    bc_weight: Weight = 1.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(0.5 <= self.expectile < 1, "agent.expectile must be at least 0.5 and below 1.")
-        require(self.bc_weight >= 0, "agent.bc_weight must be 0 or more.")
         initial = torch.Generator().manual_seed(self.seed + 2)
         self.state_value = MLP(self.inputs.size, self.hidden, 1, self.layer_norm, None, initial)
         self.value_optimizer = Adam(self.state_value.to(self.device).parameters(), self.learning_rate)

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
+from annotated_types import Interval
 from torch import Tensor, nn
 
+from herl.core.ranges import Rate, checks_ranges
 from herl.core.types import Array
 from herl.errors import require
 from herl.jit.operations import adam_step
@@ -126,12 +128,14 @@ class Actions(nn.Module):
     slope: Tensor
     middle: Tensor
 
+    @checks_ranges
     def __init__(
-        self, servos: Mapping[str, Any] | None, relative: float | None = None, scale: float = 1.0
+        self,
+        servos: Mapping[str, Any] | None,
+        relative: Annotated[float, Interval(gt=0, le=2)] | None = None,
+        scale: Rate = 1.0,
     ) -> None:
         super().__init__()
-        require(relative is None or 0 < relative <= 2, "actions.relative must be above 0 and at most 2.")
-        require(0 < scale <= 1, "actions.scale must be above 0 and at most 1.")
         require(scale == 1 or relative is None, "actions.relative has its own scale. Set actions.scale=1.")
         require(
             servos or relative is None,

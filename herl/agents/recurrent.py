@@ -5,15 +5,17 @@ See Kapturowski et al. 2019.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import torch
+from annotated_types import Interval
 from torch import Tensor
 
 from herl.agents.base import TensorBatch
 from herl.agents.ddpg import DDPG
 from herl.agents.interface import Traits
+from herl.core.ranges import Width
 from herl.core.types import HIDDEN, Array, Batch, State
-from herl.errors import require
 
 
 @dataclass(kw_only=True, eq=False)
@@ -26,13 +28,9 @@ class Recurrent(DDPG):
         burn_in: Steps that only refresh the stored hidden state. They give no loss and get no gradient.
     """
 
-    memory: int = 32
-    sequence_length: int = 16
+    memory: Width = 32
+    sequence_length: Annotated[int, Interval(ge=1, le=10_000)] = 16
     burn_in: int = 4
-
-    def __post_init__(self) -> None:
-        require(self.memory > 0, "agent.memory must be at least 1.")
-        super().__post_init__()
 
     @property
     def traits(self) -> Traits:

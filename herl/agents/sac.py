@@ -2,16 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import torch
+from annotated_types import Interval
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from herl.agents.actor_critic import ActorCritic
+from herl.agents.actor_critic import ActorCritic, Critics
 from herl.agents.base import TensorBatch
 from herl.agents.networks import Adam
-from herl.errors import require
+from herl.core.ranges import GREATEST, Positive
 
 LOG_STD_RANGE = (-5.0, 2.0)
 
@@ -37,15 +38,14 @@ class SAC(ActorCritic):
         target_entropy: None means minus the number of action dimensions.
     """
 
-    critics: int = 2
-    temperature: float = 0.02
+    critics: Critics = 2
+    temperature: Positive = 0.02
     learn_temperature: bool = True
-    target_entropy: float | None = None
+    target_entropy: Annotated[float, Interval(ge=-GREATEST, le=GREATEST)] | None = None
 
     stochastic: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        require(self.temperature > 0, "agent.temperature must be above 0.")
         super().__post_init__()
         self.log_temperature = nn.Parameter(torch.tensor(math.log(self.temperature), device=self.device))
         self.temperature_optimizer = Adam([self.log_temperature], self.learning_rate)

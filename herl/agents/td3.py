@@ -1,11 +1,15 @@
 """Twin delayed DDPG (Fujimoto et al. 2018)."""
 
+import math
 from dataclasses import dataclass
+from typing import Annotated
 
+from annotated_types import Interval
 from torch import Tensor
 
+from herl.agents.actor_critic import Critics
 from herl.agents.ddpg import DDPG
-from herl.errors import require
+from herl.core.ranges import Weight
 
 
 @dataclass(kw_only=True, eq=False)
@@ -17,15 +21,9 @@ class TD3(DDPG):
         smoothing_clip: The bound of that noise.
     """
 
-    critics: int = 2
-    smoothing: float = 0.2
-    smoothing_clip: float = 0.5
-
-    def __post_init__(self) -> None:
-        require(
-            min(self.smoothing, self.smoothing_clip) >= 0, "agent.smoothing and its clip must be 0 or more."
-        )
-        super().__post_init__()
+    critics: Critics = 2
+    smoothing: Weight = 0.2
+    smoothing_clip: Annotated[float, Interval(ge=0, le=math.inf)] = 0.5
 
     def next_action(self, inputs: Tensor) -> Tensor:
         """a' = pi(s') + clip(smoothing * N(0, 1), -smoothing_clip, smoothing_clip)"""

@@ -1,8 +1,10 @@
 """Truncated quantile critics (Kuznetsov et al. 2020)."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import torch
+from annotated_types import Interval
 from torch import Tensor
 
 from herl.agents.base import TensorBatch
@@ -32,7 +34,7 @@ class TQC(SAC):
         dropped: How many of the highest quantiles are dropped from the target, for each critic.
     """
 
-    quantiles: int = 12
+    quantiles: Annotated[int, Interval(ge=1, le=1000)] = 12
     dropped: int = 1
 
     def __post_init__(self) -> None:

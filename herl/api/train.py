@@ -19,10 +19,7 @@ import torch
 
 from herl.agents.policy import Policy
 from herl.agents.policy.file import POLICY_FILE
-from herl.api.arguments import (
-    check_hooks,
-    with_absolute_paths,
-)
+from herl.api.arguments import check_hooks, with_absolute_paths
 from herl.api.build import Parts, assemble, make_trainer
 from herl.api.idle_keys import refuse_idle_keys
 from herl.building.agent import choose_device

@@ -13,13 +13,10 @@ from pydantic import Field
 
 from herl.agents import Actions
 from herl.agents.inputs import InputSettings
-from herl.config.schema import GREATEST, Values
+from herl.config.schema import Values
+from herl.core.ranges import GREATEST, Count, Positive, Share, Width
 from herl.envs import TaskOverrides
 from herl.envs.perturbations import Perturbations
-
-Count = Annotated[int, Field(ge=1, le=GREATEST)]
-Positive = Annotated[float, Field(gt=0, le=GREATEST)]
-Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Section:
@@ -72,7 +69,7 @@ class ImageSettings(Section):
 
 @dataclass(frozen=True)
 class StudentSettings(Section):
-    hidden: Annotated[tuple[Annotated[int, Field(ge=1, le=16_384)], ...], Field(min_length=1)] = (128, 128)
+    hidden: Annotated[tuple[Width, ...], Field(min_length=1)] = (128, 128)
     """Widths of the student's hidden layers. See docs/cameras.md#a-teacher-that-sees-the-state."""
     learning_rate: Positive = 1e-3
     """The learning rate of its Adam."""
@@ -119,7 +116,7 @@ class RelaySettings(Section):
 @dataclass(frozen=True)
 class DemonstrationSettings(Section):
     path: str | None = None
-    """A file of recorded episodes that the buffer starts with. See docs/recipes.md#demonstrations."""
+    """Recorded episodes that the buffer starts with, in any format of docs/offline.md#formats."""
     minari: str | None = None
     """The id of a Minari dataset, in place of that file."""
 

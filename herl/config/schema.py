@@ -13,14 +13,13 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin, get_
 from pydantic import BeforeValidator, ConfigDict, Field, Strict, TypeAdapter, ValidationError
 
 from herl.core.imports import find_modules_here
+from herl.core.ranges import BOUNDS, GREATEST
 from herl.errors import InputError, require
 
 Values = dict[str, Any]
 """A config or a part of one, as nested plain values."""
 TARGET, PARTIAL = "_target_", "_partial_"
-GREATEST = 10**18
 UNSIGNED, SIGNED, UNLIMITED = Field(ge=0, le=GREATEST), Field(ge=-GREATEST, le=GREATEST), Field()
-BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 WORDING = {"Input": "it", "Tuple": "it", "valid tuple": "list such as [a,b]", " after validation": ""}
 """Replacements in pydantic's messages."""
 CONVERTING = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)

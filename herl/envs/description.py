@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
+from herl.core.ranges import Steps
 from herl.core.spec import EnvSpec
 from herl.core.types import GoalTask
 from herl.envs.direct_backend import Robot
@@ -43,7 +44,7 @@ class Verdict(NamedTuple):
 class TaskOverrides:
     """Facts about a task that the user gives. Where one is None, herl finds it out or does without it."""
 
-    max_episode_steps: int | None = None
+    max_episode_steps: Steps | None = None
     """The time limit."""
     batched_reward: bool | None = None
     """Whether `compute_reward` gives the right values for a batch of goals."""

@@ -15,16 +15,7 @@ import numpy as np
 
 from herl.core.threads import offer
 from herl.core.types import Array
-from herl.jit.builder import (
-    Integer,
-    Pointer,
-    Variable,
-    integer,
-    local_integers,
-    loop,
-    repeat_while,
-    when,
-)
+from herl.jit.builder import Integer, Pointer, Variable, integer, local_integers, loop, repeat_while, when
 from herl.jit.machine_code import Kernel
 
 MOST_ARGUMENTS = 16

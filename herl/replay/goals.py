@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from annotated_types import Interval
 from numpy.random import Generator
 
 from herl.core.types import Array, Episode, GoalTask, StateDict
@@ -202,7 +203,7 @@ class GoalMixture(Stage):
         jitter: float = 0.0,
         task_key: str | None = None,
         task_of: Callable[..., Any] | None = None,
-        pool_size: int = 100_000,
+        pool_size: Annotated[int, Interval(ge=1, le=100_000_000)] = 100_000,
         min_pool_size: int = 100,
         geometric: float = 0.0,
         horizon: float = 20.0,

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from herl.core.ranges import Count, Positive, Rate, Share, Steps, Weight, checks_ranges
 from herl.core.types import Array, Episode, StateDict
-from herl.errors import InputError, require
+from herl.errors import InputError
 from herl.replay.store import Stage, below
 
 _GREATEST_P = 1e280
@@ -33,16 +34,15 @@ class RecentWindow(Window):
     The rise is the gap between running means over `horizon` episodes and over twice as many.
     """
 
+    @checks_ranges
     def __init__(
         self,
-        eta: float = 0.996,
-        min_rows: int = 5000,
-        period: int = 50,
+        eta: Rate = 0.996,
+        min_rows: Count = 5000,
+        period: Steps = 50,
         adaptive: bool = False,
-        horizon: int = 100,
+        horizon: Steps = 100,
     ) -> None:
-        require(0 < eta <= 1, f"The window's eta must be in (0, 1], not {eta}.")
-        require(min(min_rows, period, horizon) >= 1, "The window needs min_rows, period and horizon >= 1.")
         self.eta, self.min_rows, self.period = eta, min_rows, period
         self.adaptive, self.horizon = adaptive, horizon
 
@@ -135,23 +135,16 @@ class PrioritizedSampler(Sampler):
 
     wants_errors = True
 
+    @checks_ranges
     def __init__(
         self,
-        alpha: float = 0.6,
-        beta: float = 0.4,
-        final_beta: float = 1.0,
-        beta_updates: int = 100_000,
-        epsilon: float = 1e-3,
-        initial_priority: float | None = None,
+        alpha: Weight = 0.6,
+        beta: Share = 0.4,
+        final_beta: Share = 1.0,
+        beta_updates: Count = 100_000,
+        epsilon: Weight = 1e-3,
+        initial_priority: Positive | None = None,
     ) -> None:
-        require(0 <= alpha < np.inf, f"The sampler's alpha must be finite and 0 or more, not {alpha}.")
-        require(0 <= beta <= 1 and 0 <= final_beta <= 1, "beta and final_beta must be in [0, 1].")
-        require(beta_updates >= 1, f"The sampler's beta_updates must be at least 1, not {beta_updates}.")
-        require(0 <= epsilon < np.inf, f"The sampler's epsilon must be finite and 0 or more, not {epsilon}.")
-        require(
-            initial_priority is None or 0 < initial_priority < np.inf,
-            f"The sampler's initial_priority must be finite and above 0, or null, not {initial_priority}.",
-        )
         self.alpha, self.epsilon, self.initial_priority = alpha, epsilon, initial_priority
         self.beta, self.final_beta, self.beta_updates = beta, final_beta, beta_updates
 

@@ -1,11 +1,13 @@
 """Curriculum-guided selection among relabelled transitions (CHER, Fang et al. 2019)."""
 
 import math
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
+from annotated_types import Interval
 from numpy.random import Generator
 
+from herl.core.ranges import PositiveOrInfinite, Weight, checks_ranges
 from herl.core.types import Array
 from herl.errors import require
 from herl.replay.store import Rows, Stage, below
@@ -52,22 +54,20 @@ class CurriculumSelector(Selector):
         bandwidth: The width of the Gaussian similarity, in distances between neighbouring candidates.
     """
 
+    @checks_ranges
     def __init__(
         self,
-        ratio: float = 2.0,
-        group_size: int = 16,
-        trials: int = 3,
+        ratio: Annotated[float, Interval(ge=1, le=100)] = 2.0,
+        group_size: Annotated[int, Interval(ge=1, le=4096)] = 16,
+        trials: Annotated[int, Interval(ge=1, le=1000)] = 3,
         weight: float = 1.0,
-        growth: float = 1e-4,
+        growth: Weight = 1e-4,
         max_weight: float = 100.0,
         proximity: Literal["desired", "achieved"] = "desired",
         rotation_only: bool = False,
-        bandwidth: float = 2.0,
+        bandwidth: PositiveOrInfinite = 2.0,
     ) -> None:
-        require(1 <= ratio < math.inf, f"The selector's ratio must be at least 1, not {ratio}.")
-        require(group_size >= 1 and trials >= 1, "The selector's group_size and trials must be at least 1.")
         require(0 <= weight <= max_weight < math.inf, "The selector needs 0 <= weight <= max_weight < inf.")
-        require(growth >= 0 and bandwidth > 0, "The selector needs growth >= 0 and bandwidth > 0.")
         require(proximity in ("desired", "achieved"), f"proximity is desired or achieved, not {proximity}.")
         self.ratio, self.group_size, self.trials = ratio, group_size, trials
         self.weight, self.growth, self.max_weight = weight, growth, max_weight

@@ -1,9 +1,13 @@
 """Samplers whose weights are fixed when an episode is stored."""
 
-import numpy as np
+import math
+from typing import Annotated
 
+import numpy as np
+from annotated_types import Interval
+
+from herl.core.ranges import PositiveOrInfinite, Share, Steps, checks_ranges
 from herl.core.types import Array, Episode, StateDict
-from herl.errors import require
 from herl.replay.samplers import Request, Sampler, sorted_fractions
 from herl.replay.store import below
 
@@ -50,9 +54,8 @@ class EnergySampler(_WeightedSampler):
 
     needs_task = True
 
-    def __init__(self, max_travel: float | None = None, uniform: float = 0.1) -> None:
-        require(max_travel is None or max_travel > 0, f"max_travel must be positive, not {max_travel}.")
-        require(0 <= uniform <= 1, f"The sampler's uniform share must be in [0, 1], not {uniform}.")
+    @checks_ranges
+    def __init__(self, max_travel: PositiveOrInfinite | None = None, uniform: Share = 0.1) -> None:
         self.max_travel, self._shares = max_travel, (1 - uniform,)
 
     def _weights(self, episode: Episode) -> list[Array]:
@@ -68,17 +71,15 @@ class MovingSampler(_WeightedSampler):
 
     needs_task = True
 
+    @checks_ranges
     def __init__(
         self,
-        share: float = 0.5,
-        threshold: float = 0.005,
-        horizon: int = 5,
-        travel_share: float = 0.7,
-        max_travel: float | None = 0.3,
+        share: Share = 0.5,
+        threshold: Annotated[float, Interval(ge=0, le=math.inf)] = 0.005,
+        horizon: Steps = 5,
+        travel_share: Share = 0.7,
+        max_travel: PositiveOrInfinite | None = 0.3,
     ) -> None:
-        require(0 <= share <= 1 and 0 <= travel_share <= 1, "share and travel_share must be in [0, 1].")
-        require(threshold >= 0 and horizon >= 1, "The sampler needs threshold >= 0 and horizon >= 1.")
-        require(max_travel is None or max_travel > 0, f"max_travel must be positive, not {max_travel}.")
         self.threshold, self.horizon, self.max_travel = threshold, horizon, max_travel
         self._shares = (share, (1 - share) * travel_share)
 
@@ -112,8 +113,8 @@ class EpisodeSampler(_WeightedSampler):
 
     _shares = (1.0,)
 
-    def __init__(self, rows: int | None = 4) -> None:
-        require(rows is None or rows >= 1, f"The sampler's rows must be at least 1, or null, not {rows}.")
+    @checks_ranges
+    def __init__(self, rows: Steps | None = 4) -> None:
         self.rows = rows
 
     def _weights(self, episode: Episode) -> list[Array]:
