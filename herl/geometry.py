@@ -3,9 +3,14 @@
 Quaternions are (w, x, y, z). Euler angles (a, b, c) stand for Rx(a) Ry(b) Rz(c), as in gymnasium-robotics.
 """
 
+from typing import Any, TypeVar
+
 import numpy as np
 
 from herl.core.types import Array
+
+Points = TypeVar("Points", bound=Any)
+"""An array or a tensor."""
 
 
 def distance(first: Array, second: Array) -> Array:
@@ -61,3 +66,8 @@ def embed_rotation(quaternion: Array, ignore_spin: bool = False) -> Array:
     """
     matrix = rotation_matrix(quaternion)
     return matrix[..., 2] if ignore_spin else matrix.reshape(*matrix.shape[:-2], 9) * 0.5**0.5
+
+
+def effector_position(entries: Points, achieved: Points, offset: int) -> Points:
+    """[..., G] the effector's position, from its `entries` of the observation. See `TaskStructure`."""
+    return achieved + entries * offset if offset else entries

@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 
 from herl.core.types import Array
-
-Points = TypeVar("Points", bound=Any)
 
 
 @dataclass(frozen=True)
@@ -117,8 +115,3 @@ class TaskStructure:
     """1 if the effector's entries hold its position minus the achieved goal, and -1 if the reverse."""
     grip: Grip | None = None
     """Given if a hand holds the body."""
-
-
-def effector_position(entries: Points, achieved: Points, offset: int) -> Points:
-    """[..., G] the effector's position, from its `entries` of the observation. See `effector_offset`."""
-    return achieved + entries * offset if offset else entries

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from herl.agents.poses import PoseInputs, Touch
 from herl.core.ranges import Positive, PositiveOrInfinite, Rate, Share, require_ranges
 from herl.errors import require
-from herl.structure import Body, effector_position
+from herl.geometry import effector_position
+from herl.structure import Body
 
 
 @dataclass(frozen=True)

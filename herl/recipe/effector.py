@@ -9,7 +9,7 @@ import numpy as np
 from herl.core.types import Array, State
 from herl.envs.inspection.playing import Controller, Play
 from herl.envs.inspection.statistics import correlation, fit_linear, length, unit
-from herl.structure import effector_position
+from herl.geometry import effector_position
 
 WINDOW = 4
 """The steps over which a movement is measured, so that a slow one stands out from noise."""

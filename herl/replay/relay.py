@@ -6,10 +6,10 @@ import numpy as np
 
 from herl.core.types import Array, Episode
 from herl.errors import require
+from herl.geometry import effector_position
 from herl.replay.batches import Subtask
 from herl.replay.goals import future_states
 from herl.replay.store import Rows
-from herl.structure import effector_position
 
 
 class Relay(Subtask):

@@ -102,7 +102,7 @@ def test_a_run_is_resumed_recorded_and_learned_from(train, toy, tmp_path):
 
     episodes[0].action[0, 0] = 2
     save_episodes(file, episodes)
-    with pytest.raises(InputError, match="Demonstration 0 has actions outside"):
+    with pytest.raises(InputError, match=r"episode 0: 'action' at step 0 is .* outside the bounds"):
         herl.train(overrides=[*toy, *BOARD, f"demonstrations.path={file}"], run_dir=tmp_path / "refused")
 
 

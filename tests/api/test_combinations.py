@@ -54,7 +54,7 @@ def test_a_typed_option_wins_over_each_preset(preset):
             [*typed, "agent.hidden=[7]", "replay.n_step=5", f"env={preset}", "env.id=A-v0"]
         )
     for group in ("goals", "selector", "sampler", "window"):
-        assert config[group] == plain[group]
+        assert getattr(config, group) == getattr(plain, group)
     assert config.agent["_target_"] == "herl.agents.SAC"
     assert (config.agent["hidden"], config.replay.n_step) == ((7,), 5)
 

@@ -69,8 +69,12 @@ def flip(content, place):
     return content[:at] + bytes([content[at] ^ 1 << bit]) + content[at + 1 :]
 
 
-@pytest.mark.parametrize("name", FILES)
-@pytest.mark.parametrize("damage", [cut, flip])
+def damages(name):
+    """A changed value in the config counts as the user's edit."""
+    return [cut] if name == "config.yaml" else [cut, flip]
+
+
+@pytest.mark.parametrize(("name", "damage"), [(name, each) for name in FILES for each in damages(name)])
 def test_a_command_does_as_with_the_whole_file_or_names_the_damaged_one(finished, name, damage, tmp_path):
     place = random.Random(name + damage.__name__).getrandbits(32)
     for command in COMMANDS:
@@ -92,7 +96,7 @@ def test_the_same_holds_all_over_the_config_and_the_record(run, name, capsys):
     whole, expected = (run / name).read_bytes(), read()
 
     @settings(max_examples=20, derandomize=True, database=None, deadline=None)
-    @given(st.sampled_from([cut, flip]), st.sampled_from(range(8 * len(whole))))
+    @given(st.sampled_from(damages(name)), st.sampled_from(range(8 * len(whole))))
     def check(damage, place):
         (run / name).write_bytes(damage(whole, place))
         try:

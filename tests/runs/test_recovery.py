@@ -26,8 +26,7 @@ def edit(file, old, new):
 def as_released(run):
     """Take out of the record what the first release did not write."""
     record = json.loads((run / "run.json").read_text())
-    for key in ("checkpointed", "config"):
-        del record[key]
+    del record["checkpointed"]
     (run / "run.json").write_text(json.dumps(record))
 
 
@@ -93,11 +92,12 @@ def test_a_config_that_is_cut_off_is_refused(run, herl_command, age):
         assert contents(run) == before
 
 
-def test_an_edit_of_the_config_is_named_and_refused_if_the_weights_would_mean_something_else(
+def test_an_edit_of_the_config_is_used_but_refused_if_the_weights_would_mean_something_else(
     run, herl_command
 ):
     edit(run / "config.yaml", "learning_rate: 0.001", "learning_rate: 0.002")
-    assert "agent.learning_rate=0.002 (was 0.001)" in herl_command("train", f"resume={run}")[0]
+    assert herl_command("train", f"resume={run}") == []
+    assert "learning_rate: 0.002" in (run / "config.yaml").read_text()
     edit(run / "config.yaml", "layer_norm: true", "layer_norm: false")
     assert "agent.layer_norm is false here" in herl_command("train", f"resume={run}", status=1)[-1]
 

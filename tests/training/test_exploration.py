@@ -6,6 +6,7 @@ import pytest
 from herl.core.types import State
 from herl.extensions.detours import Detours
 from herl.extensions.relay import RelayApproach
+from herl.structure import TaskStructure
 from herl.training.exploration import EpsilonGreedy, Exploration, OUNoise
 
 COUNT = 4000
@@ -33,7 +34,7 @@ def test_actions_are_random_until_the_first_update_and_then_with_probability_eps
     ("updates", "effector_at", "share"), [(0, 1.0, 0.8), (50, 1.0, 0.4), (200, 1.0, 0), (0, 0.05, 0)]
 )
 def test_the_relay_sends_a_distant_effector_to_the_object_less_and_less(updates, effector_at, share):
-    exploration, asked = chain(RelayApproach([0], tolerance=0.1, share=0.8, updates=100))
+    exploration, asked = chain(RelayApproach(TaskStructure([0]), tolerance=0.1, share=0.8, updates=100))
     exploration.act(
         State(*(np.full((COUNT, 1), value) for value in (effector_at, 0.0, 7.0))), NO_HIDDEN, updates
     )

@@ -12,8 +12,9 @@ from herl.agents import Agent
 from herl.building import Extension
 from herl.building.plan import Plan
 from herl.errors import require
+from herl.geometry import effector_position
 from herl.replay import Relay
-from herl.structure import TaskStructure, effector_position
+from herl.structure import TaskStructure
 from herl.training.exploration import Aim, Context, Explorer
 
 
