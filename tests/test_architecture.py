@@ -41,6 +41,7 @@ def test_a_transition_passes_through_the_files_that_the_page_lists(tmp_path):
 
 def test_every_file_that_the_page_names_exists():
     paths = re.findall(r"`(?:herl/)?(\w+/[\w/]*(?:\.py)?)`", PAGE)
+    paths.remove("train/return")  # A tag in TensorBoard.
     folders = (PACKAGE, PACKAGE.parent, PACKAGE / "agents", PACKAGE / "extensions")
     assert len(paths) > 40
     assert [each for each in paths if not any((folder / each).exists() for folder in folders)] == []
