@@ -1,4 +1,4 @@
-"""The presets' time to a working policy, in turns with an earlier commit's.
+"""The presets' time to a working policy, in turns with that of earlier commits.
 
     python experiments/against_release.py
 
@@ -24,6 +24,7 @@ SCORED_EPISODES = 200
 
 
 def check_out(commit: str, folder: Path) -> Path:
+    folder.mkdir()
     subprocess.run(["git", "archive", f"--output={folder / 'code.tar'}", commit], cwd=ROOT, check=True)
     shutil.unpack_archive(folder / "code.tar", folder)
     return folder
@@ -35,12 +36,12 @@ def first_run(code: Path, folder: Path, seed: int) -> float:
         return measure(folder, [f"seed={seed}"], train=partial(train_as_command, code=code))["seconds"]
 
 
-def main(commit: str, seeds: list[int], runs: Path) -> None:
+def main(commits: list[str], seeds: list[int], runs: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        codes = {"now": ROOT, commit: check_out(commit, Path(scratch))}
+        codes = {"now": ROOT} | {commit: check_out(commit, Path(scratch, commit)) for commit in commits}
         for code in codes.values():
             compileall.compile_dir(code / "herl", quiet=1)
-        first = {name: first_run(code, runs / "first" / name, seeds[0]) for name, code in codes.items()}
+        first = first_run(ROOT, runs / "first", seeds[0])
         results: dict = {preset: {name: {} for name in codes} for preset in PRESETS}
         for seed in seeds:
             for preset in PRESETS:
@@ -55,7 +56,10 @@ def main(commit: str, seeds: list[int], runs: Path) -> None:
     def median(preset: str, name: str) -> float:
         return statistics.median(run["seconds"] for run in results[preset][name].values())
 
-    sooner = {preset: round(median(preset, commit) / median(preset, "now"), 2) for preset in PRESETS}
+    sooner = {
+        commit: {preset: round(median(preset, commit) / median(preset, "now"), 2) for preset in PRESETS}
+        for commit in commits
+    }
     write_result("against_release", {"times_sooner": sooner, "first_run_seconds": first, "runs": results})
     print(sooner, first)
 
@@ -64,8 +68,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--commit", default="989becf", help="by default, the first release")
+    parser.add_argument("--commits", nargs="+", default=["4ba5874"], help="by default, the last release")
     parser.add_argument("--seeds", type=int, nargs="+", default=[321, 322, 323, 324, 325])
     parser.add_argument("--runs", type=Path, default=Path("runs/studies/against_release"))
     arguments = parser.parse_args()
-    main(arguments.commit, arguments.seeds, arguments.runs.absolute())
+    main(arguments.commits, arguments.seeds, arguments.runs.absolute())
