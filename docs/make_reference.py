@@ -89,14 +89,17 @@ def agent_rows():
             for option, owner in agents.items()
             if name in keys_of(owner)
         }
-        values, usual, meaning = next(iter(found.values()))
-        defaults = [usual]
-        for other in dict.fromkeys(default for _, default, _ in found.values() if default != usual):
-            defaults.append(
-                f"{other} for {', '.join(option for option in found if found[option][1] == other)}"
-            )
-        users = "all" if len(found) == len(agents) else ", ".join(found)
-        yield f"`agent.{name}`", users, values, "; ".join(defaults), meaning
+        # Two agents may use one name for different things.
+        for values, meaning in dict.fromkeys((values, meaning) for values, _, meaning in found.values()):
+            by_default = {}
+            for option, (its_values, default, its_meaning) in found.items():
+                if (its_values, its_meaning) == (values, meaning):
+                    by_default.setdefault(default, []).append(option)
+            users = [option for option in found if any(option in each for each in by_default.values())]
+            usual, *others = by_default
+            defaults = [usual, *(f"{other} for {', '.join(by_default[other])}" for other in others)]
+            shown = "all" if len(users) == len(agents) else ", ".join(users)
+            yield f"`agent.{name}`", shown, values, "; ".join(defaults), meaning
 
 
 def current_page():
