@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium
 import numpy as np
@@ -11,16 +11,27 @@ import numpy as np
 from herl.core.ranges import Steps
 from herl.core.spec import EnvSpec
 from herl.core.types import GoalTask
-from herl.envs.direct_backend import Robot
 from herl.envs.registry import NO_ENV, Blueprint
 from herl.errors import require
 from herl.structure import TaskStructure
 
+if TYPE_CHECKING:
+    # Importing it would load MuJoCo for every environment, and in every worker process.
+    from herl.envs.direct_backend import Robot
+
+IF_SIMULATED = "If it is a simulation, set task.simulated=true."
 SUCCESS_KEYS = ("is_success", "success")
 ANY_SUCCESS = "*"
 """The `success_key` that stands for whichever of `SUCCESS_KEYS` a step's `info` has."""
 GOAL_MOVE = "goal_move"
 """The extras column [N, 2, G] with the goal before and after each step, if `step` scores the moved goal."""
+
+
+def reports_success(info: Mapping[str, Any], key: str) -> bool:
+    """Whether a step's `info` reports success under this key. A fraction of 1, or NaN, is no success."""
+    keys = SUCCESS_KEYS if key == ANY_SUCCESS else (key,)
+    value = np.asarray(next((info[each] for each in keys if each in info), False))
+    return bool((value >= 1 if value.dtype.kind == "f" else value).all())
 
 
 def task_number(task: Any) -> int:
@@ -133,7 +144,7 @@ class Description:
     one_per_process: bool = False
     """Whether two instances cannot share a process."""
     may_be_real: bool = False
-    """Whether it could be a real robot, which gets only gentle random actions."""
+    """Whether it could be a real robot, which gets only gentle random actions and no perturbed ones."""
     auto_reset: bool = True
     """If not, a Gymnasium environment whose episode has ended is left alone until the next `reset`."""
     goal_key: str | None = None
@@ -144,7 +155,7 @@ class Description:
     """The settings, as they would be typed, by which a scored environment differs from the stock one."""
     columns: Mapping[str, tuple[str, tuple[int, ...], str]] = field(default_factory=dict)
     """The extras to store: each column's key in `info`, its shape and its dtype."""
-    make_robot: Callable[[int, bool], Robot] | None = field(default=None, repr=False)
+    make_robot: Callable[[int, bool], "Robot"] | None = field(default=None, repr=False)
     """Builds the direct back end's robot from the number of environments and `reduced_physics`."""
     verdicts: tuple[Verdict, ...] = ()
     """What was found out about the environment."""

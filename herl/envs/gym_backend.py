@@ -19,7 +19,7 @@ import numpy as np
 from herl.core.spec import EnvSpec
 from herl.core.stopping import Abandoned, abandon_if_overdue, waiting_for
 from herl.core.types import Array, State, StateDict, Step
-from herl.envs.description import ANY_SUCCESS, GOAL_MOVE, SUCCESS_KEYS, Description, task_number
+from herl.envs.description import GOAL_MOVE, Description, reports_success, task_number
 from herl.envs.simulations import DivergenceWarning, GymnasiumClone, divergence_counters, find_simulations
 from herl.envs.worker import Worker
 from herl.envs.wrappers import Outcome
@@ -153,7 +153,6 @@ class Host:
     def step(self, actions: Array) -> Step:
         """Take actions [count, A] in [-1, 1]. Without `auto_reset`, an ended episode stands still."""
         count, columns, success_key = len(actions), self._description.columns, self._description.success_key
-        success_keys = SUCCESS_KEYS if success_key == ANY_SUCCESS else [success_key]
         reached, reward, success = list(self._states.values()), np.zeros(count), np.full(count, np.nan)
         terminated, truncated, diverged = np.zeros((3, count), bool)
         extras = {name: np.zeros((count, *shape), dtype) for name, (_, shape, dtype) in columns.items()}
@@ -168,8 +167,7 @@ class Host:
                 after, terminated[index], truncated[index], diverged[index] = before, False, True, True
             reached[index] = self._states[index] = after
             if success_key:
-                reported = next((info[key] for key in success_keys if key in info), False)
-                success[index] = np.all(reported) and not diverged[index]
+                success[index] = reports_success(info, success_key) and not diverged[index]
             for name, (key, _, _) in columns.items():
                 extras[name][index] = self._task(index, info, key) if name == "task" else info.get(key, 0)
             if GOAL_MOVE in columns:

@@ -19,9 +19,8 @@ import numpy as np
 from herl.core.seeds import derive
 from herl.core.spec import EnvSpec
 from herl.core.types import Array, State, StateDict, Step, VectorEnv
-from herl.envs.description import Description
+from herl.envs.description import IF_SIMULATED, Description
 from herl.envs.gym_backend import stack
-from herl.envs.registry import Blueprint
 from herl.envs.simulations import GymnasiumClone, find_simulations, held_by
 from herl.envs.vector import VectorEnvWrapper, make_vector_env
 from herl.errors import InputError, require
@@ -109,13 +108,21 @@ def make_perturbed_env(
     description: Description, count: int, perturb: Perturbations, backend: str, **options: Any
 ) -> VectorEnv:
     """`make_vector_env` with perturbations. It is given the further options."""
-    # Only the Gymnasium back end builds from the blueprint. The direct one hands out its models instead.
-    description = replace(description, blueprint=with_random_physics(description.blueprint, perturb))
+    signals = [name for name in SIGNALS if name in perturb.active]
+    require(
+        not (signals and description.may_be_real),
+        f"{description.spec.id} may be a real robot, so herl sends it no action that is changed by "
+        f"perturb.{' or perturb.'.join(signals)}. {IF_SIMULATED}",
+    )
+    if perturb.changes_physics:
+        # Only the Gymnasium back end builds from the blueprint. The direct one hands out its models instead.
+        wrapper = partial(WithRandomPhysics, id=description.spec.id, perturb=perturb)
+        description = replace(description, blueprint=description.blueprint.with_wrapper(wrapper))
     envs, spec = make_vector_env(description, count, backend=backend, **options), description.spec
     if perturb.changes_physics and hasattr(envs, "separate_models"):
         finders = [lambda model=model: [model] for model in envs.separate_models()]
         envs = Perturbed(envs, "physics", [RandomPhysics(spec.id, perturb, finder) for finder in finders])
-    if any(name in SIGNALS for name in perturb.active):
+    if signals:
         envs = Linked(envs, "links", [Link(spec, perturb, seed) for seed in range(count)])
     return envs
 
@@ -303,11 +310,6 @@ def _obstacle(models: Sequence[Any], name: str) -> str | None:
                 actuator = mujoco.mj_id2name(model, mujoco.mjtObj.mjOBJ_ACTUATOR, index) or index
                 return f"has the {min(kinds).lower()} actuator {actuator!r}, which has no single gain"
     return None if any(model.nu for model in models) else "is not driven by MuJoCo's motors or servos"
-
-
-def with_random_physics(blueprint: Blueprint, perturb: Perturbations) -> Blueprint:
-    wrapper = partial(WithRandomPhysics, id=blueprint.id, perturb=perturb)
-    return blueprint.with_wrapper(wrapper) if perturb.changes_physics else blueprint
 
 
 class WithRandomPhysics(gymnasium.Wrapper):

@@ -151,9 +151,3 @@ def sparse_reward(tolerance: float, achieved: Array, goal: Array, info: Any) -> 
 
 def replaces_reward(overrides: "TaskOverrides") -> bool:
     return overrides.reward is not None or overrides.tolerance is not None
-
-
-def makes_reward(overrides: "TaskOverrides") -> bool:
-    """Whether the reward is herl's own -1 or 0, and not a function of the user's."""
-    is_measured = getattr(overrides.reward, "func", None) is sparse_reward
-    return is_measured or (overrides.reward is None and overrides.tolerance is not None)

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from herl.core.notice import Notice
-from herl.core.types import Array, VectorEnv
+from herl.core.types import Array, GoalTask, VectorEnv
 from herl.envs import Description
 from herl.envs.inspection.playing import Controller, Play, holding_action, play_episode
 from herl.envs.inspection.statistics import fit_linear, length, spread
 from herl.recipe.effector import Effector, Motion, Search
 from herl.recipe.shortcuts import Scene
 from herl.structure import Servos, TaskStructure
+from herl.tasks.corrections import bonus_bounds
 
 ROUND = 8
 """The episodes between two looks at the evidence."""
@@ -35,7 +36,7 @@ class Handling:
     """Whether many goals lie off the plane in which pushes move the object."""
     has_only_high_goals: bool
     false_mirrors: tuple[str, ...]
-    """The mirrors that the starts and goals suggested, and that held-out transitions refuted."""
+    """The mirrors that the starts and goals suggested, and that play refuted."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ def measure(env: VectorEnv, description: Description, most_steps: float = np.inf
     tolerance = description.tolerance or _distance(first_round) / 4
     is_point = env.spec.goal_size <= min(len(AXES), env.spec.observation_size)
     if is_point and (scene := push_the_object(trials, description, tolerance, most_steps)):
-        structure, handling = _read_scene(scene, trials, structure)
+        structure, handling = _read_scene(scene, trials, description)
     play, task = Play.join(trials.episodes), description.task
     (_, starts, goals), columns = play.first, description.columns.items()
     blank = {name: np.zeros((len(goals), *shape), dtype) for name, (_, shape, dtype) in columns}
@@ -136,13 +137,20 @@ def is_complete(structure: TaskStructure) -> bool:
     return structure != TaskStructure(structure.effector)
 
 
-def _read_scene(scene: Scene, trials: Trials, structure: TaskStructure) -> tuple[TaskStructure, Handling]:
-    play, motion, effector, refuted = scene.play, scene.motion, scene.effector, []
-    if not is_complete(structure):
-        guesses = {AXES[axis]: each for axis, each in scene.guess_mirrors().items()}
-        refuted = [name for name, each in guesses.items() if not scene.is_mirror(each)]
-        mirrors = {name: each for name, each in guesses.items() if name not in refuted}
-        details, servos = scene.find_details(), _find_servos(trials)
+def _read_scene(scene: Scene, trials: Trials, description: Description) -> tuple[TaskStructure, Handling]:
+    play, motion, effector, structure = scene.play, scene.motion, scene.effector, description.structure
+    mirrors, refuted = {}, []
+    if not is_complete(structure) and (task := description.task):
+        crashes, costs, prizes = _goal_free_events(play, task, description)
+        places_matter = bool(crashes.any())
+        for axis, mirror in scene.guess_mirrors().items():
+            is_even = all(scene.is_even(events, axis, mirror) for events in (crashes, costs, prizes))
+            places_matter |= not is_even
+            if is_even and scene.keeps_rewards(mirror, task) and scene.is_mirror(mirror):
+                mirrors[AXES[axis]] = mirror
+            else:
+                refuted.append(AXES[axis])
+        details, servos = scene.find_details(places_matter), _find_servos(trials)
         structure = TaskStructure(
             effector.indices, mirrors, details, servos=servos, effector_offset=effector.offset
         )
@@ -155,6 +163,21 @@ def _read_scene(scene: Scene, trials: Trials, structure: TaskStructure) -> tuple
         has_only_high_goals=scene.share_of_goals_above(2 * motion.tolerance) > 0.9,
         false_mirrors=tuple(refuted),
     )
+
+
+def _goal_free_events(play: Play, task: GoalTask, description: Description) -> tuple[Array, Array, Array]:
+    """[N] bool each: the steps that crash or stray, and those with the lowest and the highest bonuses.
+
+    A bonus is what `step` adds to `compute_reward`. The mirror image of a step inherits all of these.
+    """
+    transitions = play.after.achieved_goal, play.before.desired_goal, play.extras
+    strayed = play.truncated & ~play.discarded & (play.number < description.spec.max_episode_steps)
+    crashes = (play.terminated | strayed) & ~play.success & ~task.terminated(*transitions)
+    # Under sensor noise, a bonus is known only within bounds. Take the value that is nearest to none.
+    bonus = np.clip(0, *bonus_bounds(task, *transitions, play.reward, description.goal_noise))
+    low, usual, high = np.quantile(bonus, [0.05, 0.5, 0.95])
+    is_unusual = np.abs(bonus - usual) > 1e-4 * np.abs(play.reward).max()
+    return crashes, is_unusual & (bonus <= low), is_unusual & (bonus >= high)
 
 
 def _find_servos(trials: Trials) -> Servos | None:

@@ -35,11 +35,24 @@ def find_recipe(
 
     `most_steps` limits the search for an effector, and `may_repeat` allows `env.action_repeat`.
     """
-    spec, choices = description.spec, []
+    spec, task, choices = description.spec, description.task, []
+    vectors = replace(description, spec=spec.without_images())
+    learns_from_vectors = spec.has_training_only or not spec.has_images
+    reward_unit = task.reward_unit if isinstance(task, ProbedTask) else 1.0
     if spec.is_discrete:
         choices = [Choice("the actions are discrete", {"agent": "dqn"})]
-    elif spec.has_training_only or not spec.has_images:
-        choices = _from_play(replace(description, spec=spec.without_images()), most_steps, may_repeat)
+    elif description.may_be_real:
+        choices = [Choice("this may be a real robot, so herl does not play it, and keeps the defaults", {})]
+    elif learns_from_vectors and not vectors.goals_are_points:
+        choices = [Choice("the task has no goals that are points, so herl keeps the defaults", {})]
+    elif learns_from_vectors:
+        # More threads round differently, and steered play would amplify that into another recipe.
+        with closing(make_vector_env(vectors, 1, workers=0)) as env, threadpool_limits(1, "blas"):
+            found = measure(env, vectors, most_steps)
+        choices, reward_unit = list(Rules(found, vectors, may_repeat).choices()), found.reward_unit
+    if (scale := _reward_scale(reward_unit)) != 1:
+        reason = f"the reward is about {reward_unit:.2g} higher at the goal than at the start"
+        choices.append(Choice(reason, {"replay.reward_scale": scale}))
     if pixels := sum(entry.size for entry in spec.entries if entry.is_image):
         capacity = min(1_000_000, max(int(_rounded(PIXEL_BYTES / pixels)), 20 * spec.max_episode_steps))
         batch = {} if spec.has_training_only else {"learning.batch_size": 64}
@@ -48,17 +61,9 @@ def find_recipe(
     return choices
 
 
-def _from_play(description: Description, most_steps: float, may_repeat: bool) -> list[Choice]:
-    if description.may_be_real:
-        return [Choice("this may be a real robot, so herl does not play it, and keeps the defaults", {})]
-    if not description.goals_are_points:
-        return [Choice("the task has no goals that are points, so herl keeps the defaults", {})]
-    # More threads round differently, and steered play would amplify that into another recipe.
-    with closing(make_vector_env(description, 1, workers=0)) as env, threadpool_limits(1, "blas"):
-        found = measure(env, description, most_steps)
-    if not found.distance:
-        return [Choice("every episode began at its goal, so herl keeps the defaults", {})]
-    return list(Rules(found, description, may_repeat).choices())
+def _reward_scale(unit: float) -> float:
+    """The factor that brings a very small or large difference between rewards to about 1."""
+    return _rounded(1 / unit) if 0 < unit < 0.1 or unit > 5 else 1.0
 
 
 class Rules:
@@ -71,11 +76,13 @@ class Rules:
         self.is_point = self.spec.goal_size <= len(AXES)
         self.must_stay = bool(self.bounds and description.tolerance and not description.ends_on_success)
         """Whether a sparse reward goes on after success, so that the goal must be held within a tolerance."""
-        is_odd_size = 0 < found.reward_unit < 0.1 or found.reward_unit > 5
-        self.reward_scale = _rounded(1 / found.reward_unit) if is_odd_size else 1.0
+        self.reward_scale = _reward_scale(found.reward_unit)
 
     def choices(self) -> Iterator[Choice]:
         found, noise = self.found, self.description.goal_noise
+        if not found.distance:
+            yield Choice("every episode began at its goal, so herl keeps the defaults", {})
+            return
         kind = "is an object" if found.is_object else "moves with the agent"
         reason = f"{found.steps:,} steps of play show that the achieved goal {kind}"
         reason += f", and starts about {found.distance:.3g} from the desired goal"
@@ -83,9 +90,6 @@ class Rules:
             reason += f", with sensor noise of {noise:.2g}"
         rule = self._for_an_object if found.is_object and self.is_point else self._for_an_agent
         yield from rule(reason)
-        if self.reward_scale != 1:
-            reason = f"the reward is about {found.reward_unit:.2g} higher at the goal than at the start"
-            yield Choice(reason, {"replay.reward_scale": self.reward_scale})
 
     def _for_an_agent(self, reason: str) -> Iterator[Choice]:
         """For an achieved goal that moves with the agent, or that is more than a point."""

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from herl.core.types import Array, State
+from herl.core.types import Array, GoalTask, State
 from herl.envs.inspection.statistics import correlation, cross_error, fit_kernel, length, ranks, spread, unit
 from herl.recipe.effector import Effector, Motion
 from herl.structure import Reflection, Symmetry
@@ -41,10 +41,11 @@ class Scene:
         heights = length(np.delete(way, self.motion.plane, axis=1))
         return float(np.mean(heights > height + 3 * self.motion.noise))
 
-    def find_details(self) -> tuple[int, ...]:
+    def find_details(self, keep_places: bool = False) -> tuple[int, ...]:
         """The entries that hardly affect the dynamics: constants, and perhaps attitudes and absolute places.
 
         A number that differs between episodes but not within one, such as an obstacle's place, is no detail.
+        Nor is a place, if `keep_places` says that rewards or crashes depend on it.
         """
         play, plane, is_copy = self.play, self.motion.plane, self.copies.any(0)
         links = np.abs(correlation(play.after.observation, play.change.achieved_goal[:, plane]))
@@ -53,7 +54,7 @@ class Scene:
         is_detail[is_copy] = not self.needs_lifting
         with_places = is_detail.copy()
         with_places[[entry for axis in plane for entry in self._positions(axis)]] = True
-        if _is_no_worse(self._errors(~with_places), self._errors(~is_detail)):
+        if not keep_places and _is_no_worse(self._errors(~with_places), self._errors(~is_detail)):
             return tuple(np.flatnonzero(with_places).tolist())
         return tuple(np.flatnonzero(is_detail & ~is_copy).tolist())
 
@@ -92,6 +93,24 @@ class Scene:
         """Whether a model of the real transitions predicts mirrored ones just as well."""
         every = np.ones_like(self.is_attitude)
         return _is_no_worse(self._errors(every, symmetry), self._errors(every))
+
+    def keeps_rewards(self, symmetry: Symmetry, task: GoalTask) -> bool:
+        """Whether goals near the object get the same rewards as their mirror images."""
+        achieved, extras = self.play.after.achieved_goal, self.play.extras
+        goal = np.random.default_rng(0).normal(achieved, self.motion.tolerance)
+        real = task.reward(achieved, goal, extras)
+        mirrored = task.reward(symmetry.goal(achieved), symmetry.goal(goal), extras)
+        return bool((np.abs(mirrored - real) > 0.01 * np.ptp(real)).mean() < 0.01)
+
+    def is_even(self, events: Array, axis: int, symmetry: Symmetry) -> bool:
+        """Whether the steps that are marked in `events` [N] lie evenly on both sides of a mirror."""
+        if not events.any():
+            return True
+        # The events of one episode are not independent, so only its first counts.
+        _, firsts = np.unique(np.cumsum(self.play.number == 1)[events], return_index=True)
+        state, centre = self.play[events][firsts].after, symmetry.goal.offset[axis] / 2
+        places = state.achieved_goal, self.effector.position(state)
+        return all(_is_centre(centre, each[:, axis], 0.1 * self.motion.tolerance) for each in places)
 
     @cached_property
     def _attitude_matters(self) -> bool:

@@ -214,3 +214,23 @@ os.kill(os.getpid(), 9)
 def test_bad_arguments_are_refused(arguments, message, described, make):
     with pytest.raises(InputError, match=message):
         make(described("tests.toy_envs:Plane-v0"), **arguments)
+
+
+def test_an_environment_without_mujoco_does_not_load_it():
+    script = "import sys, herl.envs; herl.envs.describe('MazeFar-v0'); assert 'mujoco' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    ("reported", "success"),
+    [(True, 1), (1.0, 1), (2, 1), ([True, True], 1), (0.3, 0), (np.nan, 0), (None, 0), ([True, False], 0)],
+)
+def test_partial_or_unknown_success_is_no_success(reported, success, make):
+    class Reporting(Plane):
+        def step(self, action):
+            return *super().step(action)[:4], {"success": reported}
+
+    envs = make(describe(Reporting, {"max_episode_steps": 5}), 1, workers=0)
+    envs.reset([0])
+    envs.send(np.zeros((1, 2)))
+    assert envs.receive().success[0] == success

@@ -1,18 +1,19 @@
 """Only a stated time limit ends an episode. What probing sees of their length just sets defaults."""
 
 from functools import partial
-from unittest.mock import Mock
 
 import gymnasium
 import numpy as np
 import pytest
 
 import herl
-from herl.agents import Traits
+from herl.agents.state import to_arrays
+from herl.api.arguments import compose_call
+from herl.api.plan import make_plan
 from herl.envs import TaskOverrides, describe
+from herl.envs.inspection.auditing import Audited
 from herl.errors import InputError
-from herl.extensions.ray.rounds import RolloutWorker
-from herl.replay.samplers import Request
+from herl.extensions.ray.rounds import RolloutWorker, Round
 from herl.training.exploration import Exploration
 from tests.toy_envs import Plane
 
@@ -66,6 +67,21 @@ def test_an_episode_longer_than_any_that_probing_saw_stays_whole(env, make):
     description = describe(env)
     assert description.spec.max_episode_steps < 130
     assert length(make(description, 1, workers=0)) == 130
+
+
+def test_straying_is_still_told_from_the_clock_once_an_episode_has_outlasted_the_guessed_limit(make):
+    description = describe(Checkpoint)
+    envs = Audited(make(description, 1, workers=0), description, print)
+
+    def is_stranded(steps, last_action):
+        envs.reset([0])
+        for number in range(1, steps + 1):
+            envs.send(np.full((1, 2), last_action if number == steps else 0.0))
+            step = envs.receive()
+        assert step.truncated[0]
+        return step.stranded[0]
+
+    assert [is_stranded(130, 0.0), is_stranded(20, 1.0), is_stranded(130, 0.0)] == [False, True, False]
 
 
 def test_varying_lengths_are_not_called_a_time_limit():
@@ -122,13 +138,11 @@ def test_training_and_scoring_play_whole_episodes(tmp_path):
     assert max(lengths) == 70
 
 
-def test_a_round_of_a_remote_collector_does_not_cut_a_longer_episode_silently(make):
-    class Still(Exploration):
-        def act(self, state, hidden, updates):
-            return np.zeros((1, 2), np.float32), hidden, state
-
-    agent = Mock(traits=Traits())
-    envs = make(describe(Checkpoint), 1, workers=0)
-    worker = RolloutWorker(envs, lambda _, seed: Still(agent, {}, seed), lambda _, action: action, length=6)
+def test_a_round_of_a_remote_collector_does_not_cut_a_longer_episode_silently(monkeypatch):
+    monkeypatch.setattr(
+        Exploration, "act", lambda _, state, hidden, updates: (np.zeros((1, 2)), hidden, state)
+    )
+    settings = ["recipe=plain", "env.num_envs=1", "env.workers=0"]
+    worker = RolloutWorker(make_plan(compose_call(Checkpoint, settings, {}, None)))
     with pytest.raises(InputError, match=r"outlasted a round.*task\.max_episode_steps"):
-        worker.play(Request({}, updates=0), seed=0)
+        worker.play(Round(to_arrays(worker.agent.state_dict()), updates=0, shared={}), seed=0)

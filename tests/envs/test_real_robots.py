@@ -111,3 +111,71 @@ def test_a_live_run_resumes_only_with_its_instance_and_takes_the_word_then(learn
 def test_training_films_no_second_instance_of_a_robot(learn, capfd):
     assert not (learn(Cart(), "films.every=100").run_dir / "films").exists()
     assert "without videos: they need a second instance" in "".join(capfd.readouterr())
+
+
+class ArmWithAVoltage(Arm):
+    """Its observation has one number that is far larger than its joints' angles."""
+
+    def __init__(self):
+        super().__init__(reach=1.0)
+        voltage = {"voltage": gymnasium.spaces.Box(0, 400, (1,))}
+        self.observation_space = gymnasium.spaces.Dict(self.observation_space.spaces | voltage)
+
+    def observe(self):
+        return super().observe() | {"voltage": np.array([230.0])}
+
+
+class SlowArm(Arm):
+    def move(self, action):
+        self.position = self.position + np.clip(action - self.position, -0.002, 0.002)
+
+
+@pytest.mark.parametrize(("arm", "sent"), [(ArmWithAVoltage(), 1), (SlowArm(reach=1.0), 5)])
+def test_a_motion_under_the_zero_action_is_seen_beside_a_large_number_and_when_it_is_slow(arm, sent):
+    with pytest.raises(InputError, match=r"task\.joint_targets"):
+        describe(arm)
+    assert len(arm.actions) == sent
+
+
+def test_the_search_for_a_goal_in_info_sends_no_discrete_action():
+    class Switches(Cart):
+        def __init__(self):
+            super().__init__()
+            self.action_space = gymnasium.spaces.MultiDiscrete([2, 2])
+            self.observation_space = gymnasium.spaces.Box(-9, 9, (2,))
+
+        def observe(self):
+            return self.position
+
+        def reset(self, **arguments):
+            return super().reset(**arguments)[0], {"goal": self.goal}
+
+        def step(self, action):
+            self.actions.append(action)
+            return self.position, 0.0, False, True, {}
+
+        def compute_reward(self):
+            """It takes no goals, so herl has to measure the tolerance."""
+
+    with pytest.raises(InputError, match=r"discrete actions.*task\.simulated=true"):
+        describe(robot := Switches(), overrides=TaskOverrides(joint_targets=[]))
+    assert not robot.actions
+
+
+def test_no_perturbed_action_is_sent_in_training_or_scoring(learn, tmp_path):
+    with pytest.raises(InputError, match=r"perturb\.action_noise.*task\.simulated=true"):
+        learn(robot := Cart(), "perturb.action_noise=1")
+    assert np.abs(robot.actions).max() <= SMALL
+    policy = learn(robot).policy
+    robot.actions.clear()
+    for setting in ("action_delay=1", "action_noise=0.4", "observation_noise=0.5"):
+        with pytest.raises(InputError, match="may be a real robot"):
+            herl.evaluate(policy, env=robot, overrides=[f"perturb.{setting}"])
+    assert not robot.actions
+    herl.evaluate(policy, env=robot, episodes=1, overrides=["perturb.action_noise=1", "task.simulated=true"])
+    assert len(robot.actions) == 20
+    command = ["robustness", str(tmp_path), f"env.id={__name__}:ROBOT", "--episodes", "1"]
+    ROBOT.actions.clear()
+    assert main(command) != 0
+    assert len(ROBOT.actions) == 20
+    ROBOT.actions.clear()

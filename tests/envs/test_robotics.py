@@ -188,7 +188,7 @@ def test_an_argument_that_gymnasium_would_fail_on_or_misread_is_refused(id, kwar
         describe(id, kwargs, TaskOverrides(max_episode_steps=5))
 
 
-def test_the_repaired_accessors_read_and_write_the_joints_that_the_originals_do():
+def test_the_fast_accessors_read_and_write_the_joints_that_the_originals_do():
     env = describe("FetchPush-v4").template
     original = runpy.run_path(mujoco_utils.__file__)
     for field, size in {"qpos": 7, "qvel": 6}.items():

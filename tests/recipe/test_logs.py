@@ -48,5 +48,5 @@ def test_the_networks_see_the_gap_to_an_effector_that_the_logs_confirm(parts, gi
         dataset=save(tmp_path, pushes(parts)), total_updates=2, run_dir=tmp_path / "run", overrides=overrides
     )
     inputs = herl.load_policy(result.run_dir).network.inputs
-    assert (inputs.effector, inputs.effector_gap) == (effector, bool(effector))
+    assert (inputs.effector, inputs.settings.effector_gap) == (effector, bool(effector))
     assert read_config(result.run_dir)["agent"]["bc_weight"] > 1

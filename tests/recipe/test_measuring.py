@@ -2,8 +2,10 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from gymnasium import spaces
 
 from herl.envs import describe, make_vector_env
+from herl.recipe import find_recipe
 from herl.recipe.effector import Effector, Motion, Search
 from herl.recipe.measuring import Trials, measure
 from tests.pushers import CONTACT, PACE, TOLERANCE, Paddle, Pusher, WithJoint
@@ -61,6 +63,66 @@ def test_a_decoy_is_refuted_even_after_it_was_steered_at_the_object():
 def test_a_puck_that_curls_has_no_mirror():
     found = measured(curl=0.6)
     assert (found.structure.symmetries, found.handling.false_mirrors) == ({}, ("x", "y"))
+
+
+class NearAStove(Pusher):
+    """Something happens where the finger's x is above 0.12, or also where it is below -0.12."""
+
+    def __init__(self, event, both_sides=False):
+        super().__init__()
+        self.event, self.both_sides = event, both_sides
+
+    def step(self, action):
+        seen, reward, _, late, info = super().step(action)
+        is_there = bool((abs(self.finger[0]) if self.both_sides else self.finger[0]) > 0.12)
+        crash, stray, cost = (is_there and self.event == each for each in ("crash", "stray", "cost"))
+        effort = 0.01 * np.square(action).sum() if self.event == "effort" else 0
+        return seen, reward - cost - effort, crash, late or stray, info
+
+
+@pytest.mark.parametrize("event", ["crash", "stray", "cost"])
+def test_what_happens_on_one_side_only_is_not_mirrored_and_its_place_is_no_detail(event):
+    structure = measured(NearAStove, event=event).structure
+    assert (list(structure.symmetries), structure.details) == (["y"], ())
+
+
+@pytest.mark.parametrize("event", ["crash", "cost", "effort"])
+def test_what_happens_on_both_sides_is_mirrored(event):
+    assert list(measured(NearAStove, event=event, both_sides=True).structure.symmetries) == ["x", "y"]
+
+
+def test_a_reward_that_favours_one_side_of_the_goal_is_not_mirrored():
+    class NoOvershoot(Pusher):
+        def step(self, action):
+            seen, _, terminated, truncated, _ = super().step(action)
+            reward = self.compute_reward(self.puck, self.goal, {})
+            return seen, reward, terminated, truncated, {"is_success": reward == 0}
+
+        def compute_reward(self, achieved, desired, info):
+            return np.where(
+                achieved[..., 0] <= desired[..., 0], super().compute_reward(achieved, desired, info), -1.0
+            )
+
+    assert list(measured(NoOvershoot).structure.symmetries) == ["y"]
+
+
+@pytest.mark.parametrize("form", ["discrete", "live"])
+def test_rewards_are_scaled_in_a_task_that_is_not_played(form):
+    class InMillimetres(Pusher):
+        def __init__(self):
+            super().__init__()
+            if form == "discrete":
+                self.action_space = spaces.MultiDiscrete([3, 3], start=[-1, -1])
+
+        def step(self, action):
+            seen, reward, *rest = super().step(action)
+            return seen, 1000 * reward, *rest
+
+        def compute_reward(self, achieved, desired, info):
+            return 1000 * super().compute_reward(achieved, desired, info)
+
+    description = describe(InMillimetres() if form == "live" else InMillimetres)
+    assert find_recipe(description)[-1].settings == {"replay.reward_scale": 0.001}
 
 
 @pytest.mark.parametrize("angle", [None, 0.0, 1.0])

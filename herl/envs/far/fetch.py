@@ -7,13 +7,9 @@ import numpy as np
 from gymnasium_robotics.envs.fetch.pick_and_place import MujocoFetchPickAndPlaceEnv
 
 from herl.core.types import Array
-from herl.envs.registry import repair_joint_accessors
 from herl.geometry import euler_angles
 
 BLOCK_SIZE = 0.05
-
-# Another library builds these tasks with `gymnasium.make`, which would not apply this repair.
-repair_joint_accessors()
 
 
 class FetchPickHigh(MujocoFetchPickAndPlaceEnv):

@@ -149,6 +149,9 @@ class Audited(VectorEnvWrapper):
         self._pending.append((self._goal, step.reached.achieved_goal, number, step))
         self._goal = step.start.desired_goal.copy()
         self._number = np.where(step.terminated | step.truncated, 0, number)
+        if self._number.max() >= self._limit:
+            # An episode outlasts what probing took for the time limit, so that was an early truncation.
+            self._limit += self.steps_per_action
         if len(self._pending) * self.num_envs >= BATCH:
             self._inspect()
         # This loses no ending at the goal, because the task recomputes those for each goal.

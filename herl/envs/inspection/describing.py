@@ -19,10 +19,10 @@ from herl.envs.inspection.auditing import Audit
 from herl.envs.inspection.layout import find_layout
 from herl.envs.inspection.playing import Play, Spare, given_servos
 from herl.envs.inspection.rewards import RewardProbe
-from herl.envs.registry import BUILT_IN, Blueprint, EnvLike
+from herl.envs.registry import Blueprint, EnvLike
 from herl.envs.robotics import describe_robot, is_stock_robot
 from herl.envs.spaces import mark_training_only, read_spec
-from herl.envs.wrappers import Borrowed, apply_hooks, layers, replaces_reward, sparse_reward, time_limits
+from herl.envs.wrappers import Borrowed, apply_hooks, replaces_reward, sparse_reward, time_limits
 from herl.errors import InputError, RunError, UserCodeError, require, user_code
 from herl.structure import TaskStructure
 
@@ -107,7 +107,10 @@ def outline(
     columns = {"task": (overrides.task_key, (), "int64")} if overrides.task_key else {}
     radius = overrides.reward.args[0] if getattr(overrides.reward, "func", None) is sparse_reward else None
     spec = replace(spec, max_episode_steps=limit)
-    return Description(spec, blueprint, columns=columns, goal_key=goal_key, reward_radius=radius)
+    real = safety.may_be_real(blueprint, env, overrides)
+    return Description(
+        spec, blueprint, may_be_real=real, goal_key=goal_key, reward_radius=radius, columns=columns
+    )
 
 
 def with_registered_limit(description: Description, env: Env) -> Description:
@@ -124,14 +127,12 @@ def _probe(blueprint: Blueprint, env: Env, twin: Env | None, overrides: TaskOver
     """Experiment on `env`. If there are goals, the task keeps that instance, so nothing else may use it."""
     is_live, simulated = isinstance(blueprint.source, Env), overrides.simulated
     require(is_live or simulated is not False, f"herl runs many copies of {blueprint.id}. {safety.IF_REAL}")
-    if simulated is None:
-        simulated = all(type(layer).__module__.startswith(BUILT_IN) for layer in layers(env))
-    spare = Spare(blueprint.id, env, overrides, may_be_real := is_live and not simulated)
+    spare = Spare(blueprint.id, env, overrides, safety.may_be_real(blueprint, env, overrides))
     spec, goal_key, verdicts = find_layout(spare)
     spare.adopt(with_structure(outline(blueprint, env, spec, spare.overrides, goal_key), overrides))
     entries = spare.spec.observation_entries
     thinned = replace(spare.spec, observation_entries=tuple(map(_thinned, entries)))
-    spare.update(spec=thinned, may_be_real=may_be_real, verdicts=verdicts)
+    spare.update(spec=thinned, verdicts=verdicts)
     safety.rule_out_harm(spare, twin)
     _try_registered_limit(spare)
     if spec.goal_size:
@@ -139,7 +140,7 @@ def _probe(blueprint: Blueprint, env: Env, twin: Env | None, overrides: TaskOver
     else:
         _probe_without_goals(spare)
     spare.update(spec=replace(spare.spec, observation_entries=entries))
-    if may_be_real:
+    if spare.may_be_real:
         spare.note(
             "this may be a real robot, so its random actions are small (task.simulated=true lifts that). "
             f"Probing took {spare.steps:,} steps and {spare.resets} resets"

@@ -40,10 +40,8 @@ class Evidence:
             if series.is_exact:
                 self.repeats.append(sum(map(len, parts)) + np.arange(len(series.steps)))
             parts += [series.steps, series.sequel]
-        play = Play.join(parts)
-        self.success_key = find_success_key(spare, play)
-        success = np.array([np.all(info.get(self.success_key or "", False)) for info in play.infos])
-        self.play = replace(play, success=success)
+        self.play = Play.join(parts)
+        self.success_key = find_success_key(spare, self.play)
 
 
 def play_around(spare: Spare, steps: int) -> list[Play]:

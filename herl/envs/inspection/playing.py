@@ -12,7 +12,7 @@ from herl.core.notice import Notice
 from herl.core.spec import EnvSpec
 from herl.core.stopping import abandon_if_asked
 from herl.core.types import Array, State, Step, VectorEnv
-from herl.envs.description import SUCCESS_KEYS, Description, TaskOverrides
+from herl.envs.description import ANY_SUCCESS, IF_SIMULATED, Description, TaskOverrides, reports_success
 from herl.envs.gym_backend import read_state, reset, stack, take_step
 from herl.errors import require
 from herl.structure import Servos
@@ -21,12 +21,12 @@ SHORT, LONG = 50, 1000
 """The step limit of most played episodes, and that of the few that are played to their end."""
 GENTLE = 0.1
 """The largest random action for what may be a real robot, where the range is -1 to 1."""
-IF_SIMULATED = "If it is a simulation, set task.simulated=true."
 UNKNOWN_REST = (
     "may be a real robot, and herl cannot tell which action holds it still. If zero does, set "
     "task.joint_targets=[]. If the actions are targets for joints, set task.joint_targets to the joints' "
     f"indices in the observation, or give task.structure its servos if their units differ. {IF_SIMULATED}"
 )
+DISCRETE = f"may be a real robot, and discrete actions cannot be explored gently. {IF_SIMULATED}"
 
 Controller = Callable[[State, Array], Array]
 """A function from a state and a planned action [A] to the action [A] that is taken."""
@@ -170,9 +170,8 @@ class Spare:
 
     def __init__(self, id: str, instance: gymnasium.Env, overrides: TaskOverrides, may_be_real: bool) -> None:
         self.id, self.instance, self.env, self.overrides = id, instance, instance, overrides
-        self.success_keys = (overrides.success_key,) if overrides.success_key else SUCCESS_KEYS
         is_told = overrides.joint_targets is not None or getattr(overrides.structure, "servos", None)
-        self.is_gentle, self.knows_rest = True, is_told or not may_be_real
+        self.may_be_real, self.is_gentle, self.knows_rest = may_be_real, True, is_told or not may_be_real
         self.steps = self.resets = 0
         actions = "gentle random actions" if may_be_real else "random actions"
         self._notice = Notice(f"Probing {id} with {actions}. Ctrl-C stops it.")
@@ -200,6 +199,7 @@ class Spare:
 
     def restrain(self, start: State, actions: Array) -> Array:
         """The actions [T, A] that are safe to take in the place of these."""
+        require(not (self.may_be_real and self.spec.is_discrete), f"{self.id} {DISCRETE}")
         require(self.knows_rest, f"{self.id} {UNKNOWN_REST}")
         if self.is_gentle and not self.spec.is_discrete:
             return gently(self.spec, given_servos(self.spec, self.overrides), start, actions)
@@ -214,7 +214,7 @@ class Spare:
         state, reward, terminated, truncated, info = take_step(self.spec, self.env, self._action)
         # The environment may reuse the dict and its arrays.
         info = {key: value.copy() if isinstance(value, np.ndarray) else value for key, value in info.items()}
-        success = any(np.all(info.get(key, False)) for key in self.success_keys)
+        success = reports_success(info, self.overrides.success_key or ANY_SUCCESS)
         reached, flags = stack([state]), np.array([[terminated], [truncated], [success]])
         return Step(
             reached, reached, np.array([reward]), flags[0], flags[1], flags[2], {"info": np.array([info])}

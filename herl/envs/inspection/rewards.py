@@ -8,12 +8,12 @@ import numpy as np
 from gymnasium import spaces
 
 from herl.core.types import Array
-from herl.envs.description import GOAL_MOVE
+from herl.envs.description import GOAL_MOVE, SUCCESS_KEYS
 from herl.envs.inspection.evidence import Evidence
 from herl.envs.inspection.observations import follows_goal
 from herl.envs.inspection.statistics import best_threshold
 from herl.envs.inspection.task import GoalFunction, ProbedTask, column_name
-from herl.envs.wrappers import makes_reward, replaces_reward
+from herl.envs.wrappers import replaces_reward
 from herl.errors import HerlError, InputError, UserCodeError, require, suggest
 from herl.geometry import distance
 from herl.tasks.corrections import Corrections, bonus_bounds, plausible_goals
@@ -75,7 +75,10 @@ class RewardProbe:
             best_reward=float(at_goal[0]) if is_constant else None,
             noise=self.evidence.noise,
             embedding=overrides.goal_embedding,
-            is_made_by_herl=makes_reward(overrides),
+            is_made_by_herl=bool(
+                spare.description.reward_radius or (overrides.tolerance and not overrides.reward)
+            ),
+            reward_unit=float((at_goal - rewards)[: self.evidence.unplanted].max()),
             corrections=Corrections(-np.inf if overrides.ends_on_success is False else None),
         )
         farthest = float(self.task.distance(goals.all, goals.far_from(goals.all)).max())
@@ -243,7 +246,7 @@ class RewardProbe:
         if not _is_storable(values):
             return
         column = np.array(values, float).reshape(len(values), -1)
-        if key in self.spare.success_keys or follows_goal(self.evidence, column).any():
+        if key in (*SUCCESS_KEYS, self.evidence.success_key) or follows_goal(self.evidence, column).any():
             achieved, goal, infos, _ = self.pairs
             altered = [info | {key: _another_value(info.get(key, False))} for info in infos]
             before, after = (function.one_by_one(achieved, goal, each) for each in (infos, altered))

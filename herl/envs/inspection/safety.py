@@ -8,9 +8,11 @@ import gymnasium
 import numpy as np
 
 from herl.core.types import Array, VectorEnv
-from herl.envs.description import Description
-from herl.envs.inspection.playing import IF_SIMULATED, Spare, play_episode, random_actions
+from herl.envs.description import IF_SIMULATED, Description, TaskOverrides
+from herl.envs.inspection.playing import Spare, play_episode, random_actions
+from herl.envs.registry import BUILT_IN, Blueprint
 from herl.envs.vector import make_vector_env
+from herl.envs.wrappers import layers
 from herl.errors import HerlError, InputError, require, user_code
 
 STEPS, TRIALS = 5, 10
@@ -18,9 +20,16 @@ IF_REAL = "Give a real robot as an instance: env=robot in Python, or env.id=my_f
 EXCLUSIVE = "a second instance cannot be built in one process"
 
 
+def may_be_real(blueprint: Blueprint, env: gymnasium.Env, overrides: TaskOverrides) -> bool:
+    """Whether it is a live instance that neither the user nor its package shows to be a simulation."""
+    is_stock = all(type(layer).__module__.startswith(BUILT_IN) for layer in layers(env))
+    is_simulated = is_stock if overrides.simulated is None else overrides.simulated
+    return isinstance(blueprint.source, gymnasium.Env) and not is_simulated
+
+
 def rule_out_harm(spare: Spare, twin: gymnasium.Env | None) -> None:
     """Allow random actions their whole range, unless a real robot may be behind the spare instance."""
-    if spare.description.may_be_real:
+    if spare.may_be_real:
         _try_resting(spare)
         return
     if not spare.description.single_instance and find_conflict(spare, twin):
@@ -40,20 +49,24 @@ def _try_resting(spare: Spare) -> None:
 
     So it is tried only on actions that look like Cartesian moves, and the first motion resets the robot.
     """
-    require(
-        not spare.spec.is_discrete,
-        f"{spare.id} may be a real robot, and discrete actions cannot be explored gently. {IF_SIMULATED}",
-    )
     low, high = np.array(spare.spec.action_low), np.array(spare.spec.action_high)
     if spare.knows_rest or len(high) > 4 or (low != -high).any() or high.max() > 1:
         return
-    start, spare.knows_rest = np.hstack(spare.reset([0])), True
+    states, spare.knows_rest = [np.hstack(spare.reset([0]))[0]], True
+    # Each number has its own limit, so that a large one, such as a voltage, cannot hide a joint's motion.
+    sizes = np.abs(states[0])
+    allowed = 0.02 * np.maximum(sizes, min(sizes.max(), 1))
     for _ in range(STEPS):
-        spare.send(np.zeros((1, len(high))))
+        spare.send(np.zeros((1, spare.spec.action_size)))
         step = spare.receive()
-        spare.knows_rest = np.abs(np.hstack(step.reached) - start).max() <= 0.02 * np.abs(start).max()
+        states.append(np.hstack(step.reached)[0])
+        spare.knows_rest = (np.abs(states[-1] - states[0]) <= allowed).all()
         if step.terminated[0] or step.truncated[0] or not spare.knows_rest:
             break
+    # A slow joint has not got far yet, but it moves at a steady speed.
+    changes = np.diff(states, axis=0)
+    is_steady = np.ptp(changes, axis=0) < 0.25 * np.abs(changes.mean(0))
+    spare.knows_rest &= not (is_steady & (np.abs(changes.sum(0)) > allowed / 20)).any()
     spare.reset([0])
 
 

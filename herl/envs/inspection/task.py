@@ -132,6 +132,8 @@ class ProbedTask(Task):
     embedding: Callable[[Array], Array] | None = None
     is_made_by_herl: bool = False
     """Whether herl supplies the reward, from a tolerance."""
+    reward_unit: float = 1.0
+    """The most by which a step at the goal would have paid more than one of random play."""
     farthest: float = 0.0
     """About the greatest distance between two goals that were seen."""
     corrections: Corrections = field(default_factory=Corrections)
