@@ -5,7 +5,7 @@ critic, derive from `ActorCritic` and write its two losses, as `ddpg.py` does.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -29,6 +29,8 @@ from herl.jit.step import CompiledStep
 NOT_PART_OF_AN_UPDATE = {"update", "averaging_rate", "act", "explore", "observe", "reseed", "traits"}
 NOT_PART_OF_AN_UPDATE |= {"saved_attributes", "state_dict", "load_state_dict", "metrics", "_updates"}
 """Overriding or changing these does not make the compiled update run the Python code of `learn` again."""
+Turns = tuple[bool, ...]
+"""For each update of a block, whether it trains the policy."""
 
 
 class TensorBatch(NamedTuple):
@@ -184,12 +186,17 @@ class BaseAgent(ABC):
         if not self.why_not_compiled:
             self._compiled_step.watch(self, NOT_PART_OF_AN_UPDATE)
         if not self.why_not_compiled:
-            return self.metrics, self._update_compiled(blocks, turns, rates)
+            errors = self._update_compiled(blocks, turns, rates)
+        else:
+            errors = self._update_in_torch(blocks, turns, rates)
+        return self.metrics, errors.reshape(block.reward.shape)
+
+    def _update_in_torch(self, blocks: dict[str, Batch], turns: Turns, rates: list[float]) -> Tensor:
         errors = []
         for turn, rate, *batches in zip(turns, rates, *map(self.batches, blocks.values()), strict=False):
             errors.append(self._step(UpdateBatches(turn, **dict(zip(blocks, batches, strict=True))), rate))
             self._updates += 1
-        return self.metrics, torch.stack(errors).detach().reshape(block.reward.shape)
+        return torch.stack(errors).detach()
 
     def _step(self, batches: UpdateBatches, averaging_rate: float | Tensor) -> Tensor:
         errors = self.learn(batches)
@@ -221,11 +228,9 @@ class BaseAgent(ABC):
         columns = self._tensors(block.action, block.reward, block.discount, block.weight)
         return TensorBatch._make([before, *columns, after])
 
-    def _update_compiled(
-        self, blocks: Mapping[str, Batch], turns: tuple[bool, ...], rates: list[float]
-    ) -> Tensor:
-        """The loop of `update`, with the arithmetic in machine code. Returns the |TD errors| [K, B]."""
-        compiled, arrays = self._compiled_step, {"averaging rate": np.array(rates)}
+    def _update_compiled(self, blocks: dict[str, Batch], turns: Turns, rates: list[float]) -> Tensor:
+        """The same as `_update_in_torch`, with the arithmetic in machine code."""
+        compiled, arrays = self._compiled_step, {"averaging rate": np.array(rates, np.float32)}
         for name, block in blocks.items():
             arrays |= {f"{name} {column}": each for column, each in self._columns(block).items()}
         if compiled.can_replay(turns, arrays):
@@ -246,9 +251,8 @@ class BaseAgent(ABC):
         """A block's arrays for the compiled step, which also computes the features if they are simple."""
         if self._compiled_step.foreign_code or self.inputs.poses:
             return {name: each.detach().numpy() for name, each in self._whole_block(block)._asdict().items()}
-        columns = {
-            name: getattr(block, name) for name in ("action", "reward", "discount", "weight", "subgoal")
-        }
+        names = ("action", "reward", "discount", "weight", "subgoal")
+        columns = {name: getattr(block, name) for name in names}
         for prefix, state in ("", block.state), ("next_", block.next_state):
             columns |= {prefix + name: each for name, each in zip(State._fields, state, strict=True)}
         return {name: each for name, each in columns.items() if each is not None}
@@ -264,7 +268,7 @@ class BaseAgent(ABC):
                     own[prefix + "inputs"] = self.inputs(*state, own.get("subgoal"))
             return TensorBatch._make(own[each] for each in TensorBatch._fields)
 
-        batches = {name: batch(name) for name in blocks if turn or name in ("main", "second")}
+        batches = {name: batch(name) for name in blocks}
         earlier, self.metrics = self.metrics, dict(self.metrics)
         errors = self._step(UpdateBatches(turn, **batches), tensors["averaging rate"])
         written, self.metrics = self.metrics, earlier

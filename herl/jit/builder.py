@@ -44,10 +44,8 @@ def write(name: str, kernel: Callable[..., None], constants: dict[str, Any], pro
         parameters = inspect.signature(kernel).parameters.values()
         kinds = [each.annotation for each in parameters if each.kind is not each.KEYWORD_ONLY]
         words = [Pointer("%arguments").integer(index) for index in range(len(kinds))]
-        arguments = (
-            word.pointer() if kind is Pointer else word for kind, word in zip(kinds, words, strict=True)
-        )
-        kernel(*arguments, **constants)
+        pairs = zip(kinds, words, strict=True)
+        kernel(*(word.pointer() if kind is Pointer else word for kind, word in pairs), **constants)
     finally:
         _function.reset(token)
     head = f"define void @{name}(ptr %arguments) nounwind {{"
@@ -114,9 +112,6 @@ class Integer(Value):
     def __lt__(self, other: "Integer | int") -> Condition:
         return Condition(_emit(f"icmp slt {self}, {integer(other).name}"))
 
-    def equals(self, other: "Integer | int") -> Condition:
-        return Condition(_emit(f"icmp eq {self}, {integer(other).name}"))
-
     def at_most(self, other: "Integer | int") -> "Integer":
         return Integer(_emit(f"call i64 @llvm.smin({self}, {integer(other)})"))
 
@@ -125,8 +120,7 @@ class Integer(Value):
 
     def first_lanes(self, lanes: int) -> Condition:
         """True in as many of the lanes as this number says."""
-        kind = f"<{lanes} x i32>"
-        count = _splat(f"i32 {_emit(f'trunc {self} to i32')}", kind, lanes)
+        count = _splat("i32", _emit(f"trunc {self} to i32"), lanes)
         return Condition(_emit(f"icmp slt {_indices(range(lanes))}, {count}"), lanes)
 
 
@@ -134,17 +128,29 @@ def integer(value: Integer | int) -> Integer:
     return value if isinstance(value, Integer) else Integer(str(value))
 
 
-def _splat(scalar: str, kind: str, lanes: int) -> str:
-    first = _emit(f"insertelement {kind} poison, {scalar}, i32 0")
+def _splat(element: str, scalar: str, lanes: int) -> str:
+    """A vector with the scalar in every lane."""
+    kind = f"<{lanes} x {element}>"
+    first = _emit(f"insertelement {kind} poison, {element} {scalar}, i32 0")
     return _emit(f"shufflevector {kind} {first}, {kind} poison, <{lanes} x i32> zeroinitializer")
 
 
-def _vector_operator(
-    instruction: str, swap: bool = False
-) -> Callable[["Vector", "Vector | float"], "Vector"]:
+def _vector_operator(instruction: str, swap: bool = False) -> Callable[["Vector", Any], "Vector"]:
     def apply(self: "Vector", other: "Vector | float") -> "Vector":
         left, right = (self.like(other), self) if swap else (self, self.like(other))
         return Vector(_emit(f"{instruction} {left}, {right.name}"), self.lanes)
+
+    return apply
+
+
+def _comparison(name: str) -> Callable[["Vector", "Vector | float"], Condition]:
+    return lambda left, right: Condition(_emit(f"fcmp {name} {left}, {left.like(right).name}"), left.lanes)
+
+
+def _intrinsic(name: str) -> Callable[..., "Vector"]:
+    def apply(self: "Vector", *others: "Vector | float") -> "Vector":
+        arguments = ", ".join(str(self.like(each)) for each in (self, *others))
+        return Vector(_emit(f"call {self.type} @llvm.{name}({arguments})"), self.lanes)
 
     return apply
 
@@ -159,38 +165,15 @@ class Vector(Value):
     __mul__ = __rmul__ = _vector_operator("fmul")
     __sub__, __rsub__ = _vector_operator("fsub"), _vector_operator("fsub", swap=True)
     __truediv__, __rtruediv__ = _vector_operator("fdiv"), _vector_operator("fdiv", swap=True)
-
-    def __lt__(self, other: "Vector | float") -> Condition:
-        return Condition(_emit(f"fcmp olt {self}, {self.like(other).name}"), self.lanes)
-
-    def __le__(self, other: "Vector | float") -> Condition:
-        return Condition(_emit(f"fcmp ole {self}, {self.like(other).name}"), self.lanes)
-
-    def __gt__(self, other: "Vector | float") -> Condition:
-        return self.like(other) < self
-
-    def __abs__(self) -> "Vector":
-        return self._intrinsic("fabs")
+    __lt__, __le__, __gt__ = _comparison("olt"), _comparison("ole"), _comparison("ogt")
+    __abs__, sqrt = _intrinsic("fabs"), _intrinsic("sqrt")
+    # These are NaN if either operand is, as in torch.
+    minimum, maximum = _intrinsic("minimum"), _intrinsic("maximum")
+    multiply_add = _intrinsic("fmuladd")
+    """x.multiply_add(factor, addend) is x * factor + addend, in one instruction where there is one."""
 
     def like(self, other: "Vector | float") -> "Vector":
         return other if isinstance(other, Vector) else constant(other, self.lanes)
-
-    def _intrinsic(self, name: str, *others: "Vector | float") -> "Vector":
-        arguments = ", ".join(str(self.like(each)) for each in (self, *others))
-        return Vector(_emit(f"call {self.type} @llvm.{name}({arguments})"), self.lanes)
-
-    def multiply_add(self, factor: "Vector | float", addend: "Vector | float") -> "Vector":
-        return self._intrinsic("fmuladd", factor, addend)
-
-    def sqrt(self) -> "Vector":
-        return self._intrinsic("sqrt")
-
-    def minimum(self, other: "Vector | float") -> "Vector":
-        """NaN if either is, as in torch."""
-        return self._intrinsic("minimum", other)
-
-    def maximum(self, other: "Vector | float") -> "Vector":
-        return self._intrinsic("maximum", other)
 
     def shift_bits(self, count: int) -> "Vector":
         """The floats whose bits are these, moved to the left."""
@@ -245,16 +228,8 @@ class Pointer(Value):
 
     def broadcast(self, index: Integer | int = 0) -> Vector:
         """One float in every lane."""
-        zero = constant(0)
-        return Vector(
-            _splat(f"float {_emit(f'load float, {self + index}')}", zero.type, zero.lanes), zero.lanes
-        )
-
-    def convert(self, element: str) -> Vector:
-        """One `float`, `double` or `i8`, as a vector of one float."""
-        number = _emit(f"load <1 x {element}>, {self}, align 1")
-        cast = {"float": "bitcast", "double": "fptrunc", "i8": "uitofp"}[element]
-        return Vector(_emit(f"{cast} <1 x {element}> {number} to <1 x float>"), 1)
+        number, lanes = _emit(f"load float, {self + index}"), processor().lanes
+        return Vector(_splat("float", number, lanes), lanes)
 
     def integer(self, index: Integer | int) -> Integer:
         """An entry of an array of 64-bit integers."""
@@ -275,12 +250,8 @@ class Pointer(Value):
         _do(f"call void {self.name}({argument})")
 
 
-def local_integers(count: int) -> Pointer:
-    """An array on the stack."""
-    return _local(f"[{count} x i64]")
-
-
-def _local(kind: str) -> Pointer:
+def local(kind: str) -> Pointer:
+    """Room on the stack for a value of this LLVM type."""
     name = f"%{_name()}"
     _function.get().stack.append(f"{name} = alloca {kind}")
     return Pointer(name)
@@ -294,7 +265,7 @@ class Variable(Generic[T]):
 
     def __init__(self, first: T) -> None:
         self._first: T = first
-        self._place = _local(first.type)
+        self._place = local(first.type)
         self.value = first
 
     @property

@@ -69,4 +69,5 @@ def through_tanh(gradient: Vector, result: Vector) -> Vector:
 
 
 def only_where(values: Vector, condition: Vector) -> Vector:
+    """The values where the condition is above 0, and 0 elsewhere, even in place of a NaN."""
     return select(condition > 0, values, 0)

@@ -6,18 +6,7 @@ padding, and weights are read where torch keeps them, one broadcast number at a 
 
 from collections.abc import Callable, Iterator
 
-from herl.jit.builder import (
-    Integer,
-    Pointer,
-    Variable,
-    Vector,
-    constant,
-    loop,
-    processor,
-    select,
-    spans,
-    when,
-)
+from herl.jit.builder import Integer, Pointer, Variable, Vector, constant, loop, processor, select, spans
 from herl.jit.functions import clamp, relu
 from herl.jit.operations import ADAM_BETAS, ADAM_EPSILON
 
@@ -118,14 +107,10 @@ def _sum_lanes(*vectors: Vector) -> Vector:
     """The sums of four vectors, as one of four lanes. Shuffles within 128 bits come first, being cheapest."""
 
     def fold(left: Vector, right: Vector, low: tuple[int, ...], high: tuple[int, ...]) -> Vector:
-        groups = range(0, left.lanes, 4)
-        first, second = (
-            left.shuffle(
-                right, [group + lane % 4 + lane // 4 * left.lanes for group in groups for lane in half]
-            )
-            for half in (low, high)
-        )
-        return first + second
+        """Add two shuffles. Within each group of four lanes, 0 to 3 name the left's, 4 to 7 the right's."""
+        groups, size = range(0, left.lanes, 4), left.lanes
+        lanes = [[group + at % 4 + at // 4 * size for group in groups for at in half] for half in (low, high)]
+        return left.shuffle(right, lanes[0]) + left.shuffle(right, lanes[1])
 
     front, back = (fold(*pair, (0, 4, 1, 5), (2, 6, 3, 7)) for pair in (vectors[:2], vectors[2:]))  # type: ignore
     total = fold(front, back, (0, 1, 4, 5), (2, 3, 6, 7))
@@ -293,17 +278,15 @@ def adam(
     """
     step, correction = factors.broadcast(0), factors.broadcast(ROWS)
     for index, mask in spans(count):
-        value, mean, square, slope = (
-            (each + index).load(mask) for each in (values, means, squares, gradient)
-        )
+        value, slope = (values + index).load(mask), (gradient + index).load(mask)
+        mean, square = (means + index).load(mask), (squares + index).load(mask)
         mean = (slope - mean).multiply_add(1 - ADAM_BETAS[0], mean)
         square = square.multiply_add(ADAM_BETAS[1], (1 - ADAM_BETAS[1]) * slope * slope)
         # A dead unit's moments would decay into subnormal numbers, which Intel's processors are slow with.
         for place, moment in (means, mean), (squares, square):
             (place + index).store(select(abs(moment) < 1e-34, constant(0), moment), mask)
-        (values + index).store(
-            value - step * mean / square.sqrt().multiply_add(correction, ADAM_EPSILON), mask
-        )
+        deviation = square.sqrt().multiply_add(correction, ADAM_EPSILON)
+        (values + index).store(value - step * mean / deviation, mask)
 
 
 def polyak(follower: Pointer, leader: Pointer, count: Integer, share: Pointer) -> None:
@@ -314,31 +297,26 @@ def polyak(follower: Pointer, leader: Pointer, count: Integer, share: Pointer) -
         (follower + index).store((old - new).multiply_add(kept, new), mask)
 
 
-ELEMENTS = {4: "float", 8: "double", 1: "i8"}
-"""What `read` takes an array's elements for, by their bytes."""
-PORT_FIELDS = 6
-"""A port describes an array [K, B, width]: its address, B, an element's bytes and its strides in bytes."""
-
-
 def read(out: Pointer, width: Integer, port: Pointer, step: Integer, tile: Integer) -> None:
-    """Transpose a part of an array into a tile. Rows beyond the array's last one repeat that."""
-    address, rows, size, step_stride, row_stride, feature_stride = map(port.integer, range(PORT_FIELDS))
-    for element_size, element in ELEMENTS.items():
-        with when(size.equals(element_size)):
-            # Eight rows at a time share the loop's overhead, and are stored side by side.
-            for first in loop(ROWS, 8):
-                indices = [(tile * ROWS + first + row).at_most(rows - 1) for row in range(8)]
-                sources = [address + step * step_stride + index * row_stride for index in indices]
-                for feature in loop(width):
-                    results, offset = out + feature * ROWS + first, feature * feature_stride
-                    for row, source in enumerate(sources):
-                        results[row] = source.pointer().offset(offset, "i8").convert(element)
+    """Transpose a part of an array [K, B, width] into a tile. The port holds the array's address and B.
+
+    Rows beyond the array's last one repeat that.
+    """
+    array, rows = port.integer(0).pointer(), port.integer(1)
+    # Eight rows at a time share the loop's overhead, and are stored side by side.
+    for first in loop(ROWS, 8):
+        indices = [(tile * ROWS + first + row).at_most(rows - 1) for row in range(8)]
+        sources = [array + (step * rows + index) * width for index in indices]
+        for feature in loop(width):
+            results = out + feature * ROWS + first
+            for row, source in enumerate(sources):
+                results[row] = (source + feature).load(lanes=1)
 
 
 def write(values: Pointer, width: Integer, port: Pointer, step: Integer, tile: Integer) -> None:
-    """The inverse of `read`, for an array of float32."""
-    address, rows, _, step_stride, row_stride, feature_stride = map(port.integer, range(PORT_FIELDS))
+    """The inverse of `read`."""
+    array, rows = port.integer(0).pointer(), port.integer(1)
     for row in loop((rows - tile * ROWS).at_most(ROWS)):
-        target = address + step * step_stride + (tile * ROWS + row) * row_stride
+        target = array + (step * rows + tile * ROWS + row) * width
         for feature in loop(width):
-            (target + feature * feature_stride).pointer().store((values + feature * ROWS + row).load(lanes=1))
+            target[feature] = (values + feature * ROWS + row).load(lanes=1)

@@ -1,6 +1,7 @@
 """Translates the recorded torch calls of a step to operations on tiles.
 
-To support another elementwise function or reduction, add it to a table below.
+To support another elementwise function or reduction, add it to a table below. A new function of vectors also
+needs its entry in `tile.DERIVATIVES`.
 """
 
 import operator
@@ -8,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial, reduce
-from itertools import product
+from itertools import count, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,17 +28,9 @@ INPUTS_PER_TASK = 48
 """A weight's step is shared out in parts of this many inputs, whose values fit a core's own cache."""
 
 
-def _relu(x: Tile, inplace: bool = False) -> Tile:
-    return x.function(functions.relu, Tile.only_where)
-
-
-def _sqrt(x: Tile) -> Tile:
-    return x.function(Vector.sqrt, lambda back, y: back / (y * 2))
-
-
 def _clamp(x: Tile, min: Tile | None = None, max: Tile | None = None) -> Tile:
-    x = x.at_least(min) if min else x
-    return x.at_most(max) if max else x
+    x = x.map(Vector.maximum, min) if min else x
+    return x.map(Vector.minimum, max) if max else x
 
 
 ARITHMETIC: dict[str, Callable[..., Tile]] = {
@@ -50,36 +43,38 @@ ARITHMETIC: dict[str, Callable[..., Tile]] = {
     "neg": operator.neg,
     "square": lambda x: x * x,
     "pow": lambda x, exponent: reduce(operator.mul, [x] * int(exponent)),
-    "sqrt": _sqrt,
-    "abs": lambda x: x.function(abs, lambda back, _: back * ((x.like(0) < x) - (x < 0))),
-    "exp": lambda x: x.function(functions.exp, operator.mul),
-    "tanh": lambda x: x.function(functions.tanh, lambda back, y: back.map(functions.through_tanh, y)),
-    "sigmoid": lambda x: x.function(functions.sigmoid, lambda back, y: back * y * (1 - y)),
-    "softplus": lambda x: x.function(functions.softplus, lambda back, _: back * x.map(functions.sigmoid)),
-    "relu": _relu,
+    "sqrt": lambda x: x.map(Vector.sqrt),
+    "abs": lambda x: x.map(abs),
+    "exp": lambda x: x.map(functions.exp),
+    "tanh": lambda x: x.map(functions.tanh),
+    "sigmoid": lambda x: x.map(functions.sigmoid),
+    "softplus": lambda x: x.map(functions.softplus),
+    "relu": lambda x, inplace=False: x.map(functions.relu),
     "clamp": _clamp,
     "clip": _clamp,
     # As in torch, equal operands share the gradient.
-    "minimum": lambda x, y: (x.at_most(y) + y.at_most(x)) * 0.5,
-    "maximum": lambda x, y: (x.at_least(y) + y.at_least(x)) * 0.5,
+    "minimum": lambda x, y: (_clamp(x, max=y) + _clamp(y, max=x)) * 0.5,
+    "maximum": lambda x, y: (_clamp(x, min=y) + _clamp(y, min=x)) * 0.5,
     "where": lambda condition, x, y: x.only_where(condition) + y.only_where(1 - condition),
 }
 LOGIC: dict[str, Callable[..., Tile]] = {
     **{name: getattr(operator, name) for name in ("lt", "le", "gt", "ge")},
     "eq": lambda x, y: (x <= y) * (y <= x),
     "and": operator.mul,
-    "or": Tile.at_least,
+    "or": lambda x, y: x.map(Vector.maximum, y),
     "invert": lambda x: 1 - x,
 }
 ELEMENTWISE = ARITHMETIC | LOGIC
 REDUCTIONS: dict[str, Callable[[Tile, int], Tile]] = {
     "sum": Tile.sum,
     "mean": Tile.mean,
-    **dict.fromkeys(("amax", "max"), Tile.amax),
-    **dict.fromkeys(("amin", "min"), lambda x, rows: -(-x).amax(rows)),
+    "amax": Tile.amax,
+    "amin": lambda x, rows: -(-x).amax(rows),
+    "max": Tile.max,
+    "min": lambda x, rows: -(-x).max(rows),
     "argmax": lambda x, rows: x.argmax(),
     # The relu gives the norm of a zero vector the gradient 0, as in torch.
-    "linalg_vector_norm": lambda x, rows: _sqrt(_relu((x * x).sum(rows))),
+    "linalg_vector_norm": lambda x, rows: (x * x).sum(rows).map(functions.relu).map(Vector.sqrt),
 }
 MOVES = {"getitem", "cat", "stack", "chunk", "split", "unbind", "clone", "contiguous", "repeat", "flip"}
 MOVES |= {"view", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze", "T", "transpose", "permute"}
@@ -109,7 +104,6 @@ class Lowering:
     Attributes:
         tensors: The real tensors that the machine code works on, such as weights.
         outputs: The step's first result, and then its metrics.
-        draws: The shape and the generator of each draw of random numbers.
         optimizers: For each optimizer's port, its call and its count of steps.
         products: The multiply-adds in one pass through the largest network that the step trains.
     """
@@ -119,28 +113,29 @@ class Lowering:
         self.recorded, self.products = recorded, 0
         self._batch_sizes = {len(each) for each in recorded.inputs.values() if each.ndim}
         self.program: Program = others[0].program if others else Program(max(self._batch_sizes))
-        self.tensors: list[Tensor] = []
-        self.draws: list[tuple[torch.Size, torch.Generator | None]] = []
+        self.tensors: set[Tensor] = set()
         self.optimizers: dict[Hashable, tuple[Call, Array]] = {}
-        self._columns = Columns()
-        # These dicts are keyed by the ids of tensors, and `_places` by their addresses.
-        self._made = {id(each): each for each in recorded.placeholders.values()}
-        self._inputs = {id(each): name for name, each in recorded.inputs.items()}
-        self._codes: dict[int, Tensor] = {}
-        self._places: dict[int, tuple[Place, bool]] = {}
-        self._layer_uses: dict[int, list[tuple[int, Tile, Tile]]] = defaultdict(list)
-        self._value_uses: dict[int, list[Tile]] = defaultdict(list)
+        self._columns, self._draws = Columns(), count()
+        self._inputs = {each: name for name, each in recorded.inputs.items()}
+        self._codes: dict[Tensor, Tensor] = {}
+        """The codes of those placeholders that a later call still needs."""
+        self._storages: dict[int, tuple[Buffer, bool]] = others[0]._storages if others else {}
+        """The buffer for the memory of each real tensor, and whether that belongs to a layer."""
+        self._layer_uses: dict[Tensor, list[tuple[int, Tile, Tile]]] = defaultdict(list)
+        """For a weight or a bias: the number of the stacked layer, its input and its output in each use."""
+        self._value_uses: dict[Tensor, list[Tile]] = defaultdict(list)
+        """The tiles that any other real tensor was read into."""
 
         used = [tensors_in(each) for each in (*(call.arguments for call in recorded.calls), recorded.results)]
-        last_use = {id(each): index for index, tensors in enumerate(used) for each in tensors}
+        last_use = {each: index for index, tensors in enumerate(used) for each in tensors}
         for index, call in _without_fused_relus(recorded.calls):
             self._translate(call)
             self._codes = {key: each for key, each in self._codes.items() if last_use.get(key, 0) > index}
         first, metrics = recorded.results
         self.outputs = [self._output(name, each) for name, each in [("", first), *metrics.items()]]
-        kinds = {draw for each in (self, *others) for draw in each.draws}
+        draws = {draw for each in (self, *others) for draw in each.recorded.draws}
         require_support(
-            len(kinds) <= 1, "the update draws noise of several shapes or from several generators"
+            len(draws) <= 1, "the update draws noise of several shapes or with several generators"
         )
         is_alike = all(each.outputs[0] == self.outputs[0] for each in others)
         require_support(is_alike, "the shape of the update's errors varies")
@@ -148,9 +143,11 @@ class Lowering:
 
     def _translate(self, call: Call) -> None:
         """Add the call to the program, and note the codes of its results."""
-        name, results, first = call.name, tensors_in(call.result), [*call.arguments, None][0]
-        if name in ("min", "max") and len(tensors_in(call.arguments)) == 2:
-            name = {"min": "minimum", "max": "maximum"}[name]
+        name, given, first = call.name, set(tensors_in(call.arguments)), [*call.arguments, None][0]
+        if name in ("min", "max") and isinstance(call.result, Tensor):
+            # Without an axis, these compare two tensors or reduce a whole one.
+            pairwise, overall = ("minimum", "amin") if name == "min" else ("maximum", "amax")
+            name = pairwise if len(call.arguments) == 2 else overall
         is_in_place = call.function.__name__ == f"{name}_" or (name in ELEMENTWISE and call.result is first)
         if is_in_place:
             is_safe = name in ELEMENTWISE and self._may_overwrite(first, call.has_gradients)
@@ -159,10 +156,11 @@ class Lowering:
         with suppress(TypeError):
             codes = self._compute(call, name) if _has_plain_arguments(call, name) else None
         require_support(codes is not None, f"the engine does not support the update's call of `{name}`")
-        if call.result is not first or is_in_place:
-            for result, each in zip(results, tensors_in(codes), strict=False):
+        for result, each in zip(tensors_in(call.result), tensors_in(codes), strict=False):
+            # A call that merely returns its argument, as `contiguous` may, leaves that its gradient.
+            if is_in_place or result not in given:
                 each = each.reshape(result.shape).contiguous()
-                self._codes[id(result)] = each if call.has_gradients else each | DETACHED
+                self._codes[result] = each if call.has_gradients else each | DETACHED
 
     def _compute(self, call: Call, name: str) -> Any:
         """The codes of the call's results. An argument that no operation here takes raises a TypeError."""
@@ -185,14 +183,14 @@ class Lowering:
         method = getattr(self, f"lower_{name}", None)
         return method and call.invoke(partial(method, call), call.arguments)
 
-    def _views_of(self, tensor: Tensor) -> list[int]:
-        """The ids of the step's tensors that share this one's memory, and that are still needed."""
-        return [key for key in self._codes if _storage(self._made[key]) == _storage(tensor)]
+    def _views_of(self, tensor: Tensor) -> set[Tensor]:
+        """The step's tensors that share this one's memory, and that are still needed."""
+        return {each for each in self._codes if _storage(each) == _storage(tensor)}
 
     def _may_overwrite(self, tensor: Any, has_gradients: bool) -> bool:
         """Whether changing a tensor in place is the same as making a new one."""
         is_stored = _storage(tensor) in map(_storage, self.tensors)
-        if is_stored or self._views_of(tensor) != [id(tensor)]:
+        if is_stored or self._views_of(tensor) != {tensor}:
             return False
         return has_gradients or bool((self._encode(tensor) & DETACHED).all())
 
@@ -200,30 +198,34 @@ class Lowering:
 
     def _encode(self, tensor: Tensor) -> Tensor:
         """The codes of a tensor. One that the step has not made is read from its memory at this point."""
-        key = id(tensor)
-        if key in self._inputs and key not in self._codes:
-            self._codes[key] = self._read(self._inputs[key], tensor)
-        if key in self._made:
-            require_support(key in self._codes, "the update uses indices, or an outdated view of a parameter")
-            return self._codes[key]
+        if tensor in self._inputs and tensor not in self._codes:
+            self._codes[tensor] = self._read(self._inputs[tensor], tensor)
+        if tensor in self.recorded.placeholders:
+            require_support(tensor in self._codes, "the update uses indices, or a parameter's outdated view")
+            return self._codes[tensor]
         if not tensor.is_floating_point() or not tensor.numel():
-            self.tensors.append(tensor)
+            self.tensors.add(tensor)
             return self._constant(tensor)
         values = tile.blank(self.program, tensor.numel(), is_shared=True)
-        self.program.call(kernels.spread, values.place, self._place(tensor, is_layer=False), values.width)
-        self._value_uses[key].append(values)
+        values.filled_by(kernels.spread, self._place(tensor, is_layer=False), values.width)
+        self._value_uses[tensor].append(values)
         return self._columns.add(values).reshape(tensor.shape)
 
     def _place(self, tensor: Tensor, is_layer: bool) -> Place:
-        """Where a real tensor lies. Layers and other values are trained in different tasks of the program."""
+        """Where a real tensor lies.
+
+        Layers are trained in parallel tasks, and Python counts Adam's steps ahead. `Program.call` sees
+        neither, so it could not order a plain read of such a tensor, and that is refused.
+        """
         is_plain = tensor.dtype == torch.float32 and tensor.is_contiguous() and not tensor._backward_hooks
         require_support(is_plain, "a parameter has a gradient hook, or is not a contiguous tensor of float32")
-        require_support(id(tensor) not in self._made, "the update computes the weights of a layer")
-        self.tensors.append(tensor)
-        place = Place(Buffer(0, tensor.detach().numpy()))
-        place, was_layer = self._places.setdefault(tensor.data_ptr(), (place, is_layer))
-        require_support(was_layer == is_layer, "the update uses the weights of a layer outside that layer")
-        return place
+        require_support(tensor not in self.recorded.placeholders, "the update computes a layer's weights")
+        self.tensors.add(tensor)
+        new = Buffer(0, tensor.detach().numpy()), is_layer
+        buffer, was_layer = self._storages.setdefault(_storage(tensor), new)
+        reason = "the update uses the weights of a layer outside that layer, or an optimizer's count of steps"
+        require_support(was_layer == is_layer, reason)
+        return Place(buffer, tensor.data_ptr() - buffer.address)
 
     def _read(self, port: Hashable, tensor: Tensor) -> Tensor:
         """The codes of an input, which is a single number or has a row for each transition."""
@@ -236,9 +238,7 @@ class Lowering:
         noise = call.result
         is_batch = noise.ndim in (1, 2) and len(noise) in self._batch_sizes and noise.is_contiguous()
         require_support(is_batch, "the update draws noise that is not [B] or [B, width]")
-        generator = call.invoke(lambda *_, generator=None, **__: generator, call.arguments)
-        self.draws.append((noise.shape, generator))
-        return self._read(("noise", len(self.draws) - 1), noise)
+        return self._read(("noise", next(self._draws)), noise)
 
     def _constant(self, tensor: Tensor) -> Tensor:
         values, indices = tensor.detach().unique(return_inverse=True)
@@ -300,9 +300,9 @@ class Lowering:
         if call.name != "getitem":
             return call.invoke(call.function, map_tensors(self._encode, call.arguments))
         values, index = call.arguments
-        is_computed = any(id(each) in self._made for each in tensors_in(index))
-        require_support(not is_computed, "the update indexes with a tensor that it has computed")
-        self.tensors += tensors_in(index)
+        is_stored = self.recorded.placeholders.isdisjoint(tensors_in(index))
+        require_support(is_stored, "the update indexes with a tensor that it has computed")
+        self.tensors.update(tensors_in(index))
         return self._encode(values)[index]
 
     def _on_batch(self, function: Callable[..., Tile], *operands: Tensor) -> Tensor:
@@ -335,8 +335,8 @@ class Lowering:
         def layer(copy: int, given: Tile) -> Tile:
             places = weights.after(copy * inputs * outputs), biases.after(copy * outputs)
             result = tile.linear(given, *places, outputs)
-            self._layer_uses[id(weight)].append((copy, given, result))
-            self._layer_uses[id(bias)].append((copy, given.like(1), result))
+            self._layer_uses[weight].append((copy, given, result))
+            self._layer_uses[bias].append((copy, given.like(1), result))
             return result
 
         stack = self._encode(values).reshape(-1, *values.shape[-2:])
@@ -344,52 +344,50 @@ class Lowering:
 
     lower_addmm = lower_baddbmm
 
-    def lower_adam_step(
-        self, call: Call, loss: Tensor, parameters: list[Tensor], *state: Any
-    ) -> list[Tensor]:
-        means, squares, steps = state[:3]
+    def lower_adam_step(self, call: Call, loss: Tensor, parameters: Any, *state: Any) -> list[Tensor]:
+        means, squares, steps, *schedule = state
+        require_support(not tensors_in(schedule), "a learning rate is a tensor")
         port, code = ("adam", id(steps)), self._encode(loss)
         require_support(port not in self.optimizers, "an optimizer takes two steps in one update")
         require_support(not code & ROW_BITS, MIXES_ROWS)
-        self.tensors.append(steps)
+        self._place(steps, is_layer=True)
         self.optimizers[port] = call, steps.numpy()
         # Python computes the factors from the last two arguments, so these may change.
         call.numbers = {position: np.empty(1) for position in (5, 6)}
         self.products = max(self.products, max(self._batch_sizes) * sum(map(Tensor.numel, parameters)))
-        wanted = {result for each in parameters for _, _, result in self._layer_uses[id(each)]}
-        wanted |= {values for each in parameters for values in self._value_uses[id(each)]}
+        wanted = {result for each in parameters for _, _, result in self._layer_uses[each]}
+        wanted |= {values for each in parameters for values in self._value_uses[each]}
         found = tile.gradients(self._columns.gather(code), wanted)
         factors = tile.read(self.program, port, 2, is_shared=True)
 
+        def train(places: list[Place], first: int, size: int, gradient: Place) -> None:
+            own = (each.after(first) for each in places)
+            self.program.call(kernels.adam, *own, gradient, size, factors.place)
+
         parts = []
-        for tensors in zip(parameters, means, squares, strict=True):
-            parameter = tensors[0]
-            uses = self._layer_uses[id(parameter)]
-            places = [self._place(each, is_layer=bool(uses)) for each in tensors]
+        for parameter, *moments in zip(parameters, means, squares, strict=True):
+            uses = self._layer_uses[parameter]
+            places = [self._place(each, is_layer=bool(uses)) for each in (parameter, *moments)]
             if uses:
                 parts += [(places, *part) for part in _parts_of_layer(parameter.numel(), uses, found)]
                 continue
-            gradient = _added([found[each] for each in self._value_uses[id(parameter)] if each in found])
+            gradient = _added([found[each] for each in self._value_uses[parameter] if each in found])
             for index in range(parameter.numel()):
-                own = (each.after(index) for each in places)
-                self.program.call(kernels.adam, *own, gradient.at(index), 1, factors.place)
+                train(places, index, 1, gradient.at(index))
             # In torch, earlier views of the parameter now show its new value.
-            for key in self._views_of(parameter):
-                del self._codes[key]
+            for view in self._views_of(parameter):
+                del self._codes[view]
         # The largest tasks come first, so that the threads finish at nearly the same time.
         for places, first, size, pairs in sorted(parts, key=lambda part: -part[2]):
             with self.program.task():
-                gradient = _added([tile.outer_sum(*pair) for pair in pairs])
-                own = (each.after(first) for each in places)
-                self.program.call(kernels.adam, *own, gradient.place, size, factors.place)
+                train(places, first, size, _added([tile.outer_sum(*pair) for pair in pairs]).place)
         if parts:
             self.program.wait_for_tasks()
         return []
 
     def lower_polyak_update(self, call: Call, followers: Any, leaders: Any, rate: Any) -> list[Tensor]:
-        share = self._columns.gather(
-            self._encode(rate) if isinstance(rate, Tensor) else self._number(call, 2)
-        )
+        code = self._encode(rate) if isinstance(rate, Tensor) else self._number(call, 2)
+        share = self._columns.gather(code)
         self.program.wait_for_tasks()
         for pair in zip(followers, leaders, strict=True):
             with self.program.task():
@@ -435,13 +433,10 @@ def _parts_of_layer(
     zeros, parts = tile.blank(inputs.program, outputs.width, is_shared=True), []
     copies = range(size // (inputs.width * outputs.width))
     for copy, first in product(copies, range(0, inputs.width, INPUTS_PER_TASK)):
-        pairs = [
-            (given, gradients[result]) for own, given, result in uses if own == copy and result in gradients
-        ]
+        pairs = [(given, gradients[out]) for own, given, out in uses if own == copy and out in gradients]
         pairs = [(given[first : first + INPUTS_PER_TASK], back) for given, back in pairs or [(inputs, zeros)]]
-        parts.append(
-            ((copy * inputs.width + first) * outputs.width, pairs[0][0].width * outputs.width, pairs)
-        )
+        start = (copy * inputs.width + first) * outputs.width
+        parts.append((start, pairs[0][0].width * outputs.width, pairs))
     return parts
 
 

@@ -5,18 +5,17 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from herl.core.types import Array
 from herl.jit import machine_code
-from herl.jit.kernels import GRADIENT_WIDTH, PORT_FIELDS, ROWS
+from herl.jit.kernels import GRADIENT_WIDTH, ROWS
 from herl.jit.runner import WORK, Register, Runner, WorkItem
 
 FEATURE_BYTES = 4 * ROWS
-SCHEDULES = 64
-"""How many schedules a program remembers."""
 
 
 @dataclass(eq=False)
@@ -32,6 +31,11 @@ class Buffer:
     """The last stage that writes to it."""
     uses: list[tuple[int, int]] = field(default_factory=list)
     """The stage and the number of each call that names it."""
+
+    @property
+    def address(self) -> int:
+        assert self.memory is not None
+        return int(self.memory.ctypes.data)
 
 
 class Place(NamedTuple):
@@ -66,14 +70,13 @@ class Program:
         self._ports: dict[Hashable, tuple[ctypes.Array, int]] = {}
         self._used_ports: set[Hashable] = set()
         self._variants: dict[Hashable, tuple[range, set[Hashable]]] = {}
-        self._schedules: dict[Hashable, tuple[Array, set[Hashable]]] = {}
 
     def finish_variant(self, name: Hashable) -> None:
         """Name the calls that were added since the last variant, and make the program ready to run."""
         self._variants[name] = range(self._first_stage, self._stage + 2), self._used_ports
         self._first_stage, self._stage, self._used_ports = self._stage + 3, self._stage + 4, set()
-        self._schedules.clear()
         self._link()
+        self._cached_schedule = lru_cache(maxsize=64)(self._schedule)
 
     def call(self, kernel: Callable[..., None], *arguments: Argument, **constants: Any) -> None:
         """Add a call, whose first argument is the place of its result.
@@ -84,13 +87,15 @@ class Program:
         buffers = [each.buffer for each in arguments if isinstance(each, Place)]
         ready = max(self._first_stage, *(each.stage for each in buffers))
         if self._is_in_task:
-            stage, task = self._stage + 1, -1
+            stage = self._stage + 1
+        elif buffers[0].memory is not None:
+            stage = buffers[0].stage = ready + ready % 2
         else:
-            if buffers[0].memory is None and ready > self._stage:
+            if ready > self._stage:
                 self.wait_for_tasks()
-            stage, task = self._stage if buffers[0].memory is None else ready + ready % 2, 0
-            buffers[0].stage = stage
-        self._stages[stage][task].append((machine_code.Kernel(kernel, tuple(constants.items())), arguments))
+            stage = buffers[0].stage = self._stage
+        task = self._stages[stage][-1 if self._is_in_task else 0]
+        task.append((machine_code.Kernel(kernel, tuple(constants.items())), arguments))
         self._calls += 1
         for buffer in buffers:
             if buffer.memory is None:
@@ -109,28 +114,22 @@ class Program:
         self._stage += 2
 
     def port(self, name: Hashable, width: int) -> int:
-        """The address at which `run` describes the array of this name to `kernels.read` or `write`."""
-        port, _ = self._ports.setdefault(name, ((ctypes.c_int64 * PORT_FIELDS)(), width))
+        """The address of a port, where `run` tells `kernels.read` or `write` of the array of this name."""
+        port, _ = self._ports.setdefault(name, ((ctypes.c_int64 * 2)(), width))
         self._used_ports.add(name)
         return ctypes.addressof(port)
 
     def run(self, variants: tuple[Hashable, ...], arrays: Mapping[Any, Array], threads: int) -> None:
         """Make K steps of these variants. `arrays` has one [K, B, width], [K, B] or [K] for each port."""
-        if variants not in self._schedules:
-            if len(self._schedules) >= SCHEDULES:
-                self._schedules.clear()
-            self._schedules[variants] = self._schedule(variants)
-        tasks, names = self._schedules[variants]
-        held = []
-        for name in names:
-            (port, width), array = self._ports[name], arrays[name]
-            array = array if array.ndim == 3 else array.reshape(len(array), -1, 1)
-            if array.dtype not in (np.float32, np.float64, np.bool_):
-                array = array.astype(np.float32)
-            if array.shape[::2] != (len(variants), width) or array.ndim != 3:
+        tasks, names = self._cached_schedule(variants)
+        # The ports hold only addresses, so this dict keeps any converted array alive.
+        held = {name: np.ascontiguousarray(arrays[name], np.float32) for name in names}
+        for name, array in held.items():
+            port, width = self._ports[name]
+            steps, rows, features = (*array.shape, 1, 1)[:3]
+            if (steps, features) != (len(variants), width) or array.ndim > 3:
                 raise ValueError(f"{name} has the shape {array.shape}, not ({len(variants)}, rows, {width}).")
-            port[:] = [array.ctypes.data, array.shape[1], array.itemsize, *array.strides]
-            held.append(array)
+            port[:] = [array.ctypes.data, rows]
         self._runner.run(tasks, threads)
 
     def _schedule(self, variants: tuple[Hashable, ...]) -> tuple[Array, set[Hashable]]:
@@ -150,10 +149,9 @@ class Program:
         """
         lives = {each: (min(each.uses), max(each.uses)) for each in self._buffers}
         local = {each: (first[1], last[1]) for each, (first, last) in lives.items() if first[0] == last[0]}
+        lasting = {each: (first[0], last[0]) for each, (first, last) in lives.items() if each not in local}
         scratch, scratch_width = _lay_out(local)
-        kept, kept_width = _lay_out(
-            {each: (first[0], last[0]) for each, (first, last) in lives.items() if each not in local}
-        )
+        kept, kept_width = _lay_out(lasting)
         # With a stride near a multiple of 4 kB, a feature's tiles would all compete for the same cache sets.
         kept_width += GRADIENT_WIDTH + (7 - kept_width - GRADIENT_WIDTH) % 16
 
@@ -162,7 +160,7 @@ class Program:
                 return (0, argument) if isinstance(argument, Register) else (argument, Register.ZERO)
             buffer, offset = argument
             if buffer.memory is not None:
-                return buffer.memory.ctypes.data + offset, Register.ZERO
+                return buffer.address + offset, Register.ZERO
             starts, base = (scratch, Register.SCRATCH) if buffer in local else (kept, Register.KEPT)
             return starts[buffer] * FEATURE_BYTES + offset, base
 

@@ -8,6 +8,11 @@ from typing import Any
 
 from torch import nn
 
+KNOWN_PACKAGES = {"herl", "torch", "numpy", "builtins", "collections", "_abc"}
+"""An object of a class from elsewhere may have methods that the step calls."""
+CALLED_BY_PYTHON = {"__call__", "__getattr__", "__getattribute__"}
+"""The special methods that can take part in a step."""
+
 
 class PythonState:
     """The attributes, methods and hooks of an object and of its torch modules, as they are now.
@@ -16,8 +21,8 @@ class PythonState:
         ignored: Attributes of the object that have no effect on the step.
 
     Attributes:
-        foreign_code: The names of those methods and hooks that are not herl's own. Such code may read or
-            change anything, so no comparison of attributes can show that it would do the same again.
+        foreign_code: The names of those methods, hooks and objects that are not herl's own. Such code may
+            read or change anything, so no comparison of attributes can show that it would do the same again.
     """
 
     def __init__(self, owner: object, ignored: Collection[str]) -> None:
@@ -29,7 +34,7 @@ class PythonState:
         global_hooks = [each for each in _items([nn.modules.module], ()) if each[0].startswith("_global")]
         attributes = _items([owner, *modules, *classes], ignored) + global_hooks
         hooks = [(name, h) for name, each in attributes if name.endswith("_hooks") for h in each.values()]
-        self.foreign_code = {name for name, value in attributes + hooks if _is_foreign(value)}
+        self.foreign_code = sorted(name for name, value in attributes + hooks if _is_foreign(value))
 
         files = [sys.modules[each.__module__] for each in classes if each.__module__.startswith("herl.")]
         containers = [value for _, value in attributes + _items(files, ()) if isinstance(value, list | dict)]
@@ -48,14 +53,16 @@ class PythonState:
 
 
 def _items(parts: list[Any], ignored: Collection[str]) -> list[tuple[str, Any]]:
-    items = chain.from_iterable(vars(part).items() for part in parts)
-    return [(name, value) for name, value in items if not name.startswith("__") and name not in ignored]
+    items = (each for part in parts for each in vars(part).items() if each[0] not in ignored)
+    return [(name, value) for name, value in items if not name.startswith("__") or name in CALLED_BY_PYTHON]
 
 
 def _is_foreign(value: Any) -> bool:
     function = getattr(value, "fget", getattr(value, "__func__", value))
-    if not callable(function) or isinstance(function, nn.Module):
+    if isinstance(function, nn.Module):
         return False
+    if not callable(function):
+        return type(value).__module__.partition(".")[0] not in KNOWN_PACKAGES
     is_herls = str(getattr(function, "__module__", "")).startswith("herl.")
     # A wrapper takes over the module's name from the function that it wraps.
     return not is_herls or hasattr(function, "__wrapped__")

@@ -6,7 +6,6 @@ and a helper that comes late or never holds nobody up.
 
 import ctypes
 import sys
-from collections.abc import Sequence
 from enum import IntEnum
 from functools import partial
 from typing import NamedTuple
@@ -15,7 +14,7 @@ import numpy as np
 
 from herl.core.threads import offer
 from herl.core.types import Array
-from herl.jit.builder import Integer, Pointer, Variable, integer, local_integers, loop, repeat_while, when
+from herl.jit.builder import Integer, Pointer, Variable, integer, local, loop, repeat_while, when
 from herl.jit.machine_code import Kernel
 
 MOST_ARGUMENTS = 16
@@ -63,7 +62,7 @@ def work(
 ) -> None:
     """What each thread runs. It takes tasks until none is left, then waits until `leave_after` are done."""
     taken, done = counters, counters.offset(1, "i64")
-    registers, arguments = local_integers(len(Register)), local_integers(MOST_ARGUMENTS)
+    registers, arguments = local(f"[{len(Register)} x i64]"), local(f"[{MOST_ARGUMENTS} x i64]")
 
     def wait_for(wanted: Integer) -> None:
         spins = Variable(integer(0))
@@ -76,14 +75,7 @@ def work(
     with repeat_while(lambda: index.value < count):
         fields = len(WorkItem._fields)
         begin, end, tile, step, after = (tasks.integer(index.value * fields + each) for each in range(fields))
-        values: tuple[Integer | int, ...] = (
-            0,
-            scratch,
-            kept + tile * kept_stride * 4,
-            kept_stride,
-            tile,
-            step,
-        )
+        values = (integer(0), scratch, kept + tile * kept_stride * 4, kept_stride, tile, step)
         for register, value in zip(Register, values, strict=True):
             registers.set_integer(int(register), value)
         wait_for(after)
@@ -118,9 +110,7 @@ class Runner:
         kept_stride: Floats that each tile needs.
     """
 
-    def __init__(
-        self, entry: int, code: Sequence[int], scratch_size: int, kept_stride: int, tiles: int
-    ) -> None:
+    def __init__(self, entry: int, code: list[int], scratch_size: int, kept_stride: int, tiles: int) -> None:
         self._work = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(entry)
         self._code, self._kept = np.array(code, np.int64), aligned(kept_stride * tiles)
         self._scratch_size = scratch_size
@@ -133,19 +123,16 @@ class Runner:
             self._scratches.append(aligned(self._scratch_size))
         # A late helper may still look at these counters after the next run has begun, so they are not reused.
         counters = (ctypes.c_int64 * 2)()
-        for scratch in self._scratches[1:threads]:
-            offer(partial(self._join, scratch, 0, counters, tasks), threads - 1)
-        self._join(self._scratches[0], len(tasks), counters, tasks)
+        try:
+            for scratch in self._scratches[1:threads]:
+                offer(partial(self._join, scratch, 0, counters, tasks), threads - 1)
+        finally:
+            # After an interrupt too, since a helper must not be left with tasks whose arrays are freed.
+            self._join(self._scratches[0], len(tasks), counters, tasks)
 
     def _join(self, scratch: Array, leave_after: int, counters: ctypes.Array, tasks: Array) -> None:
-        arguments = (
-            scratch.ctypes.data,
-            leave_after,
-            ctypes.addressof(counters),
-            tasks.ctypes.data,
-            len(tasks),
-        )
-        self._work((ctypes.c_int64 * MOST_ARGUMENTS)(*arguments, *self._constants))
+        own = (scratch.ctypes.data, leave_after, ctypes.addressof(counters), tasks.ctypes.data, len(tasks))
+        self._work((ctypes.c_int64 * MOST_ARGUMENTS)(*own, *self._constants))
 
 
 def _sleep() -> tuple[int, int]:

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from itertools import accumulate
 from math import prod
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,7 +20,8 @@ if TYPE_CHECKING:
     from herl.jit.lowering import Lowering
 
 TOLERANCE = 0.05
-"""A share of the mean change. Rounding can reverse Adam's step for a weight whose gradient is near 0."""
+"""How far a trial may be from torch, as a share of the mean change. It is this large because rounding can
+reverse Adam's step for a weight whose gradient is near 0."""
 PRODUCTS_PER_THREAD = 1e6
 """Multiply-adds in one pass through a network that make it worth waking one more thread."""
 STEPS_PER_RECORDING = 100
@@ -60,7 +60,8 @@ class CompiledStep:
         self._repeating: set[Hashable] = set()
         self._tensors: list[Tensor] = []
         self._integers: list[Tensor] = []
-        self._layout: list[Any] = []
+        self._trainable: list[Tensor] = []
+        self._assumed: list[Any] = []
 
     def watch(self, owner: object, ignored: Collection[str]) -> None:
         """Look for changes to the object whose method the step is. Call this before each block of steps."""
@@ -70,22 +71,24 @@ class CompiledStep:
             self._repeating.clear()
 
     def can_replay(self, variants: Sequence[Hashable], arrays: Mapping[str, Array]) -> bool:
-        return self._repeating.issuperset(variants) and self._layout == self._layout_of(arrays)
+        return self._repeating.issuperset(variants) and self._assumed == self._assumptions(arrays)
 
-    def _layout_of(self, arrays: Mapping[str, Array]) -> list[Any]:
-        """What the machine code has built in: shapes, addresses, and the values of tensors of integers."""
+    def _assumptions(self, arrays: Mapping[str, Array]) -> list[Any]:
+        """What a recording has built in. If any of it changes, the step is recorded again."""
         return [
             *((name, each.shape[1:]) for name, each in arrays.items()),
             *map(Tensor.data_ptr, self._tensors),
-            *(each._version for each in self._integers),
-            any(map(attrgetter("_backward_hooks"), self._tensors)),
+            *(each.numpy().tobytes() for each in self._integers),
+            # The rest bears on gradients, in ways that no torch call shows.
+            all(each.requires_grad and not each._backward_hooks for each in self._trainable),
+            *self.foreign_code,
         ]
 
     @torch.enable_grad()
     def run(self, step: StepFunction, variant: Hashable, arrays: Mapping[str, Array]) -> Results:
         """Make one step, on arrays [1, ...]."""
         self._steps += 1
-        if self._variants and self._layout != self._layout_of(arrays):
+        if self._variants and self._assumed != self._assumptions(arrays):
             self._start_again("the shapes of the batches or the places of the tensors keep changing")
         if self.failure:
             return _as_block(step(to_tensors(arrays)))
@@ -94,9 +97,8 @@ class CompiledStep:
             try:
                 return self._compile(recorded, variant, arrays)
             except Exception as error:
-                self._fail(
-                    str(error) if isinstance(error, NotCompilableError) else f"compiling raised {error!r}"
-                )
+                is_expected = isinstance(error, NotCompilableError)
+                self._fail(str(error) if is_expected else f"compiling raised {error!r}")
                 return _as_block(recorded.torch_results)
 
         self.reads_varying_state = False
@@ -126,48 +128,36 @@ class CompiledStep:
         from herl.jit.lowering import Lowering
 
         self._variants[variant] = Lowering(recorded, variant, list(self._variants.values()))
-        known = {id(each): each for lowering in self._variants.values() for each in lowering.tensors}
-        self._tensors = list(known.values())
+        self._tensors = list({each for lowering in self._variants.values() for each in lowering.tensors})
         self._integers = [each for each in self._tensors if not each.is_floating_point()]
-        self._layout = self._layout_of(arrays)
-        tensors = {id(each): each.data for group in recorded.changed.values() for each in group}
-
-        def changes(results: Results) -> dict[str, Array]:
-            groups = {"the results": [results[0], *results[1].values()]}
-            for role, group in recorded.changed.items():
-                groups[role] = [each.data - recorded.before[id(each)] for each in group]
-            return {role: torch.cat([*map(torch.flatten, group)]).numpy() for role, group in groups.items()}
-
-        reference, after = (
-            changes(recorded.torch_results),
-            {key: each.clone() for key, each in tensors.items()},
-        )
+        self._trainable = [each for each in self._tensors if each.requires_grad]
+        self._assumed = self._assumptions(arrays)
+        reference = _changes(recorded, recorded.torch_results)
+        after = {each: each.detach().clone() for each in recorded.before}
+        random_states = {each: each.get_state() for each in recorded.random_states}
         try:
-            for key, each in tensors.items():
-                each.copy_(recorded.before[key])
-            results = self.replay((variant,), arrays, np.array(recorded.noise))
-            require_agreement(changes(results), reference)
+            _restore(recorded.before, recorded.random_states)
+            results = self.replay((variant,), arrays)
+            if not all(each.get_state().equal(state) for each, state in random_states.items()):
+                raise NotCompilableError("the update sets the state of its random generator")
+            require_agreement(_changes(recorded, results), reference)
         except BaseException:
-            for key, each in tensors.items():
-                each.copy_(after[key])
+            _restore(after, random_states)
             raise
         recorded.free_memory()
         return results
 
-    def replay(
-        self, variants: tuple[Hashable, ...], arrays: Mapping[str, Array], noise: Array | None = None
-    ) -> Results:
-        """Make K steps in one call of machine code. The random numbers [N, B, ...] are drawn if not given."""
+    def replay(self, variants: tuple[Hashable, ...], arrays: Mapping[str, Array]) -> Results:
+        """Make K steps in one call of machine code."""
         steps = [self._variants[each] for each in variants]
         latest = {step: index for index, step in enumerate(steps)}
-        ports: dict[Hashable, Array] = {**arrays, **_adam_factors(steps), **_noise(steps, noise)}  # type: ignore[dict-item]
+        ports: dict[Hashable, Array] = {**arrays, **_adam_factors(steps), **_noise(steps)}  # type: ignore[dict-item]
         for step in latest:
             ports |= {each: np.empty((len(steps), *each.layout), np.float32) for each in step.outputs}
         most_threads = 1 + int(max(step.products for step in latest) / PRODUCTS_PER_THREAD)
         # Threads of the run's pool help once they have nothing else to do.
-        steps[0].program.run(
-            variants, ports, min(most_threads, max(torch.get_num_threads(), 1 + pool_size()))
-        )
+        free_threads = max(torch.get_num_threads(), 1 + pool_size())
+        steps[0].program.run(variants, ports, min(most_threads, free_threads))
 
         metrics: dict[str, Tensor] = {}
         for step in sorted(latest, key=latest.__getitem__):
@@ -177,6 +167,23 @@ class CompiledStep:
 
 def _as_block(results: Results) -> Results:
     return results[0].detach()[None], results[1]
+
+
+def _restore(tensors: Mapping[Tensor, Tensor], random_states: Mapping[torch.Generator, Tensor]) -> None:
+    for tensor, values in tensors.items():
+        tensor.data.copy_(values)
+    for generator, state in random_states.items():
+        generator.set_state(state)
+
+
+def _changes(recorded: Recorder, results: Results) -> dict[str, Array]:
+    """A step's results and what it has done to each group of tensors, for `require_agreement`."""
+    # A metric that is not finite would make the whole step look diverged.
+    finite = [name for name, each in recorded.torch_results[1].items() if each.isfinite().all()]
+    groups = {"the results": [results[0], *(results[1][name] for name in finite)]}
+    for role, group in recorded.changed.items():
+        groups[role] = [each.data - recorded.before[each] for each in group]
+    return {role: torch.cat([*map(torch.flatten, group)]).numpy() for role, group in groups.items()}
 
 
 def _adam_factors(steps: Sequence["Lowering"]) -> dict[Hashable, Array]:
@@ -192,17 +199,17 @@ def _adam_factors(steps: Sequence["Lowering"]) -> dict[Hashable, Array]:
     return factors
 
 
-def _noise(steps: Sequence["Lowering"], noise: Array | None) -> dict[Hashable, Array]:
+def _noise(steps: Sequence["Lowering"]) -> dict[Hashable, Array]:
     """The numbers [K, B, ...] of each step's first draw, its second, and so on, in torch's order."""
-    *starts, count = accumulate((len(step.draws) for step in steps), initial=0)
+    *starts, count = accumulate((len(step.recorded.draws) for step in steps), initial=0)
     if not count:
         return {}
-    draws = max((step.draws for step in steps), key=len)
+    draws = max((step.recorded.draws for step in steps), key=len)
     shape, generator = draws[0]
     # torch makes normal numbers in groups of 16, so only whole groups come out the same in one larger draw.
-    if noise is None and prod(shape) % 16:
+    if prod(shape) % 16:
         noise = np.stack([torch.randn(shape, generator=generator).numpy() for _ in range(count)])
-    elif noise is None:
+    else:
         noise = torch.randn((count, *shape), generator=generator).numpy()
     return {
         ("noise", draw): noise.take([start + draw for start in starts], axis=0, mode="clip")

@@ -8,6 +8,7 @@ import math
 import operator
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,36 @@ from herl.jit.runner import Register, aligned
 from herl.jit.tracing import NotCompilableError
 
 Backward = Callable[["Tile"], "Tile"]
+
+DERIVATIVES: dict[Callable[..., Vector], list[Callable[..., "Tile"]]] = {
+    operator.add: [lambda back, *_: back, lambda back, *_: back],
+    operator.sub: [lambda back, *_: back, lambda back, *_: -back],
+    operator.mul: [lambda back, x, y, out: back * y, lambda back, x, y, out: back * x],
+    operator.truediv: [lambda back, x, y, out: back / y, lambda back, x, y, out: -back * out / y],
+    # A product with 0 would not stop an infinite gradient, as torch's masks do.
+    Vector.maximum: [
+        lambda back, x, y, out: back.only_where(y <= x),
+        lambda back, x, y, out: back.only_where(x < y),
+    ],
+    Vector.minimum: [
+        lambda back, x, y, out: back.only_where(x <= y),
+        lambda back, x, y, out: back.only_where(y < x),
+    ],
+    functions.only_where: [lambda back, x, condition, out: back.only_where(condition)],
+    functions.relu: [lambda back, x, out: back.only_where(out)],
+    Vector.sqrt: [lambda back, x, out: back / (out * 2)],
+    abs: [lambda back, x, out: back * ((x > x.like(0)) - (x < 0))],
+    functions.exp: [lambda back, x, out: back * out],
+    functions.tanh: [lambda back, x, out: back.map(functions.through_tanh, out)],
+    functions.sigmoid: [lambda back, x, out: back * out * (1 - out)],
+    functions.softplus: [lambda back, x, out: back * x.map(functions.sigmoid)],
+}
+"""For each elementwise function, the gradient of each operand. It is computed from the result's gradient
+`back`, the operands and the result `out`. Any other function passes no gradient on."""
+
+
+def _method(function: Callable[[Vector, Vector], Vector]) -> Callable[["Tile", "Tile | float"], "Tile"]:
+    return lambda left, right: left.map(function, right)
 
 
 class Tile:
@@ -43,6 +74,11 @@ class Tile:
         """Floats between the rows of one tile and those of the next, seen from work on the whole batch."""
         return 0 if self.is_shared else Register.KEPT_STRIDE
 
+    def filled_by(self, kernel: Callable[..., None], *arguments: Argument, **constants: Any) -> "Tile":
+        """Add the kernel call that writes this tile, and return the tile."""
+        self.program.call(kernel, self.place, *arguments, **constants)
+        return self
+
     def depends_on(self, parent: "Tile", backward: Backward | None) -> "Tile":
         """Note how this tile's gradient becomes a parent's, or that it cannot. Returns this tile."""
 
@@ -51,11 +87,8 @@ class Tile:
                 raise NotCompilableError("the update needs a gradient through `sort` or a loss's samples")
             gradient = backward(back)
             gradient = gradient.sum() if gradient.width > parent.width else gradient
-            return (
-                gradient._fold_rows(operator.add, 0)
-                if parent.is_shared and not gradient.is_shared
-                else gradient
-            )
+            was_spread = parent.is_shared and not gradient.is_shared
+            return gradient._fold_rows(operator.add, 0) if was_spread else gradient
 
         self.parents.append((parent, summed_over_broadcasts))
         return self
@@ -67,77 +100,30 @@ class Tile:
         return other if isinstance(other, Tile) else constant(self.program, [other])
 
     def map(self, function: Callable[..., Vector], *others: "Tile | float") -> "Tile":
-        """Apply a function of one or two vectors to each element. The result has no gradient yet."""
+        """Apply a function of one or two vectors to each element."""
         operands = [self, *map(self.like, others)]
         width, is_shared = max(each.width for each in operands), all(each.is_shared for each in operands)
-        return blank(self.program, width, is_shared)._fill(function, operands)
-
-    def _fill(self, function: Callable[..., Vector], operands: Sequence["Tile"]) -> "Tile":
-        left, right = ((each.place, ROWS if each.width > 1 else 0) for each in (operands[0], operands[-1]))
-        self.program.call(
-            kernels.elementwise,
-            self.place,
-            self.width,
-            *left,
-            *right,
-            function=function,
-            operands=len(operands),
-        )
-        return self
-
-    def _combine(
-        self, function: Callable[..., Vector], other: "Tile | float", to_self: Backward, to_other: Backward
-    ) -> "Tile":
-        other = self.like(other)
-        return self.map(function, other).depends_on(self, to_self).depends_on(other, to_other)
-
-    def __add__(self, other: "Tile | float") -> "Tile":
-        return self._combine(operator.add, other, Tile.detach, Tile.detach)
-
-    def __sub__(self, other: "Tile | float") -> "Tile":
-        return self._combine(operator.sub, other, Tile.detach, operator.neg)
-
-    def __mul__(self, other: "Tile | float") -> "Tile":
-        return self._combine(operator.mul, other, lambda back: back * other, lambda back: back * self)
-
-    def __truediv__(self, other: "Tile | float") -> "Tile":
-        result: Tile = self._combine(
-            operator.truediv, other, lambda back: back / other, lambda back: -back * result / other
-        )
+        result = blank(self.program, width, is_shared)._fill(function, *operands)
+        for operand, derivative in zip(operands, DERIVATIVES.get(function, []), strict=False):
+            result.depends_on(operand, lambda back, rule=derivative: rule(back, *operands, result))  # type: ignore[misc]
         return result
+
+    def _fill(self, function: Callable[..., Vector], *operands: "Tile") -> "Tile":
+        left, right = ((each.place, ROWS if each.width > 1 else 0) for each in (operands[0], operands[-1]))
+        constants = {"function": function, "operands": len(operands)}
+        return self.filled_by(kernels.elementwise, self.width, *left, *right, **constants)
+
+    __add__, __sub__ = _method(operator.add), _method(operator.sub)
+    __mul__, __truediv__ = _method(operator.mul), _method(operator.truediv)
+    # These give 1 or 0. Python derives > and >= by swapping the operands.
+    __lt__, __le__ = _method(functions.less), _method(functions.at_most)
+    only_where = _method(functions.only_where)
 
     def __rsub__(self, other: float) -> "Tile":
         return self.like(other) - self
 
     def __neg__(self) -> "Tile":
         return self * -1
-
-    def __lt__(self, other: "Tile | float") -> "Tile":
-        """1 or 0. Python derives > and >= by swapping the operands."""
-        return self.map(functions.less, other)
-
-    def __le__(self, other: "Tile | float") -> "Tile":
-        return self.map(functions.at_most, other)
-
-    def only_where(self, condition: "Tile") -> "Tile":
-        """This tile where the condition is above 0, and 0 elsewhere, even in place of a NaN."""
-        result = self.map(functions.only_where, condition)
-        return result.depends_on(self, lambda back: back.only_where(condition))
-
-    def at_least(self, low: "Tile") -> "Tile":
-        return self._combine(
-            Vector.maximum, low, lambda back: back * (low <= self), lambda back: back * (self < low)
-        )
-
-    def at_most(self, high: "Tile") -> "Tile":
-        return self._combine(
-            Vector.minimum, high, lambda back: back * (self <= high), lambda back: back * (high < self)
-        )
-
-    def function(self, function: Callable[[Vector], Vector], backward: Callable[..., "Tile"]) -> "Tile":
-        """An elementwise function, whose `backward` takes the result's gradient and the result."""
-        result = self.map(function)
-        return result.depends_on(self, lambda back: backward(back, result))
 
     def sum(self, rows: int = 0) -> "Tile":
         """The sum over the features, and also over the batch if the number of its rows is given."""
@@ -147,10 +133,11 @@ class Tile:
             return result.depends_on(total, lambda back: back.only_where(real))
         if self.width == 1:
             return self
-        return self._fold_features(operator.add, 0).depends_on(
-            self,
-            lambda back: blank(self.program, self.width, back.is_shared)._fill(functions.identity, [back]),
-        )
+
+        def repeated(back: Tile) -> Tile:
+            return blank(self.program, self.width, back.is_shared)._fill(functions.identity, back)
+
+        return self._fold_features(operator.add, 0).depends_on(self, repeated)
 
     def mean(self, rows: int = 0) -> "Tile":
         count = self.width * (rows or 1)
@@ -169,34 +156,35 @@ class Tile:
 
         return result.depends_on(self, backward)
 
+    def max(self, rows: int = 0) -> "Tile":
+        """Like `amax`, but within a row, the gradient goes to the `argmax` alone."""
+
+        def backward(back: Tile) -> Tile:
+            index, indices = self.argmax(), constant(self.program, range(self.width))
+            return back.only_where((index <= indices) * (indices <= index))
+
+        return self.amax(rows) if rows else self.amax().detach().depends_on(self, backward)
+
     def argmax(self) -> "Tile":
         """The index of the highest feature. As in torch, the first of equal ones wins."""
         countdown = constant(self.program, range(self.width, 0, -1))
         return self.width - ((self.amax() <= self) * countdown).amax()
 
-    def _fold_features(self, function: Callable[..., Vector], start: float) -> "Tile":
+    def _fold_features(self, fold: Callable[..., Vector], start: float) -> "Tile":
         result = blank(self.program, 1, self.is_shared)
-        self.program.call(
-            kernels.fold_features, result.place, self.place, self.width, fold=function, start=start
-        )
-        return result
+        return result.filled_by(kernels.fold_features, self.place, self.width, fold=fold, start=start)
 
-    def _fold_rows(self, function: Callable[..., Vector], start: float) -> "Tile":
-        result, program = blank(self.program, self.width, is_shared=True), self.program
-        source = (self.place, self.stride, self.width, program.tiles)
-        program.call(kernels.fold_rows, result.place, *source, fold=function, start=start)
-        return result
+    def _fold_rows(self, fold: Callable[..., Vector], start: float) -> "Tile":
+        result = blank(self.program, self.width, is_shared=True)
+        source = (self.place, self.stride, self.width, self.program.tiles)
+        return result.filled_by(kernels.fold_rows, *source, fold=fold, start=start)
 
     def _real_rows(self, rows: int) -> "Tile":
-        result = blank(self.program, 1)
-        self.program.call(kernels.real_rows, result.place, rows, Register.TILE)
-        return result
+        return blank(self.program, 1).filled_by(kernels.real_rows, rows, Register.TILE)
 
     def sorted(self) -> "Tile":
         """The features of each row in ascending order."""
-        result = self.map(functions.identity)
-        self.program.call(kernels.sort, result.place, self.width)
-        return result.depends_on(self, None)
+        return self.map(functions.identity).filled_by(kernels.sort, self.width).depends_on(self, None)
 
     def __getitem__(self, features: slice) -> "Tile":
         start, stop, _ = features.indices(self.width)
@@ -204,9 +192,7 @@ class Tile:
             return self
 
         def padded(back: Tile) -> Tile:
-            before, after = (
-                blank(self.program, width, is_shared=True) for width in (start, self.width - stop)
-            )
+            before, after = (blank(self.program, size, is_shared=True) for size in (start, self.width - stop))
             return cat([each for each in (before, back, after) if each.width])
 
         return Tile(self.program, stop - start, self.at(start)).depends_on(self, padded)
@@ -234,8 +220,7 @@ def constant(program: Program, features: Sequence[float]) -> Tile:
 def read(program: Program, port: Hashable, width: int, is_shared: bool = False) -> Tile:
     """The rows of the array that `Program.run` gets under this name. For a shared tile, it has one row."""
     result = blank(program, width, is_shared)
-    program.call(kernels.read, result.place, width, program.port(port, width), Register.STEP, Register.TILE)
-    return result
+    return result.filled_by(kernels.read, width, program.port(port, width), Register.STEP, Register.TILE)
 
 
 def cat(parts: Sequence[Tile]) -> Tile:
@@ -244,7 +229,7 @@ def cat(parts: Sequence[Tile]) -> Tile:
     result = blank(parts[0].program, sum(each.width for each in parts), all(each.is_shared for each in parts))
     result.parts = parts
     for part, features in _slices(parts):
-        Tile(result.program, part.width, result.at(features.start))._fill(functions.identity, [part])
+        result[features]._fill(functions.identity, part)
         result.depends_on(part, operator.itemgetter(features))
     return result
 
@@ -270,10 +255,9 @@ def linear(values: Tile, weight: Place, bias: Place, outputs: int) -> Tile:
 def _product(values: Tile, weight: Place, bias: Place, width: int, input_step: int, output_step: int) -> Tile:
     result = blank(values.program, width)
     for first, count, height in _blocks(width, kernels.PRODUCT_HEIGHT):
-        places = (result.at(first), values.place, weight.after(first * output_step), bias.after(first))
-        values.program.call(
-            kernels.product, *places, values.width, count, input_step, output_step, height=height
-        )
+        sources = (values.place, weight.after(first * output_step), bias.after(first))
+        sizes = (values.width, count, input_step, output_step)
+        result[first:].filled_by(kernels.product, *sources, *sizes, height=height)
     return result
 
 
@@ -282,14 +266,9 @@ def outer_sum(left: Tile, right: Tile) -> Tile:
     program = left.program
     result = blank(program, -(-left.width * right.width // ROWS))
     for first, count, height in _blocks(left.width, kernels.gradient_height(program.processor.registers)):
-        places = (
-            result.place.after(first * right.width),
-            left.at(first),
-            left.stride,
-            right.place,
-            right.stride,
-        )
-        program.call(kernels.weight_gradient, *places, count, right.width, program.tiles, height=height)
+        sources = (left.at(first), left.stride, right.place, right.stride)
+        out, sizes = result.place.after(first * right.width), (count, right.width, program.tiles)
+        program.call(kernels.weight_gradient, out, *sources, *sizes, height=height)
     return result
 
 
@@ -305,27 +284,22 @@ def _blocks(count: int, height: int) -> Iterator[tuple[int, int, int]]:
 def norm_relu(values: Tile) -> Tile:
     """relu(layer_norm(values)), in one kernel each way."""
     program, width = values.program, values.width
-    result, statistics = blank(program, width), blank(program, 2)
-    common = (statistics.place, values.place, width, values.like(1 / width).place)
-    program.call(kernels.norm_relu, result.place, *common)
+    common = (blank(program, 2).place, values.place, width, values.like(1 / width).place)
 
     def backward(back: Tile) -> Tile:
-        gradient = blank(program, width)
-        program.call(kernels.through_norm_relu, gradient.place, back.place, *common)
-        return gradient
+        return blank(program, width).filled_by(kernels.through_norm_relu, back.place, *common)
 
-    return result.depends_on(values, backward)
+    return blank(program, width).filled_by(kernels.norm_relu, *common).depends_on(values, backward)
 
 
 def quantile_huber_loss(quantiles: Tile, fractions: Tile, samples: Tile) -> Tile:
     """The operation of this name. One kernel visits all pairs of a quantile and a sample, and keeps none."""
-    program, count = quantiles.program, quantiles.width
-    losses, slopes = blank(program, count), blank(program, count)
-    places = (losses.place, slopes.place, quantiles.place, fractions.place)
-    program.call(kernels.quantile_huber, *places, count, samples.place, samples.width)
-    losses.depends_on(quantiles, lambda back: back * slopes).depends_on(fractions, None).depends_on(
-        samples, None
-    )
+    count = quantiles.width
+    losses, slopes = blank(quantiles.program, count), blank(quantiles.program, count)
+    sources = (quantiles.place, fractions.place, count, samples.place, samples.width)
+    losses.filled_by(kernels.quantile_huber, slopes.place, *sources)
+    losses.depends_on(quantiles, lambda back: back * slopes)
+    losses.depends_on(fractions, None).depends_on(samples, None)
     return losses.mean() / samples.width
 
 

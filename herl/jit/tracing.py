@@ -4,7 +4,7 @@ import sys
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from numbers import Real
 from typing import Any
 
@@ -58,6 +58,11 @@ def is_number(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool)
 
 
+def replaced(nested: Any, replacements: Mapping[Tensor, Tensor]) -> Any:
+    """A copy of nested lists, tuples and dicts, in which some tensors are exchanged for others."""
+    return map_tensors(lambda each: replacements.get(each, each), nested)
+
+
 def to_tensors(arrays: Mapping[str, Array]) -> dict[str, Tensor]:
     """The inputs of one step, from arrays [1, ...]."""
     return {name: torch.from_numpy(np.array(each[0], np.float32, order="C")) for name, each in arrays.items()}
@@ -93,18 +98,20 @@ class Recorder(TorchFunctionMode):
 
     Attributes:
         torch_results: What the step returned. `results` has the placeholders for it.
-        noise: The random numbers that it drew.
+        draws: The shape and the generator of each draw of random numbers.
         changed: The tensors that it trained or averaged, by their role.
-        before: Their values before the step, by their ids.
+        before: The values of those tensors before the step.
+        random_states: The state of each generator before its first draw.
         obstacle: Why the calls do not tell all that the step did, or None.
     """
 
     def __init__(self, step: StepFunction, arrays: Mapping[str, Array]) -> None:
         super().__init__()
         self.calls: list[Call] = []
-        self.noise: list[Array] = []
+        self.draws: list[tuple[torch.Size, torch.Generator]] = []
         self.changed: dict[str, list[Tensor]] = {}
-        self.before: dict[int, Tensor] = {}
+        self.before: dict[Tensor, Tensor] = {}
+        self.random_states: dict[torch.Generator, Tensor] = {}
         self.obstacle: str | None = None
         if any(original() is not None for original in self._run(step, arrays)):
             self.obstacle = "the update keeps one of its tensors for later, other than in its metrics"
@@ -112,26 +119,26 @@ class Recorder(TorchFunctionMode):
     def _run(self, step: StepFunction, arrays: Mapping[str, Array]) -> list[weakref.ref[Tensor]]:
         """Returns weak references to the tensors that the step made, which nothing should still hold."""
         inputs = to_tensors(arrays)
-        made = self._made = {id(each): each for each in inputs.values()}
+        self._made = set(inputs.values())
         with self:
             results = step(dict(inputs))
+        placeholders = {each: each.data for each in self._made}
         del self._made
-        for tensor in tensors_in([call.arguments for call in self.calls]):
-            is_custom = isinstance(tensor.grad_fn, torch.autograd.function.BackwardCFunction)
-            if is_custom or (tensor.grad_fn and id(tensor) not in made):
-                self.obstacle = "the update has a backward hook or a gradient function of its own"
-        self.placeholders = {key: each.data for key, each in made.items()}
-        swapped = partial(map_tensors, lambda each: self.placeholders.get(id(each), each))
         for call in self.calls:
-            call.arguments, call.result = swapped(call.arguments), swapped(call.result)
-        self.inputs, self.results = swapped(inputs), swapped(results)
+            for tensor in tensors_in(call.arguments):
+                is_custom = isinstance(tensor.grad_fn, torch.autograd.function.BackwardCFunction)
+                if is_custom or (tensor.grad_fn and tensor not in placeholders):
+                    self.obstacle = "the update has a backward hook or a gradient function of its own"
+            call.arguments, call.result = replaced((call.arguments, call.result), placeholders)
+        self.inputs, self.results = replaced((inputs, results), placeholders)
+        self.placeholders = set(placeholders.values())
         self.torch_results: Results = _copied(results)
-        return [weakref.ref(each) for each in made.values()]
+        return [weakref.ref(each) for each in placeholders]
 
     def free_memory(self) -> None:
         """Once the step is compiled, only the shapes of the placeholders are needed."""
         self.before.clear()
-        for each in self.placeholders.values():
+        for each in self.placeholders:
             each.data = each.new_zeros(()).expand(each.shape)
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -139,17 +146,19 @@ class Recorder(TorchFunctionMode):
         if name in NOT_RECORDED:
             return function(*args, **kwargs)
         # This copies any list, which the step may change later.
-        arguments = map_tensors(lambda each: each, [*args, *kwargs.values()])
+        arguments = replaced([*args, *kwargs.values()], {})
         if name in ("adam_step", "polyak_update"):
             for position, argument in enumerate(arguments):
-                if tensors := [each for each in tensors_in(argument) if id(each) not in self._made]:
+                if tensors := [each for each in tensors_in(argument) if each not in self._made]:
                     self.changed[f"argument {position} of {name} (call {len(self.calls)})"] = tensors
-                    self.before = {id(each): each.detach().clone() for each in tensors} | self.before
-        result = function(*args, **kwargs)
-        given = set(map(id, tensors_in(arguments)))
-        self._made |= {id(each): each for each in tensors_in(result) if id(each) not in given}
+                    self.before = {each: each.detach().clone() for each in tensors} | self.before
         if name in NOISE:
-            self.noise.append(result.numpy().copy())
+            generator = kwargs.get("generator") or torch.default_generator
+            self.random_states.setdefault(generator, generator.get_state())
+        result = function(*args, **kwargs)
+        if name in NOISE:
+            self.draws.append((result.shape, generator))
+        self._made |= set(tensors_in(result)) - set(tensors_in(arguments))
         self.calls.append(Call(function, arguments, tuple(kwargs), torch.is_grad_enabled(), result))
         return result
 
@@ -167,31 +176,36 @@ class Follower(TorchFunctionMode):
 
     def __init__(self, recorded: Recorder, step: StepFunction, arrays: Mapping[str, Array]) -> None:
         super().__init__()
-        self._recorded, self._arrays, self._count, self._is_following = recorded, arrays, 0, True
+        self._recorded, self._arrays, self._count = recorded, arrays, 0
+        self._computed: dict[Tensor, Tensor] = {}
+        """The tensor that torch has computed for each placeholder. Empty for as long as the calls match."""
         self.has_new_numbers = False
         self.torch_results: Results | None = None
         references = self._references()
         with self:
             results = step(dict(recorded.inputs))
-        if self._is_following and self._count == len(recorded.calls) and _same(results, recorded.results):
+        if not self._computed and self._count == len(recorded.calls) and _same(results, recorded.results):
             results = recorded.results
             # If the step has kept a placeholder, that has to get its real numbers.
             if self._references() == references:
                 return
-        self._catch_up()
+        if not self._computed:
+            self._catch_up()
         self.torch_results = _copied(results)
 
     def _references(self) -> int:
-        return sum(map(sys.getrefcount, self._recorded.placeholders.values()))
+        return sum(map(sys.getrefcount, self._recorded.placeholders))
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, calls = kwargs or {}, self._recorded.calls
-        if self._is_following and name_of(function) not in NOT_RECORDED:
+        if not self._computed:
+            if name_of(function) in NOT_RECORDED:
+                return function(*args, **kwargs)
             if self._count < len(calls) and self._matches(calls[self._count], function, args, kwargs):
                 self._count += 1
                 return calls[self._count - 1].result
             self._catch_up()
-        return function(*args, **kwargs)
+        return function(*replaced(args, self._computed), **replaced(kwargs, self._computed))
 
     def _matches(self, call: Call, function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
         """Whether this is the recorded call. Its Python numbers are passed on to the machine code."""
@@ -207,22 +221,19 @@ class Follower(TorchFunctionMode):
                 self.has_new_numbers = True
         return True
 
+    @torch.enable_grad()
     def _catch_up(self) -> None:
-        """Compute the skipped calls in torch, which gives each placeholder its numbers and its gradient."""
-        if not self._is_following:
-            return
-        self._is_following = False
-        _fill(self._recorded.inputs, to_tensors(self._arrays))
-        for call in self._recorded.calls[: self._count]:
+        """Compute the skipped calls in torch, and give each placeholder its numbers and its gradient."""
+        recorded, computed = self._recorded, self._computed
+        computed |= {recorded.inputs[name]: each for name, each in to_tensors(self._arrays).items()}
+        for call in recorded.calls[: self._count]:
             with torch.set_grad_enabled(call.has_gradients):
-                _fill(call.result, call.invoke(call.function, call.arguments))
-
-
-def _fill(placeholders: Any, values: Any) -> None:
-    for placeholder, value in zip(tensors_in(placeholders), tensors_in(values), strict=True):
-        if value is not placeholder:
-            placeholder.data = value.new_empty(value.shape)
-            placeholder.copy_(value)
+                result = call.invoke(call.function, replaced(call.arguments, computed))
+            computed |= zip(tensors_in(call.result), tensors_in(result), strict=True)
+        for placeholder in recorded.placeholders.intersection(computed):
+            # The two share their memory, so the copy only connects the placeholder to the gradient.
+            placeholder.data = computed[placeholder].data
+            placeholder.copy_(computed[placeholder])
 
 
 def _copied(results: Results) -> Any:

@@ -35,6 +35,12 @@ def in_place(x):
     return y.relu_()
 
 
+def broadcast_without_gradients(x):
+    with torch.no_grad():
+        first, second = torch.broadcast_tensors(x, x[:, :1])
+    return first * second.detach() + x
+
+
 FUNCTIONS = {
     "division": lambda x: x[:, :2] / (1 + x[:, 2:3] * x[:, 2:3]).sqrt() + 2 / (3 + x[:, :1].sigmoid()),
     "joining": lambda x: torch.cat([relu(x) + x, x[:, 1:2].exp()], dim=1).tanh(),
@@ -52,6 +58,12 @@ FUNCTIONS = {
     "constants": lambda x: x * torch.arange(4) + torch.ones_like(x) * torch.tensor([0.5]) + x.amin(0),
     "sorting": lambda x: x * x.detach().sort(-1).values,
     "in place": in_place,
+    "a bound before an infinite slope": lambda x: x.clamp(min=0).sqrt() + (-x.clamp(max=0)).sqrt(),
+    "on a bound": lambda x: (x - x.detach()).clamp(0, 1) + (x - x.detach()).clamp(max=0),
+    "ties with an index": lambda x: (
+        torch.stack([x, x.detach()]).max(0).values + 2 * torch.stack([x.detach(), x]).min(dim=0).values
+    ),
+    "a call that returns its argument": broadcast_without_gradients,
 }
 
 
