@@ -30,7 +30,7 @@ def make_agent(plan: Plan) -> Agent:
     require(config.agent, "A run needs an agent, such as agent=ddpg.")
     seed, kind = derive(config.seed, "agent"), config.locate(config.agent[TARGET])
     offered: dict[str, Any] = {
-        "inputs": make_inputs(plan, spec),
+        "inputs": make_inputs(plan, spec, is_plain=not spec.has_images),
         "actions": plan.actions,
         "action_size": spec.action_size,
         "value_range": plan.value_range,
@@ -75,8 +75,8 @@ def _require_suitable(plan: Plan, agent: Agent, takes_actions: bool) -> None:
     require(not fixes, f"{name} does not support some of this run's options. Set {' '.join(fixes)}.")
 
 
-def make_inputs(plan: Plan, spec: EnvSpec) -> Inputs | ImageInputs:
-    """The features that a network gets for states of this spec."""
+def make_inputs(plan: Plan, spec: EnvSpec, is_plain: bool) -> Inputs | ImageInputs:
+    """A network's features. Unless `is_plain`, it encodes images and estimates training-only entries."""
     config, structure, vectors = plan.config, plan.description.structure, spec.without_images()
     settings: dict[str, Any] = dict(config.inputs) | {"effector_offset": structure.effector_offset}
     if settings["achieved_goal"] is None:
@@ -89,7 +89,7 @@ def make_inputs(plan: Plan, spec: EnvSpec) -> Inputs | ImageInputs:
     body, settings["grip"] = (asdict(part) if part else None for part in (structure.body, structure.grip))
     sizes = plan.observation_size(vectors), vectors.goal_size
     inputs = Inputs(*sizes, effector, structure.details, body, **settings)
-    if not spec.has_images:
+    if is_plain:
         return inputs
     with torch.random.fork_rng(devices=[]), user_code("images.encoder"):
         torch.default_generator.manual_seed(derive(config.seed, "encoder"))

@@ -1,11 +1,13 @@
 """Composing a config: the keys' defaults, then the YAML files as Hydra merges them, then the user's own."""
 
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 from hydra import compose, initialize_config_dir
@@ -78,8 +80,19 @@ class Composer(ExitStack):
         self._last_tree = OmegaConf.create()
 
     def __enter__(self) -> Self:
-        self.enter_context(_initialized_hydra(self._folders[0]))
+        self._sources = [*map(self._readable, self._folders[:-1]), config_folder()]
+        self.enter_context(_initialized_hydra(self._sources[0]))
         return self
+
+    def _readable(self, folder: Path) -> Path:
+        """The user's folder, or a tidied copy of it if Hydra would misread one of its options."""
+        if all(_tidied(file) == file.read_bytes() for file in folder.glob("*/*.yaml")):
+            return folder
+        copy = Path(self.enter_context(TemporaryDirectory()))
+        for file in folder.rglob("*.yaml"):
+            (tidy := copy / file.relative_to(folder)).parent.mkdir(parents=True, exist_ok=True)
+            tidy.write_bytes(_tidied(file))
+        return copy
 
     def compose(self, overrides: Sequence[str], keywords: Mapping[str, Any] | None = None) -> Config:
         """The config of a new or a resumed run. The overrides win over the keywords of a call in Python."""
@@ -184,7 +197,7 @@ class Composer(ExitStack):
         """Store the primary config that goes with these choices, and return them as Hydra needs them."""
         spelt = [self._spell_out(each) for each in choices if key_of(each) != "hydra.searchpath"]
         require(isinstance(self._searchpath, list), "hydra.searchpath must be a list, such as [file://more].")
-        paths = [*(escaped(f"file://{folder}") for folder in self._folders[1:]), *self._searchpath]
+        paths = [*(escaped(f"file://{folder}") for folder in self._sources[1:]), *self._searchpath]
         chosen = [key_of(each) for each in choices if each != "env=custom"]
         primary = _with_groups(self._primary, self._file, chosen)
         primary["defaults"] = [HYDRA_DEFAULTS, *primary["defaults"]]
@@ -214,12 +227,17 @@ class Composer(ExitStack):
         except InputError as error:
             presets = [each.lstrip("+").replace("=", "/") for each in choices if key_of(each) not in GROUPS]
             for file in (folder / f"{name}.yaml" for folder in self._folders for name in presets):
-                if file.is_file() and not re.match(rb"\s*#\s*@package", file.read_bytes()):
-                    raise InputError(
-                        f"{error} Perhaps Hydra finds no first line '# @package _global_' in {file}. Put it "
-                        "before any comment, and save the file as UTF-8 without a byte-order mark (BOM)."
-                    ) from None
+                if file.is_file() and b"@package" not in _tidied(file):
+                    raise InputError(f"{error} Perhaps {file} lacks '# @package _global_'.") from None
             raise
+
+
+def _tidied(file: Path) -> bytes:
+    """The file as Hydra needs it: in UTF-8, with no byte-order mark, comment or `---` before `# @package`."""
+    content = file.read_bytes()
+    text = content.decode("utf-16" if content[:2] in (BOM_UTF16_LE, BOM_UTF16_BE) else "utf-8-sig", "replace")
+    header = re.search(r"^# *@package .*\n", text, re.MULTILINE)
+    return (header[0] + text.replace(header[0], "", 1) if header else text).encode()
 
 
 def _ask_hydra(name: str, overrides: list[str]) -> Values:
@@ -246,8 +264,8 @@ def _read_primary(file: Path) -> Values:
         saved = read_config(file.parent)
         require_consent(saved, file)
         return dict(escaped(saved), run_dir=None)
-    with short_errors(f"{file}: "), file.open("rb") as stream:
-        content = unresolved(OmegaConf.load(stream))
+    with short_errors(f"{file}: "):
+        content = unresolved(OmegaConf.create(_tidied(file).decode()))
     require(
         isinstance(content, dict) and isinstance(content.get("defaults", []), list),
         f"{file} must hold keys and their values, such as 'seed: 1', and its defaults must be a list.",

@@ -19,7 +19,7 @@ from herl.errors import require
 from herl.runs.folder import has_begun, printable, read_record
 
 OWN_CLASS = re.compile(
-    r"herl\.(agents|curriculum|replay|structure)\.[A-Z]\w*|herl\.structure\.Reflection\.of"
+    r"herl\.(agents|extensions\.curriculum|replay|structure)\.[A-Z]\w*|herl\.structure\.Reflection\.of"
     r"|herl\.envs\.camera\.fetch\.push_structure"
 )
 """The names that need no consent. Not every `herl.` name is safe: `herl.geometry.np.load` is NumPy's."""

@@ -35,8 +35,6 @@ def short_errors(subject: str = "") -> Iterator[None]:
         yield
     except HerlError:
         raise
-    except UnicodeDecodeError as error:
-        raise InputError("Cannot read the config: one of your YAML files is not saved as UTF-8.") from error
     except LIBRARY_ERRORS as error:
         message = re.split(r"\n+(?:Config search path|See https|    full_key)", str(error))[0]
         if isinstance(error.__cause__, OmegaConfBaseException):

@@ -98,14 +98,22 @@ def test_a_run_that_starts_from_another_takes_over_its_recipe(recipe, train):
     assert saved(first)["agent"]["hidden"] == [64 if recipe == "auto" else 128] * 3
 
 
+def test_a_run_that_starts_from_another_keeps_the_curriculum_that_was_chosen(train, toy):
+    maze = (*toy, "env.id=MazeFar-v0", "recipe=auto", "total_steps=8", "evaluation.final_episodes=1")
+    first = train(*maze, name="first")
+    assert saved(first)["curriculum"]
+    assert saved(train(*maze, f"start_from={first}"))["curriculum"] == saved(first)["curriculum"]
+
+
 @pytest.mark.slow
-def test_an_interrupted_job_of_a_sweep_resumes_with_its_choices(toy, tmp_path, capfd):
-    words = ["train", "-m", *toy, "recipe=auto", "seed=4"]
+def test_an_interrupted_job_of_a_sweep_resumes_with_its_choices(toy, tmp_path):
+    # With --jobs the output goes to a file. The fork server's stdout is that of the first test with a sweep.
+    words = ["train", "-m", "--jobs=2", *toy, "recipe=auto", "seed=4"]
     assert main([*words, f"run_dir={tmp_path}"]) == 0
     update_record(tmp_path / "0", status="interrupted")
     assert main([*words, "replay.n_step=2", f"resume={tmp_path}"]) == 1
     assert main([*words, f"resume={tmp_path}"]) == 0
-    assert capfd.readouterr().out.count("The recipe for this task") == 1
+    assert (tmp_path / "0/output.log").read_text().count("The recipe for this task") == 1
     assert (read_record(tmp_path / "0")["status"], saved(tmp_path / "0")["replay"]["n_step"]) == (
         "finished",
         3,

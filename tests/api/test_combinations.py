@@ -4,9 +4,11 @@ import itertools
 import math
 
 import pytest
+import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from herl.config.compose import Composer
+from herl.config.consent import foreign_effects
 from herl.config.groups import config_folder
 from herl.runs.progress import read_progress
 
@@ -94,3 +96,10 @@ def test_a_critic_learns_what_its_actions_do_to_the_goal(train, toy, agent):
     board = EventAccumulator(str(run)).Reload()
     # Predicting no change would leave over 0.01.
     assert 0 < board.Scalars("loss/dynamics")[-1].value < 0.005
+
+
+def test_no_preset_or_option_of_herls_needs_consent():
+    for file in config_folder().rglob("*.yaml"):
+        values = yaml.safe_load(file.read_bytes())
+        values.pop("defaults", None)
+        assert values == {"_target_": None} or not foreign_effects(values), file

@@ -13,6 +13,7 @@ from herl.cli.main import main
 from herl.errors import InputError
 from tests.image_envs import frame
 from tests.saved import weights
+from tests.toy_envs import PointReach
 
 TAUGHT = "task.training_only=[state] student.hidden=[16] student.batch_size=8"
 
@@ -155,3 +156,9 @@ def test_the_push_policy_follows_the_frame_and_not_the_objects_true_position(tra
     misled = first | {key: second[key] for key in ("state", "achieved_goal")}
     np.testing.assert_array_equal(policy(misled), policy(first))
     assert (policy(first | {"image": second["image"]}) != policy(first)).any()
+
+
+def test_a_student_needs_no_images(train, toy):
+    policy = herl.load_policy(train(*toy, "total_steps=200", "task.training_only=[achieved_goal]"))
+    seen = PointReach().reset(seed=0)[0]
+    np.testing.assert_array_equal(policy(seen), policy(seen | {"achieved_goal": seen["achieved_goal"] + 1}))

@@ -1,6 +1,5 @@
 import pytest
 
-from herl.cli.main import main
 from herl.config.compose import Composer
 from herl.config.groups import as_overrides
 from herl.errors import InputError
@@ -40,9 +39,9 @@ def test_a_preset_may_have_either_line_ending(tmp_path, group, newline):
     assert_is_mine(compose(tmp_path, MINE.replace("\n", newline).encode(), group))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])
 def test_a_primary_config_is_read_as_editors_save_it(tmp_path, encoding):
-    (tmp_path / "mine.yaml").write_text(MINE, encoding, newline="\r\n")
+    (tmp_path / "mine.yaml").write_text("# Größe\n" + MINE, encoding, newline="\r\n")
     with Composer(tmp_path, name="mine") as composer:
         assert_is_mine(composer.compose([]))
 
@@ -50,21 +49,16 @@ def test_a_primary_config_is_read_as_editors_save_it(tmp_path, encoding):
 @pytest.mark.parametrize("group", ["env", "experiment"])
 @pytest.mark.parametrize(
     ("first_line", "encoding"),
-    [("", "utf-8-sig"), ("", "utf-16"), ("---\n", "utf-8"), ("# Größe\n", "utf-8")],
+    [("", "utf-8-sig"), ("", "utf-16"), ("---\n", "utf-8"), ("# Größe\n", "latin-1")],
 )
-def test_a_preset_whose_header_hydra_cannot_see_is_named(tmp_path, group, first_line, encoding, capsys):
-    (tmp_path / group).mkdir()
-    (tmp_path / group / "mine.yaml").write_text(first_line + MINE, encoding)
-    assert main(["train", f"--config-dir={tmp_path}", f"{group}=mine"]) == 1
-    [message] = capsys.readouterr().err.splitlines()
-    assert "mine.yaml. Put it before any comment, and save the file as UTF-8 without a byte-order" in message
+def test_a_preset_is_read_as_editors_save_it(tmp_path, group, first_line, encoding):
+    assert_is_mine(compose(tmp_path, (first_line + MINE).encode(encoding), group))
 
 
-def test_an_option_may_have_a_byte_order_mark_but_must_be_utf_8(tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_an_option_may_have_a_byte_order_mark(tmp_path, encoding):
     text = "_target_: herl.agents.SAC\ntau: 0.5"
-    assert compose(tmp_path / "marked", text.encode("utf-8-sig"), "agent").agent["tau"] == 0.5
-    with pytest.raises(InputError, match="not saved as UTF-8"):
-        compose(tmp_path / "wide", text.encode("utf-16"), "agent")
+    assert compose(tmp_path, text.encode(encoding), "agent").agent["tau"] == 0.5
 
 
 @pytest.mark.parametrize(

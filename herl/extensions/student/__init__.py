@@ -35,7 +35,7 @@ class Student(Extension):
             "have none either. Set agent=ddpg, and stack frames if the policy needs the past.",
         )
         plan, spec = self.plan, self.plan.description.spec
-        inputs, seed = make_inputs(plan, spec), derive(plan.config.seed, "student")
+        inputs, seed = make_inputs(plan, spec, is_plain=False), derive(plan.config.seed, "student")
         assert isinstance(inputs, EstimatedInputs)
         settings, device = plan.config.student, choose_device(plan)
         return TeacherAndStudent(agent, inputs, plan.actions, spec, settings, seed, device)
