@@ -37,7 +37,7 @@ def compose_call(env: Any, overrides: Any, keywords: Mapping[str, Any], config_d
             composer.objects[name_of(env)] = env
             keywords = {"env.id": name_of(env), **keywords}
         config = composer.compose(listed(overrides), keywords)
-    if isinstance(env, gymnasium.Env) and config.is_new and "env.num_envs" not in config.typed:
+    if config.is_live and config.is_new and "env.num_envs" not in config.typed:
         return config.updated({"env.num_envs": 1})
     return config
 

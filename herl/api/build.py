@@ -1,10 +1,9 @@
 """The parts of a run, put together."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass
 
-import gymnasium
 import torch
 from threadpoolctl import threadpool_limits
 
@@ -47,7 +46,6 @@ class Parts:
     learner: Learner
     evaluator: Evaluator
     best: BestPolicy
-    watchdog: Watchdog
     saved: dict[str, Stateful]
     """What a checkpoint holds, in the order in which it is restored."""
 
@@ -70,11 +68,9 @@ def assemble(config: Config, cleanup: ExitStack, started: float | None = None) -
     for extension in plan.extensions:
         extension.add_episodes(sink, buffer, agent)
     learner, evaluator = _make_learner(plan, agent, buffer, clock), make_evaluator(plan, agent, cleanup)
-    is_live = isinstance(config.env_source, gymnasium.Env)
-    evaluator.policy.environment = remember(config.to_dict(), plan.description, is_live, plan.value_range)
+    policy, best = evaluator.policy, BestPolicy(evaluator)
+    policy.environment = remember(config.to_dict(), plan.description, config.is_live, plan.value_range)
     collector = None if clock.is_offline else make_collector(plan, agent, sink, clock, cleanup)
-    best, watchdog = BestPolicy(evaluator), Watchdog(plan.value_range, config.build(config.goals).needs_task)
-    learner.bounded.append(watchdog)
     saved: dict[str, Stateful] = {"clock": clock, "buffer": buffer, "learner": learner}
     saved |= {"corrections": corrections_of(plan.description.task), "evaluator": evaluator, "best": best}
     for extension in plan.extensions:
@@ -82,7 +78,7 @@ def assemble(config: Config, cleanup: ExitStack, started: float | None = None) -
     # Restoring the collector may begin new episodes, which read all the other parts.
     if collector:
         saved["collector"] = collector
-    return Parts(plan, clock, buffer, collector, learner, evaluator, best, watchdog, saved)
+    return Parts(plan, clock, buffer, collector, learner, evaluator, best, saved)
 
 
 def _limit_threads(count: int, cleanup: ExitStack) -> None:
@@ -111,9 +107,11 @@ def make_trainer(
 ) -> Trainer:
     """The training loop with herl's callbacks, and then the user's `own`."""
     plan, config, task = parts.plan, parts.plan.config, parts.plan.description.task
-    console = cleanup.enter_context(closing(Console(run.steps, plan.budget, run.clock.unit)))
+    console = Console(run.steps, plan.budget, run.clock.unit)
+    cleanup.callback(console.bar.close)
+    watchdog = Watchdog(plan.value_range, config.build(config.goals).needs_task)
     callbacks = [callback for each in plan.extensions for callback in each.callbacks(board)]
-    callbacks += [Metrics(run), console, parts.watchdog, parts.best]
+    callbacks += [Metrics(run), console, watchdog, parts.best]
     if config.films.every:
         callbacks.append(Videos(board, run.steps, **dict(config.films)))
     if config.selector and task:

@@ -7,7 +7,6 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-import gymnasium
 import torch
 
 from herl.agents.policy import Policy
@@ -24,7 +23,7 @@ from herl.config.schema import Values, as_text, is_under, leaves
 from herl.config.stored import read_config
 from herl.core.seeds import episode_seeds
 from herl.core.spec import EnvSpec
-from herl.envs import Description, TaskOverrides
+from herl.envs import Description
 from herl.envs.inspection.recalling import recall
 from herl.envs.perturbations import Perturbations
 from herl.envs.registry import NO_ENV
@@ -84,19 +83,20 @@ def open_env(policy: Policy, env: Any = None, overrides: Sequence[str] = ()) -> 
     env = typed.get("env.id", env)
     values = own = _own_environment(policy, is_needed=env is None)
     if env is not None:
-        given = compose_call(env, [], {}, None)
-        objects |= given.objects
-        if given.env.id != policy.spec.id:
-            values = given.to_dict()
-        elif isinstance(env, gymnasium.Env):
-            own["env"] = dict(given.env)
-    require_consent(own if values is own else {}, policy.file, objects=objects)
+        named = compose_call(env, [], {}, None)
+        objects |= named.objects
+        if named.env.id != policy.spec.id:  # Another environment gets none of the run's settings.
+            values = named.to_dict()
+        elif named.is_live:  # An instance has been built already, so it gets none of the run's env.kwargs.
+            own["env"] = dict(named.env)
+    if values is own:
+        require_consent(own, policy.file, objects=objects)
     sections = {"env": {key: values["env"][key] for key in ("id", "kwargs")}, "task": values["task"]}
     config = overridden(sections, settings, objects)
     if "max_episode_steps" in config.env.kwargs and not typed.get("task.max_episode_steps"):
         config = config.updated({"task.max_episode_steps": None})
-    task = TaskOverrides(**config.build(config.task))
-    description = recall(config.env_source, config.env.kwargs, task, policy.spec, own.get("found", {}))
+    task, found = config.task_overrides(), own.get("found", {})
+    description = recall(config.env_source, config.env.kwargs, task, policy.spec, found)
     _require_same_spaces(description.spec, policy.spec)
     for finding in () if description.supports_direct else description.findings:
         print(f"Note: {finding}.", file=sys.stderr)
@@ -112,7 +112,7 @@ def is_perturbation(override: str) -> bool:
 def read_perturbations(overrides: Sequence[str]) -> Perturbations:
     """The `perturb` keys among the overrides, checked as for training."""
     settings = [read_override(each) for each in overrides if is_perturbation(each)]
-    return Perturbations(**dict(overridden({"env": {"id": NO_ENV}}, settings, {}).perturb))
+    return overridden({"env": {"id": NO_ENV}}, settings, {}).perturbations
 
 
 def _require_same_spaces(here: EnvSpec, trained: EnvSpec) -> None:

@@ -14,7 +14,7 @@ from herl.building.agent import make_agent
 from herl.building.plan import Plan
 from herl.config.stored import read_config, trusted_config
 from herl.core.spec import EnvSpec
-from herl.envs import Description, TaskOverrides
+from herl.envs import Description
 from herl.envs.inspection.describing import with_structure
 from herl.envs.inspection.recalling import recall
 from herl.envs.registry import Blueprint
@@ -28,7 +28,7 @@ from herl.tasks.task import FunctionTask, as_task
 def load_with_own_network(file: Path) -> Policy:
     saved, content = read_config(file.parent), torch.load(file, weights_only=True)
     config = trusted_config(saved | {"device": "cpu", "tracking": None, "ray": None}, file.parent, {})
-    spec, task = EnvSpec.from_dict(content["spec"]), TaskOverrides(**config.build(config.task))
+    spec, task = EnvSpec.from_dict(content["spec"]), config.task_overrides()
     description = Description(spec, Blueprint(spec.id, gymnasium.Env, {}))
     # Only the structure of a stock robot needs an instance.
     if ":" not in spec.id or not read_record(file.parent).get("live_instance"):

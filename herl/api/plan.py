@@ -1,7 +1,6 @@
 """From a config to a `Plan`: look at the environment, choose the open keys, and switch on the extensions."""
 
 from dataclasses import replace
-from functools import partial
 
 from herl.building.plan import Chosen, Plan
 from herl.building.starting import inherit_settings
@@ -9,10 +8,9 @@ from herl.config.groups import as_overrides
 from herl.config.schema import TARGET
 from herl.config.settings import Config
 from herl.core.types import Episode
-from herl.envs import Description, TaskOverrides, describe
+from herl.envs import Description, describe
 from herl.envs.inspection.playing import GENTLE
 from herl.envs.inspection.task import ProbedTask
-from herl.envs.perturbations import Perturbations
 from herl.envs.registry import NO_ENV
 from herl.errors import require
 from herl.extensions import (
@@ -30,9 +28,17 @@ from herl.recipe import Choice, explain, find_recipe
 from herl.tasks.geometric import PoseTask
 from herl.tasks.task import Task, TrainingTask, as_task
 
+EXTENSIONS = (detours, waypoints, curriculum, relay, held_actions, student, demonstrations, offline)
+"""Where extensions take turns, as their explorers do, they do so in this order. Ray's comes last."""
+
 
 def make_plan(config: Config) -> Plan:
-    config = as_saved(config)
+    require(config.agent, "A run needs an agent, such as agent=ddpg.")
+    require(config.goals, "A run needs an option for goals. For plain replay, give goals=none.")
+    # Plain replay has no use for a goal in `info`, so herl does not look for one.
+    may_search_info = config.is_new and config.task.goal_in_info is None
+    if may_search_info and as_overrides(config.to_dict())["goals"] == "none":
+        config = config.updated({"task.goal_in_info": False})
     dataset: list[Episode] = []
     if config.dataset:
         simulated = None if config.env.id == NO_ENV else describe_env(config)
@@ -52,35 +58,13 @@ def make_plan(config: Config) -> Plan:
     if gamma is None:
         gamma = min(max(1 - 1 / description.spec.max_episode_steps, 0.9), 0.99)
     plan = Plan(config, description, _training_task(config, description, gamma), gamma, chosen, dataset)
-    # Where extensions take turns, as their explorers do, they do so in this order.
-    wires = (
-        detours.wire,
-        waypoints.wire,
-        curriculum.wire,
-        relay.wire,
-        held_actions.wire,
-        student.wire,
-        demonstrations.wire,
-        offline.wire,
-        partial(ray.wire, make_plan=make_plan),
-    )
-    plan.extensions.extend(filter(None, (wire(plan) for wire in wires)))
+    wired = [*(extension.wire(plan) for extension in EXTENSIONS), ray.wire(plan, make_plan)]
+    plan.extensions.extend(filter(None, wired))
     return plan
 
 
-def as_saved(config: Config) -> Config:
-    """The config with what follows from it alone, as a run saves it."""
-    if (
-        config.is_new
-        and config.task.goal_in_info is None
-        and as_overrides(config.to_dict())["goals"] == "none"
-    ):
-        return config.updated({"task.goal_in_info": False})
-    return config
-
-
 def describe_env(config: Config) -> Description:
-    overrides = TaskOverrides(**config.build(config.task))
+    overrides = config.task_overrides()
     # A run that has begun keeps the leaks that it found then, and without relabelling they do no harm.
     if overrides.goal_leaks is None and not (config.is_new and relabels(config)):
         overrides.goal_leaks = []
@@ -95,7 +79,7 @@ def relabels(config: Config) -> bool:
 def _choose(config: Config, description: Description, dataset: list[Episode]) -> tuple[Config, Chosen]:
     """Set the keys that the user left open, from the dataset, the automatic recipe or `start_from`."""
     # Settings that suit one of herl's algorithms suit the others, but perhaps not a user's own.
-    is_herls_agent = str((config.agent or {}).get(TARGET)).startswith("herl.")
+    is_herls_agent = str(config.agent[TARGET]).startswith("herl.")
     uses_recipe = is_herls_agent and (config.recipe == "auto" or description.spec.is_discrete)
     found = []
     if dataset:
@@ -124,7 +108,7 @@ def _refuses_effector(config: Config) -> bool:
 
 def _goes_step_by_step(config: Config) -> bool:
     """Delays, memory and demonstrations all count in the environment's own steps."""
-    is_delayed = Perturbations(**dict(config.perturb)).longest_delay > 0
+    is_delayed = config.perturbations.longest_delay > 0
     return is_delayed or "memory" in config.agent or any(dict(config.demonstrations).values())
 
 

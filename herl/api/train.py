@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import gymnasium
 import torch
 
 from herl.agents.policy import Policy
@@ -98,14 +97,10 @@ def train(
     config = with_absolute_paths(config, here)
     sys.path += [str(here / each) for each in sys.path if str(here / each) not in sys.path]
     check_hooks(config, callbacks)
-    trackers = [kind for kind in TRACKERS if getattr(config.tracking, kind.name)]
+    trackers, stop = [kind for kind in TRACKERS if getattr(config.tracking, kind.name)], StopRequest()
     for kind in trackers:
         kind.require_installed()
-    with ExitStack() as cleanup:
-        cleanup.enter_context(plain_torch())
-        stop = StopRequest()
-        cleanup.enter_context(_explaining_failures(stop))
-        cleanup.enter_context(stop)
+    with plain_torch(), _explaining_failures(stop), stop, ExitStack() as cleanup:
         parts, folder = _open(config, started, cleanup, typed, here)
         config, clock = parts.plan.config, parts.clock
         run = Run(clock, parts.learner.agent, parts.evaluator.policy, folder.path)
@@ -125,9 +120,7 @@ def train(
             raise
         finally:
             stop.last_resort = None
-        folder.record(
-            status=run.status, env_steps=run.env_steps, updates=run.updates, wall_seconds=run.seconds
-        )
+        _record_end(run, folder)
     result = _conclude(run)
     OBJECTS_OF_RUN[result.policy] = {name: each for name, each in config.objects.items() if callable(each)}
     if stop.signal:
@@ -172,9 +165,7 @@ def _give_up(trainer: Trainer, run: Run, folder: RunFolder) -> None:
     """Save, from another thread, a run whose main thread is stuck in an environment."""
     if not trainer.is_ending:
         trainer.give_up(run)
-        folder.record(
-            status=run.status, env_steps=run.env_steps, updates=run.updates, wall_seconds=run.seconds
-        )
+        _record_end(run, folder)
         _conclude(run)
 
 
@@ -241,8 +232,7 @@ def _start_trackers(
 def _record_start(parts: Parts, folder: RunFolder, board: Board, tracker_ids: dict[str, str]) -> None:
     """Write `config.yaml` and `run.json`. A resumed run keeps the record of what was chosen for it."""
     config, chosen = parts.plan.config, parts.plan.chosen
-    is_live = isinstance(config.env_source, gymnasium.Env)
-    origin = {"chosen": chosen.keys, "recipe": chosen.explanation, "live_instance": is_live}
+    origin = {"chosen": chosen.keys, "recipe": chosen.explanation, "live_instance": config.is_live}
     record = read_record(folder.path) if config.resume else origin
     text = "".join(f"# {line}\n" for line in str(record.get("recipe", "")).splitlines())
     text += replace(config, run_dir=str(folder.path), resume=None).to_yaml()
@@ -264,27 +254,33 @@ def _record_start(parts: Parts, folder: RunFolder, board: Board, tracker_ids: di
     board.add_config(text, as_overrides(config.to_dict()), parts.clock.steps)
 
 
+def _record_end(run: Run, folder: RunFolder) -> None:
+    folder.record(status=run.status, env_steps=run.env_steps, updates=run.updates, wall_seconds=run.seconds)
+
+
 def _record_failure(folder: RunFolder, error: BaseException) -> None:
-    full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    """Note the failure in `run.json`, and say how to go on."""
+    is_disk_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
     try:
-        folder.record(
-            status="interrupted" if isinstance(error, KeyboardInterrupt) else "failed", error=str(error)
-        )
+        folder.record(status=status, error=str(error))
     except OSError:
-        full = True
+        is_disk_full = True
     if (folder.path / CHECKPOINT_FILE).exists():
-        print(
-            f"The last checkpoint is kept: herl train {shlex.quote(f'resume={folder.path}')}", file=sys.stderr
-        )
-    if full:
+        print(f"The last checkpoint is kept: {_resume_command(folder.path)}", file=sys.stderr)
+    if is_disk_full:
         raise RunError(f"The disk that holds {folder.path} is full. Free some space, then resume.") from error
+
+
+def _resume_command(path: Path) -> str:
+    return f"herl train resume={shlex.quote(str(path))}"
 
 
 def _conclude(run: Run) -> Result:
     print(f"\n{HEADLINES[run.status]} after {run.steps:,} {run.clock.unit}s and {run.seconds:.1f} s.")
     success = float("nan")
     if run.status == "interrupted":
-        print(f"Continue with: herl train resume={shlex.quote(str(run.run_dir))}", flush=True)
+        print(f"Continue with: {_resume_command(run.run_dir)}", flush=True)
     elif run.policy.spec.id == NO_ENV:
         print(f"Without an environment, the policy has no score. The results are in {run.run_dir}.")
     else:

@@ -27,7 +27,6 @@ PRODUCTS_PER_PIXEL = 200
 
 def make_agent(plan: Plan) -> Agent:
     config, spec = plan.config, plan.agent_spec
-    require(config.agent, "A run needs an agent, such as agent=ddpg.")
     seed, kind = derive(config.seed, "agent"), config.locate(config.agent[TARGET])
     offered: dict[str, Any] = {
         "inputs": make_inputs(plan, spec, is_plain=not spec.has_images),
@@ -126,7 +125,7 @@ def choose_device(plan: Plan, announce: bool = False) -> str:
 
 def _products(plan: Plan) -> int:
     """Roughly the multiply-adds of one forward pass over a batch."""
-    hidden = (plan.config.agent or {}).get("hidden", ())
+    hidden = plan.config.agent.get("hidden", ())
     widths = hidden if isinstance(hidden, list | tuple) else ()
     pixels = sum(entry.size for entry in plan.description.spec.entries if entry.is_image)
     products = sum(a * b for a, b in pairwise(widths)) + PRODUCTS_PER_PIXEL * pixels

@@ -59,7 +59,7 @@ def actions_per_episode(plan: Plan) -> int:
 def training_envs(plan: Plan, cleanup: ExitStack) -> VectorEnv:
     settings, task = plan.config.env, plan.description.task
     # The buffer must get true states, so `NoisySensors` adds the observation noise instead.
-    perturb = replace(plan.perturbations, observation_noise=0.0)
+    perturb = replace(plan.config.perturbations, observation_noise=0.0)
     keys = ("backend", "reduced_physics", "action_repeat", "end_on_drop")
     options = {key: getattr(settings, key) for key in keys}
     envs = make_perturbed_env(plan.description, settings.num_envs, perturb, workers=_workers(plan), **options)
@@ -90,7 +90,7 @@ def local_collector(
     for extension in plan.extensions:
         explorers |= extension.explorers()
     # These come last, so that nothing reads a state without its noise or undoes the limit on actions.
-    if (noise := plan.perturbations.bounds("observation_noise"))[1]:
+    if (noise := plan.config.perturbations.bounds("observation_noise"))[1]:
         explorers["sensors"] = NoisySensors(description.spec, noise)
     if description.may_be_real:
 
@@ -105,7 +105,7 @@ def local_collector(
 
 def make_evaluator(plan: Plan, agent: Agent, cleanup: ExitStack) -> Evaluator:
     """Evaluation has the run's perturbations. The learner rests meanwhile, so it may use all the cores."""
-    config, description, perturb = plan.config, plan.description, plan.perturbations
+    config, description, perturb = plan.config, plan.description, plan.config.perturbations
     if description.supports_direct and config.env.backend != "gymnasium":
         count, backend, workers = min(config.evaluation.episodes, 32), "direct", plan.cores - 1
     else:

@@ -9,7 +9,6 @@ from herl.core import machine
 from herl.core.spec import EnvSpec
 from herl.core.types import Episode
 from herl.envs import Description
-from herl.envs.perturbations import Perturbations
 from herl.tasks.task import Task
 
 
@@ -56,13 +55,9 @@ class Plan:
         spec = self.description.spec
         return spec.without_images() if spec.has_training_only else spec
 
-    @property
-    def perturbations(self) -> Perturbations:
-        return Perturbations(**dict(self.config.perturb))
-
     def observation_size(self, spec: EnvSpec) -> int:
         """The size that the agent and the buffer see, with the actions that a delay may still hold back."""
-        return spec.observation_size + self.perturbations.longest_delay * spec.action_size
+        return spec.observation_size + self.config.perturbations.longest_delay * spec.action_size
 
     @property
     def value_range(self) -> tuple[float, float] | None:

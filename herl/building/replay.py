@@ -25,7 +25,6 @@ STAGES = ("goals", "selector", "sampler", "window", "actor_goals", "second_goals
 
 def make_buffer(plan: Plan, agent: Agent) -> ReplayBuffer:
     config, settings = plan.config, plan.config.replay
-    require(config.goals, "A run needs an option for goals. For plain replay, give goals=none.")
     stages = {name: _stage(plan, name) for name in STAGES}
     require(
         plan.task or not stages["goals"].needs_task,
@@ -53,7 +52,7 @@ def make_buffer(plan: Plan, agent: Agent) -> ReplayBuffer:
 
 def plain_buffer(plan: Plan, spec: EnvSpec, stream: str, **arguments: Any) -> ReplayBuffer:
     """A buffer for states of this spec, with what all buffers of a run share. `stream` names its seed."""
-    noise = plan.perturbations.bounds("observation_noise")
+    noise = plan.config.perturbations.bounds("observation_noise")
     return ReplayBuffer(
         sum(len(each.action) for each in plan.dataset) or plan.config.replay.capacity,
         plan.task,
@@ -73,7 +72,7 @@ def as_collected(plan: Plan, agent: Agent, episodes: list[Episode]) -> list[Epis
     """Recorded episodes with the past actions, relative actions and hidden states that this run stores."""
     from_env, result = plan.actions.from_env, []
     for recorded in episodes:
-        episode = episode_with_past_actions(recorded, plan.perturbations.longest_delay)
+        episode = episode_with_past_actions(recorded, plan.config.perturbations.longest_delay)
         episode.states.observation[:, list(plan.description.spec.blanked)] = 0
         action, extras = from_env(episode.states.observation[:-1], episode.action), dict(episode.extras)
         if agent.traits.hidden_size:
@@ -102,7 +101,9 @@ def _symmetries(plan: Plan, agent: Agent) -> list[Symmetry]:
     if names and agent.traits.hidden_size:
         warn("a stored hidden state has no mirror image, so this agent trains without replay.symmetries.")
         return []
-    return [symmetry_with_past_actions(known[name], plan.perturbations.longest_delay) for name in names]
+    return [
+        symmetry_with_past_actions(known[name], plan.config.perturbations.longest_delay) for name in names
+    ]
 
 
 def _require_room(plan: Plan, agent: Agent) -> None:

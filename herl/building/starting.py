@@ -62,7 +62,7 @@ def _earlier_choices(folder: Path, saved: Values) -> Values:
 
 def _over_presets(config: Config, earlier: Values, folder: Path) -> Config:
     """On the same environment, the other run's networks win over a preset's, which may have changed since."""
-    if not config.agent or earlier["env"]["id"] != config.env.id:
+    if earlier["env"]["id"] != config.env.id:
         return config
     shape: Values = {name: defaults_of(SECTIONS[name]) | earlier[name] for name in ("inputs", "actions")}
     if "hidden" in config.agent and "hidden" in earlier["agent"]:
@@ -76,16 +76,13 @@ def _over_presets(config: Config, earlier: Values, folder: Path) -> Config:
 def inherit_networks(plan: Plan, agent: Agent, clock: Clock) -> None:
     """Take over the networks, normalizer, optimizers and count of updates that the other run ended with."""
     folder = Path(str(plan.config.start_from)).expanduser()
-    state = RunFolder(folder).read_checkpoint()
-    if not state:
-        raise InputError(
-            f"{folder / CHECKPOINT_FILE} is missing. Give start_from a run that has a checkpoint."
-        )
+    state = RunFolder(folder).read_checkpoint() or {}
+    require(state, f"{folder / CHECKPOINT_FILE} is missing. Give start_from a run that has a checkpoint.")
     with suppress(NetworkNeededError):
         other = read_policy_file(folder)
         differences = network_differences(agent.deployed, other.network)
         differences += space_differences(plan.description.spec, other.spec)
-        here, there = plan.perturbations.longest_delay, other.content.get("past_actions", 0)
+        here, there = plan.config.perturbations.longest_delay, other.content.get("past_actions", 0)
         if here != there:
             differences = [f"the longest perturb.action_delay is {here} here and {there} there"]
         require(

@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
                 f"'{key}' has no bearing on the check. Give only env.kwargs.* and task.* settings.",
             )
         config = overridden({"env": {"id": arguments.id}}, settings, {})
-        kwargs, overrides = config.env.kwargs, TaskOverrides(**config.build(config.task))
+        kwargs, overrides = config.env.kwargs, config.task_overrides()
 
     verdicts = check(arguments.id, kwargs, overrides)
     for level, text in verdicts:

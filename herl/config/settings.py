@@ -9,12 +9,15 @@ from functools import partial
 from itertools import product
 from typing import Any, Self, get_args
 
+from gymnasium import Env
 from omegaconf import OmegaConf
 
 from herl.config.groups import GROUPS, packaged_options, read_option
 from herl.config.keys import ClassArguments, RunSettings, Section
 from herl.config.schema import PARTIAL, TARGET, Values, accepts, convert, is_under, keys_of, leaves, locate
 from herl.core.imports import find_modules_here
+from herl.envs import TaskOverrides
+from herl.envs.perturbations import Perturbations
 from herl.envs.registry import NO_ENV
 from herl.errors import InputError, require, suggest
 
@@ -31,9 +34,7 @@ OTHER_NAMES = {"lr": "learning_rate", "discount": "gamma", "buffer_size": "capac
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(
-    RunSettings,
-):
+class Config(RunSettings):
     """The keys of `herl.config.keys`, and what is known of where their values came from."""
 
     objects: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
@@ -49,6 +50,18 @@ class Config(
     def env_source(self) -> Any:
         """The environment's id, or the class, factory or instance that the caller gave."""
         return self.objects.get(self.env.id, self.env.id)
+
+    @property
+    def is_live(self) -> bool:
+        """Whether the caller gave an instance of the environment."""
+        return isinstance(self.env_source, Env)
+
+    @property
+    def perturbations(self) -> Perturbations:
+        return Perturbations(**dict(self.perturb))
+
+    def task_overrides(self) -> TaskOverrides:
+        return TaskOverrides(**self.build(self.task))
 
     def is_open(self, key: str) -> bool:
         """Whether herl may choose this dotted key or this group's option, because the user has not."""

@@ -8,29 +8,22 @@ import numpy as np
 
 from herl.core.seeds import episode_seeds
 from herl.core.types import HIDDEN, Array, Episode, State, StateDict, Stateful, Step, VectorEnv
-from herl.evaluation.statistics import EpisodeStatistics, means
+from herl.evaluation.statistics import EpisodeStatistics
 from herl.training.clock import Clock
 from herl.training.exploration import Exploration
-
-TRAIN_TAGS = {
-    "success": "success_rate",
-    "ever_success": "ever_success_rate",
-    "goal_moved": "goal_moved_share",
-}
 
 
 class Collecting(Stateful, Protocol):
     """Stores `stride` environment steps between `begin_step` and `finish_step`, and advances the clock."""
 
     stride: int
+    episodes: list[dict[str, float]]
+    """The statistics of the episodes that have ended. The trainer empties the list at each evaluation."""
 
     def begin_step(self) -> None: ...
 
     def finish_step(self) -> bool:
         """False if the steps have not come yet. Then call it again, or save and stop without them."""
-
-    def metrics(self) -> dict[str, float]:
-        """Means over the episodes that ended since the last call."""
 
 
 class Sink(Protocol):
@@ -41,13 +34,6 @@ class Sink(Protocol):
     def add_episodes(self, episodes: list[Episode], /) -> object: ...
 
     def close_open_episodes(self) -> None: ...
-
-
-def report(episodes: list[dict[str, float]]) -> dict[str, float]:
-    """The means of training episodes' statistics by their tags. The list is emptied."""
-    metrics = {f"train/{TRAIN_TAGS.get(name, name)}": mean for name, mean in means(episodes).items()}
-    episodes.clear()
-    return metrics
 
 
 class Collector:
@@ -70,7 +56,6 @@ class Collector:
         self.buffer, self.clock, self.seed = buffer, clock, seed
         self.stride = envs.num_envs * envs.steps_per_action
         self.episodes: list[dict[str, float]] = []
-        """The statistics of the episodes that have ended since the last report."""
         self.restart()
 
     def restart(self) -> None:
@@ -100,9 +85,6 @@ class Collector:
             self.hidden[ended] = 0
             self.exploration.end_episodes(ended)
         return True
-
-    def metrics(self) -> dict[str, float]:
-        return report(self.episodes)
 
     def state_dict(self) -> StateDict:
         return {

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -24,9 +24,15 @@ class Aim(NamedTuple):
     subgoal: Array | None = None
     """[N] bool: the goal is a subgoal."""
 
+    def towards(self, goals: Array) -> "Aim":
+        return self._replace(state=self.state._replace(desired_goal=goals))
+
 
 class Explorer:
     """One way to explore. A subclass overrides only what it changes."""
+
+    saved: ClassVar[tuple[str, ...]] = ()
+    """The names of the attributes that a checkpoint holds."""
 
     def pursue(self, aim: Aim, context: Context) -> Aim:
         """Choose the goals to act on."""
@@ -38,12 +44,6 @@ class Explorer:
 
     def end_episodes(self, ended: Array) -> None:
         """The environments marked in `ended` [N] begin new episodes."""
-
-    def state_dict(self) -> StateDict:
-        return {}
-
-    def load_state_dict(self, state: StateDict) -> None:
-        """Continue from `state`. An empty one starts afresh."""
 
 
 class Exploration:
@@ -67,14 +67,17 @@ class Exploration:
             explorer.end_episodes(ended)
 
     def state_dict(self) -> StateDict:
-        explorers = {name: explorer.state_dict() for name, explorer in self.explorers.items()}
-        return {"random": self.random.bit_generator.state, "explorers": explorers}
+        saved = {
+            name: {key: getattr(each, key) for key in each.saved} for name, each in self.explorers.items()
+        }
+        return {"random": self.random.bit_generator.state, "explorers": saved}
 
     def load_state_dict(self, state: StateDict) -> None:
         self.random.bit_generator.state = state["random"]
-        # A resumed run may have switched an explorer on.
-        for name, explorer in self.explorers.items():
-            explorer.load_state_dict(state["explorers"].get(name, {}))
+        # A resumed run may have switched an explorer on or off.
+        for name in self.explorers.keys() & state["explorers"].keys():
+            for key in self.explorers[name].saved:
+                setattr(self.explorers[name], key, state["explorers"][name][key])
 
 
 @dataclass
@@ -87,19 +90,14 @@ class OUNoise(Explorer):
     std: float
     spread: float
     correlation: float
-    _noise: Array | float = 0.0
+    noise: Array | float = 0.0
+    saved = ("noise",)
 
     def perturb(self, action: Array, context: Context) -> Array:
         fresh = (1 - self.correlation**2) ** 0.5 * context.random.standard_normal(action.shape)
-        self._noise = self.correlation * self._noise + fresh
+        self.noise = self.correlation * self.noise + fresh
         stds = self.std * self.spread ** np.linspace(0, 1, len(action))[:, None]
-        return np.clip(action + stds * self._noise, -1, 1)
-
-    def state_dict(self) -> StateDict:
-        return {"noise": self._noise}
-
-    def load_state_dict(self, state: StateDict) -> None:
-        self._noise = state.get("noise", 0.0)
+        return np.clip(action + stds * self.noise, -1, 1)
 
 
 @dataclass

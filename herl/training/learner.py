@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -56,8 +55,6 @@ class Learner:
         self.actor_channel, self.clock = actor_channel, clock
         self.batch_size, self.updates_per_step, self.warmup_steps = batch_size, updates_per_step, warmup_steps
         self.latest_block: Batch | None = None
-        self.bounded: list[Any] = [agent]
-        """The agent, and whatever else has a `value_range` that must hold every possible return."""
         self._widened: tuple[float, float] | None = None
         self._counted_steps, self._due_updates, self._next_refresh = 0, 0.0, 0
         self._latest: Mapping[str, Tensor] = {}
@@ -141,11 +138,10 @@ class Learner:
         if low < known[0] - margin or high > known[1] + margin:
             if not self._widened:
                 warn("some rewards lie outside the expected range, so herl widens the range of its targets.")
-            self._widen(low, high)
+            self._widen((low, high))
 
-    def _widen(self, low: float, high: float) -> None:
-        for each in self.bounded:
-            each.value_range = self._widened = low, high
+    def _widen(self, bounds: tuple[float, float]) -> None:
+        self.agent.value_range = self._widened = bounds  # type: ignore[attr-defined]
 
     def metrics(self) -> dict[str, float]:
         """The agent's latest losses and values, and the replay's means since the last call."""
@@ -167,7 +163,7 @@ class Learner:
         self._counted_steps, self._due_updates = state["counted_steps"], state["due_updates"]
         self._next_refresh = state["next_refresh"]
         if state["widened"]:
-            self._widen(*state["widened"])
+            self._widen(tuple(state["widened"]))
         # Resuming may change the length of the sequences, and the agent could not learn from the old ones.
         if state["next_blocks"] and list(state["sequence"]) == list(self.agent.traits.sequence or ()):
             self._next_blocks = {name: _as_batch(fields) for name, fields in state["next_blocks"].items()}

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from herl.core.spec import EnvSpec
-from herl.core.types import Array, Batch, StateDict
+from herl.core.types import Array, Batch
 from herl.envs.perturbations import ObservationNoise
 from herl.training.exploration import Aim, Context, Explorer
 
@@ -17,17 +17,19 @@ from herl.training.exploration import Aim, Context, Explorer
 class NoisySensors(Explorer):
     """Each episode, and each sampled transition or sequence, has its own std from `bounds`."""
 
+    saved = ("stds",)
+
     def __init__(self, spec: EnvSpec, bounds: tuple[float, float]) -> None:
         self._noise, self._bounds = ObservationNoise(spec), bounds
-        self._stds = np.full((1, 1), np.nan)
+        self.stds = np.full((1, 1), np.nan)
 
     def end_episodes(self, ended: Array) -> None:
-        self._stds = np.where(ended[:, None], np.nan, self._stds)
+        self.stds = np.where(ended[:, None], np.nan, self.stds)
 
     def pursue(self, aim: Aim, context: Context) -> Aim:
         drawn = context.random.uniform(*self._bounds, (len(aim.state.observation), 1))
-        self._stds = np.where(np.isnan(self._stds), drawn, self._stds)
-        return aim._replace(state=self._noise(aim.state, self._stds, context.random))
+        self.stds = np.where(np.isnan(self.stds), drawn, self.stds)
+        return aim._replace(state=self._noise(aim.state, self.stds, context.random))
 
     def augment(self, batch: Batch, random: np.random.Generator) -> Batch:
         shape = (*batch.ids.shape, *[1] * (1 + batch.reward.ndim - batch.ids.ndim))
@@ -35,9 +37,3 @@ class NoisySensors(Explorer):
         state, next_state = (self._noise(each, stds, random) for each in (batch.state, batch.next_state))
         second = batch.second and self.augment(batch.second, random)
         return replace(batch, state=state, next_state=next_state, second=second)
-
-    def state_dict(self) -> StateDict:
-        return {"stds": self._stds}
-
-    def load_state_dict(self, state: StateDict) -> None:
-        self._stds = state["stds"]

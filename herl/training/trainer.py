@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from herl.core.stopping import Abandoned, StopRequest
 from herl.evaluation.evaluator import Evaluator
+from herl.evaluation.statistics import means
 from herl.training.callbacks import Callback, Run
 from herl.training.clock import Clock
 from herl.training.collector import Collecting
@@ -15,6 +16,11 @@ from herl.training.learner import Learner
 
 OFFLINE_STRIDE = 256
 """The most updates between two calls of the callbacks, in a run without a collector."""
+TRAIN_TAGS = {
+    "success": "success_rate",
+    "ever_success": "ever_success_rate",
+    "goal_moved": "goal_moved_share",
+}
 
 
 @dataclass
@@ -114,9 +120,12 @@ class Trainer:
         self._evaluated_at = run.steps
         if solved:
             run.status = "solved"
-        metrics = (
-            score.metrics() | (self.collector.metrics() if self.collector else {}) | self.learner.metrics()
-        )
+        metrics = score.metrics()
+        if self.collector:
+            for name, mean in means(self.collector.episodes).items():
+                metrics[f"train/{TRAIN_TAGS.get(name, name)}"] = mean
+            self.collector.episodes.clear()
+        metrics |= self.learner.metrics()
         run.metrics = {tag: float(value) for tag, value in metrics.items() if not math.isnan(value)}
         for callback in self.callbacks:
             callback.on_evaluation(run, score)

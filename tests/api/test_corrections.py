@@ -148,7 +148,7 @@ class Toll(Plane):
 def test_a_rare_reward_widens_the_range_of_the_targets_for_good(run, capsys):
     parts = run(Toll)
     assert parts.plan.value_range == pytest.approx((-20, 0))
-    assert parts.learner.agent.value_range == parts.watchdog.value_range == pytest.approx((-60, 0))
+    assert parts.learner.agent.value_range == pytest.approx((-60, 0))
     assert capsys.readouterr().err.count("widens the range") == 1
     assert run(None).learner.agent.value_range == pytest.approx((-60, 0))
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from herl.extensions.curriculum import FrontierMap
 from herl.extensions.curriculum import frontier as curriculum
 from herl.extensions.curriculum.frontier import Attempt, Frontier
-from herl.extensions.curriculum.map import FrontierMap
 from herl.tasks.geometric import PositionTask
 from herl.training.logging.tensorboard import BLUE, ORANGE
 

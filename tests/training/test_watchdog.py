@@ -16,8 +16,8 @@ HEALTHY = {
 def warnings_at(capsys):
     watchdog = Watchdog((-20, 0), relabelling=True)
 
-    def evaluate(updates, metrics):
-        watchdog.on_evaluation(SimpleNamespace(updates=updates, metrics=metrics), None)
+    def evaluate(updates, metrics, agent=None):
+        watchdog.on_evaluation(SimpleNamespace(updates=updates, metrics=metrics, agent=agent), None)
         return capsys.readouterr().err.splitlines()
 
     return evaluate
@@ -42,3 +42,7 @@ def test_each_sign_of_a_dead_run_is_named_once_after_a_while(sign, words, warnin
 def test_a_healthy_or_solved_run_gets_no_warning(warnings_at):
     assert warnings_at(5000, HEALTHY) == []
     assert warnings_at(6000, HEALTHY | {"replay/rewarded_share": 0.99, "eval/success_rate": 1}) == []
+
+
+def test_a_range_that_training_has_widened_counts(warnings_at):
+    assert warnings_at(5000, HEALTHY | {"value/q": -50}, SimpleNamespace(value_range=(-60, 0))) == []

@@ -18,7 +18,7 @@ from herl.core import machine
 from herl.core.imports import require_extra
 from herl.core.stopping import exiting_on_signals
 from herl.errors import require
-from herl.extensions.ray.connection import connect
+from herl.extensions.ray.workers import connect
 from herl.runs.folder import has_ended
 
 
@@ -51,7 +51,9 @@ def sweep(composer: Composer, overrides: Sequence[str], at_once: int, on_ray: bo
     # A key that has no effect in one job may be needed by another, unless the jobs differ only in amounts.
     typed = config.typed - {"ray.address"} if len(set(map(_switches, configs))) == 1 else frozenset()
     cores, jobs = machine.available_cores(), []
-    share = 1 if on_ray else max(1, cores // min(at_once, len(configs))) if at_once > 1 else None
+    share = 1 if on_ray else None  # None lets a job use all cores.
+    if at_once > 1:
+        share = max(1, cores // min(at_once, len(configs)))
     for folder, config in zip(folders, configs, strict=True):
         kept = job_config(folder, config.updated({"cores": config.cores or share}))
         if not has_ended(folder):

@@ -35,7 +35,7 @@ from herl.config.settings import Config
 from herl.core.imports import find_modules_here
 from herl.core.stopping import StopRequest, exiting_on_signals, signal_main_thread, stopping_before
 from herl.errors import HerlError, RunError, require
-from herl.extensions.ray.connection import RETRIES
+from herl.extensions.ray.workers import RETRIES
 from herl.runs.folder import has_ended
 
 GPUS = "CUDA_VISIBLE_DEVICES"
@@ -80,21 +80,21 @@ def raise_failures(failures: Sequence[tuple[Job, str]]) -> None:
 def run_jobs(jobs: Sequence[Job], launch: Callable[[Job], "LocalJob | RayJob"], at_once: int) -> None:
     """Keep `at_once` jobs running. A failure stops no other job, and a signal stops all."""
     waiting, failures = list(jobs), []
-    running: list[tuple[Job, LocalJob | RayJob]] = []
-    asked = False
+    running: dict[LocalJob | RayJob, Job] = {}
+    has_told_jobs = False
     with StopRequest() as stop:
         while running or (waiting and not stop.signal):
             if waiting and len(running) < at_once and not stop.signal:
                 job = waiting.pop(0)
-                running.append((job, launch(job)))
+                running[launch(job)] = job
             time.sleep(0.05)
-            if stop.signal and not asked:
-                asked = True
-                for _, launched in running:
+            if stop.signal and not has_told_jobs:
+                has_told_jobs = True
+                for launched in running:
                     launched.stop()
-            for job, launched in list(running):
+            for launched in list(running):
                 if (why := launched.poll()) is not None:
-                    running.remove((job, launched))
+                    job = running.pop(launched)
                     outcome = "stopped" if stop.signal else "failed" if why else "ended"
                     print(f"{job.folder} {outcome}", flush=True)
                     if outcome == "failed":

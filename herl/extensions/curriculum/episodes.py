@@ -53,13 +53,11 @@ class WithFrontierGoals(WithTrainingGoals):
 
         An achieved goal that has yet to move is not stuck: a robot may still be reaching for its object.
         """
-        return np.array(
-            [
-                not trail.is_own
-                and (trail.arrived or (trail.idle >= self._patience and len(trail.points) > 1))
-                for trail in map(self._trails.__getitem__, range(self.num_envs))
-            ]
-        )
+        return np.array([self._wanders(self._trails[env]) for env in range(self.num_envs)])
+
+    def _wanders(self, trail: Trail) -> bool:
+        is_stuck = trail.idle >= self._patience and len(trail.points) > 1
+        return not trail.is_own and (trail.arrived or is_stuck)
 
     def reset(self, seeds: Sequence[int]) -> State:
         self.report_open_episodes()
@@ -117,19 +115,14 @@ class Onwards(Explorer):
     """
 
     wandering: Callable[[], Array]
-    _held: Array | None = None
+    held: Array | None = None
+    saved = ("held",)
 
     def perturb(self, action: Array, context: Context) -> Array:
         fresh = context.random.uniform(-1, 1, action.shape)
         turning = context.random.random((len(action), 1)) < TURNING
-        self._held = fresh if self._held is None else np.where(turning, fresh, self._held)
-        return np.where(self.wandering()[:, None], self._held, action)
-
-    def state_dict(self) -> StateDict:
-        return {"held": self._held}
-
-    def load_state_dict(self, state: StateDict) -> None:
-        self._held = state.get("held")
+        self.held = fresh if self.held is None else np.where(turning, fresh, self.held)
+        return np.where(self.wandering()[:, None], self.held, action)
 
 
 @dataclass
@@ -140,20 +133,14 @@ class Roaming(Explorer):
     """
 
     envs: WithFrontierGoals
-    _heading: Array | None = None
+    heading: Array | None = None
+    saved = ("heading",)
 
     def pursue(self, aim: Aim, context: Context) -> Aim:
         _, achieved, goal = aim.state
         fresh = context.random.standard_normal(achieved.shape)
         fresh /= np.linalg.norm(fresh, axis=1, keepdims=True)
         turning = context.random.random((len(goal), 1)) < ROAMING_TURNING
-        self._heading = fresh if self._heading is None else np.where(turning, fresh, self._heading)
-        ahead = achieved + ROAMING_RADII * self.envs.frontier.radius * self._heading
-        goal = np.where(self.envs.wandering()[:, None], ahead, goal)
-        return aim._replace(state=aim.state._replace(desired_goal=goal))
-
-    def state_dict(self) -> StateDict:
-        return {"heading": self._heading}
-
-    def load_state_dict(self, state: StateDict) -> None:
-        self._heading = state.get("heading")
+        self.heading = fresh if self.heading is None else np.where(turning, fresh, self.heading)
+        ahead = achieved + ROAMING_RADII * self.envs.frontier.radius * self.heading
+        return aim.towards(np.where(self.envs.wandering()[:, None], ahead, goal))

@@ -6,7 +6,6 @@ from herl.building.plan import Plan
 from herl.building.replay import as_collected, plain_buffer, sequences_for
 from herl.core.types import Batch, Stateful
 from herl.datasets.fitting import load_demonstrations
-from herl.envs import TaskOverrides
 from herl.errors import require
 from herl.replay import GoalMixture, ReplayBuffer
 from herl.runs.folder import has_checkpoint
@@ -27,8 +26,8 @@ class Demonstrations(Extension):
         plan, given = self.plan, self.plan.config.demonstrations
         # A checkpoint holds both buffers, so resuming does not need the file.
         if not has_checkpoint(plan.config.resume):
-            overrides = TaskOverrides(**plan.config.build(plan.config.task))
-            episodes = load_demonstrations(str(given.path or given.minari), plan.description, overrides)
+            source, overrides = str(given.path or given.minari), plan.config.task_overrides()
+            episodes = load_demonstrations(source, plan.description, overrides)
             sink.add_episodes(as_collected(plan, agent, episodes))
         if agent.traits.imitates:
             stages = {"goals": GoalMixture(original=1), "sequence": sequences_for(agent)}

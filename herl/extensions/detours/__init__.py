@@ -6,7 +6,7 @@ import numpy as np
 
 from herl.building import Extension
 from herl.building.plan import Plan
-from herl.core.types import Array, StateDict
+from herl.core.types import Array
 from herl.training.exploration import Aim, Context, Explorer
 
 
@@ -28,24 +28,19 @@ class Detours(Explorer):
     """
 
     rate: float
-    _goals: Array | None = None
+    goals: Array | None = None
     """[N // 2, G], and NaN where an environment follows its own goal."""
+    saved = ("goals",)
 
     def pursue(self, aim: Aim, context: Context) -> Aim:
         goals = aim.state.desired_goal.copy()
         own = goals[1::2]
         turning = context.random.random((len(own), 1)) < self.rate
-        kept = np.nan if self._goals is None else self._goals
-        self._goals = np.where(turning, context.random.choice(goals, len(own)), kept)
-        goals[1::2] = np.where(np.isnan(self._goals), own, self._goals)
-        return aim._replace(state=aim.state._replace(desired_goal=goals))
+        kept = np.nan if self.goals is None else self.goals
+        self.goals = np.where(turning, context.random.choice(goals, len(own)), kept)
+        goals[1::2] = np.where(np.isnan(self.goals), own, self.goals)
+        return aim.towards(goals)
 
     def end_episodes(self, ended: Array) -> None:
-        if self._goals is not None:
-            self._goals[ended[1::2]] = np.nan
-
-    def state_dict(self) -> StateDict:
-        return {"goals": self._goals}
-
-    def load_state_dict(self, state: StateDict) -> None:
-        self._goals = state.get("goals")
+        if self.goals is not None:
+            self.goals[ended[1::2]] = np.nan

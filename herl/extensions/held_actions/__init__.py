@@ -41,7 +41,7 @@ class HeldActions(Extension):
                 "A hidden state and demonstrations go step by step, so they need env.action_repeat=1.",
             )
             require(
-                not self.plan.perturbations.longest_delay,
+                not self.plan.config.perturbations.longest_delay,
                 "perturb.action_delay counts single steps, so it needs env.action_repeat=1.",
             )
         return agent

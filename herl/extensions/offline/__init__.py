@@ -13,7 +13,7 @@ from herl.core.types import Episode, Stateful
 from herl.datasets.describing import describe_log
 from herl.datasets.fitting import fit_log
 from herl.datasets.reading import read_log
-from herl.envs import Description, TaskOverrides, Verdict
+from herl.envs import Description, Verdict
 from herl.extensions.waypoints.search import REACH, map_waypoints
 from herl.recipe import Choice
 from herl.recipe.logs import for_an_object, for_smooth_actions
@@ -42,7 +42,7 @@ class Offline(Extension):
 def open_dataset(config: Config, description: Description | None) -> tuple[Description, list[Episode]]:
     """Without an environment, the dataset gives the description. Its findings say what was assumed."""
     log = read_log(str(config.dataset), has_goals=description is None or description.task is not None)
-    overrides = TaskOverrides(**config.build(config.task))
+    overrides = config.task_overrides()
     description = description or describe_log(log, overrides)
     episodes = fit_log(log, description, overrides)
     steps = sum(len(each.action) for each in episodes)
@@ -60,7 +60,7 @@ def dataset_choices(
     choices = [Choice("it learns from a dataset, and counts updates", settings)]
     if not description.task:
         return choices
-    agent = (config.agent or {}).get(TARGET)
+    agent = config.agent[TARGET]
     # Cloning an action for a goal that it never led to would teach only noise.
     settings["goals"] = "future" if agent == "herl.agents.GCBC" else "geometric"
     if description.goals_are_points and description.tolerance:

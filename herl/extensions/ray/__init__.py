@@ -7,12 +7,15 @@ from functools import partial
 import torch
 
 from herl.agents import Agent
+from herl.agents.state import to_arrays
 from herl.building import Extension
 from herl.building.collecting import actions_per_episode
 from herl.building.plan import Plan
 from herl.config.settings import Config
+from herl.core.seeds import derive
+from herl.core.types import StateDict
 from herl.errors import require
-from herl.extensions.ray.rounds import RolloutWorker, RoundCollector
+from herl.extensions.ray.rounds import RolloutWorker, Round, shared_parts
 from herl.extensions.ray.workers import RayWorkers
 from herl.training.clock import Clock
 from herl.training.collector import Collecting, Sink
@@ -20,28 +23,54 @@ from herl.training.collector import Collecting, Sink
 
 def wire(plan: Plan, make_plan: Callable[[Config], Plan]) -> Extension | None:
     """Each worker calls `make_plan` to build its own environments, agent and extensions."""
-    return RayCollectors(plan, make_plan) if plan.config.ray.collectors else None
+    return RoundCollector(plan, make_plan) if plan.config.ray.collectors else None
 
 
-class RayCollectors(Extension):
+class RoundCollector(Extension):
+    """Collects one round at a time, in which the workers together take `stride` environment steps."""
+
     def __init__(self, plan: Plan, make_plan: Callable[[Config], Plan]) -> None:
         super().__init__(plan)
-        self.make_plan = make_plan
+        self._make_worker, env = partial(make_worker, make_plan, plan.config), plan.config.env
+        self.stride = (
+            plan.config.ray.collectors * env.num_envs * actions_per_episode(plan) * env.action_repeat
+        )
+        self.episodes: list[dict[str, float]] = []
 
     def collector(self, agent: Agent, sink: Sink, clock: Clock, cleanup: ExitStack) -> Collecting:
-        plan, config = self.plan, self.plan.config
+        config, is_live = self.plan.config, self.plan.description.single_instance
+        require(not is_live, "A live environment cannot go to Ray. Give env its class.")
         require(
-            not plan.description.single_instance, "A live environment cannot go to Ray. Give env its class."
-        )
-        stride = config.ray.collectors * config.env.num_envs * actions_per_episode(plan)
-        stride *= config.env.action_repeat
-        require(
-            config.total_steps > stride,
-            f"A round of these collectors has {stride:,} steps, and learning begins after the first. "
+            config.total_steps > self.stride,
+            f"A round of these collectors has {self.stride:,} steps, and learning begins after the first. "
             "Raise total_steps, or lower env.num_envs.",
         )
-        workers = RayWorkers(partial(make_worker, self.make_plan, config), **dict(config.ray))
-        return RoundCollector(cleanup.enter_context(workers), stride, plan, agent, sink, clock)
+        self.workers = cleanup.enter_context(RayWorkers(self._make_worker, **dict(config.ray)))
+        self.agent, self.sink, self.clock = agent, sink, clock
+        return self
+
+    def begin_step(self) -> None:
+        names = [f"round {self.clock.env_steps} {index}" for index in range(len(self.workers))]
+        shared = {name: part.state_dict() for name, part in shared_parts(self.plan).items()}
+        request = Round(to_arrays(self.agent.state_dict()), self.clock.updates, shared)
+        self.workers.send(request, [derive(self.plan.config.seed, name) for name in names])
+
+    def finish_step(self) -> bool:
+        if (rollouts := self.workers.receive()) is None:
+            return False
+        for rollout in rollouts:
+            self.sink.add_episodes(rollout.episodes)
+            self.episodes += rollout.statistics
+            for extension, found in zip(self.plan.extensions, rollout.found, strict=True):
+                extension.add_round(found)
+        self.clock.env_steps += self.stride
+        return True
+
+    def state_dict(self) -> StateDict:
+        return {"episodes": self.episodes}
+
+    def load_state_dict(self, state: StateDict) -> None:
+        self.episodes = state["episodes"]
 
 
 def make_worker(make_plan: Callable[[Config], Plan], config: Config) -> RolloutWorker:

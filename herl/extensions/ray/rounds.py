@@ -4,13 +4,10 @@ The episodes depend on these two alone. So a round that was lost with its worker
 the run goes on as if nothing had happened.
 """
 
-from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
-from herl.agents import Agent
-from herl.agents.state import from_arrays, to_arrays
+from herl.agents.state import from_arrays
 from herl.building.agent import make_agent
 from herl.building.collecting import actions_per_episode, local_collector, training_envs
 from herl.building.plan import Plan
@@ -19,7 +16,6 @@ from herl.core.types import Episode, StateDict, Stateful
 from herl.errors import require
 from herl.replay import EpisodeAssembler
 from herl.training.clock import Clock
-from herl.training.collector import Sink, report
 
 
 class Round(NamedTuple):
@@ -61,7 +57,7 @@ class RolloutWorker:
     def play(self, request: Round, seed: int) -> Rollout:
         self.agent.load_state_dict(from_arrays(request.agent))
         self.agent.reseed(derive(seed, "agent"))
-        for name, part in _shared(self.plan).items():
+        for name, part in shared_parts(self.plan).items():
             part.load_state_dict(request.shared[name])
         sink, clock, length = _EpisodeList(), Clock(), actions_per_episode(self.plan)
         clock.updates = request.updates
@@ -77,54 +73,5 @@ class RolloutWorker:
         return Rollout(sink.episodes, collector.episodes, [each.end_round() for each in self.plan.extensions])
 
 
-class Workers(Protocol):
-    def __len__(self) -> int: ...
-
-    def send(self, request: Round, seeds: Sequence[int]) -> None:
-        """Begin a round, with one seed for each worker."""
-
-    def receive(self) -> list[Rollout] | None:
-        """Wait a while for the round. Rollouts come in the order of the seeds; None if some are late."""
-
-
-@dataclass
-class RoundCollector:
-    """Collects one round at a time, in which the workers together take `stride` environment steps."""
-
-    workers: Workers
-    stride: int
-    plan: Plan
-    agent: Agent
-    sink: Sink
-    clock: Clock
-    episodes: list[dict[str, float]] = field(default_factory=list)
-
-    def begin_step(self) -> None:
-        names = [f"round {self.clock.env_steps} {index}" for index in range(len(self.workers))]
-        shared = {name: part.state_dict() for name, part in _shared(self.plan).items()}
-        request = Round(to_arrays(self.agent.state_dict()), self.clock.updates, shared)
-        self.workers.send(request, [derive(self.plan.config.seed, name) for name in names])
-
-    def finish_step(self) -> bool:
-        if (rollouts := self.workers.receive()) is None:
-            return False
-        for rollout in rollouts:
-            self.sink.add_episodes(rollout.episodes)
-            self.episodes += rollout.statistics
-            for extension, found in zip(self.plan.extensions, rollout.found, strict=True):
-                extension.add_round(found)
-        self.clock.env_steps += self.stride
-        return True
-
-    def metrics(self) -> dict[str, float]:
-        return report(self.episodes)
-
-    def state_dict(self) -> StateDict:
-        return {"episodes": self.episodes}
-
-    def load_state_dict(self, state: StateDict) -> None:
-        self.episodes = state["episodes"]
-
-
-def _shared(plan: Plan) -> dict[str, Stateful]:
+def shared_parts(plan: Plan) -> dict[str, Stateful]:
     return {name: part for each in plan.extensions for name, part in each.shared().items()}

@@ -1,14 +1,45 @@
-"""Ray actors that play rounds."""
+"""Joining a Ray cluster that is already up, and the actors that play rounds on it."""
 
+import logging
+import signal
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, Self
 
+from herl.core.imports import require_extra
 from herl.core.stopping import is_overdue
-from herl.errors import HerlError, RunError
-from herl.extensions.ray.connection import RETRIES, connect
+from herl.errors import HerlError, InputError, RunError, require
 from herl.extensions.ray.rounds import Rollout, RolloutWorker, Round
 
 SECONDS_TO_WAIT = 30
+RETRIES = 20
+"""How often work is begun again after its process died. Without a limit, a crashing simulator would loop."""
+
+
+def connect(address: str, cores: int) -> None:
+    """Refuse a cluster with fewer than `cores`, where the work would wait for ever."""
+    require_extra("ray", "A Ray cluster", "ray")
+    import ray
+
+    if not ray.is_initialized():
+        on_termination = signal.getsignal(signal.SIGTERM)
+        try:
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        except (ray.exceptions.AuthenticationError, RuntimeError) as error:
+            raise InputError(f"Cannot join the Ray cluster at '{address}': {error}") from error
+        except (ConnectionError, ValueError) as error:
+            raise InputError(
+                f"No Ray cluster answers at '{address}'. Start one with `ray start --head`, "
+                "or give its HOST:PORT as ray.address."
+            ) from error
+        # Ray's own handler would exit without saving.
+        signal.signal(signal.SIGTERM, on_termination)
+    offered = int(ray.cluster_resources().get("CPU", 0))
+    require(
+        offered >= cores,
+        f"This needs {cores} cores of the Ray cluster, which has {offered}. "
+        "Add a node with `ray start --address=HOST:PORT`, or lower ray.collectors or cores.",
+    )
 
 
 class RayWorkers:
@@ -28,6 +59,7 @@ class RayWorkers:
         return len(self._actors)
 
     def send(self, request: Round, seeds: Sequence[int]) -> None:
+        """Begin a round, with one seed for each worker."""
         # Stored once, so the weights travel once to each node.
         shared = self._ray.put(request)
         self._pending = [
@@ -35,6 +67,7 @@ class RayWorkers:
         ]
 
     def receive(self) -> list[Rollout] | None:
+        """Wait a while for the round. Rollouts come in the order of the seeds; None if some are late."""
         for _ in range(SECONDS_TO_WAIT):
             _, late = self._ray.wait(self._pending, num_returns=len(self), timeout=1)
             if not late or is_overdue():
@@ -63,9 +96,7 @@ class RemoteWorker:
     """Builds its worker at the first round, so that a mistake reaches the user as that round's error."""
 
     def __init__(self, make_worker: Callable[[], RolloutWorker]) -> None:
-        self._make_worker = make_worker
-        self._worker: RolloutWorker | None = None
+        self._worker = cache(make_worker)
 
     def play(self, request: Round, seed: int) -> Rollout:
-        self._worker = self._worker or self._make_worker()
-        return self._worker.play(request, seed)
+        return self._worker().play(request, seed)

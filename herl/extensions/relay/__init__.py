@@ -65,4 +65,4 @@ class RelayApproach(Explorer):
         gap = np.linalg.norm(position - achieved, axis=-1)
         chance = self.share * (1 - context.updates / self.updates)
         subgoal = (gap > self.tolerance) & (context.random.random(len(gap)) < chance)
-        return Aim(aim.state._replace(desired_goal=np.where(subgoal[:, None], achieved, goal)), subgoal)
+        return aim.towards(np.where(subgoal[:, None], achieved, goal))._replace(subgoal=subgoal)

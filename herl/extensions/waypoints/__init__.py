@@ -101,5 +101,4 @@ class NextWaypoint(Explorer):
     def pursue(self, aim: Aim, context: Context) -> Aim:
         device, goal = self.waypoints.points.device, aim.state.desired_goal
         ends = (torch.tensor(each, dtype=torch.float32, device=device) for each in aim.state[1:])
-        near = self.waypoints(*ends).cpu().numpy().astype(goal.dtype)
-        return aim._replace(state=aim.state._replace(desired_goal=near))
+        return aim.towards(self.waypoints(*ends).cpu().numpy().astype(goal.dtype))

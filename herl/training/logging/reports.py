@@ -41,7 +41,7 @@ def describe_success(rate: float) -> str:
 class Console(Callback):
     """Shows a progress bar on a terminal or in a notebook, and prints plain lines anywhere else."""
 
-    def __init__(self, first_step: int, total_steps: int, unit: str = "step") -> None:
+    def __init__(self, first_step: int, total_steps: int, unit: str) -> None:
         self.total_steps, self.unit = total_steps, unit
         # A notebook's output is no terminal, but it redraws a line as one does.
         in_notebook = type(sys.stdout).__module__.startswith("ipykernel")
@@ -72,21 +72,20 @@ class Console(Callback):
         left = tqdm.format_interval(max(0, self.total_steps - run.steps) / speed)
         print(f"{unit} {run.steps:>9,}  {outcome}  {speed:5.0f} {unit}s/s  at most {left} left", flush=True)
 
-    def close(self) -> None:
-        self.bar.close()
-
 
 @dataclass
 class Watchdog(Callback):
     """Warns, once each, of the known signs in a run's metrics that it will not learn."""
 
     value_range: tuple[float, float] | None
+    """The possible returns, unless the agent has a range of its own, which training may have widened."""
     relabelling: bool
     _goal_has_moved: bool = False
     _given: set[str] = field(default_factory=set)
 
     def on_evaluation(self, run: Run, score: Score) -> None:
         self._goal_has_moved |= run.metrics.get("train/goal_moved_share", 0) > 0
+        self.value_range = getattr(run.agent, "value_range", None) or self.value_range
         for warning in self._warnings(run.metrics):
             if run.updates >= UPDATES_BEFORE_WARNINGS and warning not in self._given:
                 self._given.add(warning)
