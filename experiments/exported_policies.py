@@ -16,7 +16,7 @@ import onnxruntime
 import herl
 from herl.api.plan import describe_env
 from herl.cli.main import main
-from herl.config.stored import read_config
+from herl.config.stored import read_config, trusted_config
 from herl.core.seeds import episode_seeds
 
 EPISODES = 50
@@ -42,7 +42,7 @@ def compare(run: Path, episodes: int = EPISODES) -> dict:
     with tempfile.TemporaryDirectory() as folder:
         assert main(["export", str(run), "-o", f"{folder}/policy.onnx"]) == 0
         session = onnxruntime.InferenceSession(f"{folder}/policy.onnx")
-    description = describe_env(config)
+    description = describe_env(trusted_config(config, run, {}))
     with description.blueprint.make() as env:
         ends = [play(session, env, seed) for seed in episode_seeds(0, "scoring", episodes)]
     success = np.array([info.get("is_success", info.get("success")) for _, info in ends], float)

@@ -1,4 +1,4 @@
-"""Learning algorithms. They know no buffer, environment, logger or config. To add one, read `base.py`."""
+"""Learning algorithms. They know no buffer, environment, logger or config. `ddpg.py` is the shortest."""
 
 from herl.agents.actor_critic import ActorCritic
 from herl.agents.base import BaseAgent, TensorBatch, UpdateBatches

@@ -16,6 +16,7 @@ from weakref import WeakKeyDictionary
 
 import torch
 
+from herl.agents import BaseAgent
 from herl.agents.policy import Policy
 from herl.agents.policy.file import POLICY_FILE
 from herl.api.arguments import check_hooks, with_absolute_paths
@@ -49,7 +50,7 @@ from herl.training.trainer import Trainer
 
 HEADLINES = {
     "solved": "Solved",
-    "finished": "Spent the budget",
+    "finished": "Finished",
     "stopped": "A callback stopped the run",
     "interrupted": "Stopped and saved",
 }
@@ -255,6 +256,8 @@ def _record_start(parts: Parts, folder: RunFolder, board: Board, tracker_ids: di
 
 
 def _record_end(run: Run, folder: RunFolder) -> None:
+    if isinstance(run.agent, BaseAgent):
+        folder.record(why_not_compiled=run.agent.why_not_compiled)
     folder.record(status=run.status, env_steps=run.env_steps, updates=run.updates, wall_seconds=run.seconds)
 
 

@@ -30,6 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
     from herl.core.seeds import episode_seeds
     from herl.demonstrations import save_episodes
     from herl.envs import make_vector_env
+    from herl.envs.description import IF_SIMULATED
     from herl.evaluation.rollout import play
 
     require(arguments.episodes > 0, "--episodes must be at least 1.")
@@ -40,6 +41,10 @@ def run(arguments: argparse.Namespace) -> int:
     require(not file.exists(), f"{file} exists. Choose another name, or delete it.")
     policy = open_policy(arguments.run)
     description = open_env(policy, None, arguments.overrides)
+    require(
+        not (arguments.noise and description.may_be_real),
+        f"{description.spec.id} may be a real robot, so herl adds no --noise to its actions. {IF_SIMULATED}",
+    )
     # They will be trained on, so they must not be the episodes that `herl eval` scores.
     seeds = episode_seeds(arguments.seed, "training", arguments.episodes, "demonstrations")
     with closing(make_vector_env(description, 1, backend="gymnasium", workers=0)) as env:

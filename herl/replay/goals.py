@@ -33,7 +33,8 @@ class GoalStrategy(Stage):
         """[R, G] new goals for R transitions.
 
         `rows.state`, `rows.first` and `rows.final` [R] are the ids of each transition's state and of the
-        ends of its episode. `self.store.achieved(ids)` and `self.store.desired(ids)` read their goals.
+        ends of its episode. `self.store.achieved(ids)` and `self.store.desired(ids)` read their goals,
+        for ids of any shape. Distances between goals are Euclidean after `self.task.embed(goals)`.
         """
         raise NotImplementedError
 

@@ -12,8 +12,10 @@ from herl.core.types import Episode, State
 from herl.demonstrations import save_episodes
 from herl.envs import TaskOverrides, describe
 from herl.errors import InputError, RunError
-from herl.runs.folder import read_record
+from herl.runs.folder import RunFolder, read_record
+from herl.runs.progress import read_progress
 from tests import subtle_envs as subtle
+from tests.extensions.test_rounds import WorkersAtHand
 from tests.toy_envs import Dense, EndsOnSuccess, Plane, box
 
 
@@ -179,9 +181,15 @@ class UnforeseenAndDense(Dense, Unforeseen):
     pass
 
 
+@pytest.fixture(params=[0, 2], ids=["here", "on workers"])
+def collectors(request, monkeypatch):
+    monkeypatch.setattr("herl.extensions.ray.RayWorkers", WorkersAtHand)
+    return f"ray.collectors={request.param}"
+
+
 @pytest.mark.parametrize("env", [Unforeseen, UnforeseenAndDense])
-def test_an_ending_on_success_that_probing_missed_is_learned_and_kept(run, env):
-    assert not run(env).plan.description.ends_on_success
+def test_an_ending_on_success_that_probing_missed_is_learned_and_kept(run, env, collectors):
+    assert not run(env, collectors, "total_steps=800").plan.description.ends_on_success
     task = run(None).plan.task
     assert task.terminated(np.array([[0.1, 0], [0.13, 0]]), np.zeros((2, 2)), {}).tolist() == [True, False]
 
@@ -200,11 +208,14 @@ class Prize(Unforeseen):
         return observation, reward + 5 * info["is_success"], terminated, truncated, info
 
 
-def test_a_fault_that_training_finds_stops_the_run_once_it_is_saved(run, tmp_path):
+def test_a_fault_that_training_finds_stops_the_run_once_it_is_saved(run, collectors, tmp_path):
     with pytest.raises(RunError, match=r"Move any bonus .* Then give start_from"):
-        run(Prize, "total_steps=4000")
+        run(Prize, collectors, "total_steps=4000")
     assert read_record(tmp_path / "run")["status"] == "failed"
-    assert run(None, "total_steps=160").clock.env_steps == 160
+    steps = read_progress(tmp_path / "run")[-1]["env_steps"]
+    assert steps < 4000
+    assert RunFolder(tmp_path / "run").read_checkpoint()["clock"]["env_steps"] == steps
+    assert run(None, f"total_steps={steps + 4}").clock.env_steps > steps
 
 
 def test_plain_replay_goes_on_with_a_prize(run):

@@ -1,5 +1,6 @@
 """`herl.train`, `herl.evaluate` and `herl.Callback`."""
 
+import json
 import signal
 import threading
 from functools import partial
@@ -270,3 +271,9 @@ def test_resuming_a_run_that_was_solved_at_its_last_step_leaves_it_solved(quick)
     assert (result.status, result.env_steps) == ("solved", 200)
     herl.train(resume=result.run_dir)
     assert read_record(result.run_dir)["status"] == "solved"
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_the_record_says_whether_the_update_was_compiled(train, toy, compiled):
+    record = json.loads((train(*toy, f"agent.compiled={compiled}") / "run.json").read_text())
+    assert (record["why_not_compiled"] is None) == compiled

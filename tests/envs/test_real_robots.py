@@ -179,3 +179,11 @@ def test_no_perturbed_action_is_sent_in_training_or_scoring(learn, tmp_path):
     assert main(command) != 0
     assert len(ROBOT.actions) == 20
     ROBOT.actions.clear()
+
+
+def test_recording_adds_no_noise_to_the_actions_of_a_robot(learn, tmp_path, capsys):
+    learn(Cart())
+    ROBOT.actions.clear()
+    command = ["record", str(tmp_path), f"env.id={__name__}:ROBOT", "-o", str(tmp_path / "shown.npz")]
+    assert main([*command, "--episodes=1", "--noise=0.5"]) == 1
+    assert ("task.simulated=true" in capsys.readouterr().err, ROBOT.actions) == (True, [])

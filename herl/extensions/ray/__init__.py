@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import asdict
 from functools import partial
 
 import torch
@@ -13,10 +14,11 @@ from herl.building.collecting import actions_per_episode
 from herl.building.plan import Plan
 from herl.config.settings import Config
 from herl.core.seeds import derive
-from herl.core.types import StateDict
+from herl.core.types import StateDict, Stateful
 from herl.errors import require
 from herl.extensions.ray.rounds import RolloutWorker, Round, shared_parts
 from herl.extensions.ray.workers import RayWorkers
+from herl.tasks.corrections import corrections_of
 from herl.training.clock import Clock
 from herl.training.collector import Collecting, Sink
 
@@ -36,6 +38,7 @@ class RoundCollector(Extension):
             plan.config.ray.collectors * env.num_envs * actions_per_episode(plan) * env.action_repeat
         )
         self.episodes: list[dict[str, float]] = []
+        self._corrections = corrections_of(plan.description.task)
 
     def collector(self, agent: Agent, sink: Sink, clock: Clock, cleanup: ExitStack) -> Collecting:
         config, is_live = self.plan.config, self.plan.description.single_instance
@@ -52,6 +55,7 @@ class RoundCollector(Extension):
     def begin_step(self) -> None:
         names = [f"round {self.clock.env_steps} {index}" for index in range(len(self.workers))]
         shared = {name: part.state_dict() for name, part in shared_parts(self.plan).items()}
+        self._sent = asdict(self._corrections)
         request = Round(to_arrays(self.agent.state_dict()), self.clock.updates, shared)
         self.workers.send(request, [derive(self.plan.config.seed, name) for name in names])
 
@@ -65,6 +69,16 @@ class RoundCollector(Extension):
                 extension.add_round(found)
         self.clock.env_steps += self.stride
         return True
+
+    def shared(self) -> dict[str, Stateful]:
+        return {"corrections": self._corrections}
+
+    def end_round(self) -> StateDict:
+        """Only the workers see real steps, so only their audits can correct the learner's task."""
+        return asdict(self._corrections)
+
+    def add_round(self, found: StateDict) -> None:
+        self._corrections.load_state_dict({key: found[key] for key in found if found[key] != self._sent[key]})
 
     def state_dict(self) -> StateDict:
         return {"episodes": self.episodes}
