@@ -5,7 +5,7 @@ from herl.building import Extension
 from herl.building.plan import Plan
 from herl.building.replay import as_collected, plain_buffer, sequences_for
 from herl.core.types import Batch, Stateful
-from herl.datasets.fitting import load_demonstrations
+from herl.datasets.fitting import in_thousands, load_demonstrations
 from herl.envs import TaskOverrides
 from herl.errors import require
 from herl.replay import GoalMixture, ReplayBuffer
@@ -17,6 +17,8 @@ from herl.training.learner import BlockSampler
 def wire(plan: Plan) -> Extension | None:
     path, minari = plan.config.demonstrations.path, plan.config.demonstrations.minari
     require(not (path and minari), "Give demonstrations.path or demonstrations.minari, not both.")
+    is_idle = any(value for _, value in plan.config.columns) and not (path or minari or plan.dataset)
+    require(not is_idle, "columns.* needs a log to read. Give dataset or demonstrations.path.")
     return Demonstrations(plan) if path or minari else None
 
 
@@ -28,8 +30,9 @@ class Demonstrations(Extension):
         # A checkpoint holds both buffers, so resuming does not need the file.
         if not has_checkpoint(plan.config.resume):
             overrides = TaskOverrides(**plan.config.build(plan.config.task))
-            episodes = load_demonstrations(str(given.path or given.minari), plan.description, overrides)
-            sink.add_episodes(as_collected(plan, agent, episodes))
+            source, columns = str(given.path or given.minari), plan.config.columns
+            for some in in_thousands(load_demonstrations(source, plan.description, overrides, columns)):
+                sink.add_episodes(as_collected(plan, agent, some))
         if agent.traits.imitates:
             stages = {"goals": GoalMixture(original=1), "sequence": sequences_for(agent)}
             self._to_imitate = plain_buffer(plan, plan.agent_spec, "demonstrations", **stages)
