@@ -110,7 +110,7 @@ def _action_fields(log: Log) -> dict[str, Any]:
         low, high = (np.resize(each, low.size) for each in bounds)
         require(
             {each.size for each in bounds} <= {1, low.size}
-            and (0 < high - low).all()
+            and (high - low > 0).all()
             and np.isfinite(high - low).all(),
             advice,
         )

@@ -25,7 +25,7 @@ Choices = dict[str, Any]
 RAGGED = (
     "is ragged, or holds Python objects. Give rows of one size, and the episodes' ends in 'episode_ends'."
 )
-BASELINES = """is pickled, as in OpenAI Baselines. Unpickling can run any code. If you trust the file, convert it:
+BASELINES = """is pickled, as in OpenAI Baselines, and so could run any code. If you trust it, convert it:
 old, keys = numpy.load({!r}, allow_pickle=True), ("observation", "achieved_goal", "desired_goal")
 states = {{key: [[state[key] for state in episode] for episode in old["obs"]] for key in keys}}
 numpy.savez("converted.npz", actions=old["acs"], **states)"""
@@ -140,7 +140,7 @@ def _csv(file: Path, choices: Choices) -> dict[str, Piece]:
     has_comma = separator != "," and re.search(r"\b0,\d|\d,(\d\d?|\d{4,})\b", rows)
     decimal = {"point": ".", "comma": ","}[choices.get("decimal", "comma" if has_comma else "point")]
     reading = csv.ReadOptions(skip_rows=skipped, encoding=encoding)
-    parsing = csv.ParseOptions(separator, newlines_in_values=True)
+    parsing = csv.ParseOptions(delimiter=separator, newlines_in_values=True)
     converting = csv.ConvertOptions(decimal_point=decimal, strings_can_be_null=True)
     table = csv.read_csv(file, reading, parsing, converting)
     is_filled = np.any([column.is_valid().to_numpy() for column in table.columns], axis=0)
@@ -242,7 +242,7 @@ def _episode(states: dict[str, Any], actions: Any, rewards: Array, terminated: b
 
 
 def _leaves(nested: Any, path: str = "") -> Piece:
-    """The arrays inside dicts and tuples, under names such as observations/arm/0. Empty goals are left out."""
+    """The arrays inside dicts and tuples, under names such as observations/arm/0. Empty goals are dropped."""
     if not isinstance(nested, dict | tuple):
         return {} if 0 in np.shape(nested)[1:] else {path[1:]: np.asarray(nested)}
     items = nested.items() if isinstance(nested, dict) else enumerate(nested)

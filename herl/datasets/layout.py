@@ -77,7 +77,7 @@ class Layout:
             raise InputError(f"{table.name}, {piece}: '{column.name}' does not line up with the actions.")
 
     def locate(self, column: Column) -> tuple[Array, Array, Array]:
-        """A part of the states: its row [R] before each action, its last state [E, ...], and if that is known."""
+        """A state's row [R] before each action, its last value [E, ...], and whether that is known [E]."""
         values, lasts, before = self.flat(column), np.flatnonzero(self.ends), self.order
         spare, is_known = len(values) - self.count, np.ones(len(lasts), bool)
         advice = (
@@ -199,6 +199,8 @@ class Layout:
         flagged = np.any([np.zeros_like(ends), *flags.values()], axis=0)
         is_split = self.is_complete or self.axis is not None or "" not in table.pieces
         distances, breaks, is_smooth = _movement(map(self._states, table.needed("observation")), len(ends))
+        if breaks is None and self.axis is None and "axes" not in table.choices:
+            _refuse_interleaved(table, self._states(table.needed("observation")[0])[0][:2048].astype(float))
         has_ends = is_split or ends.any() or breaks is not None
         ends[-1] = True
         jumps = (
@@ -264,12 +266,17 @@ class Layout:
             lengths = np.diff(starts, append=len(ends))
             step = np.arange(len(ends)) - np.repeat(starts, lengths)
             counts = np.bincount(step[jumps & ~ends], minlength=1)
-            limit = int(counts.argmax()) + 1
-            if limit > 2 and counts.max() > max(3, 0.7 * (lengths > limit).sum()) and _mostly(jumps, flagged):
+            limit = int((counts > 0.7 * counts.max()).argmax()) + 1
+            is_due = ((step + 1) % limit == 0) & ~ends
+            if (
+                limit > 2
+                and is_due.sum() > 3
+                and _mostly(jumps, is_due)
+                and lengths.max() > 2 * limit
+                and _mostly(jumps, flagged)
+            ):
                 self.notes.append(f"the state jumps after {limit} steps, which is taken for a time limit")
-                ends |= (step + 1) % limit == 0
-        if breaks is None and self.axis is None and "axes" not in table.choices:
-            _refuse_interleaved(table, self._states(observation)[0][:2048].astype(float))
+                ends |= is_due
 
 
 def _mostly(values: Array, where: Array) -> bool:

@@ -18,7 +18,7 @@ from herl.errors import require
 
 @dataclass
 class Log:
-    """E episodes with S steps in all, one after another. They are unchecked, and may lack goals or rewards."""
+    """E episodes with S steps in all, one after another. They may lack goals or rewards."""
 
     name: str
     arrays: dict[str, dict[str, Array]]
@@ -27,7 +27,7 @@ class Log:
     """By role, the name of each number."""
     episodes: Any
     """[E] records of `label`, `length`, `terminated`, and `crashed`, which is NaN if the log does not tell.
-    If one is `guessed`, it terminated in a state that the log lacks, and a copy of the one before stands in."""
+    If one is `guessed`, it terminated in a state that the log lacks, and the one before stands in."""
     choices: Choices
     notes: list[str]
     """What herl assumed where the file leaves a doubt."""
@@ -94,7 +94,7 @@ def read_log(name: str, columns: Any = (), env: Description | None = None, purpo
     roles["info"] = {key: found for key in infos if (found := table.find(f"infos/{key}", f"info/{key}"))}
     arrays = {role: {key: gather(role, each) for key, each in roles[role].items()} for role in roles}
     names: dict[str, list[str]] = {role: [] for role in roles}
-    for role, key in ((role, key) for role in roles for key in roles[role]):
+    for role, key in ((part, key) for part in roles for key in roles[part]):
         names[role] += table.labels_of(roles[role][key], min(prod(arrays[role][key].shape[1:]), 4096))
     crashed = np.full(len(stops), np.nan)
     for rewards in (each.ravel() for each in arrays["reward"].values() if each.min() < each.max()):

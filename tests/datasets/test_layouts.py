@@ -77,7 +77,8 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_layout_gives_the_clean_episodes(layout, tmp_path):
     arrays, steps = LAYOUTS[layout]
-    assert_clean(load(save(tmp_path, arrays)), steps)
+    episodes, starts = load(save(tmp_path, arrays)), P[:, 0].tolist()
+    assert_clean(sorted(episodes, key=lambda each: starts.index(each.states.observation[0].tolist())), steps)
 
 
 def table(rows=slice(None)):
