@@ -74,7 +74,9 @@ def _entry(log: Log, role: str) -> Entry:
         middle, spread = values.mean(0), np.ptp(values.astype(float), axis=0)
         is_far = (np.spacing(np.abs(middle).astype(np.float32)) > 1e-3 * spread) & (spread > 0)
         far = [
-            index for index in np.flatnonzero(is_far) if role != "observation" or not _is_clock(log, index)
+            index
+            for index in np.flatnonzero(is_far).tolist()
+            if role != "observation" or not _is_clock(log, index)
         ]
         for index in far[:1]:
             raise InputError(
@@ -138,7 +140,7 @@ def _refuse_glitch(log: Log, actions: Array) -> None:
         if beyond.max() > 3 * (high - low) > 0:
             episode, step = log.place("action", int(beyond.argmax()))
             raise InputError(
-                f"{episode}: 'action' at step {step} has {values[beyond.argmax()]:g} in {name}, though nearly "
+                f"{episode}: 'action' at step {step} has {values[beyond.argmax()]:g} in {name}, but nearly "
                 f"all lie from {low:.3g} to {high:.3g}. Mend it, or set columns.action_low and action_high."
             )
 

@@ -50,9 +50,9 @@ def fit_log(
     desired = read_part(log, "desired_goal", spec.desired_entries)
     if achieved is None and overrides.state_to_goal:
         with user_code("task.state_to_goal"):
-            achieved = np.float32(
-                [np.ravel(overrides.state_to_goal(row)) for row in log.joined("observation")]
-            )  # type: ignore[arg-type]
+            achieved = np.array(
+                [np.ravel(overrides.state_to_goal(row)) for row in log.joined("observation")], np.float32
+            )
     elif achieved is None:
         achieved = observation[:, _find_achieved_goal(log, env)]
     if spec.fixed_goal:
@@ -160,8 +160,8 @@ def _actions(log: Log, spec: EnvSpec) -> Array:
             *np.round([spec.action_low, spec.action_high], 4),
         )
         raise InputError(
-            f"{episode}: 'action' at step {step} is {given[row].astype(float).round(4).tolist()}, outside the "
-            f"bounds {low.tolist()} to {high.tolist()}. Give the actions in the environment's own units, "
+            f"{episode}: 'action' at step {step} is {given[row].astype(float).round(4).tolist()}, outside "
+            f"the bounds {low.tolist()} to {high.tolist()}. Give the actions in the environment's own units, "
             "clipped as the robot clipped them."
         )
     return action.clip(-1, 1, out=action)
@@ -183,7 +183,7 @@ def read_part(log: Log, role: str, entries: tuple[Entry, ...]) -> Any:
         return None
     require(
         flat.shape[1:] == (size,),
-        f"{log.name}: '{role}' does not fit the environment: a step has the shape {flat.shape[1:]}, and needs "
+        f"{log.name}: '{role}' does not fit the environment: it has the shape {flat.shape[1:]}, and needs "
         f"{size} numbers. Give the environment that it was recorded in, or set columns.{role}.",
     )
     return numbers(log, role, flat)

@@ -222,7 +222,8 @@ def read_minari(dataset: str, choices: Choices) -> Table:
             f"Minari {minari.__version__} cannot read the dataset '{dataset}' ({error!s:.200}). "
             "Upgrade minari, or download the dataset again."
         ) from error
-    pieces, bounds = {}, {}
+    pieces = {}
+    bounds: Choices = {}
     for number, each in enumerate(recorded):
         # Minari also keeps the info of the reset.
         infos = {key: np.atleast_1d(all)[-len(each) :] for key, all in (each.infos or {}).items()}

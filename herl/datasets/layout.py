@@ -37,7 +37,7 @@ class Layout:
         self.sizes, self.run = sizes, np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
         self.count, self.ids = len(self.run), np.empty(0)
         require(self.count, f"{table.name} holds no action. Record some episodes.")
-        self.order = np.arange(self.count, dtype=np.int32)
+        self.order: Array = np.arange(self.count, dtype=np.int32)
         self.is_complete = False
         """Whether the ends so far are all that there are, so that a flag elsewhere reports a success."""
         self._drop_padding()
@@ -142,7 +142,8 @@ class Layout:
 
     def _sort(self) -> None:
         """Bring each episode's rows together by their ids, and into the order of a counter or a clock."""
-        table, key, given = self.table, self.run[self.order], self.table.choices.get("episode")
+        table, given = self.table, self.table.choices.get("episode")
+        key: Array = self.run[self.order]
         if isinstance(given, int):
             require(len(key) % given == 0, f"{table.name} has {len(key):,} rows, no multiple of {given}.")
             key = self.order // given
@@ -255,8 +256,8 @@ class Layout:
         if breaks is not None:
             require(
                 not _mostly(breaks, ~ends),
-                f"{table.name}: '{(table.following(observation) or observation).name}' is mostly not the next "
-                f"row of '{observation.name}'. Keep the rows in order, or give their ids as columns.episode.",
+                f"{table.name}: '{(table.following(observation) or observation).name}' is mostly not the "
+                f"next row of '{observation.name}'. Keep the rows in order, or give their ids as columns.episode.",
             )
             if _mostly(jumps, ends & ~breaks & flagged):  # The logger saw only the state after the reset.
                 self.is_cut_off |= ends & flagged
@@ -389,7 +390,7 @@ def _refuse_interleaved(table: Table, states: Array) -> None:
     if len(states) < 200 or not np.isfinite(states).all():
         return
     step, order = _continuity(states[:, None])
-    for copies in range(2, min(129, len(states) // 10)) if order < 0.45 else ():
+    for copies in range(2, min(129, len(states) // 10)) if order < 0.6 else ():
         own = _continuity(states[: len(states) // copies * copies].reshape(-1, copies, states.shape[1]))
         require(
             3 * own[0] > step or own[1] < 0.45,
