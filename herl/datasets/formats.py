@@ -140,11 +140,15 @@ def _csv(file: Path, choices: Choices) -> dict[str, Piece]:
     has_comma = separator != "," and re.search(r"\b0,\d|\d,(\d\d?|\d{4,})\b", rows)
     decimal = {"point": ".", "comma": ","}[choices.get("decimal", "comma" if has_comma else "point")]
     reading = csv.ReadOptions(skip_rows=skipped, encoding=encoding)
-    parsing = csv.ParseOptions(delimiter=separator, newlines_in_values=True)
+    parsing = csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=_skip_blank)
     converting = csv.ConvertOptions(decimal_point=decimal, strings_can_be_null=True)
     table = csv.read_csv(file, reading, parsing, converting)
     is_filled = np.any([column.is_valid().to_numpy() for column in table.columns], axis=0)
     return {"": _from_arrow(table if is_filled.all() else table.filter(is_filled))}
+
+
+def _skip_blank(row: Any) -> str:
+    return "error" if row.text.strip() else "skip"
 
 
 def _parquet(file: Path, choices: Choices) -> dict[str, Piece]:

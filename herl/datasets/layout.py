@@ -257,7 +257,7 @@ class Layout:
             require(
                 not _mostly(breaks, ~ends),
                 f"{table.name}: '{(table.following(observation) or observation).name}' is mostly not the "
-                f"next row of '{observation.name}'. Keep the rows in order, or give their ids as columns.episode.",
+                f"next row of '{observation.name}'. Keep the rows in order, or set columns.episode.",
             )
             if _mostly(jumps, ends & ~breaks & flagged):  # The logger saw only the state after the reset.
                 self.is_cut_off |= ends & flagged

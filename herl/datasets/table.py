@@ -154,6 +154,7 @@ class Table:
         values = self.stored(column)
         if values.dtype.kind in "biuf":
             return values
+        require(values.size, f"{self.name} has no rows. Record some episodes.")
         cells = (np.char.strip(values.reshape(len(values), -1).astype(str))).tolist()
         is_number = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?|true|false", re.IGNORECASE).fullmatch
         row = next((row for row, each in enumerate(cells) if not all(map(is_number, each))), 0)

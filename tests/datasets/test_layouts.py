@@ -173,6 +173,28 @@ def test_a_doubt_is_named(arrays, words, tmp_path):
         load(save(tmp_path, arrays))
 
 
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("run,x,y,vx,vy\n", "has no rows"),
+        ("Report,,,,\nrun,x,y,vx,vy\n1,0,0,0,0\n", "columns.skip_rows"),
+        ("run,x,y,vx,vy\n1,0,0,0.5,0\n  \n1,0,0,2 m,0\n", "'vx' .* '2 m' in its row 2"),
+    ],
+)
+def test_a_fault_in_a_table_is_named(text, words, tmp_path):
+    (tmp_path / "a.csv").write_text(text)
+    with pytest.raises(InputError, match=words):
+        load(tmp_path / "a.csv", **NAMED)
+
+
+def test_the_command_line_names_the_columns(train, tmp_path):
+    csv.write_csv(table(), tmp_path / "a.csv")
+    words = "columns.observation=[x,y]", "columns.action=[vx,vy]", "columns.episode=run"
+    run = train(f"dataset={tmp_path / 'a.csv'}", *words, *SMALL, "total_updates=2")
+    train(f"resume={run}", "total_updates=4")
+    assert herl.load_policy(run)({"observation": [0, 0], "desired_goal": [0, 1]}).shape == (2,)
+
+
 def test_a_log_beyond_the_memory_is_refused_before_it_is_read(tmp_path, monkeypatch):
     monkeypatch.setattr(machine, "free_memory", lambda: 1000)
     with pytest.raises(InputError, match="GiB of memory"):
