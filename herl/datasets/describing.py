@@ -52,7 +52,11 @@ def describe_log(log: Log, overrides: TaskOverrides) -> Description:
         log.notes.append("a goal is a whole observation, unless task.achieved_goal_indices names a part")
         achieved = whole
     shape = achieved.shape if achieved.path == ("achieved_goal",) else (achieved.size,)
-    desired = Entry(("desired_goal",), shape)
+    origin, labels = (
+        tuple(each[at] for at in achieved.indices) if each and achieved.indices else each
+        for each in (achieved.origin, achieved.names)
+    )
+    desired = Entry(("desired_goal",), shape, origin=origin, names=labels)  # type: ignore[arg-type]
     seen, goals = read_part(log, "observation", (whole,)), read_part(log, "achieved_goal", (achieved,))
     limit = overrides.max_episode_steps or int(log.episodes.length.max())
     tolerance, first = overrides.tolerance or _tolerance(log, goals), slice(log.episodes.length[0] + 1)
@@ -70,20 +74,12 @@ def _entry(log: Log, role: str) -> Entry:
     for values in log.arrays[role].values():
         require(values[0].size <= MOST_NUMBERS and not is_image(values), f"{log.name}: '{role}' {IMAGES}")
     log.arrays[role] = {"": (values := log.joined(role))}
-    if values.dtype != np.float32:
-        middle, spread = values.mean(0), np.ptp(values.astype(float), axis=0)
-        is_far = (np.spacing(np.abs(middle).astype(np.float32)) > 1e-3 * spread) & (spread > 0)
-        far = [
-            index
-            for index in np.flatnonzero(is_far).tolist()
-            if role != "observation" or not _is_clock(log, index)
-        ]
-        for index in far[:1]:
-            raise InputError(
-                f"{log.name}: {log.names[role][index]} lies too far from 0 for float32. Subtract "
-                f"{middle.flat[index]:.0f} from it, in the log and in what the policy is given."
-            )
-    return Entry((role,), values.shape[1:])
+    entry = Entry((role,), values.shape[1:], names=tuple(log.names[role]))
+    if values.dtype == np.float32:
+        return entry
+    middle, spread = values.mean(0).ravel(), np.ptp(values.astype(float), axis=0).ravel()
+    is_far = (np.spacing(np.abs(middle).astype(np.float32)) > 1e-3 * spread) & (spread > 0)
+    return replace(entry, origin=tuple(np.where(is_far, middle, 0).tolist())) if is_far.any() else entry
 
 
 def _is_clock(log: Log, index: int) -> bool:
@@ -129,7 +125,7 @@ def _action_fields(log: Log) -> dict[str, Any]:
     fields = {"action_low": tuple(low.tolist()), "action_high": tuple(high.tolist())}
     if is_discrete:
         fields |= {"action_dtype": "int64", "action_choices": tuple((high - low + 1).astype(int).tolist())}  # type: ignore[dict-item]
-    return fields | {"action_shape": given.shape[1:]}
+    return fields | {"action_shape": given.shape[1:], "action_names": tuple(log.names["action"])}
 
 
 def _refuse_glitch(log: Log, actions: Array) -> None:

@@ -9,6 +9,7 @@ import pytest
 from pyarrow import csv, parquet
 
 import herl
+from herl.cli.main import main
 from herl.config.stored import read_config
 from herl.core import machine
 from herl.datasets.describing import describe_log
@@ -16,7 +17,7 @@ from herl.datasets.fitting import fit_log, load_demonstrations
 from herl.datasets.reading import read_log
 from herl.envs import TaskOverrides, describe
 from herl.errors import InputError
-from tests.datasets.logs import SMALL, save, wander
+from tests.datasets.logs import ENV, SMALL, save, wander
 
 P, A = wander(24, 20)
 STEP, RUN = np.tile(np.arange(20), (24, 1)), np.repeat(np.arange(24)[:, None], 20, 1)
@@ -162,7 +163,6 @@ NOISE = np.random.default_rng(0).normal(size=P[:, 1:].shape)
             "2: 'action' at step 5",
         ),
         (GRID | {"actions": (500 * A).round()}, "columns.discrete"),
-        (GRID | {"observations": P.astype(float) + 5.4e6}, "observations.0 lies too far"),
         (GRID | {"observations": np.zeros((24, 21, 16, 16, 3), np.uint8)}, "holds images"),
         (GRID | {"observations": NOISE, "dones": STEP == RUN % 9}, "columns.axes"),
         ({k: v.reshape(480, -1) for k, v in by_copy(dones=DONE).items()}, "between 4 copies"),
@@ -216,3 +216,26 @@ def test_actions_of_0_and_1_are_choices(tmp_path):
     result = herl.train(dataset=name, total_updates=2, run_dir=tmp_path / "run", overrides=SMALL)
     assert read_config(result.run_dir)["agent"]["_target_"] == "herl.agents.DQN"
     assert result.policy({"observation": [0, 0], "desired_goal": [0, 0.1]}) in (0, 1)
+
+
+@pytest.mark.slow
+def test_map_coordinates_keep_their_precision_up_to_the_exported_policy(tmp_path):
+    name = save(tmp_path, GRID | {"observations": P.astype(float) + 5.4e6})
+    np.testing.assert_allclose(
+        np.diff(load(name)[0].states.observation, axis=0), np.diff(P[0], axis=0), atol=1e-6
+    )
+    result = herl.train(dataset=name, total_updates=2, run_dir=tmp_path / "run", overrides=SMALL)
+    assert main(["export", str(result.run_dir)]) == 0
+    assert b"observations.1" in (result.run_dir / "policy.onnx").read_bytes()
+
+
+def test_a_run_on_logs_alone_is_scored_and_goes_on_in_their_simulator(train, tmp_path):
+    first = train(
+        f"dataset={save(tmp_path, GRID)}",
+        *SMALL,
+        "total_updates=2",
+        "task.achieved_goal_indices=[0,1]",
+        name="a",
+    )
+    assert main(["eval", str(first), ENV[1], "--episodes=1"]) == 0
+    train(*ENV, *SMALL, f"start_from={first}", "total_steps=8", "env.num_envs=1")
