@@ -54,17 +54,13 @@ def is_minari_id(name: str) -> bool:
 
 def read_log(name: str, columns: Any = (), env: Description | None = None, purpose: str = "dataset") -> Log:
     """`columns` is that section of the config. The environment says which images and infos to read."""
-    path, choices = (
-        Path(name).expanduser(),
-        {key: each for key, each in dict(columns).items() if each is not None},
-    )
+    path = Path(name).expanduser()
+    choices = {key: each for key, each in dict(columns).items() if each is not None}
     require(path.exists() or is_minari_id(name), f"There is no {purpose} file at {path}. Check the path.")
     choices["images"] = bool(env and env.spec.has_images)
     table = read_path(path, choices) if path.exists() else read_minari(name, choices)
-    layout, roles = (
-        Layout(table),
-        {role: table.columns(role) for role in (*State._fields, "action", "reward")},
-    )
+    layout = Layout(table)
+    roles = {role: table.columns(role) for role in (*State._fields, "action", "reward")}
     parts = [column for role in ("observation", "achieved_goal") for column in roles[role].values()]
     lasts = np.flatnonzero(layout.ends)
     has_outcome = np.all([layout.locate(each)[2] for each in parts], axis=0) & ~layout.is_cut_off[lasts]
