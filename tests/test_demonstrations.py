@@ -70,7 +70,7 @@ def test_demonstrations_must_fit_the_environment(fit):
     action = description.spec.scale(fit(description, episode).action)
     np.testing.assert_allclose(action, episode.action, rtol=1e-4, atol=1e-4)
     narrow = episode.states._replace(observation=episode.states.observation[:, :1])
-    with pytest.raises(InputError, match="'observation' does not fit"):
+    with pytest.raises(InputError, match="episode 0: 'observation' does not fit"):
         fit(description, episode, states=narrow)
     with pytest.raises(InputError, match="outside the bounds"):
         fit(description, episode, action=episode.action * 1000)

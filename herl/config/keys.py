@@ -18,8 +18,6 @@ from herl.core.ranges import GREATEST, Count, Positive, Share, Width
 from herl.envs import TaskOverrides
 from herl.envs.perturbations import Perturbations
 
-Bound = Annotated[float, Field(ge=-GREATEST, le=GREATEST)]
-
 
 class Section:
     """The keys under one name. `dict(section)` gives their values."""
@@ -124,38 +122,6 @@ class DemonstrationSettings(Section):
 
 
 @dataclass(frozen=True)
-class ColumnSettings(Section):
-    observation: list[str] | str | None = None
-    """The columns of a log that are joined into the observation, in order. See docs/offline.md#columns."""
-    action: list[str] | str | None = None
-    """The columns of the action."""
-    achieved_goal: list[str] | str | None = None
-    """The columns of the achieved goal."""
-    desired_goal: list[str] | str | None = None
-    """The columns of the goal that was pursued."""
-    reward: str | None = None
-    """The column of the rewards."""
-    terminated: list[str] | str | None = None
-    """The column that is true where the task ended. `[]` says that none did."""
-    episode: str | Count | None = None
-    """The column of the episodes' ids, or each episode's number of rows, or `file` if each file is one."""
-    axes: Literal["rows", "episodes_steps", "steps_copies"] | None = None
-    """What the leading axes of the arrays count. By default, herl tells from the data."""
-    action_low: Bound | list[Bound] | None = None
-    """Without an environment, the least action. By default, the least in the log."""
-    action_high: Bound | list[Bound] | None = None
-    """Without an environment, the greatest action."""
-    discrete: bool | None = None
-    """Without an environment, whether actions are choices. By default, if they are small whole numbers."""
-    skip_rows: int | None = None
-    """How many lines stand above the header of a CSV file."""
-    decimal: Literal["point", "comma"] | None = None
-    """The decimal sign of a CSV file. By default, a comma only if its numbers cannot be read otherwise."""
-    encoding: str | None = None
-    """The encoding of a CSV file, such as `cp1252` or `utf-16`. By default UTF-8."""
-
-
-@dataclass(frozen=True)
 class ExplorationSettings(Section):
     noise: float = 0.2
     """The standard deviation of the Gaussian noise on a deterministic agent's actions, which span -1 to 1."""
@@ -235,7 +201,7 @@ class RunSettings:
     total_steps: Count = 200_000
     """The budget in environment steps, summed over the parallel environments."""
     dataset: str | None = None
-    """Learn from this file, folder or Minari id, and collect nothing. See docs/offline.md."""
+    """Learn from this file or Minari id, and collect nothing. See docs/offline.md."""
     total_updates: Count | None = None
     """The budget on a dataset. By default 50,000."""
     waypoints: Annotated[int, Field(ge=0, le=4096)] = 0
@@ -263,7 +229,6 @@ class RunSettings:
     replay: ReplaySettings
     relay: RelaySettings
     demonstrations: DemonstrationSettings
-    columns: ColumnSettings
     exploration: ExplorationSettings
     learning: LearningSettings
     evaluation: EvaluationSettings

@@ -5,7 +5,7 @@ A spec holds only plain values, so that a saved policy can carry it and needs no
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import accumulate, groupby
 from typing import Any
 
@@ -40,10 +40,6 @@ class Entry:
     """Whether only training reads it, and the deployed policy does not."""
     dtype: str | None = None
     """For an array of actions, the type in which the environment takes it."""
-    origin: tuple[float, ...] = ()
-    """It is subtracted from numbers that lie too far from 0 for float32, such as map coordinates."""
-    names: tuple[str, ...] = field(default=(), compare=False)
-    """The name of each of its numbers, if they come from a log."""
 
     @property
     def name(self) -> str:
@@ -80,8 +76,6 @@ class Entry:
         if self.categories:
             values, is_valid = _one_hot(values - self.first, self.categories)
             require(is_valid.all(), f"{self.name} lies outside its discrete space.")
-        if self.origin:
-            values = values - self.origin
         return values if self.indices is None else values[..., list(self.indices)]
 
 
@@ -119,8 +113,6 @@ class EnvSpec:
     """The arrays of a Dict or a Tuple of actions. `action_shape` is then (D,)."""
     blanked: tuple[int, ...] = ()
     """The indices of the flat observation that read as 0, because they give away the desired goal."""
-    action_names: tuple[str, ...] = field(default=(), compare=False)
-    """[D] if the actions come from a log."""
 
     @property
     def is_discrete(self) -> bool:

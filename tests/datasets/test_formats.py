@@ -62,14 +62,14 @@ def test_plain_arrays_are_cut_into_their_episodes(tmp_path, changes, steps, note
         np.testing.assert_array_equal(each.reward, (gaps < 0.12) - 1.0)
 
 
-def test_a_crash_is_kept_with_and_without_the_goal(tmp_path):
+def test_a_termination_counts_only_where_the_goal_was_recorded(tmp_path):
     crash = np.arange(60) == 19
     arrays = rows() | {
         "observations": POSITIONS.reshape(-1, 2),
         "terminals": crash,
         "timeouts": ENDS & ~crash,
     }
-    assert [each.terminated for each in fitted(save(tmp_path, arrays))[0]] == [0, 1, 0, 0, 0, 0]
+    assert not any(each.terminated for each in fitted(save(tmp_path, arrays))[0])
     episodes, _ = fitted(save(tmp_path, arrays | {"desired_goals": np.full((60, 2), 0.5)}))
     assert [each.terminated for each in episodes] == [False, True, False, False, False, False]
     assert (episodes[0].states.desired_goal == 0.5).all()
@@ -145,15 +145,15 @@ def spoilt(name, row, value):
         (spoilt("actions", 15, 1.5), r"episode 1: 'action' at step 5 is \[1.5, 1.5\], outside the bounds"),
         ({"actions": rows()["actions"][:-1]}, "'episode_ends' has 60 rows, but there are 59 actions"),
         ({"observations": rows()["observations"][:-1]}, "'observations' has 59 rows, but there are 60"),
-        ({"observations": np.zeros((60, 5))}, r"'observation' does not fit .*\(5,\).* needs 2"),
-        ({"achieved_goals": np.zeros((60, 3))}, "'achieved_goal' does not fit"),
-        ({"actions": np.zeros((60, 3))}, r"'action' has the shape \(3,\)"),
+        ({"observations": np.zeros((60, 5))}, r"episode 0: 'observation' does not fit .*\(10, 5\).* needs 2"),
+        ({"achieved_goals": np.zeros((60, 3))}, "episode 0: 'achieved_goal' does not fit"),
+        ({"actions": np.zeros((60, 3))}, r"episode 0: 'action' has the shape \(3,\)"),
         (
             {"observations": np.array([np.zeros((3, 2)), np.zeros((4, 2))], object)},
             "'observations' is ragged",
         ),
         ({"actions": np.full((60, 2), "a")}, "'actions' holds <U1"),
-        ({"next_observations": rows()["observations"]}, "'next_observations' is mostly not the next row"),
+        ({"next_observations": rows()["observations"]}, "episode 0: 'next_observations' at step 0 is not"),
         ({"episode_ends": None}, "does not say where its episodes end"),
         ({"episode_ends": np.zeros(60)}, "has no episode end"),
         ({"episode_ends": np.array([10, 30, 20, 60])}, "rising row numbers"),
@@ -186,7 +186,7 @@ def test_an_episode_of_one_step_may_come_first_among_last_rows(tmp_path):
         "observations": np.zeros((23, 2)),
         "episode_ends": np.array([0, 9, 19], np.uint64),
     }
-    assert read_log(save(tmp_path, arrays)).episodes.length.tolist() == [1, 9, 10]
+    assert [len(each.actions) for each in read_log(save(tmp_path, arrays)).episodes.values()] == [1, 9, 10]
 
 
 def test_a_recording_without_goals_is_read_as_plain_observations(tmp_path):

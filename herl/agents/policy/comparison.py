@@ -20,9 +20,7 @@ def network_differences(here: nn.Module, there: nn.Module) -> list[str]:
 
 def space_differences(here: EnvSpec, there: EnvSpec) -> list[str]:
     """The same for the layout of the observations and the bounds of the actions."""
-    # A log has no keys or indices of an environment's, so only the sizes of its parts can be compared.
-    by_size = "none" in (here.id, there.id)
-    return _differences(_spaces(here, by_size), _spaces(there, by_size))
+    return _differences(_spaces(here), _spaces(there))
 
 
 def _settings(network: PolicyNetwork) -> dict[str, Any]:
@@ -44,12 +42,10 @@ def _settings(network: PolicyNetwork) -> dict[str, Any]:
     }
 
 
-def _spaces(spec: EnvSpec, by_size: bool) -> dict[str, Any]:
+def _spaces(spec: EnvSpec) -> dict[str, Any]:
     entries = [entry for part in PARTS for entry in getattr(spec, part)]
-    layout = [(entry.path, entry.indices or entry.size) for entry in entries]
     return {
-        "the observation's layout": (spec.observation_size, spec.goal_size) if by_size else layout,
-        "the origin": [entry.origin for entry in entries if entry.origin],
+        "the observation's layout": [(entry.path, entry.indices or entry.size) for entry in entries],
         "the lower bound of the actions": spec.action_low,
         "the upper bound of the actions": spec.action_high,
     }

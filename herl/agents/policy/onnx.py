@@ -87,8 +87,6 @@ def _read(entry: Entry, values: Tensor) -> Tensor:
     if entry.is_image:
         # A symbol out of range becomes infinity, which the graph refuses.
         return values.float() / (values < entry.symbols).float() if entry.symbols else values.float()
-    if entry.origin:
-        values = (values - torch.tensor(entry.origin, dtype=torch.float64)).float()
     if entry.categories:
         owners = [index for index, count in enumerate(entry.categories) for _ in range(count)]
         ranges = zip(entry.first, entry.categories, strict=True)
@@ -165,8 +163,7 @@ def _random_inputs(policy: Policy, batch: int, random: np.random.Generator) -> d
             known = entry in seen and entry.indices is None
             mean, deviation = statistics[:, seen[entry] : seen[entry] + entry.size] if known else (0, 0.1)
             values = random.normal(mean, deviation, (batch, int(np.prod(entry.shape))))
-            moved: Array = values + entry.origin if entry.origin else values.astype(np.float32)
-            inputs[name] = moved.reshape(shape)
+            inputs[name] = values.reshape(shape).astype(np.float32)
     if policy.hidden_size:
         inputs["memory"] = np.zeros((batch, policy.hidden_size), np.float32)
     return inputs

@@ -5,7 +5,7 @@ from herl.building import Extension
 from herl.building.plan import Plan
 from herl.building.replay import as_collected, plain_buffer, sequences_for
 from herl.core.types import Batch, Stateful
-from herl.datasets.fitting import in_thousands, load_demonstrations
+from herl.datasets.fitting import load_demonstrations
 from herl.errors import require
 from herl.replay import GoalMixture, ReplayBuffer
 from herl.runs.folder import has_checkpoint
@@ -16,8 +16,6 @@ from herl.training.learner import BlockSampler
 def wire(plan: Plan) -> Extension | None:
     path, minari = plan.config.demonstrations.path, plan.config.demonstrations.minari
     require(not (path and minari), "Give demonstrations.path or demonstrations.minari, not both.")
-    is_idle = any(value for _, value in plan.config.columns) and not (path or minari or plan.dataset)
-    require(not is_idle, "columns.* needs a log to read. Give dataset or demonstrations.path.")
     return Demonstrations(plan) if path or minari else None
 
 
@@ -28,10 +26,9 @@ class Demonstrations(Extension):
         plan, given = self.plan, self.plan.config.demonstrations
         # A checkpoint holds both buffers, so resuming does not need the file.
         if not has_checkpoint(plan.config.resume):
-            overrides = plan.config.task_overrides()
-            source, columns = str(given.path or given.minari), plan.config.columns
-            for some in in_thousands(load_demonstrations(source, plan.description, overrides, columns)):
-                sink.add_episodes(as_collected(plan, agent, some))
+            source, overrides = str(given.path or given.minari), plan.config.task_overrides()
+            episodes = load_demonstrations(source, plan.description, overrides)
+            sink.add_episodes(as_collected(plan, agent, episodes))
         if agent.traits.imitates:
             stages = {"goals": GoalMixture(original=1), "sequence": sequences_for(agent)}
             self._to_imitate = plain_buffer(plan, plan.agent_spec, "demonstrations", **stages)

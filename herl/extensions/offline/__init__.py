@@ -11,7 +11,7 @@ from herl.config.schema import TARGET
 from herl.config.settings import Config
 from herl.core.types import Episode, Stateful
 from herl.datasets.describing import describe_log
-from herl.datasets.fitting import fit_log, in_thousands
+from herl.datasets.fitting import fit_log
 from herl.datasets.reading import read_log
 from herl.envs import Description, Verdict
 from herl.extensions.waypoints.search import REACH, map_waypoints
@@ -30,8 +30,7 @@ def wire(plan: Plan) -> Extension | None:
 
 class Offline(Extension):
     def add_episodes(self, sink: Sink, buffer: ReplayBuffer, agent: Agent) -> None:
-        for some in in_thousands(self.plan.dataset):
-            sink.add_episodes(as_collected(self.plan, agent, some))
+        sink.add_episodes(as_collected(self.plan, agent, self.plan.dataset))
 
     def add_saved(self, saved: dict[str, Stateful]) -> None:
         """A checkpoint does not repeat the dataset."""
@@ -42,7 +41,7 @@ class Offline(Extension):
 
 def open_dataset(config: Config, description: Description | None) -> tuple[Description, list[Episode]]:
     """Without an environment, the dataset gives the description. Its findings say what was assumed."""
-    log = read_log(str(config.dataset), config.columns, description)
+    log = read_log(str(config.dataset), has_goals=description is None or description.task is not None)
     overrides = config.task_overrides()
     description = description or describe_log(log, overrides)
     episodes = fit_log(log, description, overrides)
@@ -59,16 +58,14 @@ def dataset_choices(
     updates = config.total_updates or 50_000
     settings: dict[str, Any] = {"total_updates": updates, "evaluation.every": max(1000, updates // 5)}
     choices = [Choice("it learns from a dataset, and counts updates", settings)]
-    agent = config.agent[TARGET]
-    if description.spec.is_discrete:
-        choices.append(Choice("the actions are discrete", {"agent": "dqn"}))
     if not description.task:
         return choices
+    agent = config.agent[TARGET]
     # Cloning an action for a goal that it never led to would teach only noise.
     settings["goals"] = "future" if agent == "herl.agents.GCBC" else "geometric"
     if description.goals_are_points and description.tolerance:
         settings["inputs.direction_scale"] = float(f"{0.6 * description.tolerance:.2g}")
-    if agent == "herl.agents.IQL" and not description.spec.is_discrete:
+    if agent == "herl.agents.IQL":
         choices += for_smooth_actions(episodes)
     if find_effector:
         choices += for_an_object(episodes, description)
