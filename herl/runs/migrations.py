@@ -64,10 +64,8 @@ def _restore_env_rewards(episodes: StateDict, task: Task) -> None:
     states, rows = episodes["states"], episodes["rows"]
     for env, length in enumerate(episodes["lengths"]):
         if length:
-            achieved, goal = (
-                states["achieved_goal"][1 : length + 1, env],
-                states["desired_goal"][:length, env],
-            )
+            achieved = states["achieved_goal"][1 : length + 1, env]
+            goal = states["desired_goal"][:length, env]
             extras = {name[7:]: rows[name][:length, env] for name in rows if name.startswith("extras.")}
             strict, plain = (np.asarray(each.reward(achieved, goal, extras)) for each in (task, task.task))
             rows["reward"][:length, env] += plain - strict
