@@ -149,7 +149,7 @@ def test_a_file_can_define_the_sweep(planned, tmp_path):
     [
         ("seed=1,-1", "seed must be"),
         ("agent.tau=0.1,7", "agent.tau must be at most 1"),
-        ("window=ere window.eta=0.9,7", "window.eta=7"),
+        ("window=ere window.eta=0.9,7", "window.eta must be at most 1, not 7"),
         ("seed=range(0)", "no values"),
         ("sampler=glob(x*)", "no values"),
         ("seed=shuffle(range(1000000000000))", "more than 10,000 jobs"),
