@@ -125,9 +125,9 @@ class WeightsAndBiases(Tracker):
         if wandb.setup().settings.mode == "online" and not wandb.run:
             require(wandb.login(prompt=False, verify=False), "It has no login.")
         limits = wandb.Settings(finish_timeout=SECONDS_TO_WAIT, finish_timeout_raises=True, **WANDB_PRIVACY)
-        identity = {"project": project, "id": self.run_id, "name": _label(folder), "dir": folder}
+        identity: dict[str, Any] = {"project": project, "id": self.run_id, "name": _label(folder)}
         # "create_new" leaves alone a run that the caller of `herl.train` has open.
-        self._run = wandb.init(**identity, resume="allow", reinit="create_new", settings=limits)
+        self._run = wandb.init(**identity, dir=folder, resume="allow", reinit="create_new", settings=limits)
         self._run.config.update(dict(settings), allow_val_change=True)
         # W&B drops values whose own step goes back, as it would after resuming from an earlier checkpoint.
         self._run.define_metric("*", step_metric="env_steps")
