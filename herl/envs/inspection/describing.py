@@ -194,7 +194,8 @@ def _probe_with_goals(spare: Spare) -> None:
     rewards = RewardProbe(seen)
     rewards.find_reward()
     spare.update(ends_on_success=rewards.find_ending(), goal_noise=seen.noise)
-    spare.update(task=rewards.task, tolerance=spare.overrides.tolerance or rewards.find_tolerance())
+    known = spare.overrides.tolerance or spare.description.reward_radius
+    spare.update(task=rewards.task, tolerance=known or rewards.find_tolerance())
     observations.blank_leaks(seen)
     observations.check_precision(seen, None if rewards.task.embedding else spare.description.tolerance)
     spare.update(observation_holds_achieved_goal=(holds_goal := observations.holds_achieved_goal(seen)))
