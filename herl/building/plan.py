@@ -1,6 +1,7 @@
 """What every part of a run is built from."""
 
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 
 from herl.agents import Actions
 from herl.building import Extension
@@ -45,7 +46,7 @@ class Plan:
         """In the steps of the run's clock."""
         return self.config.total_updates or self.config.total_steps
 
-    @property
+    @cached_property
     def cores(self) -> int:
         return self.config.cores or machine.available_cores()
 

@@ -1,6 +1,5 @@
 """Learning from recorded episodes alone, which `dataset=PATH` switches on. Nothing is collected."""
 
-from dataclasses import replace
 from typing import Any
 
 from herl.agents import Agent
@@ -13,7 +12,7 @@ from herl.core.types import Episode, Stateful
 from herl.datasets.describing import describe_log
 from herl.datasets.fitting import fit_log
 from herl.datasets.reading import read_log
-from herl.envs import Description, Verdict
+from herl.envs import Description
 from herl.extensions.waypoints.search import REACH, map_waypoints
 from herl.recipe import Choice
 from herl.recipe.logs import for_an_object, for_smooth_actions
@@ -47,8 +46,7 @@ def open_dataset(config: Config, description: Description | None) -> tuple[Descr
     episodes = fit_log(log, description, overrides)
     steps = sum(len(each.action) for each in episodes)
     size = f"{log.name} has {steps:,} steps in {len(episodes):,} episodes"
-    verdict = Verdict("ok", "\n- ".join([size, *log.notes]))
-    return replace(description, verdicts=(*description.verdicts, verdict)), episodes
+    return description.with_verdict("\n- ".join([size, *log.notes]), "ok"), episodes
 
 
 def dataset_choices(

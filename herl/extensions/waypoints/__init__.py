@@ -11,6 +11,7 @@ from herl.building import Extension
 from herl.core.types import Episode, StateDict, Stateful
 from herl.errors import require
 from herl.extensions.waypoints.search import Waypoints, map_waypoints
+from herl.runs.folder import has_checkpoint
 from herl.training.exploration import Aim, Context, Explorer
 
 if TYPE_CHECKING:
@@ -58,7 +59,8 @@ class WaypointExtension(Extension):
 
     def add_episodes(self, sink: "Sink", buffer: "ReplayBuffer", agent: Agent) -> None:
         self._buffer = buffer
-        if self.plan.dataset:
+        # A run's own checkpoint holds the map.
+        if self.plan.dataset and not has_checkpoint(self.plan.config.resume):
             self._map(self.plan.dataset)
 
     def extend_policy(self, policy: Policy) -> None:
