@@ -98,6 +98,29 @@ class Grip:
 
 
 @dataclass(frozen=True)
+class Arm:
+    """An arm over a table. The first actions are targets for the hinges of its chain. Lengths are in metres."""
+
+    chain: Chain
+    """From the world to the tool's point. The tool points along z, and its fingers close along x."""
+    low: tuple[float, ...]
+    """The lowest corner of the box in which the tool's point may move without touching the table."""
+    high: tuple[float, ...]
+    size: float
+    """The width of the object, or in a task without one, about the tolerance."""
+    seconds: float
+    """The duration of a step."""
+    radius: float = 0.0
+    """How far the closed tool extends to the side of its point."""
+    gripper: tuple[float, ...] = ()
+    """If the object is to be grasped, the last action's targets that close the gripper and that open it."""
+    orientation: tuple[int, ...] = ()
+    """Where the observation holds the object's quaternion (w, x, y, z), if it does."""
+    has_object: bool = True
+    """If not, the achieved goal is the tool's point."""
+
+
+@dataclass(frozen=True)
 class TaskStructure:
     """Optional knowledge of a task."""
 
@@ -115,3 +138,5 @@ class TaskStructure:
     """1 if the effector's entries hold its position minus the achieved goal, and -1 if the reverse."""
     grip: Grip | None = None
     """Given if a hand holds the body."""
+    arm: Arm | None = None
+    """Given, together with `servos`, if the kinematics of an arm are known."""

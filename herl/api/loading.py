@@ -6,7 +6,7 @@ from torch import nn
 
 from herl.agents.policy import Policy
 from herl.agents.policy.file import read_policy_file
-from herl.extensions import held_actions, waypoints
+from herl.extensions import held_actions, tool, waypoints
 
 
 def load_policy(path: str | os.PathLike[str], network: nn.Module | None = None) -> Policy:
@@ -15,6 +15,6 @@ def load_policy(path: str | os.PathLike[str], network: nn.Module | None = None) 
     hidden_size = content.get("own_network", {}).get("hidden_size", 0)
     policy = Policy(network, spec, hidden_size, content.get("past_actions", 0))
     policy.environment, policy.file = content["environment"], file
-    for extension in (held_actions, waypoints):
+    for extension in (held_actions, waypoints, tool):
         extension.restore(policy, content)
     return policy

@@ -22,13 +22,14 @@ from herl.extensions import (
     ray,
     relay,
     student,
+    tool,
     waypoints,
 )
 from herl.recipe import Choice, explain, find_recipe
 from herl.tasks.geometric import PoseTask
 from herl.tasks.task import Task, TrainingTask, as_task
 
-EXTENSIONS = (detours, waypoints, curriculum, relay, held_actions, student, demonstrations, offline)
+EXTENSIONS = (detours, waypoints, curriculum, relay, held_actions, tool, student, demonstrations, offline)
 """Where extensions take turns, as their explorers do, they do so in this order. Ray's comes last."""
 
 
@@ -68,7 +69,7 @@ def describe_env(config: Config) -> Description:
     # A run that has begun keeps the leaks that it found then, and without relabelling they do no harm.
     if overrides.goal_leaks is None and not (config.is_new and relabels(config)):
         overrides.goal_leaks = []
-    return describe(config.env_source, config.env.kwargs, overrides)
+    return describe(config.env_source, config.env_kwargs, overrides)
 
 
 def relabels(config: Config) -> bool:

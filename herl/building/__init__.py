@@ -53,6 +53,10 @@ class Extension:
         """Return a collector to replace the usual one."""
         return None
 
+    def adapt_envs(self, envs: VectorEnv) -> VectorEnv:
+        """Give the environments of training other actions and observations, as a part of the policy does."""
+        return envs
+
     def wrap_envs(self, envs: VectorEnv) -> VectorEnv:
         """Wrap the environments of training. Those of evaluation stay as they are."""
         return envs

@@ -62,15 +62,17 @@ def training_envs(plan: Plan, cleanup: ExitStack) -> VectorEnv:
     perturb = replace(plan.config.perturbations, observation_noise=0.0)
     keys = ("backend", "reduced_physics", "action_repeat", "end_on_drop")
     options = {key: getattr(settings, key) for key in keys}
-    envs = make_perturbed_env(plan.description, settings.num_envs, perturb, workers=_workers(plan), **options)
+    envs = make_perturbed_env(plan.environment, settings.num_envs, perturb, workers=_workers(plan), **options)
     cleanup.callback(envs.close)
     if task and not plan.description.supports_direct:
-        envs = Audited(envs, plan.description, warn)
+        envs = Audited(envs, plan.environment, warn)
         cleanup.callback(envs.finish)
     if hook := plan.config.build(settings.training_goals):
         require(callable(hook) and task, "env.training_goals needs a function, and a task with goals.")
         assert task
         envs = WithTrainingGoals(envs, task, hook)
+    for extension in plan.extensions:
+        envs = extension.adapt_envs(envs)
     if perturb.longest_delay:
         envs = WithPastActions(envs, perturb.longest_delay)
     for extension in plan.extensions:
@@ -105,7 +107,7 @@ def local_collector(
 
 def make_evaluator(plan: Plan, agent: Agent, cleanup: ExitStack) -> Evaluator:
     """Evaluation has the run's perturbations. The learner rests meanwhile, so it may use all the cores."""
-    config, description, perturb = plan.config, plan.description, plan.config.perturbations
+    config, description, perturb = plan.config, plan.environment, plan.config.perturbations
     if description.supports_direct and config.env.backend != "gymnasium":
         count, backend, workers = min(config.evaluation.episodes, 32), "direct", plan.cores - 1
     else:

@@ -10,7 +10,9 @@ from herl.core import machine
 from herl.core.spec import EnvSpec
 from herl.core.types import Episode
 from herl.envs import Description
+from herl.envs.tool_view import make_tool, seen_through
 from herl.tasks.task import Task
+from herl.tool import Tool
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Plan:
     """A complete config, what was found out about its environment, and what follows from both."""
 
     config: Config
-    description: Description
+    environment: Description
     task: Task | None
     """The task that training learns from: the environment's own, inside the config's modifiers."""
     gamma: float
@@ -34,6 +36,16 @@ class Plan:
     dataset: list[Episode] = field(default_factory=list, repr=False)
     """The episodes to learn from, if the run collects none."""
     extensions: list[Extension] = field(default_factory=list, repr=False)
+
+    @cached_property
+    def tool(self) -> Tool | None:
+        settings = self.config.tool
+        return make_tool(self.environment, settings.speed, settings.joint_speed) if settings.speed else None
+
+    @cached_property
+    def description(self) -> Description:
+        """The environment as the agent sees it."""
+        return seen_through(self.tool, self.environment) if self.tool else self.environment
 
     @property
     def actions(self) -> Actions:

@@ -21,7 +21,7 @@ from herl.recipe import Choice
 from herl.runs.folder import CHECKPOINT_FILE, CONFIG_FILE, RunFolder, read_record
 from herl.training.clock import Clock
 
-SHAPING = ("agent.hidden", "inputs.", "actions.", "task.", "replay.relay", "waypoints")
+SHAPING = ("agent.hidden", "inputs.", "actions.", "tool.speed", "task.", "replay.relay", "waypoints")
 """The keys that decide which function the same weights are."""
 
 
@@ -81,7 +81,7 @@ def inherit_networks(plan: Plan, agent: Agent, clock: Clock) -> None:
     with suppress(NetworkNeededError):
         other = read_policy_file(folder)
         differences = network_differences(agent.deployed, other.network)
-        differences += space_differences(plan.description.spec, other.spec)
+        differences += space_differences(plan.environment.spec, other.spec)
         here, there = plan.config.perturbations.longest_delay, other.content.get("past_actions", 0)
         if here != there:
             differences = [f"the longest perturb.action_delay is {here} here and {there} there"]

@@ -16,6 +16,7 @@ from herl.agents.inputs import InputSettings
 from herl.config.schema import Values
 from herl.core.ranges import GREATEST, Count, Positive, Share, Width
 from herl.envs import TaskOverrides
+from herl.envs.arm import ArmSettings
 from herl.envs.perturbations import Perturbations
 
 
@@ -55,6 +56,16 @@ class EnvSettings(Section):
     """In training, divide the task's tolerance by this. Goals must be positions, or the Hand's poses."""
     training_goals: Any = None
     """A function (first states, random generator) -> goals, which picks the goals of training episodes."""
+
+
+@dataclass(frozen=True)
+class ToolSettings(Section):
+    speed: Positive | None = None
+    """Let the policy move an arm's tool at up to this speed in m/s, and not its joints. See docs/arms.md."""
+    joint_speed: Positive = 3.0
+    """The highest speed of a joint's target, in rad/s."""
+    script_share: Share = 0.5
+    """The share of the training episodes that a script begins. With `agent.cloning`, it also advises the actor."""
 
 
 @dataclass(frozen=True)
@@ -220,10 +231,12 @@ class RunSettings:
     """How many cores to keep busy. By default, all that affinity and container limits allow."""
 
     env: EnvSettings
+    arm: Annotated[ClassArguments, ArmSettings]
     task: Annotated[ClassArguments, TaskOverrides]
     perturb: Annotated[ClassArguments, Perturbations]
     inputs: Annotated[ClassArguments, InputSettings]
     actions: Annotated[ClassArguments, Actions]
+    tool: ToolSettings
     images: ImageSettings
     student: StudentSettings
     replay: ReplaySettings

@@ -17,6 +17,7 @@ from herl.config.keys import ClassArguments, RunSettings, Section
 from herl.config.schema import PARTIAL, TARGET, Values, accepts, convert, is_under, keys_of, leaves, locate
 from herl.core.imports import find_modules_here
 from herl.envs import TaskOverrides
+from herl.envs.arm import ARM_ID, ArmSettings
 from herl.envs.perturbations import Perturbations
 from herl.envs.registry import NO_ENV
 from herl.errors import InputError, require, suggest
@@ -50,6 +51,16 @@ class Config(RunSettings):
     def env_source(self) -> Any:
         """The environment's id, or the class, factory or instance that the caller gave."""
         return self.objects.get(self.env.id, self.env.id)
+
+    @property
+    def env_kwargs(self) -> Values:
+        """The environment's arguments. For an arm, the keys under `arm` are among them."""
+        given = {key: value for key, value in self.arm if value != getattr(ArmSettings, key)}
+        require(
+            not given or self.env.id.endswith(ARM_ID),
+            f"arm.{min(given, default='')} would have no effect on {self.env.id}. Add env=arm.",
+        )
+        return self.env.kwargs | given
 
     @property
     def is_live(self) -> bool:

@@ -36,6 +36,7 @@ ROBOTICS = ("gymnasium_robotics", "herl.envs.far.ant", "herl.envs.far.fetch")
 for _id, _entry_point, _steps, _kwargs in (
     ("FetchReachCamera-v0", "camera.fetch:FetchCamera", 50, {"task": "FetchReach-v4"}),
     ("FetchPushCamera-v0", "camera.fetch:FetchCamera", 50, {"task": "FetchPush-v4"}),
+    ("Arm-v0", "arm.env:make_arm", None, {}),
     ("MazeFar-v0", "far.maze:FarMaze", 120, {}),
     ("AntMazeFar-v0", "far.ant:FarAntMaze", 700, {}),
     ("FetchPickHigh-v0", "far.fetch:FetchPickHigh", 50, {}),

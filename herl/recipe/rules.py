@@ -41,6 +41,8 @@ def find_recipe(
     reward_unit = task.reward_unit if isinstance(task, ProbedTask) else 1.0
     if spec.is_discrete:
         choices = [Choice("the actions are discrete", {"agent": "dqn"})]
+    elif description.structure.arm:
+        choices = list(_for_an_arm(description))
     elif description.may_be_real:
         choices = [Choice("this may be a real robot, so herl does not play it, and keeps the defaults", {})]
     elif learns_from_vectors and not vectors.goals_are_points:
@@ -59,6 +61,19 @@ def find_recipe(
         settings = batch | {"replay.capacity": capacity}
         choices.append(Choice(f"a state has {pixels:,} bytes of images", settings))
     return choices
+
+
+def _for_an_arm(description: Description) -> Iterator[Choice]:
+    arm = description.structure.arm
+    speed = _rounded(15 * arm.size)
+    settings = _small_networks(0.003) | {
+        "tool.speed": speed, "env.num_envs": 16, "agent.cloning": 1.0, "agent.action_penalty": 0.5,
+        "inputs.goal": "relative", "inputs.drop_details": True, "inputs.effector_gap": arm.has_object,
+        "inputs.direction_scale": _rounded(0.6 * description.tolerance), "inputs.min_aspect": 0.2,
+        "env.strictness": 1.33, "replay.gamma": 0.97, "exploration.random_share": 0.05,
+        "evaluation.every": 9600, "evaluation.episodes": 16, "learning.warmup_steps": 3000,
+    }
+    yield Choice("arm", settings)
 
 
 def _reward_scale(unit: float) -> float:

@@ -138,8 +138,8 @@ class Policy:
         for part, numbers in zip(parts, kept, strict=True):
             seen = part.before(seen, numbers)
         action, own = self.network(*seen, own)
-        for index, part in enumerate(parts):
-            action, kept[index] = part.after(action, true, kept[index])
+        for index in reversed(range(len(parts))):
+            action, kept[index] = parts[index].after(action, true, kept[index])
         return action, torch.cat([own, *kept], dim=1)
 
     def _needs_its_state(self) -> bool:

@@ -102,7 +102,8 @@ def read_policy_file(path: str | os.PathLike[str], network: nn.Module | None = N
         if network is None:
             # Building a network draws its first weights, which must not shift the caller's random numbers.
             with torch.random.fork_rng(devices=[]):
-                inputs = with_images(Inputs(**content["inputs"]), spec, **content["images"])
+                seen = EnvSpec.from_dict(content.get("network_spec", content["spec"]))
+                inputs = with_images(Inputs(**content["inputs"]), seen, **content["images"])
                 network = PolicyNetwork(inputs, Actions(**content["actions"]), **content["network"])
         network.load_state_dict(content["weights"])
     except (KeyError, TypeError, ValueError, RuntimeError) as error:

@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium import spaces
 
 from herl.core.types import Array
-from herl.envs.opengl import use_opengl
+from herl.envs.camera import Camera
 from herl.envs.registry import Blueprint, find
 from herl.envs.robotics.fetch import describe_fetch
 from herl.envs.simulations import GymnasiumClone
@@ -29,40 +29,11 @@ def _template(task: str) -> Any:
     return Blueprint(task, find(task), {}).build().unwrapped
 
 
-class Camera:
-    """Draws cheap frames without a display or a GPU. One camera serves all simulations of its task.
-
-    Markers, such as the goal's, are not drawn. Nor are shadows and reflections, and a mesh is drawn as its
-    bounding box, because a software renderer spends most of its time on those.
-    """
-
-    def __init__(self, task: str, size: int) -> None:
-        env = _template(task)
-        use_opengl(window=False)
-        model = copy(env.model)
-        is_mesh = model.geom_type == mujoco.mjtGeom.mjGEOM_MESH
-        model.geom_type[is_mesh], model.geom_dataid[is_mesh] = mujoco.mjtGeom.mjGEOM_BOX, -1
-        model.geom_rgba[model.body_mocapid[model.geom_bodyid] >= 0] = 0
-        model.vis.global_.offwidth = model.vis.global_.offheight = size
-        model.vis.quality.shadowsize, model.vis.quality.numquads = 0, 1
-        self._renderer = mujoco.Renderer(model, size, size, max_geom=model.ngeom)
-        # EGL ends at exit too, and a renderer that outlives it prints a traceback.
-        atexit.register(self._renderer.close)
-        for flag in ("SHADOW", "REFLECTION", "SKYBOX", "HAZE"):
-            self._renderer.scene.flags[getattr(mujoco.mjtRndFlag, f"mjRND_{flag}")] = False
-        self._options, self._view = mujoco.MjvOption(), mujoco.MjvCamera()
-        self._options.sitegroup[:] = 0
-        view = ((1.36, 0.75, 0.42), 0.7, -30) if env.has_object else ((1.34, 0.75, 0.53), 0.75, -35)
-        self._view.lookat, self._view.distance, self._view.elevation = view
-        self._view.azimuth = 180
-
-    def frame(self, data: Any) -> Array:
-        """[size, size, 3] uint8"""
-        self._renderer.update_scene(data, self._view, self._options)
-        return self._renderer.render()
-
-
-_camera = cache(Camera)
+@cache
+def _camera(task: str, size: int) -> Camera:
+    env = _template(task)
+    view = ((1.36, 0.75, 0.42), 0.7, 180, -30) if env.has_object else ((1.34, 0.75, 0.53), 0.75, 180, -35)
+    return Camera(env.model, size, view)
 
 
 class FetchCamera(gymnasium.Env):

@@ -1,4 +1,4 @@
-"""The stock Fetch and Hand tasks of gymnasium-robotics, which herl knows and so does not probe."""
+"""The stock Fetch and Hand tasks of gymnasium-robotics. herl knows them, as its own arms, and does not probe."""
 
 from dataclasses import replace
 from typing import Any
@@ -13,13 +13,14 @@ from herl.errors import require
 
 FETCH = ("gymnasium_robotics.envs.fetch.", "herl.envs.far.fetch.FetchPickHigh")
 HAND = "gymnasium_robotics.envs.shadow_dexterous_hand."
+ARM = "herl.envs.arm.env.ArmEnv"
 NEUTRAL_WRAPPERS = (Borrowed, TimeLimit, OrderEnforcing, PassiveEnvChecker, RenderCollection)
 
 
 def is_stock_robot(env: gymnasium.Env) -> bool:
-    """Whether this is an unchanged Fetch or Hand task. A subclass or a wrapper could change anything."""
+    """Whether this is an unchanged Fetch, Hand or arm. A subclass or a wrapper could change anything."""
     *wrappers, inner = layers(env)
-    is_robot = _class_name(inner).startswith((*FETCH, HAND))
+    is_robot = _class_name(inner).startswith((*FETCH, HAND, ARM))
     return is_robot and all(type(wrapper) in NEUTRAL_WRAPPERS for wrapper in wrappers)
 
 
@@ -28,7 +29,9 @@ def _class_name(env: gymnasium.Env) -> str:
 
 
 def describe_robot(description: Description, env: Any) -> Description:
-    """Complete a description from the settings of an unwrapped Fetch or Hand environment."""
+    """Complete a description from the settings of an unwrapped environment that herl knows."""
+    if _class_name(env) == ARM:
+        return env.describe(description)
     # Imported here so that other environments do not wait for MuJoCo to load.
     from herl.envs.robotics.fetch import describe_fetch
     from herl.envs.robotics.hand import describe_hand

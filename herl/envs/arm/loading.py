@@ -1,0 +1,160 @@
+"""Reading an arm's file, and supplying what a simulation needs and the file lacks.
+
+Each function changes a `mujoco.MjSpec`, and yields a line for the user about each repair.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+from xml.etree import ElementTree
+
+import mujoco
+import numpy as np
+from scipy.spatial import ConvexHull
+
+from herl.envs.arm.anatomy import Anatomy, colliding_geoms, driven_joint, is_servo, mesh_of
+from herl.errors import InputError, require
+
+FIRM = {"solref": [0.01, 1], "solimp": [0.99, 0.999, 0.001, 0.5, 2]}
+"""MuJoCo's contacts are the softer the lighter a body is. With its defaults, a gripper sinks into a small cube."""
+GIVE = 0.05
+"""An added servo reaches its torque limit at an error of this many radians."""
+FASTEST = 60.0
+"""An added servo's joint gets the rotor inertia that keeps its natural frequency below this, in rad/s."""
+SLICES = 6
+
+
+def read(file: Path) -> mujoco.MjSpec:
+    require(file.is_file(), f"There is no file {file}. Set arm.file to an arm's MJCF or URDF file.")
+    try:
+        root = ElementTree.parse(file).getroot()
+        require(
+            not any("xacro" in each.tag for each in root.iter()),
+            f"{file} is a xacro template. Make a URDF of it first: xacro {file.name} > arm.urdf",
+        )
+        spec = mujoco.MjSpec.from_file(str(file))
+    except (ElementTree.ParseError, ValueError) as error:
+        raise InputError(f"{file} does not load as MJCF or URDF: {_one_line(error)}. Mend that.") from None
+    # Bodies and shapes must keep their identity, and the files of CAD programs often have impossible inertias.
+    spec.compiler.fusestatic = spec.compiler.discardvisual = False
+    spec.compiler.balanceinertia, spec.compiler.boundmass, spec.compiler.boundinertia = True, 1e-4, 1e-9
+    for mesh in spec.meshes:
+        if mesh.file:
+            mesh.file = str(_find_mesh(file, Path(mesh.compiler.meshdir), mesh.file))
+    for joint in root.iterfind("joint[mimic]"):
+        mimic = joint.findall("mimic")[0].attrib
+        factors = [float(mimic.get("offset", 0)), float(mimic.get("multiplier", 1)), *[0] * 9]
+        names = {"name1": joint.get("name"), "name2": mimic["joint"]}
+        spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, data=factors, **names, **FIRM)
+    for kind, elements in {"joint": spec.joints, "body": spec.bodies, "shape": spec.geoms}.items():
+        for index, element in enumerate(elements):
+            element.name = element.name or f"{kind} {index}"
+    # These may refer to parts that the scene will not have.
+    for each in (*spec.keys, *spec.sensors, *spec.lights, *spec.cameras):
+        spec.delete(each)
+    return spec
+
+
+def _find_mesh(file: Path, folder: Path, name: str) -> Path:
+    """A ROS path names a package that may lie in any folder above the file, so each tail of it is tried there."""
+    path = Path(name.replace("\\", "/").split("://")[-1])
+    tails = [Path(*path.parts[first:]) for first in range(len(path.parts))]
+    places = [place / tail for tail in tails for place in (file.parent / folder, *file.parents[:4])]
+    found = next((each for each in places if each.is_file()), None)
+    require(found, f"{file} needs the mesh {name}, which is missing. Copy it to {places[0].parent}.")
+    assert found
+    return found
+
+
+def compiled(spec: mujoco.MjSpec) -> mujoco.MjModel:
+    try:
+        return spec.compile()
+    except ValueError as error:
+        raise InputError(f"MuJoCo cannot build the arm: {_one_line(error)}. Mend that in its file.") from None
+
+
+def _one_line(error: Exception) -> str:
+    return " ".join(str(error).removeprefix("Error: ").split()).rstrip(".")
+
+
+def keep_only(spec: mujoco.MjSpec, model: mujoco.MjModel, joints: Sequence[int]) -> Iterator[str]:
+    """Remove whatever else could move, and any floor, since the scene gets its own."""
+    names = {model.joint(each).name for each in joints}
+    others = [each.name for each in spec.joints if each.name not in names]
+    for actuator in list(spec.actuators):
+        if driven_joint(model, actuator.id) not in joints:
+            spec.delete(actuator)
+    for name in others:
+        if joint := spec.joint(name):
+            is_needed = any(each.name in names for each in joint.parent.find_all("joint"))
+            spec.delete(joint if is_needed else joint.parent)
+    for body in [each for each in spec.bodies if each.mocap and not each.find_all("joint")]:
+        spec.delete(body)
+    for geom in [each for each in spec.geoms if each.type == mujoco.mjtGeom.mjGEOM_PLANE]:
+        spec.delete(geom)
+    if others:
+        yield f"left out the joints {', '.join(others)}, which are not the arm's (arm.joints)"
+
+
+def add_servos(spec: mujoco.MjSpec, arm: Anatomy) -> Iterator[str]:
+    """Give a position servo to each joint that needs one. It keeps the torque limit of the file's motor."""
+    model = arm.model
+    actuators = {driven_joint(model, each.id): each for each in spec.actuators}
+    followers = model.eq_obj1id[model.eq_type == mujoco.mjtEq.mjEQ_JOINT]
+    fingers = [each for each in arm.fingers if each in actuators] or set(arm.fingers) - set(followers)
+    lacking = [at for at in (*arm.joints, *fingers) if at not in actuators or not is_servo(model, actuators[at].id)]
+    weight = 9.81 * model.body_subtreemass[model.jnt_bodyid[arm.joints[0]]]
+    for index in lacking:
+        joint, limits = spec.joint(model.joint(index).name), [model.jnt_actfrcrange[index, 1]]
+        if index in actuators:
+            motor = model.actuator(actuators[index].id)
+            limits += [abs(motor.gear[0]) * each for each in (motor.forcerange[1], motor.ctrlrange[1] * motor.gainprm[0])]
+        is_slide = joint.type == mujoco.mjtJoint.mjJNT_SLIDE
+        # Enough to hold the whole arm out straight, twice over.
+        ample = weight * (1 if is_slide else arm.reach)
+        limit = min([each for each in limits if each > 0], default=ample)
+        gain = min(limit, 2 * ample) / (np.ptp(model.jnt_range[index]) / 4 if is_slide else GIVE)
+        joint.armature = max(joint.armature, gain / FASTEST**2)
+        servo = spec.add_actuator(target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+        servo.set_to_position(gain, dampratio=1)
+        servo.forcerange, servo.forcelimited, servo.ctrllimited, servo.gear[0] = [-limit, limit], True, False, 1
+    for index in set(lacking) & set(actuators):
+        spec.delete(actuators[index])
+    if lacking:
+        yield f"added position servos to {', '.join(model.joint(each).name for each in lacking)}"
+
+
+def add_pads(spec: mujoco.MjSpec, arm: Anatomy, data: mujoco.MjData, pointing: np.ndarray) -> Iterator[str]:
+    """Slice the fingers' concave meshes across the direction [3] in which the closed gripper of `data` points."""
+    model, sliced = arm.model, []
+    for index in colliding_geoms(model, arm.hand):
+        if model.geom_type[index] != mujoco.mjtGeom.mjGEOM_MESH:
+            continue
+        vertices, faces = mesh_of(model, index)
+        if abs(np.linalg.det(vertices[faces]).sum()) / 6 > 0.7 * ConvexHull(vertices).volume:
+            continue
+        geom = spec.geom(model.geom(index).name)
+        depths = vertices @ (pointing @ data.geom_xmat[index].reshape(3, 3))
+        for number, bounds in enumerate(pairwise(np.linspace(depths.min(), depths.max(), SLICES + 1))):
+            points = _between(vertices, faces, depths, *bounds)
+            mesh = spec.add_mesh(name=f"pad {index} {number}", uservert=points.ravel(), maxhullvert=24)
+            mesh.scale = [1, 1, 1]
+            place = {"pos": model.geom_pos[index], "quat": model.geom_quat[index]}
+            shape = {"type": mujoco.mjtGeom.mjGEOM_MESH, "meshname": mesh.name, "mass": 0, "group": 4}
+            geom.parent.add_geom(**place, **shape, **FIRM, contype=1, conaffinity=1, condim=4)
+        geom.contype = geom.conaffinity = 0
+        sliced.append(geom.meshname)
+    if sliced:
+        yield f"cut the concave meshes {', '.join(sliced)} into convex pads (arm.pads)"
+
+
+def _between(vertices: np.ndarray, faces: np.ndarray, depths: np.ndarray, low: float, high: float) -> np.ndarray:
+    """[..., 3] the corners of the part of a mesh whose depth lies between two bounds."""
+    starts, ends = faces.ravel(), np.roll(faces, 1, axis=1).ravel()
+    points = [vertices[(low <= depths) & (depths <= high)]]
+    for bound in low, high:
+        crosses = (depths[starts] < bound) & (bound < depths[ends])
+        first, second = starts[crosses], ends[crosses]
+        share = (bound - depths[first]) / (depths[second] - depths[first])
+        points.append(vertices[first] + share[:, None] * (vertices[second] - vertices[first]))
+    return np.concatenate(points)
