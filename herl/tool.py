@@ -115,7 +115,11 @@ class Tool:
 
     def observe(self, observation: Values, memory: Values) -> Values:
         """The observations [B, O] with the features that `FEATURES` lists."""
-        xp, joints, targets = self.kinematics.xp, observation[:, self.joints], self._targets(observation, memory)
+        xp, joints, targets = (
+            self.kinematics.xp,
+            observation[:, self.joints],
+            self._targets(observation, memory),
+        )
         real, aimed = (self.kinematics.frames(each[:, : self.hinges])[:, -1] for each in (joints, targets))
         features = [real[..., 3], aimed[..., 3] - real[..., 3], aimed[:, :2, 0]]
         features.append(targets[:, -1:] if self.arm.gripper else 0 * targets[:, -1:])
@@ -124,7 +128,11 @@ class Tool:
 
     def command(self, action: Values, observation: Values, memory: Values) -> tuple[Values, Values]:
         """The environment's actions [B, A] in [-1, 1] for the tool's, and the next memory."""
-        xp, targets, eased = self.kinematics.xp, self._targets(observation, memory), action * abs(action) ** (POWER - 1)
+        xp, targets, eased = (
+            self.kinematics.xp,
+            self._targets(observation, memory),
+            action * abs(action) ** (POWER - 1),
+        )
         angles, fingers = targets[:, : self.hinges], targets[:, self.hinges :]
         frames = self.kinematics.frames(angles)
         point = frames[:, -1, :, 3]
@@ -154,8 +162,12 @@ class Tool:
             return self.kinematics.xp.stack([0 * cosine, 0 * sine], 1)
         w, x, y, z = (observation[:, index] for index in self.arm.orientation)
         # The horizontal parts of the object's three axes. Whichever stands upright adds nothing.
-        along_x = self.kinematics.xp.stack([1 - 2 * (y * y + z * z), 2 * (x * y - w * z), 2 * (x * z + w * y)])
-        along_y = self.kinematics.xp.stack([2 * (x * y + w * z), 1 - 2 * (x * x + z * z), 2 * (y * z - w * x)])
+        along_x = self.kinematics.xp.stack(
+            [1 - 2 * (y * y + z * z), 2 * (x * y - w * z), 2 * (x * z + w * y)]
+        )
+        along_y = self.kinematics.xp.stack(
+            [2 * (x * y + w * z), 1 - 2 * (x * x + z * z), 2 * (y * z - w * x)]
+        )
         real, imaginary = along_x * cosine + along_y * sine, along_y * cosine - along_x * sine
         for _ in range(2):
             real, imaginary = real * real - imaginary * imaginary, 2 * real * imaginary

@@ -65,13 +65,23 @@ def find_recipe(
 
 def _for_an_arm(description: Description) -> Iterator[Choice]:
     arm = description.structure.arm
-    speed = _rounded(15 * arm.size)
+    speed = _rounded(10 * arm.size)
     settings = _small_networks(0.003) | {
-        "tool.speed": speed, "env.num_envs": 16, "agent.cloning": 1.0, "agent.action_penalty": 0.5,
-        "inputs.goal": "relative", "inputs.drop_details": True, "inputs.effector_gap": arm.has_object,
-        "inputs.direction_scale": _rounded(0.6 * description.tolerance), "inputs.min_aspect": 0.2,
-        "env.strictness": 1.33, "replay.gamma": 0.97, "exploration.random_share": 0.05,
-        "evaluation.every": 9600, "evaluation.episodes": 16, "learning.warmup_steps": 3000,
+        "tool.speed": speed,
+        "env.num_envs": 16,
+        "agent.cloning": 1.0,
+        "agent.action_penalty": 0.5,
+        "inputs.goal": "relative",
+        "inputs.drop_details": True,
+        "inputs.effector_gap": arm.has_object,
+        "inputs.direction_scale": _rounded(0.6 * description.tolerance),
+        "inputs.min_aspect": 0.2,
+        "env.strictness": 1.33,
+        "replay.gamma": 0.97,
+        "exploration.random_share": 0.05,
+        "evaluation.every": 9600,
+        "evaluation.episodes": 16,
+        "learning.warmup_steps": 3000,
     }
     yield Choice("arm", settings)
 

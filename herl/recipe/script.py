@@ -19,13 +19,17 @@ TRIALS = 16
 def script(tool: Tool, state: State) -> Array:
     """The tool's actions [B, ...] for states [B, ...] with the tool's features."""
     arm, (observation, achieved, goal) = tool.arm, state
-    point, lead, _, grip, alignment, _ = np.split(observation[:, tool.vectors :], np.cumsum([*FEATURES.values()]), 1)
+    point, lead, _, grip, alignment, _ = np.split(
+        observation[:, tool.vectors :], np.cumsum([*FEATURES.values()]), 1
+    )
     gap, way, lead = ((each / arm.size) for each in (achieved - point, goal - achieved, lead))
     if arm.gripper:
         closed, opened = arm.gripper
         openings = ((each - closed) / (opened - closed) for each in (observation[:, tool.joints[-1:]], grip))
         shift, turn, opening = _pick(gap, way, np.arctan2(alignment[:, 1:], alignment[:, :1]) / 4, *openings)
-        return np.hstack([_eased((shift - lead) * arm.size / tool.stride), _eased(turn / tool.joint_stride), opening])
+        return np.hstack(
+            [_eased((shift - lead) * arm.size / tool.stride), _eased(turn / tool.joint_stride), opening]
+        )
     shift = _push(gap, way, arm.radius / arm.size) if arm.has_object else way
     return _eased((shift - lead) * arm.size / tool.stride)
 
@@ -33,7 +37,7 @@ def script(tool: Tool, state: State) -> Array:
 def _pick(gap: Array, way: Array, angle: Array, opening: Array, target: Array) -> tuple[Array, Array, Array]:
     """Come down on the object along a funnel, close, and carry it. An opening is 0 when closed and 1 when open."""
     miss = _length(gap[:, :2]) + np.abs(angle)
-    is_around = _length(gap) < np.where(target < 0.9, 0.9, 0.3)
+    is_around = _length(gap) < np.where(target < 0.9, 1.3, 0.3)
     is_held = is_around & (target < 0.05) & (opening < 0.8)
     height = np.where(is_around, 0, np.clip(3 * (miss + 1 - opening - 0.25), 0, 1.5))
     shift = np.where(is_held, way, gap + height * [0, 0, 1])
@@ -50,7 +54,7 @@ def _push(gap: Array, way: Array, radius: float) -> Array:
     is_blocked = (behind < radius + 0.3) & (_length(flat) < radius + 1.5) & (gap[:, 2:] > -0.9)
     height = gap[:, 2:] + np.clip(3 * (_length(to_start) - 0.4), -0.2, 1.4)
     hop = np.where(is_blocked, 0, to_start) + height * [0, 0, 1]
-    push = 1.5 * aside + np.minimum(_length(way), 0.7) * forwards + (gap - flat) - [0, 0, 0.2]
+    push = 1.5 * aside + np.minimum(_length(way), 0.4) * forwards + (gap - flat) - [0, 0, 0.2]
     return np.where(_length(way) < 0.4, 0, np.where(is_lined_up, push, hop))
 
 

@@ -15,7 +15,7 @@ from herl.structure import Chain
 
 HINGE, SLIDE = mujoco.mjtJoint.mjJNT_HINGE, mujoco.mjtJoint.mjJNT_SLIDE
 NAME_THEM = "Name the arm's joints, from the base on, with arm.joints=[FIRST,SECOND,...]."
-OPENINGS = 13
+OPENINGS = 25
 """At how many openings a gripper is measured."""
 
 
@@ -35,7 +35,9 @@ class Anatomy:
             require(name in known, f"arm.joints names '{name}', which is no joint. {suggest(name, known)}")
         spans = np.where(model.jnt_limited, np.ptp(model.jnt_range, axis=1), np.inf)
         # A hinge that hardly turns stands for backlash.
-        moving = np.flatnonzero((model.jnt_type == SLIDE) | (model.jnt_type == HINGE) & (spans > 0.1)).tolist()
+        moving = np.flatnonzero(
+            (model.jnt_type == SLIDE) | (model.jnt_type == HINGE) & (spans > 0.1)
+        ).tolist()
         above = {joint: [each for each in _ancestors(model, joint) if each in moving] for joint in moving}
         chains = [[known.index(name) for name in names]] if names else []
         for root in [] if names else [joint for joint in moving if not above[joint]]:
@@ -44,12 +46,18 @@ class Anatomy:
                 chain += following
             is_jaw = not following and (spans[chain[-1]] < np.pi or model.jnt_type[chain[-1]] == SLIDE)
             chains += [chain[:-1] if is_jaw else chain] if len(chain) >= 3 else []
-        require(chains, f"The file has no arm, which is a row of three or more hinges without a fork. {NAME_THEM}")
+        require(
+            chains, f"The file has no arm, which is a row of three or more hinges without a fork. {NAME_THEM}"
+        )
         firsts = " and ".join(known[chain[0]] for chain in chains)
-        require(len(chains) == 1, f"The file has several arms, which begin at the joints {firsts}. {NAME_THEM}")
+        require(
+            len(chains) == 1, f"The file has several arms, which begin at the joints {firsts}. {NAME_THEM}"
+        )
         (joints,) = chains
         for earlier, joint in zip([None, *joints], joints, strict=False):
-            require(model.jnt_type[joint] == HINGE, f"The arm's joint {known[joint]} is no hinge. {NAME_THEM}")
+            require(
+                model.jnt_type[joint] == HINGE, f"The arm's joint {known[joint]} is no hinge. {NAME_THEM}"
+            )
             is_next = earlier is None or earlier in _ancestors(model, joint)
             require(is_next, f"The joint {known[joint]} is not moved by the one before it. {NAME_THEM}")
         require(len(joints) >= 3, f"An arm needs three or more hinges. {NAME_THEM}")
@@ -100,7 +108,9 @@ class Hand:
 
     def __init__(self, arm: Anatomy) -> None:
         self.arm, self.servos, self._model = arm, arm.servos(arm.fingers), copy(arm.model)
-        self._model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT | mujoco.mjtDisableBit.mjDSBL_GRAVITY
+        self._model.opt.disableflags |= (
+            mujoco.mjtDisableBit.mjDSBL_CONTACT | mujoco.mjtDisableBit.mjDSBL_GRAVITY
+        )
         model, name = self._model, arm.model.body(arm.hand).name
         self._geoms = colliding_geoms(model, arm.hand)
         require(self._geoms, f"The arm's last body, {name}, has no shape that collides. Add one to the file.")
@@ -150,7 +160,7 @@ class Hand:
         data, servos = posed(self._model), self.arm.servos(self.arm.joints)
         data.qpos[self._model.jnt_qposadr[self.arm.joints]] = middle = self.arm.limits.mean(0)
         data.ctrl[servos], data.ctrl[self.servos] = control_for(self._model, servos, middle), controls
-        mujoco.mj_step(self._model, data, round(2 / self._model.opt.timestep))
+        mujoco.mj_step(self._model, data, round(1.5 / self._model.opt.timestep))
         return data
 
     def _in_hand(self, data: mujoco.MjData, body: int) -> Array:

@@ -56,7 +56,9 @@ class ArmRobot:
             if np.linalg.norm(goal - achieved) > 1.5 * TOLERANCE * scene.size:
                 break
         else:
-            raise InputError("Nearly every episode would begin at its goal. Widen arm.region or arm.goal_region.")
+            raise InputError(
+                "Nearly every episode would begin at its goal. Widen arm.region or arm.goal_region."
+            )
         if scene.has_object:
             yaw = random.uniform(-np.pi, np.pi)
             data.qpos[-7:] = [*start, np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)]
@@ -94,9 +96,15 @@ class ArmEnv(gymnasium.Env):
         self._robot.data[0] = self.data = mujoco.MjData(self.model)
         self.task = PositionTask(TOLERANCE * self.scene.size)
         hidden = ["object", "achieved_goal"] if settings.camera and self.scene.has_object else []
-        self.metadata = {"render_modes": ["rgb_array"], "render_fps": settings.control_rate, "training_only": hidden}
+        self.metadata = {
+            "render_modes": ["rgb_array"],
+            "render_fps": settings.control_rate,
+            "training_only": hidden,
+        }
         self.action_space = spaces.Box(*np.float32([self._robot.low, self._robot.high]))
-        parts = {key: spaces.Box(-np.inf, np.inf, each.shape, np.float64) for key, each in self.reset()[0].items()}
+        parts = {
+            key: spaces.Box(-np.inf, np.inf, each.shape, np.float64) for key, each in self.reset()[0].items()
+        }
         if settings.camera:
             parts["image"] = spaces.Box(0, 255, parts["image"].shape, np.uint8)
         self.observation_space = spaces.Dict(parts)
@@ -169,7 +177,9 @@ def make_arm(render_mode: str | None = None, **keys: Any) -> gymnasium.Env:
     """The entry point of `Arm-v0`. The keys are the fields of `ArmSettings`."""
     known = vars(ArmSettings())
     require(set(keys) <= set(known), f"Arm-v0 takes only the arguments {', '.join(known)} and render_mode.")
-    settings = ArmSettings(**{key: str(each) if isinstance(each, Path) else each for key, each in keys.items()})
+    settings = ArmSettings(
+        **{key: str(each) if isinstance(each, Path) else each for key, each in keys.items()}
+    )
     require_ranges(ArmSettings, vars(settings), "arm.")
     require(settings.task in SECONDS, f"arm.task must be one of {', '.join(SECONDS)}, not {settings.task!r}.")
     steps = round(SECONDS[settings.task] * settings.control_rate)

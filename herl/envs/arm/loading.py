@@ -102,13 +102,18 @@ def add_servos(spec: mujoco.MjSpec, arm: Anatomy) -> Iterator[str]:
     actuators = {driven_joint(model, each.id): each for each in spec.actuators}
     followers = model.eq_obj1id[model.eq_type == mujoco.mjtEq.mjEQ_JOINT]
     fingers = [each for each in arm.fingers if each in actuators] or set(arm.fingers) - set(followers)
-    lacking = [at for at in (*arm.joints, *fingers) if at not in actuators or not is_servo(model, actuators[at].id)]
+    lacking = [
+        at for at in (*arm.joints, *fingers) if at not in actuators or not is_servo(model, actuators[at].id)
+    ]
     weight = 9.81 * model.body_subtreemass[model.jnt_bodyid[arm.joints[0]]]
     for index in lacking:
         joint, limits = spec.joint(model.joint(index).name), [model.jnt_actfrcrange[index, 1]]
         if index in actuators:
             motor = model.actuator(actuators[index].id)
-            limits += [abs(motor.gear[0]) * each for each in (motor.forcerange[1], motor.ctrlrange[1] * motor.gainprm[0])]
+            limits += [
+                abs(motor.gear[0]) * each
+                for each in (motor.forcerange[1], motor.ctrlrange[1] * motor.gainprm[0])
+            ]
         is_slide = joint.type == mujoco.mjtJoint.mjJNT_SLIDE
         # Enough to hold the whole arm out straight, twice over.
         ample = weight * (1 if is_slide else arm.reach)
@@ -117,7 +122,12 @@ def add_servos(spec: mujoco.MjSpec, arm: Anatomy) -> Iterator[str]:
         joint.armature = max(joint.armature, gain / FASTEST**2)
         servo = spec.add_actuator(target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
         servo.set_to_position(gain, dampratio=1)
-        servo.forcerange, servo.forcelimited, servo.ctrllimited, servo.gear[0] = [-limit, limit], True, False, 1
+        servo.forcerange, servo.forcelimited, servo.ctrllimited, servo.gear[0] = (
+            [-limit, limit],
+            True,
+            False,
+            1,
+        )
     for index in set(lacking) & set(actuators):
         spec.delete(actuators[index])
     if lacking:
@@ -128,12 +138,13 @@ def add_pads(spec: mujoco.MjSpec, arm: Anatomy, data: mujoco.MjData, pointing: n
     """Slice the fingers' concave meshes across the direction [3] in which the closed gripper of `data` points."""
     model, sliced = arm.model, []
     for index in colliding_geoms(model, arm.hand):
+        geom = spec.geom(model.geom(index).name)
+        geom.solref, geom.solimp = FIRM.values()
         if model.geom_type[index] != mujoco.mjtGeom.mjGEOM_MESH:
             continue
         vertices, faces = mesh_of(model, index)
         if abs(np.linalg.det(vertices[faces]).sum()) / 6 > 0.7 * ConvexHull(vertices).volume:
             continue
-        geom = spec.geom(model.geom(index).name)
         depths = vertices @ (pointing @ data.geom_xmat[index].reshape(3, 3))
         for number, bounds in enumerate(pairwise(np.linspace(depths.min(), depths.max(), SLICES + 1))):
             points = _between(vertices, faces, depths, *bounds)
@@ -148,7 +159,9 @@ def add_pads(spec: mujoco.MjSpec, arm: Anatomy, data: mujoco.MjData, pointing: n
         yield f"cut the concave meshes {', '.join(sliced)} into convex pads (arm.pads)"
 
 
-def _between(vertices: np.ndarray, faces: np.ndarray, depths: np.ndarray, low: float, high: float) -> np.ndarray:
+def _between(
+    vertices: np.ndarray, faces: np.ndarray, depths: np.ndarray, low: float, high: float
+) -> np.ndarray:
     """[..., 3] the corners of the part of a mesh whose depth lies between two bounds."""
     starts, ends = faces.ravel(), np.roll(faces, 1, axis=1).ravel()
     points = [vertices[(low <= depths) & (depths <= high)]]

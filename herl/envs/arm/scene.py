@@ -10,7 +10,16 @@ import numpy as np
 
 from herl.core.types import Array
 from herl.envs.arm import ArmSettings, loading
-from herl.envs.arm.anatomy import OPENINGS, Anatomy, Hand, colliding_geoms, control_for, mesh_of, pose_of, posed
+from herl.envs.arm.anatomy import (
+    OPENINGS,
+    Anatomy,
+    Hand,
+    colliding_geoms,
+    control_for,
+    mesh_of,
+    pose_of,
+    posed,
+)
 from herl.errors import require
 from herl.structure import Arm, Servos, TaskStructure
 from herl.tool import Kinematics
@@ -91,26 +100,48 @@ class Scene:
         self._tool = hand.frame(self.size, self._opening)
         if settings.tool_point:
             self._tool[:3, 3] = settings.tool_point
-        self._clearance = hand.depth(self._opening) - self._tool[:3, 3] @ hand.pointing + CLEARANCE * self.size
+        self._clearance = (
+            hand.depth(self._opening) - self._tool[:3, 3] @ hand.pointing + CLEARANCE * self.size
+        )
         body = self._spec.body(arm.model.body(arm.hand).name)
         body.add_site(name="herl_tool", pos=self._tool[:3, 3], size=[self.size / 8] * 3, group=5)
         gripper = f"the gripper ({fingers}) opens to {widest:.3g} m" if fingers else "there is no gripper"
-        self.findings.append(f"{gripper}, and the tool is at {_text(self._tool[:3, 3])} in {body.name} (arm.tool_point)")
-        bodies = {arm.model.body(arm.model.geom_bodyid[at]).name for at in colliding_geoms(arm.model, arm.hand)}
+        self.findings.append(
+            f"{gripper}, and the tool is at {_text(self._tool[:3, 3])} in {body.name} (arm.tool_point)"
+        )
+        bodies = {
+            arm.model.body(arm.model.geom_bodyid[at]).name for at in colliding_geoms(arm.model, arm.hand)
+        }
         for first, second in combinations(sorted(bodies), 2):
             self._spec.add_exclude(bodyname1=first, bodyname2=second)
         if fingers and settings.pads:
             pointing = pose_of(hand.closed, arm.hand)[:3, :3] @ hand.pointing
             self.findings += loading.add_pads(self._spec, arm, hand.closed, pointing)
         base = arm.model.body_parentid[arm.model.jnt_bodyid[arm.joints[0]]]
-        self.table = posed(arm.model).xpos[base, 2] if settings.table_height is None else settings.table_height
+        self.table = (
+            posed(arm.model).xpos[base, 2] if settings.table_height is None else settings.table_height
+        )
 
     def _add_table_and_object(self) -> None:
         spec, world, settings, kinds = self._spec, self._spec.worldbody, self.settings, mujoco.mjtGeom
-        world.add_light(pos=[0, 0, self.table + 3], dir=[-0.2, 0.3, -1], type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL)
+        world.add_light(
+            pos=[0, 0, self.table + 3], dir=[-0.2, 0.3, -1], type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL
+        )
         # With more friction than this, a pushed cube tips over.
-        table = {"type": kinds.mjGEOM_PLANE, "size": [0, 0, 1], "friction": [0.5, 0.005, 0.0001], "priority": 1}
-        world.add_geom(name="herl_table", pos=[0, 0, self.table], rgba=[0.5, 0.55, 0.6, 1], **table, **EVERYTHING, **loading.FIRM)
+        table = {
+            "type": kinds.mjGEOM_PLANE,
+            "size": [0, 0, 1],
+            "friction": [0.5, 0.005, 0.0001],
+            "priority": 1,
+        }
+        world.add_geom(
+            name="herl_table",
+            pos=[0, 0, self.table],
+            rgba=[0.5, 0.55, 0.6, 1],
+            **table,
+            **EVERYTHING,
+            **loading.FIRM,
+        )
         marker = {"size": [self.size / 3] * 3, "rgba": [0.9, 0.1, 0.1, 0.7], "group": 0}
         world.add_body(name="herl_goal", mocap=True).add_site(type=kinds.mjGEOM_SPHERE, **marker)
         self.rest = self.table + self.size / 2
@@ -122,13 +153,27 @@ class Scene:
             points = _mesh_points(Path(settings.object_mesh).expanduser().absolute())
             points = (points - (points.min(0) + points.max(0)) / 2) * self.size / np.ptp(points, axis=0).max()
             spec.add_mesh(name="herl_object", uservert=points.ravel(), maxhullvert=64).scale = [1, 1, 1]
-            shape, self.rest = {"type": kinds.mjGEOM_MESH, "meshname": "herl_object"}, self.table - points[:, 2].min()
+            shape, self.rest = (
+                {"type": kinds.mjGEOM_MESH, "meshname": "herl_object"},
+                self.table - points[:, 2].min(),
+            )
         body = world.add_body(name="herl_object", pos=[0, 0, self.table - 1])
         body.add_freejoint(name="herl_object")
         weight = {"mass": settings.object_mass} if settings.object_mass else {"density": 1000}
-        geom = body.add_geom(rgba=[0.1, 0.7, 0.2, 1], group=0, condim=4, solmix=100, **shape, **weight, **EVERYTHING, **loading.FIRM)
+        geom = body.add_geom(
+            rgba=[0.1, 0.7, 0.2, 1],
+            group=0,
+            condim=4,
+            solmix=100,
+            **shape,
+            **weight,
+            **EVERYTHING,
+            **loading.FIRM,
+        )
         # The file may have told MuJoCo to take no inertia from shapes.
-        spec.compiler.inertiafromgeom = spec.compiler.inertiafromgeom or mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_AUTO
+        spec.compiler.inertiafromgeom = (
+            spec.compiler.inertiafromgeom or mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_AUTO
+        )
         geom.group = spec.compiler.inertiagrouprange[0]
 
     def _find_home(self, arm: Anatomy, hand: Hand) -> None:
@@ -136,35 +181,60 @@ class Scene:
         settings, size, (low, high) = self.settings, self.size, arm.limits
         kinematics = Kinematics(arm.chain(self._tool, ()), low, high)
         self.goal_height = settings.goal_height or GOAL_HEIGHT * size
-        postures = (low + high) / 2 + np.random.default_rng(0).uniform(-1, 1, (12, len(low))) * np.minimum((high - low) / 2, 2)
+        postures = (low + high) / 2 + np.random.default_rng(0).uniform(-1, 1, (12, len(low))) * np.minimum(
+            (high - low) / 2, 2
+        )
         postures[0], postures[:, -1] = (low + high) / 2, (low + high)[-1] / 2
-        self.base, self.reach, self.hinges = posed(arm.model).xanchor[arm.joints[0]].copy(), kinematics.reach, len(low)
+        self.base, self.reach, self.hinges = (
+            posed(arm.model).xanchor[arm.joints[0]].copy(),
+            kinematics.reach,
+            len(low),
+        )
         ways = product([(1, 0), (0, 1), (0, -1), (-1, 0)], [0.5, 0.4, 0.6, 0.3, 0.7])
-        centres = np.array([self.base[:2] + np.multiply(way, share * kinematics.reach) for way, share in ways])
+        centres = np.array(
+            [self.base[:2] + np.multiply(way, share * kinematics.reach) for way, share in ways]
+        )
         if settings.home:
-            fits = len(settings.home) == len(low) and np.array_equal(np.clip(settings.home, low, high), settings.home)
+            fits = len(settings.home) == len(low) and np.array_equal(
+                np.clip(settings.home, low, high), settings.home
+            )
             require(fits, f"arm.home needs {len(low)} angles between {_text(low)} and {_text(high)}.")
             postures = np.array([settings.home])
             centres = kinematics.frames(postures)[:, -1, :2, 3]
         regions = centres[:, None] + REGION_WIDTH * size / 2 * np.array([[-1], [1]])
         regions = _region(settings.region, "region")[None] if settings.region else regions
         regions, homes = regions.repeat(len(postures), 0), np.tile(postures, (len(regions), 1))
-        goals = _region(settings.goal_region, "goal_region") + 0 * regions if settings.goal_region else regions
+        goals = (
+            _region(settings.goal_region, "goal_region") + 0 * regions if settings.goal_region else regions
+        )
         if not settings.home:
-            homes = _move(kinematics, homes, np.insert(regions.mean(1), 2, self.rest + HOME_HEIGHT * size, 1), 60)[0]
+            homes = _move(
+                kinematics, homes, np.insert(regions.mean(1), 2, self.rest + HOME_HEIGHT * size, 1), 60
+            )[0]
         floor = self.table + self._clearance
         top = floor if settings.task == "push" else self.rest + self.goal_height
         layers = (regions, floor), (goals, top)
-        corners = [np.c_[at[:, x, 0], at[:, y, 1], np.full(len(at), z)] for at, z in layers for x in (0, 1) for y in (0, 1)]
-        angles, misses, tilts = map(np.array, zip(*(_move(kinematics, homes, at, 25) for at in corners), strict=True))
+        corners = [
+            np.c_[at[:, x, 0], at[:, y, 1], np.full(len(at), z)]
+            for at, z in layers
+            for x in (0, 1)
+            for y in (0, 1)
+        ]
+        angles, misses, tilts = map(
+            np.array, zip(*(_move(kinematics, homes, at, 25) for at in corners), strict=True)
+        )
         crowding = (np.abs(2 * homes - low - high) / (high - low)) ** 4
         costs = 4 * tilts[:4].max(0) + tilts[4:].max(0) + np.abs(angles - homes).max((0, 2)) + crowding.max(1)
         costs += np.linspace(0, 0.5, len(homes))
         self.start = arm.model.qpos0.copy()
         self.start[: hand.positions.shape[1]] = hand.positions[self._opening]
         # Parts that touch in nearly all postures overlap by design.
-        counts = Counter(pair for home in homes[:: len(homes) // 40 + 1] for pair in self._contacts(arm, home))
-        overlapping = {pair for pair, count in counts.items() if count > 0.9 * len(homes[:: len(homes) // 40 + 1])}
+        counts = Counter(
+            pair for home in homes[:: len(homes) // 40 + 1] for pair in self._contacts(arm, home)
+        )
+        overlapping = {
+            pair for pair, count in counts.items() if count > 0.9 * len(homes[:: len(homes) // 40 + 1])
+        }
         obstacle = f"the tool misses a corner by {misses.max(0).min():.2g} m"
         for index in (at for at in np.argsort(costs) if misses[:, at].max() < 0.25 * size):
             touching = set().union(*(self._contacts(arm, each) for each in (homes[index], *angles[:, index])))
@@ -204,7 +274,9 @@ class Scene:
         joints = arm.joints + [each for each in arm.fingers if arm.servos([each])][:1]
         self.addresses, self.controls = model.jnt_qposadr[joints], np.zeros((len(joints) + 1, model.nu))
         self.controls[-1, servos] = control_for(model, servos, np.zeros(count))
-        self.controls[range(count), servos] = control_for(model, servos, np.ones(count)) - self.controls[-1, servos]
+        self.controls[range(count), servos] = (
+            control_for(model, servos, np.ones(count)) - self.controls[-1, servos]
+        )
         positions = hand.positions[:, self.addresses[-1]]
         if hand.servos:
             self.controls[count:, hand.servos] = np.polyfit(positions[[0, OPENINGS - 1]], hand.controls, 1)
@@ -226,7 +298,9 @@ class Scene:
         )
         low, high = map(tuple, limits.astype(np.float32).tolist())
         details = () if self.settings.object_mesh else orientation
-        self.structure = TaskStructure(details=details, servos=Servos(tuple(range(len(joints))), low, high), arm=facts)
+        self.structure = TaskStructure(
+            details=details, servos=Servos(tuple(range(len(joints))), low, high), arm=facts
+        )
 
 
 def _move(kinematics: Kinematics, angles: Array, points: Array, steps: int) -> tuple[Array, Array, Array]:
@@ -241,7 +315,9 @@ def _move(kinematics: Kinematics, angles: Array, points: Array, steps: int) -> t
 
 def _region(values: tuple[float, ...], key: str) -> Array:
     corners = np.reshape(values, (2, 2))
-    require((corners[0] <= corners[1]).all(), f"arm.{key} must be [least x, least y, greatest x, greatest y].")
+    require(
+        (corners[0] <= corners[1]).all(), f"arm.{key} must be [least x, least y, greatest x, greatest y]."
+    )
     return corners
 
 
@@ -249,7 +325,9 @@ def _mesh_points(file: Path) -> Array:
     """[V, 3] a mesh's vertices, along the axes of its file."""
     require(file.is_file(), f"There is no file {file}. Set arm.object_mesh to an STL or OBJ file.")
     spec = mujoco.MjSpec()
-    spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, meshname=spec.add_mesh(name="object", file=str(file)).name)
+    spec.worldbody.add_geom(
+        type=mujoco.mjtGeom.mjGEOM_MESH, meshname=spec.add_mesh(name="object", file=str(file)).name
+    )
     model = loading.compiled(spec)
     return mesh_of(model, 0)[0] @ posed(model).geom_xmat[0].reshape(3, 3).T
 

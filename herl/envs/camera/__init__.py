@@ -19,7 +19,9 @@ class Camera:
             spends most of its time on meshes, shadows and reflections, and the last two are never drawn.
     """
 
-    def __init__(self, model: Any, size: int, view: tuple[Any, float, float, float], is_plain: bool = True) -> None:
+    def __init__(
+        self, model: Any, size: int, view: tuple[Any, float, float, float], is_plain: bool = True
+    ) -> None:
         use_opengl(window=False)
         model, self._options, self._view = copy(model), mujoco.MjvOption(), mujoco.MjvCamera()
         if is_plain:

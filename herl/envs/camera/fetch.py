@@ -1,13 +1,10 @@
 """The stock Fetch tasks, seen through a camera that stands across the table."""
 
-import atexit
-from copy import copy
 from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import gymnasium
-import mujoco
 import numpy as np
 from gymnasium import spaces
 

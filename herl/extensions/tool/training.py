@@ -1,8 +1,8 @@
 """Training through a `Tool`, with the script's help."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from collections.abc import Callable
 
 import numpy as np
 
@@ -27,7 +27,8 @@ class ToolTraining(Extension):
         super().__init__(plan)
         config = plan.config
         require(
-            config.env.action_repeat == 1 and not (config.dataset or any(dict(config.demonstrations).values())),
+            config.env.action_repeat == 1
+            and not (config.dataset or any(dict(config.demonstrations).values())),
             "tool.speed works with neither env.action_repeat, demonstrations nor a dataset. Set tool.speed=null.",
         )
         assert plan.tool
