@@ -69,7 +69,8 @@ def assemble(config: Config, cleanup: ExitStack, started: float | None = None) -
         extension.add_episodes(sink, buffer, agent)
     learner, evaluator = _make_learner(plan, agent, buffer, clock), make_evaluator(plan, agent, cleanup)
     policy, best = evaluator.policy, BestPolicy(evaluator)
-    policy.environment = remember(config.to_dict(), plan.environment, config.is_live, plan.value_range)
+    values = config.updated({"env.kwargs": config.env_kwargs}).to_dict()
+    policy.environment = remember(values, plan.environment, config.is_live, plan.value_range)
     collector = None if clock.is_offline else make_collector(plan, agent, sink, clock, cleanup)
     saved: dict[str, Stateful] = {"clock": clock, "buffer": buffer, "learner": learner}
     saved |= {"corrections": corrections_of(plan.description.task), "evaluator": evaluator, "best": best}

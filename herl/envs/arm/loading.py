@@ -15,7 +15,7 @@ from scipy.spatial import ConvexHull
 from herl.envs.arm.anatomy import Anatomy, colliding_geoms, driven_joint, is_servo, mesh_of
 from herl.errors import InputError, require
 
-FIRM = {"solref": [0.01, 1], "solimp": [0.99, 0.999, 0.001, 0.5, 2]}
+FIRM = {"solref": [0.01, 1], "solimp": [0.95, 0.99, 0.001, 0.5, 2]}
 """MuJoCo's contacts are the softer the lighter a body is. With its defaults, a gripper sinks into a small cube."""
 GIVE = 0.05
 """An added servo reaches its torque limit at an error of this many radians."""

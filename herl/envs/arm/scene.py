@@ -71,6 +71,8 @@ class Scene:
         option.timestep, option.integrator = seconds / self.substeps, mujoco.mjtIntegrator.mjINT_IMPLICITFAST
         # With MuJoCo's default friction, a held object creeps out of the fingers.
         option.cone, option.impratio = mujoco.mjtCone.mjCONE_ELLIPTIC, 10
+        # Files for GPUs often cut the solver short, which flings a light object across the table.
+        option.iterations, option.ls_iterations = 100, 50
         if self.settings.gravity_compensation:
             for body in self._spec.bodies[1:]:
                 body.gravcomp = 1
@@ -140,7 +142,7 @@ class Scene:
             rgba=[0.5, 0.55, 0.6, 1],
             **table,
             **EVERYTHING,
-            **loading.FIRM,
+            solref=loading.FIRM["solref"],
         )
         marker = {"size": [self.size / 3] * 3, "rgba": [0.9, 0.1, 0.1, 0.7], "group": 0}
         world.add_body(name="herl_goal", mocap=True).add_site(type=kinds.mjGEOM_SPHERE, **marker)
