@@ -1,13 +1,11 @@
 """Composing a config: the keys' defaults, then the YAML files as Hydra merges them, then the user's own."""
 
 import re
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 from hydra import compose, initialize_config_dir
@@ -27,28 +25,12 @@ from herl.config.schema import TARGET, Values, keys_of, leaves
 from herl.config.settings import Config
 from herl.config.stored import read_config, resumed_config
 from herl.errors import InputError, require, suggest
-from herl.runs.folder import CONFIG_FILE, RECORD_FILE, has_begun, holds_run
+from herl.runs.folder import CONFIG_FILE, has_begun, holds_run
 
 PRIMARY, HYDRA_DEFAULTS = "primary", "hydra_defaults"
 """Names in Hydra's config store."""
 OPTION_KEYS = (*GROUPS, "env", "experiment")
 PLAIN_KEYS = tuple(keys_of(RunSettings))
-
-
-@contextmanager
-def _initialized_hydra(folder: Path) -> Iterator[None]:
-    """Hydra's state is global. That of a calling program is left out meanwhile, and is unchanged after."""
-    running, store, version = GlobalHydra.instance(), ConfigStore.instance(), VersionBase.instance()
-    theirs = running.hydra, store.repo, version.version_base
-    running.clear()
-    # Hydra would merge a stored config of the caller's into our file of the same name.
-    store.repo = {name: node for name, node in store.repo.items() if name.startswith(("hydra", "_dummy"))}
-    try:
-        initialize_config_dir(str(folder), JobRuntime().get("name"), version_base="1.3")
-        store.store(HYDRA_DEFAULTS, {"hydra": hydra_settings.DEFAULTS})
-        yield
-    finally:
-        running.hydra, store.repo, version.version_base = theirs
 
 
 class Composer(ExitStack):
@@ -80,19 +62,16 @@ class Composer(ExitStack):
         self._last_tree = OmegaConf.create()
 
     def __enter__(self) -> Self:
-        self._sources = [*map(self._readable, self._folders[:-1]), config_folder()]
-        self.enter_context(_initialized_hydra(self._sources[0]))
+        """Hydra's state is global. That of a calling program is left out until the exit."""
+        running, store, version = GlobalHydra.instance(), ConfigStore.instance(), VersionBase.instance()
+        for holder, name in (running, "hydra"), (store, "repo"), (version, "version_base"):
+            self.callback(setattr, holder, name, getattr(holder, name))
+        running.clear()
+        # Hydra would merge a stored config of the caller's into our file of the same name.
+        store.repo = {name: node for name, node in store.repo.items() if name.startswith(("hydra", "_dummy"))}
+        initialize_config_dir(str(self._folders[0]), JobRuntime().get("name"), version_base="1.3")
+        store.store(HYDRA_DEFAULTS, {"hydra": hydra_settings.DEFAULTS})
         return self
-
-    def _readable(self, folder: Path) -> Path:
-        """The user's folder, or a tidied copy of it if Hydra would misread one of its options."""
-        if all(_tidied(file) == file.read_bytes() for file in folder.glob("*/*.yaml")):
-            return folder
-        copy = Path(self.enter_context(TemporaryDirectory()))
-        for file in folder.rglob("*.yaml"):
-            (tidy := copy / file.relative_to(folder)).parent.mkdir(parents=True, exist_ok=True)
-            tidy.write_bytes(_tidied(file))
-        return copy
 
     def compose(self, overrides: Sequence[str], keywords: Mapping[str, Any] | None = None) -> Config:
         """The config of a new or a resumed run. The overrides win over the keywords of a call in Python."""
@@ -110,7 +89,7 @@ class Composer(ExitStack):
         """The config of a sweep's job, or of a single run if `number` is None, and its tree with `hydra`."""
         (choices, settings), in_sweep = self._split(overrides, keywords), number is not None
         typed = frozenset({*flattened(settings), *map(key_of, choices)})
-        with self._hinting_at_headers(choices), short_errors():
+        with short_errors():
             values = deepcopy(self._merge_files(self._with_preset(choices, settings)))
             hydra = values.pop("hydra")
             hydra_settings.refuse_misplaced(hydra, typed, in_sweep)
@@ -134,8 +113,7 @@ class Composer(ExitStack):
     def hydra_section(self, overrides: Sequence[str]) -> Values:
         """Hydra's own settings, not interpolated. They are the same for all jobs of a sweep."""
         choices, _ = self._split([each for each in overrides if not parse(each).is_sweep_override()])
-        with self._hinting_at_headers(choices):
-            return dict(self._merge_files(choices)["hydra"])
+        return dict(self._merge_files(choices)["hydra"])
 
     def print_info(self, topic: str, overrides: Sequence[str]) -> None:
         """Hydra's `--info`, about the YAML files that these overrides choose."""
@@ -187,9 +165,10 @@ class Composer(ExitStack):
         """What the chosen YAML files hold, with Hydra's own settings."""
         if tuple(choices) not in self._files:
             with short_errors():
-                values = _ask_hydra(PRIMARY, self._prepare(choices))
+                values = unresolved(compose(PRIMARY, self._prepare(choices), return_hydra_config=True))
             if not self._is_stock or any("hydra" in key_of(each) for each in choices):
-                hydra_settings.refuse_unsupported(values["hydra"], _ask_hydra(HYDRA_DEFAULTS, [])["hydra"])
+                untouched = unresolved(compose(HYDRA_DEFAULTS, return_hydra_config=True))
+                hydra_settings.refuse_unsupported(values["hydra"], untouched["hydra"])
             self._files[tuple(choices)] = values
         return self._files[tuple(choices)]
 
@@ -197,7 +176,7 @@ class Composer(ExitStack):
         """Store the primary config that goes with these choices, and return them as Hydra needs them."""
         spelt = [self._spell_out(each) for each in choices if key_of(each) != "hydra.searchpath"]
         require(isinstance(self._searchpath, list), "hydra.searchpath must be a list, such as [file://more].")
-        paths = [*(escaped(f"file://{folder}") for folder in self._sources[1:]), *self._searchpath]
+        paths = [*(escaped(f"file://{folder}") for folder in self._folders[1:]), *self._searchpath]
         chosen = [key_of(each) for each in choices if each != "env=custom"]
         primary = _with_groups(self._primary, self._file, chosen)
         primary["defaults"] = [HYDRA_DEFAULTS, *primary["defaults"]]
@@ -213,35 +192,16 @@ class Composer(ExitStack):
         # Some groups are off unless they are chosen, and Hydra takes no null for a group.
         if is_deletion or (chosen is None and key in (*BORROWED_GROUPS, "experiment")):
             return f"~{group}" if chosen is None else f"~{group}={text}"
-        for option in chosen if isinstance(chosen, list) and chosen and key not in GROUPS else [chosen]:
-            if not (option in self.options(key) or re.search(r"/|\$\{", str(option))):
-                hint = suggest("none" if option is None else str(option), self.options(key))
-                raise InputError(f"There is no {key}={text}. {hint}")
+        if not (chosen in self.options(key) or re.search(r"/|\$\{", str(chosen))):
+            hint = suggest("none" if chosen is None else str(chosen), self.options(key))
+            raise InputError(f"There is no {key}={text}. {hint}")
+        # Without this header, Hydra puts a preset's keys under its group, and the errors make no sense.
+        for file in (folder / key / f"{chosen}.yaml" for folder in self._folders if key not in GROUPS):
+            require(
+                not file.is_file() or re.match(rb"\s*#\s*@package", file.read_bytes()),
+                f"{file} must begin with '# @package _global_', in UTF-8 without a byte-order mark.",
+            )
         return f"{group}={text}"
-
-    @contextmanager
-    def _hinting_at_headers(self, choices: Sequence[str]) -> Iterator[None]:
-        """Without its header, Hydra puts a preset's keys under its group, and the errors make no sense."""
-        try:
-            yield
-        except InputError as error:
-            presets = [each.lstrip("+").replace("=", "/") for each in choices if key_of(each) not in GROUPS]
-            for file in (folder / f"{name}.yaml" for folder in self._folders for name in presets):
-                if file.is_file() and b"@package" not in _tidied(file):
-                    raise InputError(f"{error} Perhaps {file} lacks '# @package _global_'.") from None
-            raise
-
-
-def _tidied(file: Path) -> bytes:
-    """The file as Hydra needs it: in UTF-8, with no byte-order mark, comment or `---` before `# @package`."""
-    content = file.read_bytes()
-    text = content.decode("utf-16" if content[:2] in (BOM_UTF16_LE, BOM_UTF16_BE) else "utf-8-sig", "replace")
-    header = re.search(r"^# *@package .*\n", text, re.MULTILINE)
-    return (header[0] + text.replace(header[0], "", 1) if header else text).encode()
-
-
-def _ask_hydra(name: str, overrides: list[str]) -> Values:
-    return unresolved(compose(name, overrides, return_hydra_config=True))
 
 
 def _find_primary(name: str, folders: Sequence[Path]) -> Path:
@@ -257,15 +217,11 @@ def _find_primary(name: str, folders: Sequence[Path]) -> Path:
 def _read_primary(file: Path) -> Values:
     """The file's content. A run's own config comes without the folder that this run has taken."""
     if file.name == CONFIG_FILE and holds_run(file.parent):
-        require(
-            has_begun(file.parent),
-            f"{file} lies among a run's files, without {RECORD_FILE}. If you wrote it, give it another name.",
-        )
         saved = read_config(file.parent)
         require_consent(saved, file)
         return dict(escaped(saved), run_dir=None)
-    with short_errors(f"{file}: "):
-        content = unresolved(OmegaConf.create(_tidied(file).decode()))
+    with short_errors(f"{file}: "), file.open("rb") as stream:
+        content = unresolved(OmegaConf.load(stream))
     require(
         isinstance(content, dict) and isinstance(content.get("defaults", []), list),
         f"{file} must hold keys and their values, such as 'seed: 1', and its defaults must be a list.",

@@ -5,7 +5,7 @@ from typing import Any
 
 from herl.config.overrides import key_of, substituted
 from herl.config.schema import Values, is_under, leaves
-from herl.errors import InputError, require
+from herl.errors import require
 
 FOLDERS = {"run": {"dir": ""}, "sweep": {"dir": "", "subdir": ""}, "output_subdir": None}
 DEFAULTS = FOLDERS | {"job": {"name": "herl"}}
@@ -13,15 +13,6 @@ DEFAULTS = FOLDERS | {"job": {"name": "herl"}}
 FOR_SWEEPS = ("sweep.dir", "sweep.subdir", "launcher", "sweeper.params")
 SUPPORTED = ("mode", "searchpath", "run.dir", "job.name", "job.config", *FOR_SWEEPS)
 COMPUTED = ("runtime", "overrides", "job.override_dirname", "job.config_name")
-REASONS = {
-    ("job.chdir",): "herl stays in the current folder, where it finds your modules and relative paths",
-    ("output_subdir",): "a run's folder holds the complete config.yaml in place of Hydra's files",
-    ("verbose", "job_logging", "hydra_logging"): "herl prints its messages and sets up no Python logging",
-    ("job.env_set", "job.env_copy"): "libraries read variables at their import, so export them in the shell",
-    ("callbacks",): "herl has its own, as in herl.train(callbacks=[Mine()])",
-    ("sweeper.max_batch_size",): "--jobs N sets how many jobs run at a time",
-    ("sweeper",): "herl sweeps grids. To search, see examples/tune_with_optuna.py",
-}
 
 
 def refuse_unsupported(hydra: Values, untouched: Values) -> None:
@@ -32,23 +23,21 @@ def refuse_unsupported(hydra: Values, untouched: Values) -> None:
     silent = [log for log in logs if choices[f"hydra/{log}"] in ("none", "disabled")]
     for key, value in leaves(hydra):
         is_default = value == defaults.get(key, ...) or (key, value) == ("job.chdir", False)
-        if not (is_default or is_under(key, *SUPPORTED, *COMPUTED, *silent)):
-            reasons = (reason for keys, reason in REASONS.items() if is_under(key, *keys))
-            reason = next(reasons, "herl has no use for it")
-            raise InputError(f"hydra.{key} cannot be set: {reason}. Leave it out.")
+        require(
+            is_default or is_under(key, *SUPPORTED, *COMPUTED, *silent),
+            f"hydra.{key} cannot be set. docs/configuration.md#hydras-conventions says what to do instead.",
+        )
 
 
 def refuse_misplaced(hydra: Values, typed: Collection[str], in_sweep: bool) -> None:
-    """Raise for a typed setting of the other mode. Files and wrappers may name the folders of both modes."""
+    """Raise for a typed setting that is for the other mode. A file may name the folders of both."""
     require(hydra["mode"] != "RUN" or not in_sweep, "hydra.mode=RUN is for one run. Leave out -m.")
     require(hydra["mode"] != "MULTIRUN" or in_sweep, "Only herl train runs the sweep of hydra.mode.")
-    names_both = {"hydra.run.dir", "hydra.sweep.dir"} <= set(typed)
     for key in filter(lambda key: key.startswith("hydra"), typed):
         name = key.replace("/", ".").removeprefix("hydra.")
         require(not is_under(name, *COMPUTED, "output"), f"{key} cannot be set. Leave it out.")
-        if not (names_both and is_under(name, "run", "sweep")):
-            require(in_sweep or not is_under(name, *FOR_SWEEPS), f"{key} is for a sweep. Add -m.")
-            require(not in_sweep or name != "run.dir", f"{key} is for one run. Set hydra.sweep.dir.")
+        require(in_sweep or not is_under(name, *FOR_SWEEPS), f"{key} is for a sweep. Add -m.")
+        require(not in_sweep or name != "run.dir", f"{key} is for one run. Set hydra.sweep.dir.")
 
 
 def run_dir(hydra: Values, own: str | None, typed: Collection[str], in_sweep: bool) -> str | None:

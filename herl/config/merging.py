@@ -15,7 +15,7 @@ from yaml import YAMLError
 from herl.agents import ActorCritic
 from herl.config.groups import GROUPS
 from herl.config.overrides import Setting, escaped, flattened
-from herl.config.schema import TARGET, Values, defaults_of, keys_of, leaves, targets
+from herl.config.schema import TARGET, Values, defaults_of, is_under, keys_of, leaves, targets
 from herl.config.settings import Config, checked, owners_of
 from herl.core import machine
 from herl.envs import TaskOverrides
@@ -62,7 +62,10 @@ def merged(
     tree = OmegaConf.create(values)
     for setting in settings:
         with short_errors(f"{setting.key}: "):
-            _apply(tree, setting, objects)
+            if setting.is_deletion:
+                _delete(tree, setting.key, setting.value, objects)
+            else:
+                OmegaConf.update(tree, setting.key, setting.value, force_add=True)
     values = unresolved(tree)
     # A preset tunes its own class. Another that is typed in its place may lack some of those keys.
     for group, owner in owners_of(values, objects).items():
@@ -85,22 +88,11 @@ def completed(values: Values, objects: Mapping[str, Any]) -> Values:
     return top | values | {name: each | (values.get(name) or {}) for name, each in defaults.items()}
 
 
-def _apply(tree: DictConfig, setting: Setting, objects: Mapping[str, Any]) -> None:
-    key, value, is_deletion = setting
-    section, _, name = key.rpartition(".")
-    if is_deletion or name.isdigit():
-        complete = OmegaConf.create(completed(unresolved(tree), objects))
-        if OmegaConf.is_list(entries := OmegaConf.select(complete, section)):
-            require(not is_deletion, f"Cannot delete {key}. Give the whole of {section}.")
-            OmegaConf.update(tree, section, entries, force_add=True)
-    if not is_deletion:
-        OmegaConf.update(tree, key, value, force_add=True)
-        return
-    found = OmegaConf.select(complete, key, default=..., throw_on_resolution_failure=False)
-    require(
-        found is not ..., f"Unknown config key '{key}'. {suggest(key, dict(leaves(unresolved(complete))))}"
-    )
-    require(value is None or value == found, f"Cannot delete {key}={value}, because {key} is {found}.")
+def _delete(tree: DictConfig, key: str, value: Any, objects: Mapping[str, Any]) -> None:
+    """`~key`, or `~key=value`. The key's default then applies."""
+    known, (section, _, name) = dict(leaves(completed(unresolved(tree), objects))), key.rpartition(".")
+    require(any(is_under(each, key) for each in known), f"Unknown config key '{key}'. {suggest(key, known)}")
+    require(value in (None, known.get(key)), f"Cannot delete {key}={value}, as {key} is {known.get(key)}.")
     if parent := OmegaConf.select(tree, section):
         parent.pop(name, None)
 
@@ -108,9 +100,7 @@ def _apply(tree: DictConfig, setting: Setting, objects: Mapping[str, Any]) -> No
 def finished(tree: DictConfig, objects: Mapping[str, Any], typed: frozenset[str]) -> Config:
     """The config that the tree gives once it is interpolated. Its `hydra` section serves only for that."""
     written = {key: value for key, value in unresolved(tree).items() if key != "hydra"}
-    interpolated = {key: str(value) for key, value in leaves(written) if "${" in str(value)}
-    for key, text in interpolated.items():
-        require("runtime.output_dir" not in text, f"{key} cannot use Hydra's output_dir. Use ${{run_dir}}.")
+    interpolated = {key for key, value in leaves(written) if "${" in str(value)}
     values = {str(key): tree[key] for key in written}
     for key, value in values.items():
         if OmegaConf.is_config(value):
@@ -138,18 +128,7 @@ def _refuse_conflicts(config: Config) -> None:
         if is_herls and group == "agent":
             _check_memory(config)
         elif is_herls:
-            _build_on_trial(config, group)
-
-
-def _build_on_trial(config: Config, group: str) -> None:
-    """A part does not know its group, so its refusal gets the keys that differ from their defaults."""
-    values = getattr(config, group)
-    try:
-        config.build(values)
-    except InputError as error:
-        defaults = defaults_of(config.locate(values[TARGET]))
-        changed = [f"{group}.{key}={values[key]}" for key in defaults if values[key] != defaults[key]]
-        raise InputError(f"{' '.join(changed) or group}: {error}") from None
+            config.build(values)
 
 
 def _check_dataset(config: Config) -> None:

@@ -29,8 +29,8 @@ FIXED = (
     *("agent.learn_temperature", *(f"{group}.{TARGET}" for group in GROUPS)),
 )
 """Keys that the checkpoint's content or shape depends on."""
-SWITCHES = ("ray.collectors", "agent.cloning", "agent.dynamics_weight")
-"""The checkpoint also depends on whether these are 0."""
+SWITCHES = ("dataset", "ray.collectors", "agent.cloning", "agent.dynamics_weight")
+"""The checkpoint also depends on whether these are off."""
 
 
 def read_config(folder: Path) -> Values:
@@ -94,19 +94,12 @@ def resumed_config(choices: Sequence[str], settings: Sequence[Setting], objects:
             f"Leave out {choice}, or start a new run.",
         )
     after = overridden(saved, [each for each in settings if each.key not in FOLDER_KEYS], objects)
-    require(
-        bool(before.dataset) == bool(after.dataset),
-        "A resumed run stays online or on its dataset. To switch, begin a new run with start_from.",
-    )
     old, new = dict(leaves(before.to_dict())), dict(leaves(after.to_dict()))
     for key in sorted((old.keys() | new.keys()) - {"task.simulated", "task.joint_targets"}):
+        is_switched = key in SWITCHES and bool(old.get(key)) != bool(new.get(key))
         require(
-            key not in SWITCHES or bool(old.get(key)) == bool(new.get(key)),
-            f"A resumed run can change {key}, but not from or to 0. Leave it out, or start a new run.",
-        )
-        require(
-            old.get(key) == new.get(key) or not is_under(key, *FIXED),
-            f"{key} cannot change on resuming: the run began with {old.get(key)}, not {new.get(key)}. "
-            "Leave it out, or start a new run.",
+            old.get(key) == new.get(key) or not (is_switched or is_under(key, *FIXED)),
+            f"{key} cannot change on resuming from {old.get(key)} to {new.get(key)}. "
+            "Leave it out, or begin a new run, perhaps with start_from.",
         )
     return after.updated({"run_dir": str(folder), "resume": str(folder)})

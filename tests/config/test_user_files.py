@@ -39,7 +39,7 @@ def test_a_preset_may_have_either_line_ending(tmp_path, group, newline):
     assert_is_mine(compose(tmp_path, MINE.replace("\n", newline).encode(), group))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_primary_config_is_read_as_editors_save_it(tmp_path, encoding):
     (tmp_path / "mine.yaml").write_text("# Größe\n" + MINE, encoding, newline="\r\n")
     with Composer(tmp_path, name="mine") as composer:
@@ -49,16 +49,16 @@ def test_a_primary_config_is_read_as_editors_save_it(tmp_path, encoding):
 @pytest.mark.parametrize("group", ["env", "experiment"])
 @pytest.mark.parametrize(
     ("first_line", "encoding"),
-    [("", "utf-8-sig"), ("", "utf-16"), ("---\n", "utf-8"), ("# Größe\n", "latin-1")],
+    [("", "utf-8-sig"), ("", "utf-16"), ("---\n", "utf-8"), ("# Mine\n", "utf-8")],
 )
-def test_a_preset_is_read_as_editors_save_it(tmp_path, group, first_line, encoding):
-    assert_is_mine(compose(tmp_path, (first_line + MINE).encode(encoding), group))
+def test_a_preset_whose_header_hydra_would_miss_is_refused(tmp_path, group, first_line, encoding):
+    with pytest.raises(InputError, match=r"mine\.yaml must begin with '# @package _global_', in UTF-8"):
+        compose(tmp_path, (first_line + MINE).encode(encoding), group)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_an_option_may_have_a_byte_order_mark(tmp_path, encoding):
+def test_an_option_may_have_a_byte_order_mark(tmp_path):
     text = "_target_: herl.agents.SAC\ntau: 0.5"
-    assert compose(tmp_path, text.encode(encoding), "agent").agent["tau"] == 0.5
+    assert compose(tmp_path, text.encode("utf-8-sig"), "agent").agent["tau"] == 0.5
 
 
 @pytest.mark.parametrize(
