@@ -158,8 +158,10 @@ def test_a_file_can_define_the_sweep(planned, tmp_path):
         ("seed=1,2 hydra.sweep.subdir=same", "the same folder"),
         ("hydra.run.dir=one", "hydra.sweep.dir"),
         ("hydra.job.name=a,b", "all jobs share"),
-        ("hydra.sweeper.max_batch_size=2", "--jobs"),
-        ("hydra/sweeper=optuna", "tune_with_optuna.py"),
+        ("hydra.sweeper.max_batch_size=2", "max_batch_size cannot be set"),
+        ("hydra/sweeper=optuna", "hydra/sweeper/optuna"),
+        ("--jobs=2 --ray", "only one of"),
+        ("resume=. run_dir=other", "stays in its folder"),
     ],
 )
 def test_a_mistake_in_any_job_shows_before_the_first_starts(mistake, words, tmp_path, monkeypatch, capsys):
@@ -177,7 +179,7 @@ def test_a_job_is_requeued_and_resumed_after_slurms_signals(toy, tmp_path, monke
     launcher = ["hydra/launcher=submitit_local", "hydra.launcher.cpus_per_task=${cores}"]
     assert main(["train", "-m", *toy, *TROUBLED, *events, *launcher, f"run_dir={tmp_path}"]) == 0
     [output] = [file.read_text() for file in (tmp_path / ".submitit").rglob("*_0_log.out")]
-    assert output.index("Stopped and saved after 240 steps") < output.index("Requeued")
+    assert output.index("Interrupted after 240 steps") < output.index("Requeued")
     assert [row["env_steps"] for row in read_progress(tmp_path / "0")] == [200, 400]
 
 

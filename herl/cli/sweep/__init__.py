@@ -11,7 +11,6 @@ from herl.cli.sweep.jobs import Job, LocalJob, RayJob, launch_with_plugin, run_j
 from herl.cli.sweep.planning import claim_folders, expand, job_config
 from herl.config.compose import Composer
 from herl.config.merging import short_errors
-from herl.config.overrides import key_of
 from herl.config.schema import leaves
 from herl.config.settings import Config
 from herl.core import machine
@@ -30,7 +29,9 @@ def objective(overrides: Sequence[str]) -> float:
 
 def sweep(composer: Composer, overrides: Sequence[str], at_once: int, on_ray: bool) -> None:
     """Check the config of every job, and then run those jobs that have not ended."""
-    _require_usable(overrides, at_once, on_ray)
+    require(at_once > 0, "--jobs must be at least 1.")
+    if any(each.startswith("hydra/launcher=submitit") for each in overrides):
+        require_extra("slurm", "This launcher", "hydra_plugins.hydra_submitit_launcher")
     configs, subfolders = [], []
     for number, words in enumerate(expand(composer, overrides)):
         # A module of the user's may change the folder when it is imported.
@@ -39,7 +40,9 @@ def sweep(composer: Composer, overrides: Sequence[str], at_once: int, on_ray: bo
             configs.append(config)
             subfolders.append(str(tree.hydra.sweep.subdir))
     launcher = tree.hydra.runtime.choices["hydra/launcher"]
-    _require_usable([f"hydra/launcher={launcher}"], at_once, on_ray)
+    require(not launcher.startswith(("joblib", "ray")), f"Use --jobs N or --ray in place of {launcher}.")
+    ways = [at_once > 1, on_ray, launcher != "basic"]
+    require(ways.count(True) <= 1, "Give only one of --jobs, --ray and hydra/launcher.")
     if on_ray:
         require(
             not any(config.ray.collectors for config in configs),
@@ -68,34 +71,11 @@ def sweep(composer: Composer, overrides: Sequence[str], at_once: int, on_ray: bo
     finally:
         ended, path = sum(map(has_ended, folders)), shlex.quote(str(top))
         print(f"\n{ended} of the sweep's {len(folders)} runs have ended. Compare them with: herl plot {path}")
-        if ended < len(folders) and len({config.resume or config.run_dir for config in configs}) > 1:
-            print("To continue, repeat the command with resume in place of run_dir.")
-        elif ended < len(folders):
-            print(f"To continue, repeat the command with resume={path} and no run_dir.")
+        if ended < len(folders):
+            print(f"To continue, repeat the command with resume in place of run_dir, or with resume={path}.")
 
 
 def _switches(config: Config) -> str:
     """The config's options and names, and which of its numbers are 0."""
     values = [value for key, value in leaves(config.to_dict()) if key not in ("seed", "run_dir")]
     return repr([value if isinstance(value, str) else bool(value) for value in values])
-
-
-def _require_usable(overrides: Sequence[str], at_once: int, on_ray: bool) -> None:
-    require(at_once > 0, "--jobs must be at least 1.")
-    require(at_once == 1 or not on_ray, "With --ray, the cluster's cores limit the jobs. Leave out --jobs.")
-    given = {key_of(each): each.partition("=")[2] for each in overrides}
-    require(
-        given.get("hydra/sweeper", "basic") == "basic",
-        "herl sweeps grids, so leave out hydra/sweeper. To search, see examples/tune_with_optuna.py.",
-    )
-    for key in {"run_dir", "hydra.sweep.dir"} & given.keys():
-        require(
-            given.get("resume", "null") in ("null", given[key]) or given[key] == "null",
-            f"A resumed sweep stays in its folder. Leave out {key}.",
-        )
-    if (launcher := given.get("hydra/launcher", "basic")) != "basic":
-        require(at_once == 1 and not on_ray, "Give only one of --jobs, --ray and hydra/launcher.")
-        require(not launcher.startswith("ray"), "Use --ray instead of Hydra's plugin.")
-        require(launcher != "joblib", "Use --jobs N instead of joblib: it shares out the cores.")
-        if launcher.startswith("submitit"):
-            require_extra("slurm", "This launcher", "hydra_plugins.hydra_submitit_launcher")

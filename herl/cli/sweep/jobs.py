@@ -25,9 +25,7 @@ from hydra.experimental.callback import Callback
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
-from herl.api.plan import make_plan
 from herl.api.train import StoppedAtStartError, train
-from herl.building.agent import wants_gpu
 from herl.cli.sweep.planning import job_config
 from herl.config.merging import short_errors
 from herl.config.overrides import escaped, quote
@@ -39,7 +37,6 @@ from herl.extensions.ray.workers import RETRIES
 from herl.runs.folder import has_ended
 
 GPUS = "CUDA_VISIBLE_DEVICES"
-NEEDS_GPU = "It needs a GPU."
 WITHOUT_FILES = ("hydra.sweep.subdir=.", "hydra.output_subdir=null", "hydra/job_logging=none")
 """Overrides that keep Hydra's launcher from making folders and files of its own."""
 
@@ -178,58 +175,47 @@ def _stop_with(parent: Connection) -> None:
 
 
 class RayJob:
-    """A job that waits for its cores and any GPU on Ray. If its node is lost, it continues on another."""
+    """A job that waits for its cores on Ray. If its node is lost, it continues on another.
+
+    With `device=cuda` it reserves a GPU, and otherwise it sees none.
+    """
 
     def __init__(self, job: Job) -> None:
         import ray
 
         job.open_log()
-        self._ray, self._job, self._has_gpus = ray, job, ray.cluster_resources().get("GPU", 0) >= 1
-        self._is_stopped = False
-        self._submit(gpus=int(self._has_gpus and job.config.device == "cuda"))
-
-    def _submit(self, gpus: int) -> None:
-        cores = self._job.config.cores
-        task = self._ray.remote(num_cpus=cores, num_gpus=gpus, max_calls=1, max_retries=RETRIES)(_run_on_node)
-        self._result = task.remote(self._job, Path.cwd(), gpus, self._has_gpus)
+        # Ray would wait for ever for a GPU that the cluster lacks. Without one, the job says what is wrong.
+        gpus = int(job.config.device == "cuda" and ray.cluster_resources().get("GPU", 0) >= 1)
+        remote = ray.remote(num_cpus=job.config.cores, num_gpus=gpus, max_calls=1, max_retries=RETRIES)
+        self._ray, self._job, self._result = ray, job, remote(_run_on_node).remote(job, Path.cwd(), gpus)
 
     def poll(self) -> str | None:
         if not self._ray.wait([self._result], timeout=0)[0]:
             return None
         try:
-            why = str(self._ray.get(self._result))
+            return str(self._ray.get(self._result))
         except self._ray.exceptions.RayError as error:
             cause = getattr(error, "cause", None)
             reported = cause if isinstance(cause, HerlError) else error
             with self._job.log.open("a") as log:
                 print(reported, file=log)
             return in_one_line(reported)
-        if why != NEEDS_GPU or self._is_stopped:
-            return why
-        self._submit(gpus=1)
-        return None
 
     def stop(self) -> None:
-        self._is_stopped = True
         self._ray.cancel(self._result)
 
 
-def _run_on_node(job: Job, working_folder: Path, gpus: int, cluster_has_gpus: bool) -> str:
+def _run_on_node(job: Job, working_folder: Path, gpus: int) -> str:
     require(
         (working_folder / job.log).exists(),
         f"The node {platform.node()} does not see {job.folder}. Start the sweep in a folder that all share.",
     )
     if not gpus:
-        require(job.config.device != "cuda", "device=cuda, but the cluster has no GPU. Use device=cpu.")
         os.environ[GPUS] = ""
     with chdir(working_folder), job.log.open("a", 1) as log, redirect_stdout(log), redirect_stderr(log):
         find_modules_here()
         try:
             with exiting_on_signals():
-                # What device=auto takes depends on the environment, which only a node builds.
-                may_ask = cluster_has_gpus and not gpus and job.config.device == "auto"
-                if may_ask and wants_gpu(make_plan(job.config)):
-                    return NEEDS_GPU
                 job.run()
         except SystemExit as stopped:
             return f"It was stopped with status {stopped.code}."

@@ -61,7 +61,7 @@ def claim_folders(configs: Sequence[Config], subfolders: Sequence[str]) -> tuple
 
     If `run_dir` differs for every job, as `runs/${seed}` may, it is that job's own folder.
     """
-    is_resumed = bool(configs[0].resume)
+    first = configs[0]
     bases = [Path(config.resume or config.run_dir or "").expanduser() for config in configs]
     is_numbered = not any(subfolders) and not len(set(bases)) == len(bases) > 1
     folders = [
@@ -72,15 +72,14 @@ def claim_folders(configs: Sequence[Config], subfolders: Sequence[str]) -> tuple
         len(set(folders)) == len(folders) and set(folders).isdisjoint(each.parent for each in folders),
         "hydra.sweep.subdir gives several jobs the same folder. Put ${hydra.job.num} in it.",
     )
-    if not (is_resumed or configs[0].run_dir):
+    if not (first.resume or first.run_dir):
         fresh = claim_fresh_path("sweep")
         return fresh, [fresh / folder for folder in folders]
     top = Path(os.path.commonpath(bases))
-    if is_resumed:
-        require(
-            top.is_dir() and not has_begun(top),
-            f"{top} is not a sweep's folder. To resume a single run, leave out -m.",
-        )
+    if first.resume:
+        require(top.is_dir() and not has_begun(top), f"{top} holds no sweep. To resume a run, leave out -m.")
+        is_moved = first.typed & {"run_dir", "hydra.sweep.dir"} and first.run_dir not in (None, first.resume)
+        require(not is_moved, "A resumed sweep stays in its folder. Leave out run_dir.")
         return top, folders
     if len(set(bases)) == 1:
         require_no_run(top)
