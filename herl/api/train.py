@@ -1,13 +1,12 @@
 """One run, from the arguments of `herl.train` to its result."""
 
-import errno
 import re
 import shlex
 import signal
 import sys
 import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -48,12 +47,6 @@ from herl.training.logging.tensorboard import Board
 from herl.training.logging.trackers import TRACKERS, Tracker
 from herl.training.trainer import Trainer
 
-HEADLINES = {
-    "solved": "Solved",
-    "finished": "Finished",
-    "stopped": "A callback stopped the run",
-    "interrupted": "Stopped and saved",
-}
 OBJECTS_OF_RUN: WeakKeyDictionary[Policy, Mapping[str, Any]] = WeakKeyDictionary()
 """The classes and functions that a result's policy was trained with, which a name may not find again."""
 
@@ -174,36 +167,30 @@ def _open(
     config: Config, started: float, cleanup: ExitStack, typed: Collection[str], here: Path
 ) -> tuple[Parts, RunFolder]:
     """Build the parts and lock the folder. A mistake shows before a new run has one, and leaves nothing."""
-    if config.resume is None:
-        path = Path(config.run_dir) if config.run_dir else None
-        if path:
-            require_no_run(path)
-        parts = assemble(config, cleanup, started)
-        refuse_idle_keys(parts.plan, parts.learner.agent, typed)
-        subject = "offline" if config.env.id == NO_ENV else config.env.id
-        folder = cleanup.enter_context(RunFolder(path or claim_fresh_path(subject, here)))
-        require_no_run(folder.path)
-        return parts, folder
-    folder = cleanup.enter_context(RunFolder(Path(config.resume)))
-    require_resumable(folder.path)
-    warn_of_changed_versions(folder.path)
-    require(
-        config.env.id in config.objects or not read_record(folder.path).get("live_instance"),
-        "This run was given a live instance, which herl cannot build again. Resume it from Python: "
-        "herl.train(env=..., resume=...).",
-    )
+    if config.resume:
+        folder = cleanup.enter_context(RunFolder(Path(config.resume)))
+        require_resumable(folder.path)
+        warn_of_changed_versions(folder.path)
+        require(
+            config.env.id in config.objects or not read_record(folder.path).get("live_instance"),
+            "This run was given a live instance, which herl cannot build again. Resume it from Python: "
+            "herl.train(env=..., resume=...).",
+        )
+    elif config.run_dir:
+        require_no_run(Path(config.run_dir))
     parts = assemble(config, cleanup, started)
     refuse_idle_keys(parts.plan, parts.learner.agent, typed)
-    clock = parts.clock
-    restore(folder, parts.saved, parts.plan.task, parts.evaluator.policy, clock)
-    require(
-        not clock.is_offline or clock.updates <= parts.plan.budget,
-        f"This run has {clock.updates:,} updates already. Give a total_updates above that.",
-    )
-    require(
-        not parts.collector or clock.env_steps < config.total_steps + parts.collector.stride,
-        f"This run has {clock.env_steps:,} steps already. Give a total_steps above that.",
-    )
+    if config.resume:
+        clock, stride = parts.clock, parts.collector.stride if parts.collector else 1
+        restore(folder, parts.saved, parts.plan.task, parts.evaluator.policy, clock)
+        require(
+            clock.steps < parts.plan.budget + stride,
+            f"This run has {clock.steps:,} {clock.unit}s already. Give a total_{clock.unit}s above that.",
+        )
+    else:
+        subject = "offline" if config.env.id == NO_ENV else config.env.id
+        folder = cleanup.enter_context(RunFolder(Path(config.run_dir or claim_fresh_path(subject, here))))
+        require_no_run(folder.path)
     return parts, folder
 
 
@@ -263,16 +250,11 @@ def _record_end(run: Run, folder: RunFolder) -> None:
 
 def _record_failure(folder: RunFolder, error: BaseException) -> None:
     """Note the failure in `run.json`, and say how to go on."""
-    is_disk_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
     status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
-    try:
+    with suppress(OSError):  # The disk may be full.
         folder.record(status=status, error=str(error))
-    except OSError:
-        is_disk_full = True
     if (folder.path / CHECKPOINT_FILE).exists():
         print(f"The last checkpoint is kept: {_resume_command(folder.path)}", file=sys.stderr)
-    if is_disk_full:
-        raise RunError(f"The disk that holds {folder.path} is full. Free some space, then resume.") from error
 
 
 def _resume_command(path: Path) -> str:
@@ -280,20 +262,18 @@ def _resume_command(path: Path) -> str:
 
 
 def _conclude(run: Run) -> Result:
-    print(f"\n{HEADLINES[run.status]} after {run.steps:,} {run.clock.unit}s and {run.seconds:.1f} s.")
+    print(f"\n{run.status.capitalize()} after {run.steps:,} {run.clock.unit}s and {run.seconds:.1f} s.")
     success = float("nan")
     if run.status == "interrupted":
-        print(f"Continue with: {_resume_command(run.run_dir)}", flush=True)
-    elif run.policy.spec.id == NO_ENV:
-        print(f"Without an environment, the policy has no score. The results are in {run.run_dir}.")
-    else:
+        print(f"The run is saved. Continue with: {_resume_command(run.run_dir)}")
+    elif run.policy.spec.id != NO_ENV:
         last = read_progress(run.run_dir)[-1]
         success = last["eval_success"]
         print(
             f"Success {describe_success(success)} and return {last['eval_return']:.2f} on "
-            f"{last['eval_episodes']:.0f} episodes of {run.policy.spec.id}.\n"
-            f"The results are in {run.run_dir}."
+            f"{last['eval_episodes']:.0f} episodes of {run.policy.spec.id}."
         )
+    print(f"The results are in {run.run_dir}.", flush=True)
     run.policy.network.cpu()
     run.policy.reset()
     run.policy.file = run.run_dir.absolute() / POLICY_FILE

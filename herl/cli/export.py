@@ -19,8 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     path = arguments.path.expanduser()
     file = arguments.output or (path / "policy" if path.is_dir() else path).with_suffix(".onnx")
-    example = f"{file.stem or 'policy'}.onnx"
-    require(file.suffix == ".onnx", f"The output's name must end in .onnx, as in -o {example}.")
+    require(file.suffix == ".onnx", "The output's name must end in .onnx, as in -o policy.onnx.")
     from herl.agents.policy.onnx import export
     from herl.api.evaluate import open_policy
 

@@ -75,12 +75,7 @@ def main(words: Sequence[str] | None = None) -> int:
                 from herl.config.consent import trusting
 
                 stack.enter_context(trusting(True))
-            status = int(arguments.run_command(arguments))
-            sys.stdout.flush()
-            return status
-    except BrokenPipeError:  # The reader has left, as `head` does. Python would flush again at the exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        return 141
+            return int(arguments.run_command(arguments))
     except (HerlError, OSError) as error:
         print(f"herl {command}: {error}", file=sys.stderr)
         return 1

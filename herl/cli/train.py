@@ -13,7 +13,6 @@ examples:
 import argparse
 import json
 import shlex
-from importlib import metadata
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -25,12 +24,6 @@ if TYPE_CHECKING:
 
 PARTS = ("job", "hydra", "all")
 INFO = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
-REFUSED = {
-    ("--shell-completion", "-sc"): "For tab completion, see herl completion --help.",
-    ("--experimental-rerun",): "To repeat a run, give its config.yaml as --config-name.",
-    ("--hydra-help",): "herl train --help lists the flags, and --cfg hydra prints Hydra's settings.",
-}
-"""Hydra's flags that herl has something else for."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,20 +42,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-p", "--package", metavar="KEY", help="with --cfg: print only this section or key")
     add("--resolve", action="store_true", help="with --cfg, which always resolves interpolations")
     add("-i", "--info", nargs="?", const="all", choices=INFO, help="print how Hydra composes, and stop")
-    add("--version", action="store_true", help="print the versions of herl and Hydra")
-    for flags, advice in REFUSED.items():
-        add(*flags, dest="advice", action="store_const", const=advice, help=argparse.SUPPRESS)
 
 
 def run(arguments: argparse.Namespace) -> int:
     started, here = perf_counter(), Path.cwd()
-    require(not arguments.advice, f"This flag of Hydra's is not available. {arguments.advice}")
-    if arguments.version:
-        print(f"herl {metadata.version('herl')}, Hydra {metadata.version('hydra-core')}")
-        return 0
     modes = [mode for mode in (arguments.multirun, arguments.cfg, arguments.info) if mode]
     require(len(modes) <= 1, "Give only one of --multirun, --cfg and --info.")
-    require(arguments.cfg or not (arguments.package or arguments.resolve), "-p and --resolve need --cfg.")
+    require(arguments.cfg or not arguments.package, "--package needs --cfg.")
     overrides = [each for each in arguments.overrides if not (arguments.cfg and each in PARTS)]
     part = next((each for each in arguments.overrides if each in PARTS), arguments.cfg)
 
@@ -87,13 +73,8 @@ def run(arguments: argparse.Namespace) -> int:
         config = composer.compose(overrides)
     result = train(config, started, (), config.typed, here)
     folder = shlex.quote(str(result.run_dir))
-    budget = (
-        f"total_updates={2 * result.updates}" if config.dataset else f"total_steps={2 * result.env_steps}"
-    )
-    if result.status == "solved":
-        budget += " stop_at_success=null"
-    print(f"Next:\n  herl {'export' if config.env.id == NO_ENV else 'eval'} {folder}")
-    print(f"  tensorboard --logdir {folder}\n  herl train resume={folder} {budget}")
+    command = "export" if config.env.id == NO_ENV else "eval"
+    print(f"Next:\n  herl {command} {folder}\n  tensorboard --logdir {folder}")
     return 0
 
 

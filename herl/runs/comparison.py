@@ -20,7 +20,7 @@ from herl.runs.folder import RECORD_FILE, WITHDRAWN, has_begun, has_ended, print
 from herl.runs.progress import read_progress
 
 UNLABELLED = ("seed", "run_dir", "resume", "env.id", "tracking.wandb", "tracking.mlflow")
-LONGEST_LABEL, LONGEST_VALUE = 80, 40
+LONGEST_LABEL = 80
 RESAMPLES = 2000
 AXIS_LABELS = {
     "env_steps": "environment steps",
@@ -112,32 +112,21 @@ def _label_texts(labels: Sequence[dict[str, str]]) -> list[str]:
     texts = [" ".join(f"{key}={value}" for key, value in label.items()) for label in labels]
     if max(map(len, texts)) <= LONGEST_LABEL:
         return texts
-    keys, texts = _distinguishing_keys(labels), []
-    for label in labels:
-        words = [f"{key}={_shorten(label[key])}" for key in keys if key in label]
-        if len(words) < len(label):
-            words.append(f"and {len(label) - len(words)} more")
-        text = " ".join(words)
-        texts.append(f"{text} ({len(texts) + 1})" if text in texts else text)
-    return texts
 
-
-def _distinguishing_keys(labels: Sequence[dict[str, str]]) -> list[str]:
     def distinct(keys: Sequence[str]) -> int:
         return len({tuple(map(label.get, keys)) for label in labels})
 
-    # The options of config groups say most about a run, and its budget says least.
-    values = {key: value for label in labels for key, value in label.items()}
-    chosen = [key for key, value in values.items() if "." not in key and value.isidentifier()][:2]
-    candidates = sorted(values, key=lambda key: key == "total_steps")
-    while not chosen or distinct(chosen) < len(labels):
-        chosen.append(max(candidates, key=lambda key: distinct([*chosen, key])))
-    return chosen
-
-
-def _shorten(text: str) -> str:
-    half = LONGEST_VALUE // 2
-    return text if len(text) <= LONGEST_VALUE else f"{text[: half - 3]}...{text[-half:]}"
+    # The options of config groups say most about a run, so they are tried first.
+    values, keys = {key: value for label in labels for key, value in label.items()}, list[str]()
+    for key in sorted(values, key=lambda key: "." in key or not values[key].isidentifier()):
+        if not keys or distinct([*keys, key]) > distinct(keys):
+            keys.append(key)
+    texts = []
+    for label in labels:
+        words = [f"{key}={label[key]}" for key in keys if key in label]
+        rest = [f"and {len(label) - len(words)} more"] if len(words) < len(label) else []
+        texts.append(" ".join(words + rest))
+    return texts
 
 
 def _spell(value: Any) -> str:

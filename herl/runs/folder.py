@@ -13,7 +13,7 @@ from herl.core import machine, serialization
 from herl.core.notice import warn
 from herl.core.types import StateDict
 from herl.errors import InputError, require
-from herl.runs.migrations import CHECKPOINT, CONFIG, upgrade_record
+from herl.runs.migrations import CHECKPOINT, CONFIG
 from herl.tasks.task import Task
 
 CONFIG_FILE, RECORD_FILE, PROGRESS_FILE = "config.yaml", "run.json", "progress.csv"
@@ -23,16 +23,7 @@ SMALL_FILES = (CONFIG_FILE, RECORD_FILE, PROGRESS_FILE, *POLICY_FILES)
 WITHDRAWN = "withdrawn"
 """The subfolder for copies of results that resuming replaces by those of the checkpoint."""
 ENDED = ("solved", "finished", "stopped")
-_RECORD_TYPES: dict[str, type] = {
-    "run_id": str,
-    "chosen": list,
-    "recipe": str,
-    "versions": dict,
-    "tracker_ids": dict,
-    "config": str,
-    "env_steps": int,
-    "updates": int,
-}
+_RECORD_TYPES = {"chosen": list, "versions": dict, "tracker_ids": dict, "env_steps": int, "updates": int}
 
 
 def claim_fresh_path(subject: str, here: Path = Path()) -> Path:
@@ -62,8 +53,10 @@ def require_no_run(path: Path) -> None:
 
 def require_resumable(path: Path) -> None:
     """Raise if the run has lost its checkpoint. Only a run that never wrote one may begin again."""
+    # The first release did not record this, so the results of its runs tell.
+    had_one = read_record(path).get("checkpointed", has_ended(path) or any(path.glob("*policy.pt")))
     require(
-        has_checkpoint(str(path)) or not read_record(path).get("checkpointed"),
+        has_checkpoint(str(path)) or not had_one,
         f"{path / CHECKPOINT_FILE} is missing, and beginning again would replace the run's policy and "
         "curve. Restore it from a copy, or start a new run in another folder.",
     )
@@ -81,7 +74,6 @@ def read_record(path: Path) -> dict[str, Any]:
     CONFIG.check(record["format_version"], file)
     require(record.get("status") in (*ENDED, "running", "interrupted", "failed"), damaged)
     require(all(isinstance(record.get(key, kind()), kind) for key, kind in _RECORD_TYPES.items()), damaged)
-    upgrade_record(record, path)
     return dict(record)
 
 

@@ -1,6 +1,5 @@
 """How the config and the checkpoint of an earlier release become today's. `tests/stored` has runs of each."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -87,12 +86,6 @@ def _checkpoint_from_2(state: StateDict, task: Task | None) -> None:
 
 def _with_named_parts(merit: float, steps: int, weights: StateDict, waypoints: Any = None) -> list[Any]:
     return [merit, steps, weights, {"waypoints": waypoints} if waypoints else {}]
-
-
-def upgrade_record(record: dict[str, Any], folder: Path) -> None:
-    """An early `run.json` does not say whether its run has had a checkpoint, so its results tell."""
-    has_ended = record["status"] in ("solved", "finished", "stopped")
-    record.setdefault("checkpointed", has_ended or any(folder.glob("*policy.pt")))
 
 
 CONFIG = Format("run", [_config_from_1, _config_from_2])

@@ -128,7 +128,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(train, toy, monkeypatch, capsys):
     folder = train(*toy)
     monkeypatch.setattr(np.lib.format, "write_array", fill_up)
     assert main(["train", f"resume={folder}", "total_steps=800"]) == 1
-    assert "is full" in capsys.readouterr().err
+    assert "No space left" in capsys.readouterr().err
     assert saved(folder)["clock"]["env_steps"] == 400
 
 
