@@ -7,8 +7,8 @@ Every call into an environment goes through `reset` and `take_step`, which check
 import math
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -22,11 +22,13 @@ from herl.core.types import Array, State, StateDict, Step
 from herl.envs.description import GOAL_MOVE, Description, reports_success, task_number
 from herl.envs.simulations import DivergenceWarning, GymnasiumClone, divergence_counters, find_simulations
 from herl.envs.worker import Worker
-from herl.envs.wrappers import Outcome
 from herl.errors import InputError, RunError, UserCodeError, require, user_code, user_frames
 
 SCALARS = (int, float, np.integer, np.floating, np.bool_)
-STEP = "(observation, reward, terminated, truncated, info)"
+INTERFACE = {
+    "reset": "be written as reset(self, *, seed=None, options=None), and it must return (observation, info)",
+    "step": "return (observation, reward, terminated, truncated, info)",
+}
 
 
 class GymnasiumVectorEnv:
@@ -37,15 +39,12 @@ class GymnasiumVectorEnv:
         self._shares = np.array_split(np.arange(count), max(workers, 1))
         self._divergences = DivergenceWarning(self.spec.id)
         self._pending: tuple[str, Array] | None = None
-        if steps_per_action > 1:
-            repeat = partial(ActionRepeat, steps=steps_per_action, add_rewards=not self.spec.goal_size)
-            description = replace(description, blueprint=description.blueprint.with_wrapper(repeat))
-        use_clones = description.template is not None
+        host = partial(Host, use_clones=description.template is not None, steps_per_action=steps_per_action)
         # The fields that hold a live environment cannot be sent to another process.
         portable = replace(description, task=None, template=None, make_robot=None)
-        hosts = [partial(Host, portable, len(share), use_clones) for share in self._shares]
-        self._workers = [Worker(self.spec.id, host) for host in hosts] if workers else []
-        self._host = None if workers else Host(description, count, use_clones)
+        hosts = [partial(host, portable, len(share)) for share in self._shares]
+        self._workers = [Worker(self.spec.id, each) for each in hosts] if workers else []
+        self._host = None if workers else host(description, count)
 
     def reset(self, seeds: Sequence[int]) -> State:
         require(len(seeds) == self.num_envs, f"Give {self.num_envs} seeds, one for each environment.")
@@ -108,37 +107,17 @@ class GymnasiumVectorEnv:
         return np.concatenate(parts)
 
 
-class ActionRepeat(gymnasium.Wrapper):
-    """Repeats each action for a number of `steps`, or until the episode ends.
-
-    With goals the reward is the last step's, which relabelling can recompute. `add_rewards` makes it the sum.
-    """
-
-    def __init__(self, env: gymnasium.Env, steps: int, add_rewards: bool) -> None:
-        super().__init__(env)
-        self._steps, self._add_rewards = steps, add_rewards
-
-    def step(self, action: Array) -> Outcome:
-        total: Any = 0.0
-        for _ in range(self._steps):
-            # The environment may change the action in place.
-            observation, reward, terminated, truncated, info = self.env.step(action.copy())
-            total = total + reward if self._add_rewards else reward
-            if terminated or truncated:
-                break
-        return observation, total, terminated, truncated, info
-
-
 class Host:
     """Steps `count` environments one after another. With `use_clones`, they share one compiled model."""
 
-    def __init__(self, description: Description, count: int, use_clones: bool) -> None:
+    def __init__(self, description: Description, count: int, use_clones: bool, steps_per_action: int) -> None:
         self._description, self._spec, blueprint = description, description.spec, description.blueprint
+        self._steps_per_action = steps_per_action
         if use_clones:
             template = description.template or blueprint.build().unwrapped
             self._envs = [blueprint.wrap(GymnasiumClone(template)) for _ in range(count)]
         else:
-            self._envs = [self._build() for _ in range(count)]
+            self._envs = [blueprint.make() for _ in range(count)]
         self._ended: set[int] = set()
         self._states: dict[int, State] = {}
         self._reset_infos: dict[int, dict] = {}
@@ -161,8 +140,14 @@ class Host:
             if index in self._ended:
                 continue
             before = self._states[index]
-            outcome = take_step(self._spec, self._envs[index], action)
-            after, reward[index], terminated[index], truncated[index], info = outcome
+            for _ in range(self._steps_per_action):
+                # The environment may change the action in place.
+                outcome = take_step(self._spec, self._envs[index], action.copy())
+                after, paid, terminated[index], truncated[index], info = outcome
+                # With goals only the last reward counts, because relabelling can recompute no other.
+                reward[index] = paid if self._spec.goal_size else reward[index] + paid
+                if terminated[index] or truncated[index]:
+                    break
             if any(counter.any() for counter in self._counters[index]):
                 after, terminated[index], truncated[index], diverged[index] = before, False, True, True
             reached[index] = self._states[index] = after
@@ -189,17 +174,6 @@ class Host:
             with suppress(Abandoned), user_code(f"Closing {id}"), waiting_for(f"{id} to close"):
                 self._envs.pop().close()
 
-    def _build(self) -> gymnasium.Env:
-        try:
-            return self._description.blueprint.make()
-        except UserCodeError as error:
-            if not self._description.one_per_process:
-                raise
-            raise UserCodeError(
-                f"{error}\nIf it can run only once on this machine, build it yourself and give herl that "
-                "instance: env=instance in Python, or env.id=my_file:instance env.num_envs=1."
-            ) from error
-
     def _begin_episode(self, index: int, seed: int | None = None) -> None:
         self._states[index], self._reset_infos[index] = begin_episode(self._spec, self._envs[index], seed)
         # The search is repeated because a reset may have built a new simulation.
@@ -216,52 +190,35 @@ class Host:
 
 def take_step(spec: EnvSpec, env: gymnasium.Env, action: Array) -> tuple[State, float, bool, bool, dict]:
     """Step one environment with an action in its own bounds, and check what it returns."""
-    abandon_if_overdue()
-    step = f"step of {spec.id}"
-    try:
-        with user_code(f"A {step}"), waiting_for(f"a {step}"):
-            observation, reward, terminated, truncated, info = env.step(action)
-    except UserCodeError as error:
-        if "(expected 5, got 4)" in str(error.__cause__):
-            fix = f"Split done into terminated and truncated: return {STEP}."
-            raise InputError(f"The {step} returns four values. {fix}") from None
-        if _broke_interface(error, "unpack|mapping|dict"):
-            raise InputError(f"The {step} must return {STEP}, with a dict for info.") from None
-        raise
-    if not isinstance(info, Mapping):
-        raise InputError(f"The {step} returned {info!r:.40} for its info. Return a dict, if only {{}}.")
+    with _calling("step", spec.id):
+        observation, reward, terminated, truncated, info = env.step(action)
+        rest = bool(terminated), bool(truncated), {**info}
     number = np.asarray(reward)
     if number.size != 1 or number.dtype.kind not in "biuf" or not math.isfinite(number.item()):
         raise RunError(f"{spec.id} returned the reward {reward}. It must be one finite number.")
-    try:
-        flags = bool(terminated), bool(truncated)
-    except ValueError:
-        raise InputError(f"The {step} must return one bool each for terminated and truncated.") from None
-    return read_state(spec, observation), float(number.item()), *flags, dict(info)
+    return read_state(spec, observation), float(number.item()), *rest
 
 
 def reset(id: str, env: gymnasium.Env, seed: int | None) -> tuple[Any, dict]:
     """Reset one environment, and check that it follows Gymnasium's interface."""
+    with _calling("reset", id):
+        observation, info = env.reset(seed=seed)
+        return observation, {**info}
+
+
+@contextmanager
+def _calling(method: str, id: str) -> Iterator[None]:
+    """Tell a breach of Gymnasium's interface, which raises outside the user's code, from a bug inside it."""
     abandon_if_overdue()
-    outcome: Any = None
     try:
-        with user_code(f"A reset of {id}"), waiting_for(f"a reset of {id}"):
-            outcome = env.reset(seed=seed)
+        with user_code(f"A {method} of {id}"), waiting_for(f"a {method} of {id}"):
+            yield
     except UserCodeError as error:
-        if _broke_interface(error, "argument"):
-            fix = "reset(self, *, seed=None, options=None), and call super().reset(seed=seed)"
-            raise InputError(f"The reset of {id} must be written as {fix}.") from None
-        if not _broke_interface(error, "unpack"):
+        cause = error.__cause__ or error
+        if user_frames(cause) or not re.search("unpack|mapping|dict|argument|ambiguous", str(cause)):
             raise
-    if not (isinstance(outcome, tuple) and len(outcome) == 2 and isinstance(outcome[1], dict)):
-        raise InputError(f"The reset of {id} must return (observation, info), with a dict for info.")
-    return outcome
-
-
-def _broke_interface(error: UserCodeError, pattern: str) -> bool:
-    """Whether herl or Gymnasium, and not the environment, raised an error that matches the pattern."""
-    cause = error.__cause__
-    return bool(cause and not user_frames(cause) and re.search(pattern, str(cause)))
+        fix = f"It must {INTERFACE[method]}, where info is a dict."
+        raise InputError(f"The {method} of {id} breaks Gymnasium's interface: {cause}. {fix}") from None
 
 
 def begin_episode(spec: EnvSpec, env: gymnasium.Env, seed: int | None = None) -> tuple[State, dict]:

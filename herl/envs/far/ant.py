@@ -1,8 +1,7 @@
 """Gymnasium-Robotics' U maze for the ant, from one fixed end to the other."""
 
-from typing import Any
+from functools import partial
 
-from gymnasium.utils import EzPickle
 from gymnasium_robotics.envs.maze.ant_maze_v5 import AntMazeEnv
 
 U_MAZE = [
@@ -13,10 +12,5 @@ U_MAZE = [
     [1, 1, 1, 1, 1],
 ]
 
-
-class FarAntMaze(AntMazeEnv):
-    """The ant walks from `r` to `g`. Its observation leaves out the contact forces."""
-
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(maze_map=U_MAZE, include_cfrc_ext_in_observation=False, **kwargs)
-        EzPickle.__init__(self, **kwargs)
+FarAntMaze = partial(AntMazeEnv, maze_map=U_MAZE, include_cfrc_ext_in_observation=False)
+"""The ant walks from `r` to `g`. Its observation leaves out the contact forces."""
