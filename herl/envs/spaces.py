@@ -57,33 +57,20 @@ def mark_training_only(spec: EnvSpec, keys: Sequence[str]) -> EnvSpec:
     """Mark the entries under these dotted keys, and the achieved goal, which would reveal the same state."""
     if not keys:
         return spec
-
-    def is_under(entry: Entry, key: str) -> bool:
-        return f"{'.'.join(map(str, entry.path))}.".startswith(f"{key}.")
-
     entries = spec.observation_entries + spec.achieved_entries
-    known = [".".join(map(str, entry.path)) for entry in entries]
+    names = {entry: ".".join(map(str, entry.path)) for entry in entries}
+    marked: set[Entry] = set()
     for key in keys:
-        fix = suggest(key, known) if any(known) else "Make the observation a Dict."
-        require(
-            any(is_under(entry, key) for entry in entries),
-            f"task.training_only names '{key}', which the observation of {spec.id} lacks, or which the "
-            f"policy needs. {fix}",
-        )
-    observation = tuple(
-        replace(entry, training_only=any(is_under(entry, key) for key in keys))
-        for entry in spec.observation_entries
-    )
+        under = {entry for entry, name in names.items() if f"{name}.".startswith(f"{key}.")}
+        fix = suggest(key, names.values()) if any(names.values()) else "Make the observation a Dict."
+        require(under, f"task.training_only names '{key}', which {spec.id} lacks or the policy needs. {fix}")
+        marked |= under
+    observation = tuple(replace(entry, training_only=entry in marked) for entry in spec.observation_entries)
     achieved = tuple(replace(entry, training_only=True) for entry in spec.achieved_entries)
-    for entry in observation + achieved:
-        require(
-            not (entry.training_only and entry.is_image),
-            f"{entry.name} is an image, but with task.training_only a teacher learns from vectors alone. "
-            "Give it as a vector, or set task.training_only=[].",
-        )
     require(
-        not all(entry.training_only for entry in observation),
-        f"task.training_only leaves the policy nothing of the observation of {spec.id}. Name fewer keys.",
+        not any(entry.is_image for entry in (*marked, *achieved)) and set(spec.observation_entries) - marked,
+        "task.training_only must leave the policy part of the observation. Neither its keys nor the achieved "
+        "goal may be images, as a teacher learns from vectors alone. Name fewer keys, or [] for none.",
     )
     return replace(spec, observation_entries=observation, achieved_entries=achieved)
 

@@ -216,6 +216,11 @@ class HiddenBonus(Dense):
         return observation, reward + 5 * info["is_success"], terminated, truncated, info
 
 
+class TakesNoInfo(gymnasium.Wrapper):
+    def compute_reward(self, achieved, goal):
+        return self.env.compute_reward(achieved, goal, {})
+
+
 class OldReset(Plane):
     def reset(self, **arguments):
         return super().reset(**arguments)[0]
@@ -234,6 +239,7 @@ class OldReset(Plane):
         (ReadsItsLiveGoal, "stateful"),
         (ReadsText, r"info\['mood'\], which herl can store only as a number"),
         (HiddenBonus, "with the goal, by up to 5,"),
+        (lambda: TakesNoInfo(Plane()), r"no compute_reward\(achieved_goal, desired_goal, info\)"),
         (OldReset, r"must return \(observation, info\)"),
         (
             lambda: gymnasium.wrappers.TransformReward(Plane(), lambda reward: 10 * reward),

@@ -70,7 +70,7 @@ def test_a_reward_from_a_field_of_the_original_goal_is_refused(env, field):
 @pytest.mark.parametrize(
     ("env", "finding"),
     [
-        (subtle.FarFromOrigin, "float32, which has steps of 0.25 there. That is coarser than the tolerance"),
+        (subtle.FarFromOrigin, "float32, which has steps of 0.25 there, too coarse"),
         (subtle.Bearing, "at indices [2]"),
         (subtle.Echo, "at indices [2]"),
     ],
@@ -206,11 +206,15 @@ def with_method(name, method):
 @pytest.mark.parametrize(
     ("env", "message"),
     [
-        (with_method("step", lambda self, action: (*Plane.step(self, action)[:4], None)), "Return a dict"),
+        (
+            with_method("step", lambda self, action: (*Plane.step(self, action)[:4], None)),
+            "where info is a dict",
+        ),
         (
             with_method("step", lambda self, action: Plane.step(self, action)[:4]),
-            "Split done into terminated",
+            r"got 4\). It must return \(observation, reward, terminated, truncated",
         ),
+        (with_method("ended", lambda self, info: np.zeros(2, bool)), "ambiguous.*terminated, truncated"),
         (with_method("step", lambda self, action: None), r"must return \(observation, reward"),
         (with_method("reset", lambda self: Plane.reset(self)), r"reset\(self, \*, seed=None, options=None\)"),
         (with_method("__init__", lambda self, mass: Plane.__init__(self)), "Give env.kwargs.mass=VALUE"),

@@ -85,14 +85,9 @@ def find_length(spare: Spare, play: Play) -> None:
     length, longest = spare.spec.max_episode_steps, int(play.number.max())
     truncations, terminations = play.number[play.truncated].tolist(), play.number[play.terminated].tolist()
     require(
-        length or truncations or terminations.count(longest) < 3,
-        f"{spare.id} has no time limit, but its episodes report terminated at step {longest}. Report a time "
-        "limit as truncated, or set task.max_episode_steps.",
-    )
-    require(
         length or truncations,
         f"{spare.id} has no time limit: it is registered with none, and it truncated no episode within "
-        f"{longest} steps. Set task.max_episode_steps.",
+        f"{longest} steps. Report a time limit as truncated, not terminated, or set task.max_episode_steps.",
     )
     is_steady = set(truncations) == {longest}
     if is_steady and not spare.overrides.max_episode_steps and (len(truncations) > 1 or not length):

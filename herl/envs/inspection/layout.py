@@ -14,7 +14,7 @@ from herl.envs.description import TaskOverrides, Verdict
 from herl.envs.inspection.planting import Planter, SeenGoals, numbers_in
 from herl.envs.inspection.playing import Play, Spare, play_episode, random_actions
 from herl.envs.inspection.statistics import best_threshold
-from herl.envs.inspection.task import GoalFunction
+from herl.envs.inspection.task import goal_method
 from herl.envs.spaces import GOAL_KEYS, read_spec, select
 from herl.envs.wrappers import GoalFromInfo, apply_hooks, replaces_reward, sparse_reward
 from herl.errors import require
@@ -74,10 +74,7 @@ def _find_achieved_goal(spare: Spare, key: str, shape: tuple[int, ...]) -> Layou
     """Find which numbers of a plain observation achieve a goal of this shape, and within what distance."""
     env, overrides = spare.instance, spare.overrides
     plain = read_spec(spare.id, env, replace(overrides, achieved_goal_indices=None))
-    has_reward = replaces_reward(overrides) or (
-        env.has_wrapper_attr("compute_reward")
-        and GoalFunction("", env.get_wrapper_attr("compute_reward"), None).takes_goals
-    )
+    has_reward = replaces_reward(overrides) or goal_method(env, "compute_reward")
     given, size, count = overrides.achieved_goal_indices, max(shape), plain.without_images().observation_size
     outer = () if isinstance(env.observation_space, spaces.Dict) else ("observation",)
     whole = tuple(replace(entry, path=(*outer, *entry.path)) for entry in plain.observation_entries)
@@ -98,8 +95,7 @@ def _find_achieved_goal(spare: Spare, key: str, shape: tuple[int, ...]) -> Layou
                 text += f". With no compute_reward, herl's reward is 0 within {tolerance:.3g}, and else -1"
                 spare.overrides = replace(overrides, reward=partial(sparse_reward, tolerance))
             return spec, key, (Verdict("ok", text),)
-    is_known = {"task.achieved_goal_indices": given, "task.tolerance": has_reward}
-    needs = " and ".join(name for name, known in is_known.items() if not known)
+    needs = "task.achieved_goal_indices" if has_reward else "task.achieved_goal_indices and task.tolerance"
     text = f"info['{key}'] may be a goal, but herl cannot tell when it is reached. For hindsight, set {needs}"
     require(not given and not replaces_reward(overrides), f"{text}.")
     return plain, None, (Verdict("warning", text),)

@@ -1,4 +1,4 @@
-"""Whether the observation contains either goal, and whether float32 is precise enough to store it."""
+"""Whether the observation contains either goal, and whether float32 is precise enough for the goals."""
 
 import math
 from dataclasses import replace
@@ -94,17 +94,10 @@ def holds_achieved_goal(evidence: Evidence) -> bool:
 
 def check_precision(evidence: Evidence, tolerance: float | None) -> None:
     """Complain if float32, in which the replay and the networks work, is too coarse far from the origin."""
-    scale, fix = evidence.goals.scale, "Subtract a nearby origin"
+    scale = evidence.goals.scale
     # A tiny tolerance asks for equality, as on a grid, and rounding keeps equal numbers equal.
     allowed = max(tolerance / 4, 1e-5 * scale) if tolerance else scale / 50
     coarsest = float(np.spacing(np.float32(np.abs(evidence.goals.all).max())))
-    observation = evidence.play.after.observation
-    steps, spread = np.spacing(np.abs(observation).max(0).astype(np.float32)), np.ptp(observation, axis=0)
     if coarsest > allowed > 0:
-        need = f"the tolerance of {tolerance:.3g}" if tolerance else "the distances between them"
-        relation = "coarser than" if coarsest > (tolerance or np.inf) else "too coarse for"
-        text = f"herl stores goals as float32, which has steps of {coarsest:.3g} there"
-        evidence.spare.note(f"{text}. That is {relation} {need}. {fix}", "fault")
-    elif blurred := np.flatnonzero((steps > allowed) & (spread > 0) & (spread < 100 * steps)).tolist():
-        text = f"float32 is too coarse for the observation at indices {blurred}"
-        evidence.spare.note(f"{text}. {fix}", "warning")
+        text = f"herl stores goals as float32, which has steps of {coarsest:.3g} there, too coarse for them"
+        evidence.spare.note(f"{text}. Subtract a nearby origin from goals and observations", "fault")

@@ -7,7 +7,7 @@ is ever modified: the environment gets a changed copy for a step or two.
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import combinations
-from types import FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -23,7 +23,6 @@ BISECTIONS = 14
 DEPTH = 2
 """How many objects or dicts may lie between an environment and its goal."""
 NUMBERS = (int, float, np.integer, np.floating)
-OPAQUE = (type, ModuleType, FunctionType, MethodType, gymnasium.Space, gymnasium.Env)
 AttributePath = tuple[int, tuple[Any, ...]]
 """The index of one of the nested environments, and the names that lead from it to a value."""
 
@@ -201,7 +200,7 @@ def find_slots(env: gymnasium.Env, snapshots: Sequence[dict], goals: Array) -> l
 
 @contextmanager
 def _replaced_goal(env: gymnasium.Env, slots: Sequence[Slot], goal: Array) -> Iterator[None]:
-    owners, copies = _environments(env), dict[int, Any]()
+    owners = _environments(env)
     with ExitStack() as undo:
         for (index, (name, *names)), scale, offset in slots:
             own, old = vars(owners[index]), _attributes(owners[index])[name]
@@ -209,26 +208,22 @@ def _replaced_goal(env: gymnasium.Env, slots: Sequence[Slot], goal: Array) -> It
                 undo.callback(own.__setitem__, name, old)
             else:
                 undo.callback(own.pop, name, None)
-            own[name] = _with_value(old, names, (goal - offset) / scale, copies)
+            own[name] = _with_value(old, names, (goal - offset) / scale)
         yield
 
 
-def _with_value(holder: Any, names: Sequence[Any], numbers: Array, copies: dict[int, Any]) -> Any:
-    """A copy of `holder` with other numbers at the end of `names`. Each object is copied only once."""
-    if not names:
-        if isinstance(holder, np.ndarray):
-            numbers = numbers if holder.dtype.kind == "f" else numbers.round()
-            return numbers.reshape(holder.shape).astype(holder.dtype)
-        return numbers.item() if isinstance(holder, NUMBERS) else type(holder)(numbers.tolist())
-    if id(holder) not in copies:
+def _with_value(holder: Any, names: Sequence[Any], numbers: Array) -> Any:
+    """A copy of `holder` with other numbers at the end of `names`."""
+    if names:
         # `copy.copy` would run the object's own code, which may build a simulator.
         kind: Any = type(holder)
-        copy = kind.__new__(kind)
-        _contents(copy).update(_contents(holder))
-        copies[id(holder)] = copies[id(copy)] = copy
-    contents = _contents(copy := copies[id(holder)])
-    contents[names[0]] = _with_value(contents[names[0]], names[1:], numbers, copies)
-    return copy
+        copy, contents = kind.__new__(kind), _contents(holder)
+        _contents(copy).update({**contents, names[0]: _with_value(contents[names[0]], names[1:], numbers)})
+        return copy
+    if isinstance(holder, np.ndarray):
+        numbers = numbers if holder.dtype.kind == "f" else numbers.round()
+        return numbers.reshape(holder.shape).astype(holder.dtype)
+    return numbers.item() if isinstance(holder, NUMBERS) else type(holder)(numbers.tolist())
 
 
 def _environments(env: gymnasium.Env) -> list[gymnasium.Env]:
@@ -251,8 +246,8 @@ def _leaves(contents: dict[Any, Any], depth: int) -> Iterator[tuple[tuple[Any, .
     for name, value in contents.items():
         if _is_numbers(value):
             yield (name,), value
-        elif depth and _can_copy(value):
-            yield from (((name, *names), leaf) for names, leaf in _leaves(_contents(value), depth - 1))
+        elif depth and len(inner := _contents(value)) <= 256:
+            yield from (((name, *names), leaf) for names, leaf in _leaves(inner, depth - 1))
 
 
 def _is_numbers(value: Any) -> bool:
@@ -263,15 +258,12 @@ def _is_numbers(value: Any) -> bool:
     return isinstance(value, NUMBERS)
 
 
-def _can_copy(value: Any) -> bool:
-    """Whether it is a dict, or an object that consists only of its attributes and has no destructor."""
-    kind = type(value)
-    if kind in (dict, SimpleNamespace):
-        return len(_contents(value)) <= 256
-    if kind.__new__ is not object.__new__ or hasattr(kind, "__del__") or getattr(kind, "__slots__", None):
-        return False
-    return not issubclass(kind, OPAQUE) and isinstance(getattr(value, "__dict__", None), dict)
-
-
 def _contents(holder: Any) -> dict[Any, Any]:
-    return holder if isinstance(holder, dict) else vars(holder)
+    """What a dict holds, or an object that is safe to copy: one of only attributes, without a destructor."""
+    kind = type(holder)
+    if kind is dict:
+        return holder
+    is_plain = kind.__new__ is object.__new__ or kind is SimpleNamespace
+    is_special = hasattr(kind, "__del__") or getattr(kind, "__slots__", None)
+    is_copyable = is_plain and not is_special and not issubclass(kind, gymnasium.Space | gymnasium.Env)
+    return getattr(holder, "__dict__", {}) if is_copyable else {}

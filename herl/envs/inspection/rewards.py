@@ -12,9 +12,9 @@ from herl.envs.description import GOAL_MOVE, SUCCESS_KEYS
 from herl.envs.inspection.evidence import Evidence
 from herl.envs.inspection.observations import follows_goal
 from herl.envs.inspection.statistics import best_threshold
-from herl.envs.inspection.task import GoalFunction, ProbedTask, column_name
+from herl.envs.inspection.task import GoalFunction, ProbedTask, column_name, goal_method
 from herl.envs.wrappers import replaces_reward
-from herl.errors import HerlError, InputError, UserCodeError, require, suggest
+from herl.errors import HerlError, InputError, require, suggest
 from herl.geometry import distance
 from herl.tasks.corrections import Corrections, bonus_bounds, plausible_goals
 
@@ -51,7 +51,7 @@ class RewardProbe:
     def find_reward(self) -> None:
         spare, overrides, goals = self.spare, self.spare.overrides, self.evidence.goals
         function = self._find_function("compute_reward")
-        if function is None or not function.takes_goals:
+        if function is None:
             raise InputError(
                 f"{spare.id} has goals but no compute_reward(achieved_goal, desired_goal, info). "
                 f"Add that method, {OWN_REWARD}."
@@ -154,24 +154,21 @@ class RewardProbe:
     def _find_function(self, name: str) -> GoalFunction | None:
         """The environment's method of this name, set up to take its goals in the form that it expects."""
         env = self.spare.env
-        if not env.has_wrapper_attr(name):
+        if not (method := goal_method(env, name)):
             return None
         space: Any = env.observation_space
         space = space.spaces.get("desired_goal") if isinstance(space, spaces.Dict) else None
         is_own_form = space is not None and spaces.flatdim(space) == self.spare.spec.goal_size
         if not is_own_form or (name == "compute_reward" and replaces_reward(self.spare.overrides)):
             space = None
-        function = GoalFunction(f"{name} of {self.spare.id}", env.get_wrapper_attr(name), space)
-        arguments = self.achieved[:1], self.play.after.desired_goal[:1], self.play.infos[:1]
-        try:
-            function.one_by_one(*arguments)
-        except UserCodeError:
-            function.needs_batches = True
-            try:
-                function.one_by_one(*arguments)
-            except HerlError:
-                function.needs_batches = False
-        return function
+        function = GoalFunction(f"{name} of {self.spare.id}", method, space)
+        for needs_batches in False, True:
+            function.needs_batches = needs_batches
+            with suppress(HerlError):
+                function.one_by_one(self.achieved[:1], self.play.after.desired_goal[:1], self.play.infos[:1])
+                return function
+        # It fails either way, and the next call shows the error of the plain way.
+        return GoalFunction(function.name, method, space)
 
     def _try_reward(self, function: GoalFunction) -> tuple[Array, Array]:
         """Make the pairs. Returns their rewards [P], and their rewards [P] with the goal at the agent."""
@@ -189,12 +186,11 @@ class RewardProbe:
             f"{function.name} is stateful: it gives different rewards for the same arguments, so stored "
             f"steps cannot be scored against other goals. Make it use only its arguments, {OWN_REWARD}.",
         )
-        if np.allclose(hit[rows], rewards, rtol=1e-9, atol=0):
-            read = ", ".join(f"info['{key}']" for key in function.fields_read(achieved, goal, infos))
-            raise InputError(
-                f"{function.name} gave the same reward at the goal as away from it, so hindsight has nothing "
-                f"to teach. Compute it from its two goals, not from self or {read or 'info'}, {OWN_REWARD}."
-            )
+        require(
+            not np.allclose(hit[rows], rewards, rtol=1e-9, atol=0),
+            f"{function.name} gave the same reward at the goal as away from it, so hindsight has nothing "
+            f"to teach. Compute it from its two goals, not from self or info, {OWN_REWARD}.",
+        )
         return rewards, hit[rows]
 
     def _make_pairs(self, sources: Array | int) -> Pairs:
@@ -216,12 +212,16 @@ class RewardProbe:
         achieved, goal, infos, _ = self.pairs
         read, given = function.fields_read(achieved, goal, infos), self.spare.overrides.info_keys
         known = {key for info in infos for key in info}
-        for key in read:
-            self._require_goal_free_field(function, key)
         function.info_keys = read if given is None else list(given)
         for key in function.info_keys:
             require(key in known, f"task.info_keys names '{key}', which no info had. {suggest(key, known)}")
-            self._store_field(key)
+            column = self._store_field(key).reshape(len(self.play), -1).astype(float)
+            is_success = key in (*SUCCESS_KEYS, self.evidence.success_key)
+            require(
+                key not in read or not (is_success or follows_goal(self.evidence, column).any()),
+                f"{function.name} reads info['{key}'], which belongs to the episode's own goal, so it is "
+                "wrong for a relabelled one. Compute it from the two goals that the method is given.",
+            )
 
         def agrees(part: slice) -> bool:
             with suppress(HerlError):
@@ -240,33 +240,18 @@ class RewardProbe:
         parts = slice(None), slice(-2, None), slice(-max(goal.shape[1], 2), None)
         function.batched = all(map(agrees, parts)) if batched is None else batched
 
-    def _require_goal_free_field(self, function: GoalFunction, key: str) -> None:
-        """Refuse a function whose result depends on a field of `info` that follows the episode's own goal."""
-        values = [np.asarray(info.get(key, 0)) for info in self.play.infos]
-        if not _is_storable(values):
-            return
-        column = np.array(values, float).reshape(len(values), -1)
-        if key in (*SUCCESS_KEYS, self.evidence.success_key) or follows_goal(self.evidence, column).any():
-            achieved, goal, infos, _ = self.pairs
-            altered = [info | {key: _another_value(info.get(key, False))} for info in infos]
-            before, after = (function.one_by_one(achieved, goal, each) for each in (infos, altered))
-            require(
-                np.array_equal(before, after),
-                f"{function.name} reads info['{key}'], which belongs to the episode's own goal, so it is "
-                "wrong for a relabelled one. Compute it from the two goals that the method is given.",
-            )
-
-    def _store_field(self, key: str) -> None:
+    def _store_field(self, key: str) -> Array:
         seen = [np.asarray(info[key]) for info in self.play.infos if key in info]
         require(
-            _is_storable(seen),
+            all(value.dtype.kind in "biuf" and value.shape == seen[0].shape for value in seen),
             f"The reward or ending of {self.spare.id} reads info['{key}'], which herl can store only as a "
             "number or an array of one shape.",
         )
         if column_name(key) not in self.extras:
             self.spare.note(f"info['{key}'] is stored, because relabelling needs it")
-        values = [info.get(key, np.zeros_like(seen[0])) for info in self.play.infos]
-        self._store(column_name(key), key, np.array(values))
+        column = np.array([info.get(key, np.zeros_like(seen[0])) for info in self.play.infos])
+        self._store(column_name(key), key, column)
+        return column
 
     def _store(self, name: str, key: str, column: Array) -> None:
         self.extras[name], form = column, (key, column.shape[1:], str(column.dtype))
@@ -333,11 +318,3 @@ class RewardProbe:
 
 def _has_two_levels(shortfall: Array) -> bool:
     return bool(np.minimum(np.abs(shortfall), shortfall.max() - shortfall).max() < 1e-5 * shortfall.max())
-
-
-def _is_storable(values: list[Array]) -> bool:
-    return all(value.dtype.kind in "biuf" and value.shape == values[0].shape for value in values)
-
-
-def _another_value(value: Any) -> Any:
-    return np.logical_not(value) if np.isin(value, (0, 1)).all() else value + 1

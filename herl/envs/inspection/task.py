@@ -2,9 +2,11 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+import gymnasium
 import numpy as np
 from gymnasium import spaces
 
@@ -20,6 +22,17 @@ def column_name(key: str) -> str:
     return f"info_{key}"
 
 
+def goal_method(env: gymnasium.Env, name: str) -> Callable[..., Any] | None:
+    """The environment's method of this name, if it has one that takes two goals and an `info`."""
+    with suppress(AttributeError, TypeError):
+        method = env.get_wrapper_attr(name)
+        # A compiled function may have no signature.
+        with suppress(ValueError):
+            inspect.signature(method).bind(None, None, None)
+        return method
+    return None
+
+
 class GoalFunction:
     """`compute_reward` or `compute_terminated`, made to take batches of flat goals."""
 
@@ -30,15 +43,13 @@ class GoalFunction:
         self.batched = False
         self.needs_batches = False
         """Whether even a single pair of goals must be given as a batch."""
-        self._takes_info = _takes(function, 3)
-        self.takes_goals = self._takes_info or _takes(function, 2)
 
     def __call__(self, achieved: Array, goal: Array, extras: Extras) -> Array:
         """[B] values for goals [B, G]."""
         info = {key: extras[column_name(key)] for key in self.info_keys}
         if self.batched and len(achieved) > 1:
             with user_code(self.name):
-                values = self._call(self._restore(achieved), self._restore(goal), info)
+                values = self._function(self._restore(achieved), self._restore(goal), info)
                 return np.asarray(values, np.float64).ravel()
         infos = [{key: values[row] for key, values in info.items()} for row in range(len(achieved))]
         return self.one_by_one(achieved, goal, infos)
@@ -54,7 +65,7 @@ class GoalFunction:
         if read is not None:
             infos = [_WatchedInfo(info, read) for info in infos]
         with user_code(self.name):
-            values = list(map(self._call, *goals, infos))
+            values = list(map(self._function, *goals, infos))
         try:
             return np.array(values, float).reshape(len(achieved))
         except (TypeError, ValueError):
@@ -66,10 +77,6 @@ class GoalFunction:
         self.one_by_one(achieved, goal, infos, read)
         return sorted(read & {key for info in infos for key in info})
 
-    def _call(self, achieved: Any, goal: Any, info: Any) -> Any:
-        # The arguments are passed by position, because their names vary.
-        return self._function(achieved, goal, info) if self._takes_info else self._function(achieved, goal)
-
     def _restore(self, goals: Array) -> Any:
         """Copies of flat goals in the environment's own form, which the function is free to overwrite."""
         if self._space is None:
@@ -79,17 +86,6 @@ class GoalFunction:
             is_float = np.issubdtype(self._space.dtype, np.floating)
             return goals.astype(float) if is_float else goals.round().astype(self._space.dtype)
         return [spaces.unflatten(self._space, goal) for goal in goals.astype(float)]
-
-
-def _takes(function: Callable[..., Any], count: int) -> bool:
-    try:
-        inspect.signature(function).bind(*[None] * count)
-    except TypeError:
-        return False
-    except ValueError:
-        # A compiled function may have no signature.
-        return count == 2
-    return True
 
 
 def _batch_of_one(value: Any) -> Any:
