@@ -4,7 +4,7 @@ from herl.core.types import Batch, Episode, GoalTask, State, Step
 from herl.replay.adapters import FlatObservations
 from herl.replay.batches import Sequences, Subtask
 from herl.replay.buffer import ReplayBuffer
-from herl.replay.goals import GoalMixture, GoalStrategy
+from herl.replay.goals import GoalMixture
 from herl.replay.relay import Relay
 from herl.replay.samplers import PrioritizedSampler, RecentWindow, Request, Sampler, Window
 from herl.replay.selector import CurriculumSelector, Selector
@@ -22,7 +22,6 @@ __all__ = [
     "FlatObservations",
     "FunctionTask",
     "GoalMixture",
-    "GoalStrategy",
     "GoalTask",
     "ImpactSampler",
     "MovingSampler",

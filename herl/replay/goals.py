@@ -1,42 +1,23 @@
 """Relabelling: which goal each transition is replayed under (Andrychowicz et al. 2017)."""
 
-import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
 from annotated_types import Interval
 from numpy.random import Generator
 
+from herl.core.ranges import GREATEST, Count, Weight, checks_ranges
 from herl.core.types import Array, Episode, GoalTask, StateDict
 from herl.errors import InputError, require
 from herl.replay.store import Averages, Ring, Rows, Stage, Store, below
 
+GoalStrategy = Callable[[Store, Rows, Generator], Array]
+"""Returns new goals [R, G] for R transitions. `GoalMixture` describes the ones below."""
 GoalSource = Callable[[int, Generator], tuple[Array, Array]]
 """Given the number of transitions, returns the indices [n] that it takes over and their goals [n, G]."""
-
-
-class GoalStrategy(Stage):
-    """A way to choose new goals. To add one, derive from this class and override `draw`:
-
-        class NextGoal(GoalStrategy):
-            def draw(self, rows, random):
-                return self.store.achieved(rows.state + 1)
-
-    Use it as `GoalMixture(future=1, custom=1, strategy=NextGoal())`, or on the command line as
-    `goals.custom=1 'goals.strategy={_target_:my_module.NextGoal}'`. A strategy that remembers something
-    also overrides `clear`, `added(ids, episode)`, `state_dict` and `load_state_dict`.
-    """
-
-    def draw(self, rows: Rows, random: Generator) -> Array:
-        """[R, G] new goals for R transitions.
-
-        `rows.state`, `rows.first` and `rows.final` [R] are the ids of each transition's state and of the
-        ends of its episode. `self.store.achieved(ids)` and `self.store.desired(ids)` read their goals,
-        for ids of any shape. Distances between goals are Euclidean after `self.task.embed(goals)`.
-        """
-        raise NotImplementedError
+LEAST_PARTWAY_SHARE = 0.03
 
 
 def future_states(rows: Rows, random: Generator) -> Array:
@@ -49,63 +30,43 @@ def any_states(store: Store, count: int, random: Generator) -> Array:
     return store.state_ring.start + below(len(store.state_ring), count, random)
 
 
-class FutureGoals(GoalStrategy):
-    def draw(self, rows: Rows, random: Generator) -> Array:
-        return self.store.achieved(future_states(rows, random))
+def future_goals(store: Store, rows: Rows, random: Generator) -> Array:
+    return store.achieved(future_states(rows, random))
 
 
-class FinalGoals(GoalStrategy):
-    def draw(self, rows: Rows, random: Generator) -> Array:
-        return self.store.achieved(rows.final)
+def final_goals(store: Store, rows: Rows, random: Generator) -> Array:
+    return store.achieved(rows.final)
 
 
-class EpisodeGoals(GoalStrategy):
-    def draw(self, rows: Rows, random: Generator) -> Array:
-        return self.store.achieved(rows.first + below(rows.final - rows.first + 1, len(rows.ids), random))
+def episode_goals(store: Store, rows: Rows, random: Generator) -> Array:
+    return store.achieved(rows.first + below(rows.final - rows.first + 1, len(rows.ids), random))
 
 
-class RandomGoals(GoalStrategy):
-    def draw(self, rows: Rows, random: Generator) -> Array:
-        return self.store.achieved(any_states(self.store, len(rows.ids), random))
+def random_goals(store: Store, rows: Rows, random: Generator) -> Array:
+    return store.achieved(any_states(store, len(rows.ids), random))
 
 
-class DesiredGoals(GoalStrategy):
-    def draw(self, rows: Rows, random: Generator) -> Array:
-        return self.store.desired(any_states(self.store, len(rows.ids), random))
+def desired_goals(store: Store, rows: Rows, random: Generator) -> Array:
+    return store.desired(any_states(store, len(rows.ids), random))
 
 
-class PartwayGoals(DesiredGoals):
-    LEAST_SHARE = 0.03
-
-    def draw(self, rows: Rows, random: Generator) -> Array:
-        here = self.store.achieved(rows.state)
-        share = self.LEAST_SHARE ** random.random((len(here), 1), np.float32)
-        return here + share * (super().draw(rows, random) - here)
+def partway_goals(store: Store, rows: Rows, random: Generator) -> Array:
+    here = store.achieved(rows.state)
+    share = LEAST_PARTWAY_SHARE ** random.random((len(here), 1), np.float32)
+    return here + share * (desired_goals(store, rows, random) - here)
 
 
-@dataclass
-class GeometricGoals(GoalStrategy):
-    horizon: float
-
-    def draw(self, rows: Rows, random: Generator) -> Array:
-        steps = random.geometric(1 / self.horizon, len(rows.ids))
-        return self.store.achieved(np.minimum(rows.state + steps, rows.final))
+def geometric_goals(store: Store, rows: Rows, random: Generator, horizon: float) -> Array:
+    steps = random.geometric(1 / horizon, len(rows.ids))
+    return store.achieved(np.minimum(rows.state + steps, rows.final))
 
 
-@dataclass
-class FunctionGoals(GoalStrategy):
-    function: Callable[[Store, Rows, Generator], Array]
-
-    def draw(self, rows: Rows, random: Generator) -> Array:
-        return self.function(self.store, rows, random)
-
-
-class SameTaskGoals(EpisodeGoals):
+class TaskPools(Stage):
     """Keeps a pool of each task's newest achieved goals. Pools hold copies, so buffers can share them."""
 
     def __init__(self, key: str | None, task_of: Callable[..., Any] | None, size: int, min_size: int) -> None:
         require(key is None or task_of is None, "Name the task by task_key or by task_of, not both.")
-        require(1 <= min_size <= size, "Goal pools need 1 <= min_pool_size <= pool_size.")
+        require(min_size <= size, "Goal pools need min_pool_size <= pool_size.")
         self.key, self.task_of, self.size, self.min_size = key, task_of, size, min_size
         self.numbers: dict[str, int] = {}
         self.pools: list[Ring] = []
@@ -114,8 +75,8 @@ class SameTaskGoals(EpisodeGoals):
         # This does not call `clear`, which would empty pools that another buffer has filled.
         self.store, self._task_numbers = store, Ring(store.capacity)
 
-    def draw(self, rows: Rows, random: Generator) -> Array:
-        goals, numbers = super().draw(rows, random), self._task_numbers.take("task", rows.ids)
+    def draw(self, store: Store, rows: Rows, random: Generator) -> Array:
+        goals, numbers = episode_goals(store, rows, random), self._task_numbers.take("task", rows.ids)
         for number in np.unique(numbers):
             if len(pool := self.pools[number]) >= self.min_size:
                 (index,) = (numbers == number).nonzero()
@@ -152,12 +113,8 @@ class SameTaskGoals(EpisodeGoals):
         return {"pools": pools, "tasks": self._task_numbers.state_dict()}
 
     def load_state_dict(self, state: StateDict) -> None:
-        if "tasks" in state:
-            self._task_numbers.load_state_dict(state["tasks"])
-        require(
-            "tasks" in state and self._task_numbers.stop == self.store.stop,
-            "The saved buffer has no task pools. Load it with the goal mixture that it was saved with.",
-        )
+        require("tasks" in state, "The saved buffer has no task pools. Load it with its own goal mixture.")
+        self._task_numbers.load_state_dict(state["tasks"])
         self.numbers.clear()
         self.numbers.update({name: number for number, name in enumerate(state["pools"]["names"])})
         self.pools[:] = [Ring(self.size) for _ in self.numbers]
@@ -176,7 +133,7 @@ class GoalMixture(Stage):
         desired: A goal that was desired at any time in the buffer.
         task: A goal achieved in any episode of the same task, or as `episode` while the task has few goals.
         custom: The weight of `strategy`.
-        strategy: Your own `GoalStrategy` or its class, or a function (store, rows, random) -> goals [R, G].
+        strategy: Your own function (store, rows, random) -> goals [R, G].
         replay_k: Sets `original` so that original : relabelled = 1 : k.
         jitter: Move relabelled goals uniformly within a ball of this radius.
         task_key: The extras column whose first entry names an episode's task.
@@ -190,92 +147,68 @@ class GoalMixture(Stage):
             way. Unlike a future goal, it is near whether or not the action was good.
     """
 
+    @checks_ranges
     def __init__(
         self,
-        original: float = 0.0,
-        future: float = 0.0,
-        final: float = 0.0,
-        episode: float = 0.0,
-        desired: float = 0.0,
-        task: float = 0.0,
-        custom: float = 0.0,
-        strategy: GoalStrategy | Callable[..., Any] | None = None,
-        replay_k: float | None = None,
-        jitter: float = 0.0,
+        original: Weight = 0.0,
+        future: Weight = 0.0,
+        final: Weight = 0.0,
+        episode: Weight = 0.0,
+        desired: Weight = 0.0,
+        task: Weight = 0.0,
+        custom: Weight = 0.0,
+        strategy: GoalStrategy | None = None,
+        replay_k: Weight | None = None,
+        jitter: Weight = 0.0,
         task_key: str | None = None,
         task_of: Callable[..., Any] | None = None,
         pool_size: Annotated[int, Interval(ge=1, le=100_000_000)] = 100_000,
-        min_pool_size: int = 100,
-        geometric: float = 0.0,
-        horizon: float = 20.0,
-        random: float = 0.0,
-        partway: float = 0.0,
+        min_pool_size: Count = 100,
+        geometric: Weight = 0.0,
+        horizon: Annotated[float, Interval(ge=1, le=GREATEST)] = 20.0,
+        random: Weight = 0.0,
+        partway: Weight = 0.0,
     ) -> None:
-        require(
-            all(0 <= value < math.inf for value in (original, replay_k or 0, jitter)),
-            "Goal weights, replay_k and jitter must be finite and not negative.",
-        )
         require(bool(custom) == (strategy is not None), "Give a strategy and its custom weight together.")
-        require(1 <= horizon < math.inf, "The horizon of geometric goals must be at least 1 step.")
-        self._original, self._replay_k, self.jitter = original, replay_k, jitter
-        self._same_task = SameTaskGoals(task_key, task_of, pool_size, min_pool_size)
-        self._weights: list[tuple[GoalStrategy, float]] = []
-        self._shares: list[tuple[GoalStrategy, float]] = []
-        """The weights as probabilities. Empty until the mixture is attached."""
-        self._sources: list[GoalSource] = []
-        self.add(FutureGoals(), future)
-        self.add(FinalGoals(), final)
-        self.add(EpisodeGoals(), episode)
-        self.add(DesiredGoals(), desired)
-        self.add(self._same_task, task)
-        if strategy is not None:
-            self.add(strategy, custom)
-        self.add(GeometricGoals(horizon), geometric)
-        self.add(RandomGoals(), random)
-        self.add(PartwayGoals(), partway)
-        require(self._weights or not replay_k, "replay_k needs a strategy to relabel with, such as future=1.")
-        require(
-            self._weights or original or replay_k == 0,
-            "The goal weights sum to zero. Give at least one, such as future=0.8.",
-        )
-
-    def add(self, strategy: GoalStrategy | Callable[..., Any], weight: float) -> None:
-        """Add a further strategy, with a weight on the scale of the others."""
-        require(not hasattr(self, "store"), "Add goal strategies before giving the mixture to a buffer.")
-        require(0 <= weight < math.inf, f"Goal weights must be finite and not negative, but one is {weight}.")
-        if isinstance(getattr(strategy, "func", strategy), type):  # A class, perhaps in a `partial`.
-            strategy = strategy()  # type: ignore[operator]
-        if not isinstance(strategy, GoalStrategy):
-            require(callable(strategy), "A goal strategy must be a function or a herl.replay.GoalStrategy.")
-            strategy = FunctionGoals(strategy)
-        if weight:
-            self._weights.append((strategy, weight))
-            self.needs_task = self._replay_k != 0
-
-    def add_source(self, source: GoalSource) -> None:
-        """Let `source` replace some goals after the strategies, at a rate that it may change over time.
-
-        Its goals are not jittered, and it is not saved. A mixture that relabels nothing ignores it.
-        """
-        self._sources.append(source)
+        require(not custom or callable(strategy), "A goal strategy must be a function (store, rows, random).")
+        self.jitter, self._pools = jitter, TaskPools(task_key, task_of, pool_size, min_pool_size)
+        self._uses_pools, self._memory = task > 0, Stage()
+        self.source: GoalSource | None = None
+        """Replaces some goals after the strategies, unless nothing is relabelled. They are not jittered."""
+        given = [
+            (future_goals, future),
+            (final_goals, final),
+            (episode_goals, episode),
+            (desired_goals, desired),
+            (self._pools.draw, task),
+            (strategy, custom),
+            (partial(geometric_goals, horizon=horizon), geometric),
+            (random_goals, random),
+            (partway_goals, partway),
+        ]
+        weights = [(each, weight) for each, weight in given if each and weight]
+        require(weights or not replay_k, "replay_k needs a strategy to relabel with, such as future=1.")
+        if replay_k is not None:
+            original = sum(weight for _, weight in weights) or 1.0
+            weights = [(each, weight * replay_k) for each, weight in weights]
+        total = original + sum(weight for _, weight in weights)
+        require(total, "The goal weights sum to zero. Give at least one, such as future=0.8.")
+        self._original_share = original / total
+        self._shares = [(each, weight / total) for each, weight in weights if weight]
+        self.needs_task = bool(self._shares)
 
     def share_pools(self, other: "GoalMixture") -> None:
         """Fill and use the task pools of another mixture. Call this before adding episodes."""
         require(not hasattr(self, "store") or not len(self.store), "Share pools before adding episodes.")
-        own, shared = self._same_task, other._same_task
+        own, shared = self._pools, other._pools
         own.numbers, own.pools, own.size = shared.numbers, shared.pools, shared.size
 
     def attach(self, store: Store, task: GoalTask, averages: Averages) -> None:
         super().attach(store, task, averages)
-        original, weights = self._original, self._weights
-        if self._replay_k is not None:
-            original = sum(weight for _, weight in weights) or 1.0
-            weights = [(strategy, weight * self._replay_k) for strategy, weight in weights]
-        total = original + sum(weight for _, weight in weights)
-        self._original_share = original / total
-        for strategy, weight in weights:
-            strategy.attach(store, task, averages)
-            self._shares.append((strategy, weight / total))
+        # From here on, the buffer's events reach the pools. A mixture without them remembers nothing.
+        if self._uses_pools:
+            self._memory = self._pools
+            self._pools.attach(store, task, averages)
 
     def draw(self, rows: Rows, random: Generator) -> tuple[Array, Array]:
         """Goals [R, G], and [R] whether each is the transition's original one."""
@@ -288,12 +221,12 @@ class GoalMixture(Stage):
             before, taken = taken, choice < high
             (index,) = (taken ^ before).nonzero()
             if len(index):
-                drawn, shape = np.asarray(strategy.draw(rows.select(index), random)), goals.shape[1:]
+                drawn, shape = np.asarray(strategy(self.store, rows.select(index), random)), goals.shape[1:]
                 if drawn.shape != index.shape + shape:
                     raise InputError(f"A goal strategy gave shape {drawn.shape}, not {index.shape + shape}.")
                 goals[index] = drawn + self._offsets(drawn.shape, random) if self.jitter else drawn
-        for source in self._sources if self.needs_task else ():
-            index, drawn = source(len(goals), random)
+        if self.source and self.needs_task:
+            index, drawn = self.source(len(goals), random)
             if len(index):
                 goals[index], original[index] = drawn, False
         return goals, original
@@ -306,34 +239,16 @@ class GoalMixture(Stage):
     def check(self, episode: Episode) -> None:
         is_float = episode.states.achieved_goal.dtype.kind == "f"
         require(is_float or not self.jitter, "Goals that are integers cannot be jittered. Set jitter to 0.")
-        for strategy, _ in self._shares:
-            strategy.check(episode)
+        self._memory.check(episode)
 
     def added(self, ids: Array, episode: Episode) -> None:
-        for strategy, _ in self._shares:
-            strategy.added(ids, episode)
+        self._memory.added(ids, episode)
 
     def clear(self) -> None:
-        for strategy, _ in self._shares:
-            strategy.clear()
-
-    def _by_name(self) -> dict[str, GoalStrategy]:
-        """The strategies under the names of their saved states. The second of a class is `NAME+`."""
-        named: dict[str, GoalStrategy] = {}
-        for strategy, _ in self._shares:
-            name = type(strategy).__name__
-            while name in named:
-                name += "+"
-            named[name] = strategy
-        return named
+        self._memory.clear()
 
     def state_dict(self) -> StateDict:
-        state = {name: strategy.state_dict() for name, strategy in self._by_name().items()}
-        # The file format has the task pools at the top level.
-        return state.pop(SameTaskGoals.__name__, {}) | state
+        return self._memory.state_dict()
 
     def load_state_dict(self, state: StateDict) -> None:
-        state = state | {SameTaskGoals.__name__: state}
-        for name, strategy in self._by_name().items():
-            if name in state:
-                strategy.load_state_dict(state[name])
+        self._memory.load_state_dict(state)

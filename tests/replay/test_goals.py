@@ -5,7 +5,7 @@ import pytest
 
 import herl
 from herl.errors import InputError
-from herl.replay import FlatObservations, GoalMixture, GoalStrategy, ReplayBuffer
+from herl.replay import FlatObservations, GoalMixture, ReplayBuffer
 from tests.replay.worlds import assert_frequencies, filled, line_task, walk
 
 
@@ -135,8 +135,9 @@ def test_a_goal_given_beside_a_flat_observation_is_appended():
     ("options", "cause"),
     [
         ({}, "sum to zero"),
-        ({"future": -1, "final": 2}, "not negative"),
-        ({"future": np.nan}, "finite"),
+        ({"future": -1, "final": 2}, "future must be at least 0"),
+        ({"future": np.nan}, "future must be at least 0"),
+        ({"future": np.inf}, "future must be at most"),
         ({"replay_k": 4}, "needs a strategy"),
         ({"custom": 1}, "together"),
     ],
@@ -170,59 +171,8 @@ def test_the_actor_has_goals_of_its_own():
     np.testing.assert_array_equal(state.desired_goal[:, 0], 1 + 2 * state.observation[:, 0])
 
 
-class Farthest(GoalStrategy):
-    """The greatest position that any episode has reached, even one that has left the buffer."""
-
-    def __init__(self, sign=1):
-        self.sign = sign
-
-    def clear(self):
-        self.record = 0.0
-
-    def added(self, ids, episode):
-        self.record = max(self.record, episode.states.achieved_goal[:, 0].max())
-
-    def draw(self, rows, random):
-        return np.full((len(rows.ids), 2), self.sign * self.record)
-
-    def state_dict(self):
-        return {"record": self.record}
-
-    def load_state_dict(self, state):
-        self.record = state["record"]
-
-
-def test_strategies_of_ones_own_follow_the_buffer_and_are_saved_with_it(tmp_path):
-    def make(lengths):
-        goals = GoalMixture(original=1, custom=2, strategy=Farthest)
-        goals.add(Farthest(sign=-1), weight=3)
-        return filled(lengths, capacity=8, goals=goals)
-
-    make([7, 2]).save(tmp_path / "buffer")
-    buffer = make([])
-    buffer.load(tmp_path / "buffer")
-    assert_frequencies(np.searchsorted([-7, 7, 99], buffer.sample(5000).state.desired_goal[:, 0]), [3, 2, 1])
-    buffer.clear()
-    buffer.add_episode(walk([0, 1]))
-    assert set(buffer.sample(200).state.desired_goal[:, 0]) == {-1, 1, 99}
-
-
-def test_replay_k_counts_a_strategy_that_was_added():
-    goals = GoalMixture(final=1, replay_k=4)
-    goals.add(Farthest(sign=-1), weight=3)
-    positions = filled([3], goals=goals).sample(5000).state.desired_goal[:, 0]
-    assert_frequencies(np.searchsorted([-3, 3, 99], positions), [3, 1, 1])
-
-
 def test_a_strategy_that_is_misused_is_refused():
-    strategy = Farthest()
-    goals = GoalMixture(custom=1, strategy=strategy)
-    filled([3], goals=goals)
-    with pytest.raises(InputError, match="before giving the mixture to a buffer"):
-        goals.add(Farthest(), weight=1)
-    with pytest.raises(InputError, match="Farthest is in use already"):
-        filled([3], goals=GoalMixture(custom=1, strategy=strategy))
-    with pytest.raises(InputError, match="must be a function or"):
+    with pytest.raises(InputError, match="must be a function"):
         GoalMixture(custom=1, strategy="future")
     with pytest.raises(InputError, match=r"gave shape \(2,\), not \(4, 2\)"):
         filled([3], goals=GoalMixture(custom=1, strategy=lambda store, rows, random: [0, 0])).sample(4)
@@ -231,30 +181,23 @@ def test_a_strategy_that_is_misused_is_refused():
 @pytest.mark.parametrize(("weights", "expected"), [({"final": 1}, [3, -5, 3]), ({"original": 1}, [99] * 3)])
 def test_a_source_replaces_the_goals_that_it_picks_if_the_mixture_relabels(weights, expected):
     goals = GoalMixture(**weights)
-    goals.add_source(lambda count, random: (np.array([1]), np.array([[-5, 0]])))
+    goals.source = lambda count, random: (np.array([1]), np.array([[-5, 0]]))
     assert filled([3], goals=goals).sample(3).state.desired_goal[:, 0].tolist() == expected
 
 
-SHORTLY = f"{__name__}.Shortly"
+STEPS_GIVEN = set()
 
 
-class Shortly(GoalStrategy):
-    """The example of docs/replay.md, which also counts its goals."""
-
-    drawn = 0
-
-    def __init__(self, steps=5):
-        self.steps = steps
-
-    def draw(self, rows, random):
-        Shortly.drawn += len(rows.ids)
-        later = rows.state + random.integers(1, self.steps + 1, len(rows.ids))
-        return self.store.achieved(np.minimum(later, rows.final))
+def shortly(store, rows, random, steps=5):
+    """The example of docs/replay.md, which also notes its setting."""
+    STEPS_GIVEN.add(steps)
+    later = rows.state + random.integers(1, steps + 1, len(rows.ids))
+    return store.achieved(np.minimum(later, rows.final))
 
 
 def test_a_strategy_is_named_on_the_command_line_or_passed_to_train(train, toy, tmp_path):
-    train(*toy, "total_steps=160", "goals.custom=1", f"goals.strategy={{_target_:{SHORTLY},steps:3}}")
-    named = Shortly.drawn
-    goals = {"custom": 1, "strategy": Shortly}
+    named = f"goals.strategy={{_target_:{__name__}.shortly,_partial_:true,steps:3}}"
+    train(*toy, "total_steps=160", "goals.custom=1", named)
+    goals = {"custom": 1, "strategy": shortly}
     herl.train(overrides=[*toy, "total_steps=160"], goals=goals, run_dir=tmp_path / "passed")
-    assert 0 < named < Shortly.drawn
+    assert sorted(STEPS_GIVEN) == [3, 5]

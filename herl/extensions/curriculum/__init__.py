@@ -31,7 +31,7 @@ class Curriculum(Extension):
         self._attempts: list[Attempt] = []
 
     def add_stages(self, stages: dict[str, Any]) -> None:
-        stages["goals"].add_source(self.frontier.relabel)
+        stages["goals"].source = self.frontier.relabel
 
     def wrap_envs(self, envs: VectorEnv) -> VectorEnv:
         assert self.plan.description.task
