@@ -1,8 +1,9 @@
 """The replay buffer: store -> window -> sampler -> goals -> selector -> returns -> Batch."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,17 @@ import numpy as np
 from herl.core import serialization
 from herl.core.types import Array, Batch, Episode, Extras, GoalTask, State, StateDict, Step
 from herl.errors import InputError, require, suggest
-from herl.replay import adapters, saving
+from herl.replay import adapters
 from herl.replay.batches import Augment, BatchBuilder, Draw, Mirrors, Sequences, Subtask, Transform
 from herl.replay.goals import GoalMixture
 from herl.replay.samplers import Request, Sampler, Window
 from herl.replay.selector import Selector
-from herl.replay.store import Averages, EpisodeAssembler, Layout, Pixels, Stage, Store, as_array
+from herl.replay.store import TOO_LONG, Averages, EpisodeAssembler, Layout, Pixels, Stage, Store, as_array
 from herl.structure import Symmetry
 from herl.tasks.task import FunctionTask, TrainingTask, as_task
 
+FORMAT = serialization.Format("replay buffer", [lambda state: None])
+"""Version 2 may hold `Pieces` and the priorities of open episodes. It needs neither, so nothing migrates."""
 _NO_TASK = FunctionTask(lambda achieved, goal, extras: np.zeros(len(goal), np.float32))
 """For plain replay. It explains nothing, so every reward and termination is kept as it was stored."""
 
@@ -195,10 +198,7 @@ class ReplayBuffer:
     def _store_all(self, episodes: list[Episode], layout: Layout, priority: Any = None) -> Array:
         """Everything that can refuse an episode runs before the first one is stored."""
         first, lengths = self._store.stop, [len(episode.reward) for episode in episodes]
-        require(
-            max(lengths, default=0) <= self.capacity,
-            f"An episode is longer than the buffer ({self.capacity} transitions). Raise the capacity.",
-        )
+        require(max(lengths, default=0) <= self.capacity, TOO_LONG)
         priorities = None if priority is None else adapters.as_priorities(priority, sum(lengths))
         for episode in episodes:
             for stage in self._stages.values():
@@ -230,26 +230,23 @@ class ReplayBuffer:
         A state is a `State`, a goal environment's dict, or a bare observation if there are no goals.
         """
         step = adapters.as_vector_step(state, action, reward, next_state, terminated, truncated, extras or {})
-        assembler, first = self._assembler(str(env)), self._store.stop
-        given = {} if priority is None else {len(assembler): adapters.as_priorities(priority, 1).item()}
+        priorities = None if priority is None else adapters.as_priorities(priority, 1)
+        assembler = self._assembler(str(env))
         assembler.add(*step, self._layout())
-        self._open_priorities.setdefault(str(env), {}).update(given)
-        self._apply_open_priorities(str(env), first)
+        if priorities is not None and len(assembler):
+            self._open_priorities.setdefault(str(env), {})[len(assembler) - 1] = priorities.item()
+        elif priorities is not None:
+            self._prioritize(np.array([self._store.stop - 1]), priorities)
 
     def close_open_episodes(self) -> None:
         """Store the unfinished episodes as truncated, so that the next steps begin new ones."""
-        for source, assembler in self._open.items():
-            first = self._store.stop
+        for assembler in self._open.values():
             assembler.close()
-            self._apply_open_priorities(source, first)
 
-    def _apply_open_priorities(self, source: str, first: int) -> None:
-        """Pass on the priorities of the steps of `source` that were just stored, from the id `first` on."""
-        stored, waiting = self._store.stop - first, self._open_priorities.get(source)
-        if stored and waiting:
-            due = [step for step in waiting if step < stored]
-            self._prioritize(first + np.array(due, np.int64), np.array([waiting.pop(step) for step in due]))
-            self._open_priorities[source] = {step - stored: priority for step, priority in waiting.items()}
+    def _store_assembled(self, source: str, episodes: list[Episode]) -> None:
+        ids = self.add_episodes(episodes)
+        if waiting := self._open_priorities.pop(source, None):
+            self._prioritize(ids[list(waiting)], np.array(list(waiting.values())))
 
     def _prioritize(self, ids: Array, priorities: Array) -> None:
         live = ids >= self._store.start
@@ -259,7 +256,7 @@ class ReplayBuffer:
 
     def _assembler(self, source: str) -> EpisodeAssembler:
         if source not in self._open:
-            self._open[source] = EpisodeAssembler(self.add_episodes, self.capacity)
+            self._open[source] = EpisodeAssembler(partial(self._store_assembled, source), self.capacity)
         return self._open[source]
 
     def _layout(self) -> Layout:
@@ -397,10 +394,10 @@ class ReplayBuffer:
             stage.clear()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        serialization.write(path, saving.FORMAT, self.state_dict(copy=False))
+        serialization.write(path, FORMAT, self.state_dict(copy=False))
 
     def load(self, path: str | os.PathLike[str]) -> None:
-        self.load_state_dict(serialization.read(path, saving.FORMAT))
+        self.load_state_dict(serialization.read(path, FORMAT))
 
     def state_dict(self, copy: bool = True) -> StateDict:
         """Everything that decides later batches. Without `copy`, it is valid only until the next addition."""
@@ -418,8 +415,12 @@ class ReplayBuffer:
 
     def load_state_dict(self, state: StateDict) -> None:
         """Continue from the state of a buffer with the same capacity and classes of stages."""
+        require(isinstance(state, Mapping) and "setup" in state, "This is not the state of a replay buffer.")
         previous = self.state_dict(copy=False)
-        saving.require_same_setup(state, previous["setup"])
+        here, there = previous["setup"], state["setup"]
+        for name in here | there:
+            difference = f"{name} is {here.get(name)} here and {there.get(name)} there"
+            require(here.get(name) == there.get(name), f"Build this buffer like the saved one: {difference}.")
         try:
             self._load(state)
         except Exception:

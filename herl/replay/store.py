@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from herl.core.notice import warn
 from herl.core.serialization import Pieces
 from herl.core.spec import PARTS, EnvSpec, spans
 from herl.core.types import HIDDEN, Array, Episode, Extras, GoalTask, State, StateDict, Step
@@ -26,8 +27,8 @@ Pixels = Mapping[str, Sequence[slice]]
 
 PIECE_BYTES = 1 << 20
 """A ring copies this much of a column at a time, so that it never holds a second copy of the whole."""
+TOO_LONG = "An episode is longer than the buffer. Raise the capacity, or give the environment a time limit."
 _TEXT = "<U32"
-_GREATEST = {np.dtype(code).str[2:]: float(np.finfo(code).max) for code in "efd"}
 
 
 class Rows(NamedTuple):
@@ -149,12 +150,9 @@ class Store(Ring):
     def __init__(self, capacity: int, pixels: Pixels | None = None) -> None:
         super().__init__(capacity)
         self.capacity, self.state_ring = capacity, Ring(1, pixels)
-        self._set_layout({})
+        self.layout: Layout = {}
         # Most tasks have none of these, and then no batch has to look them up.
         self.has_moving_goals = self.has_bonuses = self.has_crashes = False
-
-    def _set_layout(self, layout: Layout) -> None:
-        self.layout, self._extras = layout, list(_group(layout, "extras."))
 
     @staticmethod
     def checked(episode: Episode, layout: Layout) -> tuple[Episode, Layout]:
@@ -163,7 +161,6 @@ class Store(Ring):
         states, rows = _episode_columns(episode)
         length = rows["reward"].size
         require(length > 0, "The episode has no transitions. Add episodes of at least one step.")
-        require(np.ndim(episode.terminated) == 0, "'terminated' must be one bool, for the episode's end.")
         terminated = bool(_as_flags("terminated", episode.terminated, ()))
         layout = layout or _layout_for(states | rows)
         _check_columns(layout, states, rows, length + 1, length)
@@ -175,7 +172,7 @@ class Store(Ring):
         length = len(episode.reward)
         if not self.layout:
             self.state_ring.resize(self._states_needed(length))
-            self._set_layout(layout)
+            self.layout = layout
         if (last_dropped := self.stop + length - self.capacity - 1) >= self.start:
             _, state, _, final = map(int, self.rows(np.array(last_dropped)))
             self.start, self.state_ring.start = last_dropped + final - state, final + 1
@@ -228,7 +225,8 @@ class Store(Ring):
 
     def extras(self, ids: Array, hidden: bool = True) -> Columns:
         """The extras of these transitions, with or without a recurrent agent's `hidden` state."""
-        return {key: self.column(f"extras.{key}", ids) for key in self._extras if hidden or key != HIDDEN}
+        keys = _group(self.layout, "extras.")
+        return {key: self.column(f"extras.{key}", ids) for key in keys if hidden or key != HIDDEN}
 
     def achieved(self, states: Array) -> Array:
         """[..., G] the achieved goals of the states with these ids [...]."""
@@ -269,7 +267,7 @@ class Store(Ring):
         }
 
     def load_state_dict(self, state: StateDict) -> None:
-        self._set_layout(_saved_layout(state))
+        self.layout = _saved_layout(state)
         super().load_state_dict(state["rows"])
         self.state_ring.load_state_dict(state["states"])
         self.has_moving_goals, self.has_bonuses, self.has_crashes = state["has"]
@@ -357,14 +355,12 @@ class EpisodeAssembler:
     one is delivered as truncated.
     """
 
-    def __init__(self, deliver: Callable[[list[Episode]], object], max_length: int | None = None) -> None:
+    def __init__(self, deliver: Callable[[list[Episode]], object], max_length: float = math.inf) -> None:
         self._deliver, self._max_length, self._has_warned = deliver, max_length, False
         self.layout: Layout = {}
         self._lengths = np.zeros(0, np.int64)
         self._states: Columns = {}
         self._rows: Columns = {}
-        self._reached: list[bytes] = []
-        """The last step's next states. Comparing bytes first spares most steps the search for gaps."""
 
     def __len__(self) -> int:
         """The number of transitions in the open episodes."""
@@ -384,8 +380,7 @@ class EpisodeAssembler:
             self._lengths = np.zeros(count, np.int64)
             self._states, self._rows = self._allocate(before, layout), self._allocate(rows, layout)
         envs = np.arange(count)
-        if self._reached != [column.tobytes() for column in before.values()]:
-            self._close_at_gaps(before, envs, layout)
+        self._close_at_gaps(before, envs, layout)
         self._make_room()
 
         lengths = self._lengths + 1
@@ -400,7 +395,6 @@ class EpisodeAssembler:
             self._deliver([self._episode(env, kept[env], *ends[env].tolist()) for env in ended if kept[env]])
             lengths[ended] = 0
         self._lengths, self.layout = lengths, layout
-        self._reached = [column.tobytes() for column in after.values()]
 
     def close(self, envs: Array | None = None) -> None:
         """Deliver the open episodes as truncated: all, or those where the mask `envs` [N] is true."""
@@ -415,8 +409,6 @@ class EpisodeAssembler:
             if name != "desired_goal":  # A new goal may be set between two steps.
                 gaps |= differs(column[self._lengths, envs], before[name], layout[name][1])
         if self._lengths[gaps].any() and not self._has_warned:
-            from herl.core.notice import warn  # It imports tqdm, which the replay otherwise does without.
-
             self._has_warned = True
             warn(
                 "a step does not begin where the last one ended, so it begins a new episode. Mark each "
@@ -435,11 +427,7 @@ class EpisodeAssembler:
 
     def _make_room(self) -> None:
         longest = int(self._lengths.max(initial=0)) + 1
-        if self._max_length is not None and longest > self._max_length:
-            raise InputError(
-                f"An episode is longer than the buffer ({self._max_length} transitions). "
-                "Raise the capacity, or give the environment a time limit."
-            )
+        require(longest <= self._max_length, TOO_LONG)
         if longest >= len(self._rows["reward"]):
             for columns in self._states, self._rows:
                 columns |= {name: np.concatenate([old, np.zeros_like(old)]) for name, old in columns.items()}
@@ -456,7 +444,7 @@ class EpisodeAssembler:
         return {"lengths": self._lengths.copy(), "states": states, "rows": rows, "layout": dict(self.layout)}
 
     def load_state_dict(self, state: StateDict) -> None:
-        self._lengths, self.layout, self._reached = state["lengths"].copy(), _saved_layout(state), []
+        self._lengths, self.layout = state["lengths"].copy(), _saved_layout(state)
         self._states = {name: column.copy() for name, column in state["states"].items()}
         self._rows = {name: column.copy() for name, column in state["rows"].items()}
 
@@ -492,10 +480,8 @@ def as_array(name: str, value: Any) -> Array:
 
 def _as_flags(name: str, value: Any, shape: tuple[int, ...]) -> Array:
     flags = as_array(name, value)
-    if flags.shape != shape:
-        raise InputError(f"'{name}' has shape {flags.shape}, but {shape} is needed: one for each reward.")
-    if flags.dtype != bool and not ((flags == 0) | (flags == 1)).all():
-        raise InputError(f"'{name}' holds values other than True and False. Give booleans.")
+    if flags.shape != shape or not (flags.dtype == bool or np.isin(flags, (0, 1)).all()):
+        raise InputError(f"'{name}' must be True or False, in the shape {shape}, not {flags!s:.100}.")
     return flags.astype(bool, copy=False)
 
 
@@ -573,25 +559,16 @@ def _check_columns(layout: Layout, states: Columns, rows: Columns, state_count: 
     for columns, count in (states, state_count), (rows, row_count):
         for name, value in columns.items():
             shape, dtype = layout[name]
-            if value.shape != (count, *shape):
+            kind, stored = value.dtype.kind, np.dtype(dtype)
+            fits = stored.kind == "f" or np.can_cast(value.dtype, stored)
+            if value.shape != (count, *shape) or not fits or (kind == "U") != (dtype == _TEXT):
                 raise InputError(
-                    f"'{name}' has shape {value.shape}, but {(count, *shape)} is needed: "
-                    f"{count} entries of shape {shape}."
+                    f"'{name}' has shape {value.shape} and dtype {value.dtype}, but {(count, *shape)} and "
+                    f"{stored} are needed. Convert it before adding."
                 )
-            kind = value.dtype.kind
-            fits = kind != "U" if dtype[1] == "f" else np.can_cast(value.dtype, dtype)
-            if not fits or (kind == "U") != (dtype == _TEXT):
+            must_be_finite = kind == "f" and value.size and not name.startswith("extras.")
+            if must_be_finite and not np.abs(value).max() <= np.finfo(stored).max:
                 raise InputError(
-                    f"'{name}' has dtype {value.dtype}, which does not fit the stored {np.dtype(dtype)}. "
-                    "Convert it before adding."
-                )
-            if kind == "f" and not name.startswith("extras.") and not _is_within(value, _GREATEST[dtype[2:]]):
-                raise InputError(
-                    f"'{name}' holds NaN or infinity, or a number too large for {np.dtype(dtype)}. "
+                    f"'{name}' holds NaN or infinity, or a number too large for {stored}. "
                     "Check the environment and the policy."
                 )
-
-
-def _is_within(values: Array, bound: float) -> bool:
-    # The sum of squares is the quickest test, and nearly always settles it.
-    return float(np.vdot(values, values)) <= bound or float(np.abs(values).max()) <= bound

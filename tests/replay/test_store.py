@@ -176,9 +176,9 @@ def changed(**changes):
 @pytest.mark.parametrize(
     ("episode", "cause"),
     [
-        (changed(action=np.zeros((2, 3))), r"'action' has shape \(2, 3\), but \(2, 1\)"),
-        (changed(states=walk([0, 1]).states), r"'observation' has shape \(2, 2\), but \(3, 2\)"),
-        (changed(extras={"count": np.zeros(2)}), "'extras.count' has dtype float64"),
+        (changed(action=np.zeros((2, 3))), r"'action' has shape \(2, 3\) .*, but \(2, 1\)"),
+        (changed(states=walk([0, 1]).states), r"'observation' has shape \(2, 2\) .*, but \(3, 2\)"),
+        (changed(extras={"count": np.zeros(2)}), "'extras.count' has .* dtype float64, but .* uint8"),
         (changed(extras={"count": np.array([None, 1])}), "dtype object"),
         (changed(extras={}), r"missing: \['extras.count'\]"),
         (changed(reward=np.array([0, np.nan])), "'reward' holds NaN"),
@@ -302,8 +302,8 @@ def test_an_export_loads_as_flat_arrays_with_its_goals():
         ({"next_state": [1.0, np.inf]}, "'observation' holds NaN or infinity"),
         ({"state": [0.0, 1e39]}, "too large for float32"),
         ({"next_state": [1.0]}, "'observation' has shape"),
-        ({"terminated": [0, np.nan]}, "other than True and False"),
-        ({"truncated": True}, "'truncated' has shape"),
+        ({"terminated": [0, np.nan]}, "'terminated' must be True or False"),
+        ({"truncated": True}, r"'truncated' must be .* shape \(2,\)"),
         ({"priority": [1, 2, 3]}, "one for each transition"),
         ({"priority": [1, np.nan]}, "priority is NaN"),
     ],
