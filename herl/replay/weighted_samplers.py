@@ -1,6 +1,8 @@
 """Samplers whose weights are fixed when an episode is stored."""
 
 import math
+from array import array
+from bisect import bisect_left
 from typing import Annotated
 
 import numpy as np
@@ -149,27 +151,21 @@ class CumulativeMass:
     """
 
     def __init__(self) -> None:
-        self._corners = np.zeros((2, 0))  # ids, and the mass below each
-        self._count = 0
+        self._ids, self._mass = array("d"), array("d")  # The corners, and the mass below each.
 
     def append(self, ids: Array, weights: Array, oldest: int) -> None:
         """Add the next transitions [T] with their weights [T]. Ids below `oldest` may be forgotten."""
-        if not self._count:
-            self._corners, self._count = np.array([[ids[0]], [0.0]]), 1
+        if not self._ids:
+            self._ids, self._mass = array("d", ids[:1]), array("d", [0])
         ends = np.append(weights[1:] != weights[:-1], True)
-        mass = self._corners[1, self._count - 1] + weights.cumsum(dtype=np.float64)
-        new = np.stack([ids[ends] + 1, mass[ends]])
-        if self._count + new.shape[1] > self._corners.shape[1]:
-            dead = max(int(self._corners[0, : self._count].searchsorted(oldest)) - 1, 0)
-            self._count -= dead
-            live = self._corners[:, dead : dead + self._count]
-            self._corners = np.pad(live, [(0, 0), (0, self._count + new.shape[1])])
-        self._corners[:, self._count : self._count + new.shape[1]] = new
-        self._count += new.shape[1]
+        self._ids.extend(ids[ends] + 1)
+        self._mass.extend(self._mass[-1] + weights.cumsum(dtype=np.float64)[ends])
+        if (dead := bisect_left(self._ids, oldest) - 1) > len(self._ids) // 2:
+            del self._ids[:dead], self._mass[:dead]
 
     def draw(self, starts: Array, fractions: Array) -> Array:
         """Ids at `fractions` [K, n] of the mass from `starts` [K] on. Without any mass, they are uniform."""
-        ids, mass = self._corners[:, : self._count]
+        ids, mass = np.asarray(self._ids), np.asarray(self._mass)
         low, starts = np.interp(starts, ids, mass)[:, None], starts[:, None]
         drawn = np.interp(low + fractions * (mass[-1] - low), mass, ids)
         if np.count_nonzero(weightless := low >= mass[-1]):
@@ -177,8 +173,7 @@ class CumulativeMass:
         return np.minimum(np.maximum(drawn, starts), ids[-1] - 1).astype(np.int64)
 
     def state_dict(self) -> StateDict:
-        return {"corners": self._corners[:, : self._count].copy()}
+        return {"corners": np.array([self._ids, self._mass])}
 
     def load_state_dict(self, state: StateDict) -> None:
-        self._corners = np.array(state["corners"], order="C")
-        self._count = self._corners.shape[1]
+        self._ids, self._mass = (array("d", row) for row in state["corners"])
