@@ -23,13 +23,6 @@ def test_tensorboard_gets_the_settings_and_a_map_of_goals_for_each_evaluation(tr
     assert [image.step for image in board.Images("curriculum/chosen_goals")] == [200, 400]
 
 
-def test_tensorboard_shows_the_settings_of_the_latest_resumption(train, toy):
-    run = train(*toy, "total_steps=8", "task.max_episode_steps=5")
-    board = events(train(f"resume={run}", "total_steps=16", "agent.learning_rate=0.25"))
-    (content,) = board.PluginTagToContent("hparams").values()
-    assert parse_session_start_info_plugin_data(content).hparams["agent.learning_rate"].number_value == 0.25
-
-
 def test_the_map_puts_goals_where_they_are_and_keeps_its_view():
     goal_map = GoalMap(None, None, None, None)
     wanted, chosen = np.tile([-1.0, 7, -1], (5, 1)), np.tile([1.0, 7, 1], (5, 1))

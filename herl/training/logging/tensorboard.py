@@ -10,15 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
-from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard import SummaryWriter
 
 from herl.agents.policy.file import POLICY_FILE
 from herl.core.notice import warn
-from herl.core.serialization import remove_leftovers, replacing
 from herl.core.stopping import waiting_for
 from herl.core.types import Array, GoalTask
 from herl.errors import require
@@ -30,15 +27,12 @@ from herl.training.learner import Learner
 MAP_CELLS, PIXELS_PER_CELL = 48, 6
 BLUE, ORANGE, GREY = (0.2, 0.55, 0.9), (1.0, 0.5, 0.0), (0.4, 0.4, 0.4)
 VIDEO_TIMEOUT_SECONDS = 300
-SETTINGS_FILE = "events.out.tfevents.0.settings"
-"""TensorBoard shows only the first settings that it reads of a run, and this name sorts before the others."""
 
 
 class Board:
     """Writes from `first_step` on. TensorBoard hides what a stopped run had written after that step."""
 
     def __init__(self, folder: Path, first_step: int) -> None:
-        remove_leftovers(folder / SETTINGS_FILE)
         resumed = any(folder.glob("events.out.tfevents.*"))
         # TensorBoard reads a run's files in the order of their names, which begin with the time in seconds.
         while any(folder.glob(f"events.out.tfevents.{int(time.time())}.*")):
@@ -52,10 +46,10 @@ class Board:
     def add_config(self, text: str, settings: Mapping[str, Any], step: int) -> None:
         self.writer.add_text("config", f"```yaml\n{text}```", step)
         cells = {key: each if isinstance(each, int | float) else str(each) for key, each in settings.items()}
-        events = Event(file_version="brain.Event:2"), Event(summary=hparams_pb(cells, self.writer.log_dir))
-        with replacing(Path(self.writer.log_dir, SETTINGS_FILE)) as path, path.open("wb") as file:
-            for event in events:
-                RecordWriter(file).write(event.SerializeToString())
+        self.add_summary(hparams_pb(cells, self.writer.log_dir), step)
+
+    def add_summary(self, summary: Summary, step: int) -> None:
+        self.writer._get_file_writer().add_summary(summary, step)
 
     def close(self) -> None:
         self.writer.close()
@@ -156,5 +150,4 @@ class Videos(Picture):
         if done.returncode:
             raise RuntimeError(done.stderr.strip() or f"rendering ended with status {done.returncode}")
         image = Summary.Image(encoded_image_string=video.read_bytes())
-        summary = Summary(value=[{"tag": "eval/film", "image": image}])
-        self.board.writer._get_file_writer().add_summary(summary, run.steps)
+        self.board.add_summary(Summary(value=[{"tag": "eval/film", "image": image}]), run.steps)
