@@ -52,6 +52,12 @@ def recorder(monkeypatch):
         name, advice, events, scalars = "wandb", "Log in", [], {}
         require_installed = staticmethod(lambda: None)
 
+        def _track(self, *arguments):
+            self.run_id = self._open(*arguments)
+            for row in self._scalars():
+                self._log(*row)
+            self._close(self._training.status)
+
         def _open(self, project, run_id, folder, settings):
             self.events.append((project, run_id, settings["total_steps"], settings["agent"]))
             return run_id or "first"
@@ -139,14 +145,6 @@ def test_a_tracker_that_starts_late_misses_nothing(recorder, block, toy, tmp_pat
     assert recorder.events[-1] == "finished"
 
 
-def test_unsent_scalars_do_not_pile_up_for_ever(recorder, block, toy, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(trackers, "MOST_UNSENT", 10)
-    late = Answering(block(recorder, "_open"), monkeypatch)
-    herl.train(overrides=toy, run_dir=tmp_path / "run", tracking={"wandb": "study"}, callbacks=[late])
-    assert len(recorder.scalars) == 10
-    assert capsys.readouterr().err.count("it is 10 values behind") == 1
-
-
 def test_a_tracker_that_cannot_start_leaves_the_folder_free(recorder, train, toy, tmp_path):
     recorder._open = lambda *_: 1 / 0
     with pytest.raises(HerlError, match=r"Log in, or set tracking\.wandb=null"):
@@ -185,7 +183,7 @@ def client(offline, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_mlflow_finds_a_run_again_that_started_late(client, block, toy, tmp_path, monkeypatch):
-    late = Answering(block(trackers.MLflow, "_open"), monkeypatch)
+    late = Answering(block(trackers.MLflow, "_track"), monkeypatch)
     herl.train(overrides=toy, run_dir=tmp_path / "run", tracking={"mlflow": "study"}, callbacks=[late])
     herl.train(resume=tmp_path / "run", total_steps=600)
     (run,) = client.search_runs([client.get_experiment_by_name("study").experiment_id])

@@ -5,7 +5,7 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
@@ -16,13 +16,11 @@ from herl.core.imports import require_extra
 from herl.core.notice import warn
 from herl.core.stopping import is_asked_to_stop
 from herl.errors import RunError, require
-from herl.training.callbacks import Run, Status
+from herl.training.callbacks import Run
 
 SECONDS_TO_WAIT = 15.0
 """How long a tracker may take to start, and again to accept the last scalars."""
 SECONDS_AFTER_SIGNAL = 3.0
-MOST_UNSENT = 100_000
-"""How many calls of `log` may wait in memory."""
 WANDB_PRIVACY: dict[str, Any] = {
     "console": "off",
     "host": "herl",
@@ -55,7 +53,7 @@ class Tracker:
         self._training, self._fault, self._is_given_up = run, "", False
         self._unsent: SimpleQueue[tuple[Mapping[str, float], int] | None] = SimpleQueue()
         self._started, self._ended = threading.Event(), threading.Event()
-        arguments = project, run_id, run.run_dir.absolute(), settings
+        arguments = project, run_id, run.run_dir.resolve(), settings
         threading.Thread(target=self._serve, args=arguments, name=f"herl {self.name}", daemon=True).start()
         if not _wait_for(self._started):
             warn(f"tracking.{self.name} has not answered yet. Its scalars wait, and training does not.")
@@ -68,8 +66,6 @@ class Tracker:
         require_extra(cls.name, f"tracking.{cls.name}", cls.name)
 
     def log(self, scalars: Mapping[str, float], step: int) -> None:
-        if self._unsent.qsize() >= MOST_UNSENT:
-            self._fault = self._fault or f"it is {MOST_UNSENT:,} values behind"
         if self._fault:
             self._give_up(self._fault)
         else:
@@ -87,37 +83,28 @@ class Tracker:
 
     def _serve(self, *arguments: Any) -> None:
         try:
-            self.run_id = self._open(*arguments)
-            self._started.set()
-            try:
-                while row := self._unsent.get():
-                    self._log(*row)
-            except Exception as error:
-                self._fault = str(error) or repr(error)
-                while self._unsent.get():
-                    pass
-            self._close(self._training.status)
+            self._track(*arguments)
         except Exception as error:
             self._fault = str(error) or repr(error)
         finally:
             self._started.set()
             self._ended.set()
 
-    def _open(self, project: str, run_id: str | None, folder: Path, settings: Mapping[str, Any]) -> str:
+    def _track(self, project: str, run_id: str | None, folder: Path, settings: Mapping[str, Any]) -> None:
+        """Open the tracker's run, send it `_scalars()` and close it. By then, "running" means failed."""
         raise NotImplementedError
 
-    def _log(self, scalars: Mapping[str, float], step: int) -> None:
-        raise NotImplementedError
-
-    def _close(self, status: Status) -> None:
-        """A run whose status is still "running" has ended with an error."""
-        raise NotImplementedError
+    def _scalars(self) -> Iterator[tuple[Mapping[str, float], int]]:
+        """Report that the tracker has started, and wait for the arguments of each `log` until `close`."""
+        self._started.set()
+        while row := self._unsent.get():
+            yield row
 
 
 class WeightsAndBiases(Tracker):
     name, advice = "wandb", "Run `wandb login`, set WANDB_MODE=offline"
 
-    def _open(self, project: str, run_id: str | None, folder: Path, settings: Mapping[str, Any]) -> str:
+    def _track(self, project: str, run_id: str | None, folder: Path, settings: Mapping[str, Any]) -> None:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         import wandb
 
@@ -127,11 +114,13 @@ class WeightsAndBiases(Tracker):
         limits = wandb.Settings(finish_timeout=SECONDS_TO_WAIT, finish_timeout_raises=True, **WANDB_PRIVACY)
         identity: dict[str, Any] = {"project": project, "id": self.run_id, "name": _label(folder)}
         # "create_new" leaves alone a run that the caller of `herl.train` has open.
-        self._run = wandb.init(**identity, dir=folder, resume="allow", reinit="create_new", settings=limits)
-        self._run.config.update(dict(settings), allow_val_change=True)
+        run = wandb.init(**identity, dir=folder, resume="allow", reinit="create_new", settings=limits)
+        run.config.update(dict(settings), allow_val_change=True)
         # W&B drops values whose own step goes back, as it would after resuming from an earlier checkpoint.
-        self._run.define_metric("*", step_metric="env_steps")
-        return str(self._run.id)
+        run.define_metric("*", step_metric="env_steps")
+        for scalars, step in self._scalars():
+            run.log({**scalars, "env_steps": step})
+        run.finish(exit_code=int(self._training.status == "running"))
 
     def close(self) -> None:
         super().close()
@@ -140,24 +129,17 @@ class WeightsAndBiases(Tracker):
             with suppress(AttributeError, KeyError):
                 sys.modules["wandb"].sdk.wandb_setup._singleton._connection._cleanup()
 
-    def _log(self, scalars: Mapping[str, float], step: int) -> None:
-        self._run.log({**scalars, "env_steps": step})
-
-    def _close(self, status: Status) -> None:
-        self._run.finish(exit_code=int(status == "running"))
-
 
 class MLflow(Tracker):
     name, advice = "mlflow", "Check MLFLOW_TRACKING_URI"
 
-    def _open(self, project: str, run_id: str | None, folder: Path, settings: Mapping[str, Any]) -> str:
+    def _track(self, project: str, run_id: str | None, folder: Path, settings: Mapping[str, Any]) -> None:
         os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
         from mlflow import MlflowClient
-        from mlflow.entities import Param, RunTag
+        from mlflow.entities import Metric, Param, RunTag
 
-        client = self._client = MlflowClient()
-        self._metrics: list[Any] = []
-        experiment = self._find_or_create_experiment(project)
+        client = MlflowClient()
+        experiment = _find_or_create_experiment(client, project)
         fields = ("attributes.run_id", "tags.herl_id") if run_id else ()
         known = [run for each in fields for run in client.search_runs([experiment], f"{each} = '{run_id}'")]
         tags = {"herl_id": self.run_id}
@@ -168,32 +150,29 @@ class MLflow(Tracker):
         params = [Param(key, text) for key, text in texts.items() if key not in first]
         client.log_batch(run.info.run_id, params=params, tags=[RunTag(key, texts[key]) for key in changed])
         client.update_run(run.info.run_id, status="RUNNING")
-        return str(run.info.run_id)
+        self.run_id, metrics = run.info.run_id, []
 
-    def _find_or_create_experiment(self, name: str) -> str:
-        try:
-            found = self._client.get_experiment_by_name(name)
-            return str(found.experiment_id if found else self._client.create_experiment(name))
-        except Exception:
-            # Another job of the same sweep may have created it meanwhile.
-            if found := self._client.get_experiment_by_name(name):
-                return str(found.experiment_id)
-            raise
+        for scalars, step in self._scalars():
+            now = int(1000 * time.time())
+            metrics += [Metric(_mlflow_key(tag), value, now, step) for tag, value in scalars.items()]
+            # What has piled up goes in one request, or a distant server would fall ever further behind.
+            if self._unsent.empty() or len(metrics) >= 1000:
+                client.log_batch(self.run_id, metrics)
+                metrics = []
+        client.log_batch(self.run_id, metrics)
+        ending = {"running": "FAILED", "interrupted": "KILLED"}.get(self._training.status, "FINISHED")
+        client.set_terminated(self.run_id, ending)
 
-    def _log(self, scalars: Mapping[str, float], step: int) -> None:
-        from mlflow.entities import Metric
 
-        now = int(1000 * time.time())
-        self._metrics += [Metric(_mlflow_key(tag), value, now, step) for tag, value in scalars.items()]
-        # What has piled up goes in one request, or a distant server would fall ever further behind.
-        if self._unsent.empty() or len(self._metrics) >= 1000:
-            metrics, self._metrics = self._metrics, []
-            self._client.log_batch(self.run_id, metrics)
-
-    def _close(self, status: Status) -> None:
-        self._client.log_batch(self.run_id, self._metrics)
-        ending = {"running": "FAILED", "interrupted": "KILLED"}.get(status, "FINISHED")
-        self._client.set_terminated(self.run_id, ending)
+def _find_or_create_experiment(client: Any, name: str) -> str:
+    try:
+        found = client.get_experiment_by_name(name)
+        return str(found.experiment_id if found else client.create_experiment(name))
+    except Exception:
+        # Another job of the same sweep may have created it meanwhile.
+        if found := client.get_experiment_by_name(name):
+            return str(found.experiment_id)
+        raise
 
 
 def _wait_for(event: threading.Event) -> bool:
@@ -207,7 +186,6 @@ def _wait_for(event: threading.Event) -> bool:
 
 def _label(folder: Path) -> str:
     """A sweep's jobs are numbered, so their names include the sweep's."""
-    folder = folder.resolve()
     return f"{folder.parent.name}/{folder.name}" if folder.name.isdecimal() else folder.name
 
 
