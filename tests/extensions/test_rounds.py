@@ -24,9 +24,6 @@ class WorkersAtHand:
         self.make_worker, self.forgetful = make_worker, forgetful
         self.workers = [make_worker() for _ in range(collectors)]
 
-    def __len__(self):
-        return len(self.workers)
-
     def send(self, request, seeds):
         self.round = request, seeds
 

@@ -53,7 +53,7 @@ class RoundCollector(Extension):
         return self
 
     def begin_step(self) -> None:
-        names = [f"round {self.clock.env_steps} {index}" for index in range(len(self.workers))]
+        names = [f"round {self.clock.env_steps} {index}" for index in range(self.plan.config.ray.collectors)]
         shared = {name: part.state_dict() for name, part in shared_parts(self.plan).items()}
         self._sent = asdict(self._corrections)
         request = Round(to_arrays(self.agent.state_dict()), self.clock.updates, shared)

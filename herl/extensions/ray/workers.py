@@ -25,13 +25,9 @@ def connect(address: str, cores: int) -> None:
         on_termination = signal.getsignal(signal.SIGTERM)
         try:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-        except (ray.exceptions.AuthenticationError, RuntimeError) as error:
-            raise InputError(f"Cannot join the Ray cluster at '{address}': {error}") from error
-        except (ConnectionError, ValueError) as error:
-            raise InputError(
-                f"No Ray cluster answers at '{address}'. Start one with `ray start --head`, "
-                "or give its HOST:PORT as ray.address."
-            ) from error
+        except (ray.exceptions.AuthenticationError, RuntimeError, ConnectionError, ValueError) as error:
+            advice = "Start one with `ray start --head`, or give its HOST:PORT as ray.address."
+            raise InputError(f"Cannot join a Ray cluster at '{address}': {error}\n{advice}") from error
         # Ray's own handler would exit without saving.
         signal.signal(signal.SIGTERM, on_termination)
     offered = int(ray.cluster_resources().get("CPU", 0))
@@ -55,9 +51,6 @@ class RayWorkers:
         self._ray, self._actors = ray, [remote.remote(make_worker) for _ in range(collectors)]
         self._pending: list[Any] = []
 
-    def __len__(self) -> int:
-        return len(self._actors)
-
     def send(self, request: Round, seeds: Sequence[int]) -> None:
         """Begin a round, with one seed for each worker."""
         # Stored once, so the weights travel once to each node.
@@ -69,7 +62,7 @@ class RayWorkers:
     def receive(self) -> list[Rollout] | None:
         """Wait a while for the round. Rollouts come in the order of the seeds; None if some are late."""
         for _ in range(SECONDS_TO_WAIT):
-            _, late = self._ray.wait(self._pending, num_returns=len(self), timeout=1)
+            _, late = self._ray.wait(self._pending, num_returns=len(self._pending), timeout=1)
             if not late or is_overdue():
                 break
         if late:
