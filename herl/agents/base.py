@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -25,10 +25,11 @@ from herl.core.types import Array, Batch, State, StateDict
 from herl.errors import require
 from herl.jit.operations import polyak_update
 from herl.jit.step import CompiledStep
+from herl.jit.tracing import Results
 
 NOT_PART_OF_AN_UPDATE = {"update", "averaging_rate", "act", "explore", "observe", "reseed", "traits"}
 NOT_PART_OF_AN_UPDATE |= {"saved_attributes", "state_dict", "load_state_dict", "metrics", "_updates"}
-"""Overriding or changing these does not make the compiled update run the Python code of `learn` again."""
+"""Overriding or changing these keeps the compiled update. Any other override sends it to torch."""
 Turns = tuple[bool, ...]
 """For each update of a block, whether it trains the policy."""
 
@@ -64,7 +65,7 @@ class UpdateBatches(NamedTuple):
 
 @dataclass(kw_only=True, eq=False)
 class BaseAgent(ABC):
-    """An `Agent` whose update is ordinary torch code in `learn`. On a CPU, `herl.jit` compiles that code.
+    """An `Agent` whose update is ordinary torch code in `learn`. On a CPU, `herl.jit` compiles herl's own.
 
     A subclass calls `build_policy` in its `__post_init__`, and adds its other networks and its optimizers.
 
@@ -165,8 +166,6 @@ class BaseAgent(ABC):
             return "agent.compiled is false, or the device is not the CPU"
         if self.policy.memory_size or isinstance(self.inputs, ImageInputs):
             return "the engine has no recurrent networks and no image encoders"
-        if "batches" in self._compiled_step.foreign_code:
-            return "the agent overrides `batches`"
         return self._compiled_step.failure
 
     def update(
@@ -185,9 +184,8 @@ class BaseAgent(ABC):
         turns = tuple(count % period == 0 for count in counts)
         if not self.why_not_compiled:
             self._compiled_step.watch(self, NOT_PART_OF_AN_UPDATE)
-        if not self.why_not_compiled:
-            errors = self._update_compiled(blocks, turns, rates)
-        else:
+        errors = None if self.why_not_compiled else self._update_compiled(blocks, turns, rates)
+        if errors is None:
             errors = self._update_in_torch(blocks, turns, rates)
         return self.metrics, errors.reshape(block.reward.shape)
 
@@ -228,28 +226,20 @@ class BaseAgent(ABC):
         columns = self._tensors(block.action, block.reward, block.discount, block.weight)
         return TensorBatch._make([before, *columns, after])
 
-    def _update_compiled(self, blocks: dict[str, Batch], turns: Turns, rates: list[float]) -> Tensor:
-        """The same as `_update_in_torch`, with the arithmetic in machine code."""
-        compiled, arrays = self._compiled_step, {"averaging rate": np.array(rates, np.float32)}
+    def _update_compiled(self, blocks: dict[str, Batch], turns: Turns, rates: list[float]) -> Tensor | None:
+        """The same as `_update_in_torch`, in machine code. None if the update does not compile."""
+        arrays = {("averaging", "rate"): np.array(rates, np.float32)}
         for name, block in blocks.items():
-            arrays |= {f"{name} {column}": each for column, each in self._columns(block).items()}
-        if compiled.can_replay(turns, arrays):
-            errors, metrics = compiled.replay(turns, arrays)
-            self.metrics |= metrics
-            self._updates += len(turns)
-            return errors
-        parts = []
-        for index, turn in enumerate(turns):
-            own = {name: each[index : index + 1] for name, each in arrays.items()}
-            errors, metrics = compiled.run(partial(self._traced_step, list(blocks), turn), turn, own)
-            parts.append(errors)
-            self.metrics |= metrics
-            self._updates += 1
-        return torch.cat(parts)
+            arrays |= {(name, column): each for column, each in self._columns(block).items()}
+        if not (results := self._compiled_step.run(partial(self._traced_step, list(blocks)), turns, arrays)):
+            return None
+        self.metrics |= results[1]
+        self._updates += len(turns)
+        return results[0]
 
     def _columns(self, block: Batch) -> dict[str, Array]:
         """A block's arrays for the compiled step, which also computes the features if they are simple."""
-        if self._compiled_step.foreign_code or self.inputs.poses:
+        if self.inputs.poses:
             return {name: each.detach().numpy() for name, each in self._whole_block(block)._asdict().items()}
         names = ("action", "reward", "discount", "weight", "subgoal")
         columns = {name: getattr(block, name) for name in names}
@@ -257,11 +247,11 @@ class BaseAgent(ABC):
             columns |= {prefix + name: each for name, each in zip(State._fields, state, strict=True)}
         return {name: each for name, each in columns.items() if each is not None}
 
-    def _traced_step(self, blocks: list[str], turn: bool, tensors: dict[str, Tensor]) -> tuple[Tensor, Any]:
+    def _traced_step(self, blocks: list[str], turn: bool, tensors: dict[tuple[str, str], Tensor]) -> Results:
         """`_step` as a function of one batch of the `_columns`. Returns its errors and its new metrics."""
 
         def batch(name: str) -> TensorBatch:
-            own = {key.split()[1]: each for key, each in tensors.items() if key.split()[0] == name}
+            own = {column: each for (block, column), each in tensors.items() if block == name}
             if "inputs" not in own:
                 for prefix in "", "next_":
                     state = (own[prefix + each] for each in State._fields)
@@ -269,15 +259,19 @@ class BaseAgent(ABC):
             return TensorBatch._make(own[each] for each in TensorBatch._fields)
 
         batches = {name: batch(name) for name in blocks}
-        earlier, self.metrics = self.metrics, dict(self.metrics)
-        errors = self._step(UpdateBatches(turn, **batches), tensors["averaging rate"])
+        earlier, self.metrics = self.metrics, {}
+        errors = self._step(UpdateBatches(turn, **batches), tensors["averaging", "rate"])
         written, self.metrics = self.metrics, earlier
-        return errors, {name: each for name, each in written.items() if earlier.get(name) is not each}
+        return errors, written
 
     @torch.no_grad()
     def act(self, state: State, hidden: Array, subgoal: Array | None = None) -> tuple[Array, Array]:
         """Actions [N, A] to explore with, and the next hidden state. `subgoal` [N] is as in `Batch`."""
-        return self.explore(self.inputs(*self._tensors(*state, subgoal))).cpu().numpy(), hidden
+        inputs = self.inputs(*self._tensors(*state, subgoal))
+        if self.policy.memory_size:
+            inputs, memory = self.policy.remember(inputs, *self._tensors(hidden))
+            hidden = memory.cpu().numpy()
+        return self.explore(inputs).cpu().numpy(), hidden
 
     def observe(self, batch: Batch) -> None:
         """Refresh the normalizer from these transitions."""

@@ -45,19 +45,15 @@ class PoseInputs(nn.Module):
 
     def forward(self, observation: Tensor, pose: Tensor, goal: Tensor) -> tuple[list[Tensor], list[Tensor]]:
         """The features of the state, and the offsets to the goal. With touch, all are in the palm's frame."""
-        offsets = self.offsets(pose, goal)
+        matrix, offsets = self._matrix(pose), self.offsets(pose, goal)
         if not self.touch:
-            return self.attitude(observation, pose), offsets
-        matrix = self._matrix(pose)
+            return self._attitude(observation, matrix), offsets
         felt, palm = self.touch(observation, pose[..., :3], matrix)
         attitude = self._attitude(observation, palm @ matrix)
         return [*attitude, felt], [(palm @ offset[..., None])[..., 0] for offset in offsets]
 
-    def attitude(self, observation: Tensor, pose: Tensor) -> list[Tensor]:
-        """The body's orientation up to its symmetries, and its angular velocity in the world's frame."""
-        return self._attitude(observation, self._matrix(pose))
-
     def _attitude(self, observation: Tensor, matrix: Tensor) -> list[Tensor]:
+        """The body's orientation up to its symmetries, and its angular velocity in the matrix's frame."""
         body = self.body
         if body.shape == "cube":
             # The lowest moments of the three axes that tell a cube's orientations apart are of fourth order.

@@ -15,7 +15,7 @@ from herl.agents.base import TensorBatch
 from herl.agents.ddpg import DDPG
 from herl.agents.interface import Traits
 from herl.core.ranges import Width
-from herl.core.types import HIDDEN, Array, Batch, State
+from herl.core.types import HIDDEN, Batch
 
 
 @dataclass(kw_only=True, eq=False)
@@ -44,13 +44,6 @@ class Recurrent(DDPG):
 
     def memory_size(self) -> int:
         return self.memory
-
-    @torch.no_grad()
-    def act(self, state: State, hidden: Array, subgoal: Array | None = None) -> tuple[Array, Array]:
-        inputs, memory = self.policy.remember(
-            self.inputs(*self._tensors(*state, subgoal)), *self._tensors(hidden)
-        )
-        return self.explore(inputs).cpu().numpy(), memory.cpu().numpy()
 
     def batches(self, block: Batch) -> Iterator[TensorBatch]:
         """Unroll each batch of sequences [B, L] with the current weights, and flatten it to [B * L]."""

@@ -11,18 +11,7 @@ from herl.agents.base import TensorBatch
 from herl.agents.networks import MLP
 from herl.agents.sac import SAC
 from herl.errors import require
-from herl.jit.operations import quantile_huber_loss
-
-
-def quantile_loss(quantiles: Tensor, targets: Tensor) -> Tensor:
-    """[critics, B] the quantile Huber loss of quantiles [critics, B, M] against samples of the target [B, S].
-
-    It is the mean over m and s of |(m + 1/2) / M - [u < 0]| * huber(u), where u = target_s - quantile_m.
-    """
-    count = quantiles.shape[-1]
-    return quantile_huber_loss(
-        quantiles, (torch.arange(count, device=quantiles.device) + 0.5) / count, targets
-    )
+from herl.jit.operations import quantile_loss
 
 
 @dataclass(kw_only=True, eq=False)

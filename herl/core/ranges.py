@@ -50,7 +50,6 @@ def checks_ranges(constructor: Constructor) -> Constructor:
 
 def _limits(annotation: Any) -> Iterator[tuple[str, float]]:
     if isinstance(annotation, Interval):
-        limits = {bound: getattr(annotation, bound) for bound in BOUNDS}
-        yield from ((bound, limit) for bound, limit in limits.items() if limit is not None)
+        yield from ((bound, limit) for bound in BOUNDS if (limit := getattr(annotation, bound)) is not None)
     for inner in get_args(annotation):
         yield from _limits(inner)

@@ -107,7 +107,6 @@ def read(path: str | os.PathLike[str], format: Format, *context: Any) -> StateDi
     """
     file, kind = Path(path).expanduser(), format.kind
     require(file.is_file(), f"There is no {kind} file at {file}. Check the path.")
-    foreign = f"{file} is damaged or is not a herl {kind} file. Check the path."
 
     def fetch(number: int) -> Array:
         with _naming_damage(file, kind), archive.open(f"{number}.npy") as member:
@@ -116,12 +115,8 @@ def read(path: str | os.PathLike[str], format: Format, *context: Any) -> StateDi
         return array
 
     with _naming_damage(file, kind):
-        with file.open("rb") as start:
-            require(b"PK\x03\x04".startswith(start.read(4)), foreign)
         archive = zipfile.ZipFile(file)
-        require(_CONTENTS in archive.namelist(), foreign)
         contents = json.loads(archive.read(_CONTENTS))
-        require(isinstance(contents, dict) and "herl" in contents, foreign)
         held = contents["herl"]
         require(held == kind, f"{file} is not a herl {kind} file. It holds: {held}. Check the path.")
         format.check(contents["version"], file)
@@ -139,8 +134,8 @@ def _naming_damage(file: Path, kind: str) -> Iterator[None]:
     except PermissionError as error:
         raise InputError(f"{file} may not be read. Check its permissions.") from error
     except Exception as error:  # zipfile, zlib, json and NumPy each have their own ways to fail on bad bytes.
-        advice = f"Copy it again, or use an earlier {kind} file."
-        raise InputError(f"{file} is cut off or damaged ({error!s:.100}). {advice}") from error
+        cause = f"{file} is cut off or damaged, or is not a herl {kind} file ({error!s:.100})"
+        raise InputError(f"{cause}. Check the path, copy it again, or use an earlier one.") from error
 
 
 def _encode(value: Any, store: Callable[[Array], int], where: str) -> Any:

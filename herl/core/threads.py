@@ -98,14 +98,12 @@ class SharedWork:
     def _work(self) -> None:
         with suppress(IndexError):
             while True:
-                self._run(self._jobs.popleft())
-
-    def _run(self, job: Job) -> None:
-        try:
-            job()
-            self._outcomes.put(None)
-        except BaseException as error:
-            self._outcomes.put(error)
+                job = self._jobs.popleft()
+                try:
+                    job()
+                    self._outcomes.put(None)
+                except BaseException as error:
+                    self._outcomes.put(error)
 
 
 def _take_an_offer() -> bool:

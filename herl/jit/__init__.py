@@ -1,11 +1,11 @@
-"""Compiles a training step that is written in ordinary torch code. It knows no learning algorithm.
+"""Compiles herl's own training steps, which are ordinary torch code. It knows no learning algorithm.
 
 With small networks, torch spends most of its time on the overhead of each call. This package records the
 calls of a step once, and then repeats the step for a whole block of batches in one call of machine code.
 
-    step            `CompiledStep`, the entry point, which decides when to record, to replay or to use torch
-    tracing         records the torch calls of a step, and checks later that the step still makes them
-    python_state    notices when an attribute, a method or a hook has changed
+    step            `CompiledStep`, the entry point, which records a step, tries its machine code and runs it
+    tracing         records the torch calls of a step
+    python_state    notices when an attribute, a method or a hook has changed, or is not herl's
     operations      three operations that torch lacks: Adam's step, a Polyak update and a quantile loss
     lowering        translates each torch call to operations on tiles, and lists the calls that can compile
     codes           maps tensors of any shape onto tiles

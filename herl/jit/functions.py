@@ -64,10 +64,6 @@ def at_most(left: Vector, right: Vector) -> Vector:
     return select(left <= right, left.like(1), 0)
 
 
-def through_tanh(gradient: Vector, result: Vector) -> Vector:
-    return gradient * (1 - result * result)
-
-
 def only_where(values: Vector, condition: Vector) -> Vector:
     """The values where the condition is above 0, and 0 elsewhere, even in place of a NaN."""
     return select(condition > 0, values, 0)

@@ -18,11 +18,6 @@ GRADIENT_WIDTH = 4
 """Outputs that `weight_gradient` keeps in registers at once."""
 
 
-def gradient_height(registers: int) -> int:
-    """Inputs that `weight_gradient` keeps in registers at once."""
-    return 6 if registers >= 32 else 3
-
-
 def _strips() -> Iterator[list[Integer]]:
     """Cover a tile's rows with groups of vectors, as many as leave room for six times their number."""
     lanes, vectors = processor().lanes, processor().registers // 8

@@ -52,7 +52,7 @@ def addresses(kernels: Iterable[Kernel], processor: Processor) -> dict[Kernel, i
             engine.finalize_object()
             _engines.append(engine)
             for index, kernel in enumerate(missing):
-                _addresses[processor, kernel] = engine.get_function_address(_symbol(index, kernel))
+                _addresses[processor, kernel] = engine.get_function_address(f"kernel_{index}")
     return {kernel: _addresses[processor, kernel] for kernel in wanted}
 
 
@@ -62,7 +62,7 @@ def translate(kernels: list[Kernel], processor: Processor) -> tuple[llvm.ModuleR
         processor.name, processor.features, opt=1, jit=True
     )
     functions = (
-        write(_symbol(index, kernel), kernel.function, dict(kernel.constants), processor)
+        write(f"kernel_{index}", kernel.function, dict(kernel.constants), processor)
         for index, kernel in enumerate(kernels)
     )
     module = llvm.parse_assembly("\n".join(functions))
@@ -74,7 +74,3 @@ def translate(kernels: list[Kernel], processor: Processor) -> tuple[llvm.ModuleR
     passes.add_loop_rotate_pass()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
     return module, machine
-
-
-def _symbol(index: int, kernel: Kernel) -> str:
-    return f"{kernel.function.__name__}_{index}"

@@ -56,11 +56,12 @@ def polyak_update(followers: list[Tensor], leaders: list[Tensor], rate: float | 
 
 
 @wrap_torch_function(lambda *tensors: tensors)
-def quantile_huber_loss(quantiles: Tensor, fractions: Tensor, samples: Tensor) -> Tensor:
-    """The mean of |fraction - [u < 0]| * huber(u) over all differences u = sample - quantile.
+def quantile_loss(quantiles: Tensor, samples: Tensor) -> Tensor:
+    """[..., B] the quantile Huber loss of quantiles [..., B, M] against samples of the target [B, S].
 
-    The arguments are [..., B, M], [M] and [B, S], and the result is [..., B].
+    It is the mean over m and s of |(m + 1/2) / M - [u < 0]| * huber(u), where u = sample_s - quantile_m.
     """
+    fractions = (torch.arange(quantiles.shape[-1], device=quantiles.device) + 0.5) / quantiles.shape[-1]
     predicted, wanted = torch.broadcast_tensors(quantiles[..., None], samples[:, None])
     side = torch.where(wanted < predicted, 1 - fractions[:, None], fractions[:, None])
     return (side * huber_loss(predicted, wanted, reduction="none")).mean((-2, -1))

@@ -32,11 +32,6 @@ class Buffer:
     uses: list[tuple[int, int]] = field(default_factory=list)
     """The stage and the number of each call that names it."""
 
-    @property
-    def address(self) -> int:
-        assert self.memory is not None
-        return int(self.memory.ctypes.data)
-
 
 class Place(NamedTuple):
     """A position in a buffer, in bytes."""
@@ -68,13 +63,12 @@ class Program:
         self._first_stage, self._stage, self._calls, self._is_in_task = 0, 1, 0, False
         self._buffers: dict[Buffer, None] = {}
         self._ports: dict[Hashable, tuple[ctypes.Array, int]] = {}
-        self._used_ports: set[Hashable] = set()
-        self._variants: dict[Hashable, tuple[range, set[Hashable]]] = {}
+        self._variants: dict[Hashable, range] = {}
 
     def finish_variant(self, name: Hashable) -> None:
         """Name the calls that were added since the last variant, and make the program ready to run."""
-        self._variants[name] = range(self._first_stage, self._stage + 2), self._used_ports
-        self._first_stage, self._stage, self._used_ports = self._stage + 3, self._stage + 4, set()
+        self._variants[name] = range(self._first_stage, self._stage + 2)
+        self._first_stage, self._stage = self._stage + 3, self._stage + 4
         self._link()
         self._cached_schedule = lru_cache(maxsize=64)(self._schedule)
 
@@ -116,30 +110,28 @@ class Program:
     def port(self, name: Hashable, width: int) -> int:
         """The address of a port, where `run` tells `kernels.read` or `write` of the array of this name."""
         port, _ = self._ports.setdefault(name, ((ctypes.c_int64 * 2)(), width))
-        self._used_ports.add(name)
         return ctypes.addressof(port)
 
     def run(self, variants: tuple[Hashable, ...], arrays: Mapping[Any, Array], threads: int) -> None:
-        """Make K steps of these variants. `arrays` has one [K, B, width], [K, B] or [K] for each port."""
-        tasks, names = self._cached_schedule(variants)
+        """Make K steps of these variants. Each of their ports needs [K, B, width], [K, B] or [K]."""
         # The ports hold only addresses, so this dict keeps any converted array alive.
-        held = {name: np.ascontiguousarray(arrays[name], np.float32) for name in names}
+        held = {name: np.ascontiguousarray(arrays[name], np.float32) for name in self._ports.keys() & arrays}
         for name, array in held.items():
             port, width = self._ports[name]
             steps, rows, features = (*array.shape, 1, 1)[:3]
             if (steps, features) != (len(variants), width) or array.ndim > 3:
                 raise ValueError(f"{name} has the shape {array.shape}, not ({len(variants)}, rows, {width}).")
             port[:] = [array.ctypes.data, rows]
-        self._runner.run(tasks, threads)
+        self._runner.run(self._cached_schedule(variants), threads)
 
-    def _schedule(self, variants: tuple[Hashable, ...]) -> tuple[Array, set[Hashable]]:
-        """The tasks [N, 5] of K steps, and the ports that they use."""
+    def _schedule(self, variants: tuple[Hashable, ...]) -> Array:
+        """The tasks [N, 5] of K steps."""
         items: list[WorkItem] = []
         for step, variant in enumerate(variants):
-            for stage in self._variants[variant][0]:
+            for stage in self._variants[variant]:
                 after, tiles = len(items), range(self.tiles if stage % 2 else 1)
                 items += [WorkItem(*span, tile, step, after) for span in self._spans[stage] for tile in tiles]
-        return np.array(items, np.int64), {port for each in variants for port in self._variants[each][1]}
+        return np.array(items, np.int64)
 
     def _link(self) -> None:
         """Compile the kernels, lay out the buffers, and turn the calls into the runner's code.
@@ -160,7 +152,7 @@ class Program:
                 return (0, argument) if isinstance(argument, Register) else (argument, Register.ZERO)
             buffer, offset = argument
             if buffer.memory is not None:
-                return buffer.address + offset, Register.ZERO
+                return buffer.memory.ctypes.data + offset, Register.ZERO
             starts, base = (scratch, Register.SCRATCH) if buffer in local else (kept, Register.KEPT)
             return starts[buffer] * FEATURE_BYTES + offset, base
 

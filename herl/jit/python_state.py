@@ -26,7 +26,7 @@ class PythonState:
     """
 
     def __init__(self, owner: object, ignored: Collection[str]) -> None:
-        self._ignored = ignored
+        self._own, self._ignored = vars(owner), ignored
         own_modules = [each for each in vars(owner).values() if isinstance(each, nn.Module)]
         modules = list(nn.ModuleList(own_modules).modules())[1:]
         ancestors = {each for part in (owner, *modules) for each in type(part).__mro__[:-1]}
@@ -34,21 +34,21 @@ class PythonState:
         global_hooks = [each for each in _items([nn.modules.module], ()) if each[0].startswith("_global")]
         attributes = _items([owner, *modules, *classes], ignored) + global_hooks
         hooks = [(name, h) for name, each in attributes if name.endswith("_hooks") for h in each.values()]
-        self.foreign_code = sorted(name for name, value in attributes + hooks if _is_foreign(value))
+        self.foreign_code = sorted({name for name, value in attributes + hooks if _is_foreign(value)})
 
         files = [sys.modules[each.__module__] for each in classes if each.__module__.startswith("herl.")]
         containers = [value for _, value in attributes + _items(files, ()) if isinstance(value, list | dict)]
         # These views show any later change to their dicts.
         self._views: list[Any] = [vars(each).values() for each in (*modules, *classes, *files)]
         self._views += [each.values() if isinstance(each, dict) else each for each in containers]
-        self._values = self._current(owner)
+        self._values = self._current()
 
-    def _current(self, owner: object) -> list[Any]:
-        own = [value for name, value in vars(owner).items() if name not in self._ignored]
+    def _current(self) -> list[Any]:
+        own = [value for name, value in self._own.items() if name not in self._ignored]
         return [*own, *chain.from_iterable(self._views)]
 
-    def has_changed(self, owner: object) -> bool:
-        values = self._current(owner)
+    def has_changed(self) -> bool:
+        values = self._current()
         return len(values) != len(self._values) or not all(map(is_, values, self._values))
 
 

@@ -7,7 +7,7 @@ through it. That is again a matter of such operations, so the backward pass beco
 import math
 import operator
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, zip_longest
 from typing import Any
 
 import numpy as np
@@ -25,27 +25,17 @@ DERIVATIVES: dict[Callable[..., Vector], list[Callable[..., "Tile"]]] = {
     operator.add: [lambda back, *_: back, lambda back, *_: back],
     operator.sub: [lambda back, *_: back, lambda back, *_: -back],
     operator.mul: [lambda back, x, y, out: back * y, lambda back, x, y, out: back * x],
-    operator.truediv: [lambda back, x, y, out: back / y, lambda back, x, y, out: -back * out / y],
+    operator.truediv: [lambda back, x, y, out: back / y],
     # A product with 0 would not stop an infinite gradient, as torch's masks do.
-    Vector.maximum: [
-        lambda back, x, y, out: back.only_where(y <= x),
-        lambda back, x, y, out: back.only_where(x < y),
-    ],
-    Vector.minimum: [
-        lambda back, x, y, out: back.only_where(x <= y),
-        lambda back, x, y, out: back.only_where(y < x),
-    ],
-    functions.only_where: [lambda back, x, condition, out: back.only_where(condition)],
+    Vector.maximum: [lambda back, x, y, out: back.only_where(y <= x)],
+    Vector.minimum: [lambda back, x, y, out: back.only_where(x <= y)],
     functions.relu: [lambda back, x, out: back.only_where(out)],
-    Vector.sqrt: [lambda back, x, out: back / (out * 2)],
-    abs: [lambda back, x, out: back * ((x > x.like(0)) - (x < 0))],
     functions.exp: [lambda back, x, out: back * out],
-    functions.tanh: [lambda back, x, out: back.map(functions.through_tanh, out)],
-    functions.sigmoid: [lambda back, x, out: back * out * (1 - out)],
+    functions.tanh: [lambda back, x, out: back * (1 - out * out)],
     functions.softplus: [lambda back, x, out: back * x.map(functions.sigmoid)],
 }
 """For each elementwise function, the gradient of each operand. It is computed from the result's gradient
-`back`, the operands and the result `out`. Any other function passes no gradient on."""
+`back`, the operands and the result `out`. A step that needs any other gradient does not compile."""
 
 
 def _method(function: Callable[[Vector, Vector], Vector]) -> Callable[["Tile", "Tile | float"], "Tile"]:
@@ -84,7 +74,7 @@ class Tile:
 
         def summed_over_broadcasts(back: Tile) -> Tile:
             if backward is None:
-                raise NotCompilableError("the update needs a gradient through `sort` or a loss's samples")
+                raise NotCompilableError("the update needs a gradient that the engine cannot compute")
             gradient = backward(back)
             gradient = gradient.sum() if gradient.width > parent.width else gradient
             was_spread = parent.is_shared and not gradient.is_shared
@@ -104,9 +94,10 @@ class Tile:
         operands = [self, *map(self.like, others)]
         width, is_shared = max(each.width for each in operands), all(each.is_shared for each in operands)
         result = blank(self.program, width, is_shared)._fill(function, *operands)
-        for operand, derivative in zip(operands, DERIVATIVES.get(function, []), strict=False):
-            result.depends_on(operand, lambda back, rule=derivative: rule(back, *operands, result))  # type: ignore[misc]
-        return result
+        for operand, rule in zip_longest(operands, DERIVATIVES.get(function, [])):
+            result.depends_on(operand, rule and (lambda back, rule=rule: rule(back, *operands, result)))
+        # A comparison has no gradient.
+        return result.detach() if function in (functions.less, functions.at_most) else result
 
     def _fill(self, function: Callable[..., Vector], *operands: "Tile") -> "Tile":
         left, right = ((each.place, ROWS if each.width > 1 else 0) for each in (operands[0], operands[-1]))
@@ -128,7 +119,7 @@ class Tile:
     def sum(self, rows: int = 0) -> "Tile":
         """The sum over the features, and also over the batch if the number of its rows is given."""
         if rows:
-            total, real = self.sum(), self._real_rows(rows)
+            total, real = self.sum(), blank(self.program, 1).filled_by(kernels.real_rows, rows, Register.TILE)
             result = total.only_where(real)._fold_rows(operator.add, 0)
             return result.depends_on(total, lambda back: back.only_where(real))
         if self.width == 1:
@@ -148,22 +139,14 @@ class Tile:
         if self.width == 1 and not rows:
             return self
         result = self._fold_features(Vector.maximum, -math.inf)
-        result = result._fold_rows(Vector.maximum, -math.inf) if rows else result
+        if rows:
+            return result._fold_rows(Vector.maximum, -math.inf).depends_on(self, None)
 
         def backward(back: Tile) -> Tile:
-            is_highest = (result <= self).only_where(self._real_rows(rows)) if rows else result <= self
-            return back * is_highest / is_highest.sum(rows)
+            is_highest = result <= self
+            return back * is_highest / is_highest.sum()
 
         return result.depends_on(self, backward)
-
-    def max(self, rows: int = 0) -> "Tile":
-        """Like `amax`, but within a row, the gradient goes to the `argmax` alone."""
-
-        def backward(back: Tile) -> Tile:
-            index, indices = self.argmax(), constant(self.program, range(self.width))
-            return back.only_where((index <= indices) * (indices <= index))
-
-        return self.amax(rows) if rows else self.amax().detach().depends_on(self, backward)
 
     def argmax(self) -> "Tile":
         """The index of the highest feature. As in torch, the first of equal ones wins."""
@@ -179,12 +162,9 @@ class Tile:
         source = (self.place, self.stride, self.width, self.program.tiles)
         return result.filled_by(kernels.fold_rows, *source, fold=fold, start=start)
 
-    def _real_rows(self, rows: int) -> "Tile":
-        return blank(self.program, 1).filled_by(kernels.real_rows, rows, Register.TILE)
-
     def sorted(self) -> "Tile":
         """The features of each row in ascending order."""
-        return self.map(functions.identity).filled_by(kernels.sort, self.width).depends_on(self, None)
+        return self.map(functions.identity).filled_by(kernels.sort, self.width)
 
     def __getitem__(self, features: slice) -> "Tile":
         start, stop, _ = features.indices(self.width)
@@ -197,11 +177,10 @@ class Tile:
 
         return Tile(self.program, stop - start, self.at(start)).depends_on(self, padded)
 
-    def write(self, port: Hashable, rows: int) -> "Tile":
-        """Copy the rows to the array that `Program.run` gets under this name. With 0 rows, copy only one."""
-        source = self.only_where(self._real_rows(rows)) if rows and self.is_shared else self
+    def write(self, port: Hashable) -> "Tile":
+        """Copy the rows to the array that `Program.run` gets under this name. A shared tile has one row."""
         address = self.program.port(port, self.width)
-        self.program.call(kernels.write, source.place, self.width, address, Register.STEP, Register.TILE)
+        self.program.call(kernels.write, self.place, self.width, address, Register.STEP, Register.TILE)
         return self
 
 
@@ -265,7 +244,8 @@ def outer_sum(left: Tile, right: Tile) -> Tile:
     """left.T @ right over the whole batch, in a `Program.task`. The result's memory holds that matrix."""
     program = left.program
     result = blank(program, -(-left.width * right.width // ROWS))
-    for first, count, height in _blocks(left.width, kernels.gradient_height(program.processor.registers)):
+    inputs_in_registers = 6 if program.processor.registers >= 32 else 3
+    for first, count, height in _blocks(left.width, inputs_in_registers):
         sources = (left.at(first), left.stride, right.place, right.stride)
         out, sizes = result.place.after(first * right.width), (count, right.width, program.tiles)
         program.call(kernels.weight_gradient, out, *sources, *sizes, height=height)
@@ -292,14 +272,14 @@ def norm_relu(values: Tile) -> Tile:
     return blank(program, width).filled_by(kernels.norm_relu, *common).depends_on(values, backward)
 
 
-def quantile_huber_loss(quantiles: Tile, fractions: Tile, samples: Tile) -> Tile:
+def quantile_loss(quantiles: Tile, samples: Tile) -> Tile:
     """The operation of this name. One kernel visits all pairs of a quantile and a sample, and keeps none."""
     count = quantiles.width
+    fractions = constant(quantiles.program, [(index + 0.5) / count for index in range(count)])
     losses, slopes = blank(quantiles.program, count), blank(quantiles.program, count)
     sources = (quantiles.place, fractions.place, count, samples.place, samples.width)
     losses.filled_by(kernels.quantile_huber, slopes.place, *sources)
-    losses.depends_on(quantiles, lambda back: back * slopes)
-    losses.depends_on(fractions, None).depends_on(samples, None)
+    losses.depends_on(quantiles, lambda back: back * slopes).depends_on(samples, None)
     return losses.mean() / samples.width
 
 

@@ -62,7 +62,7 @@ def test_a_block_is_one_call_of_machine_code(kind, runs, monkeypatch):
     agent.update(random_block())
     agent.observe(random_block())
     runs.clear()
-    monkeypatch.setattr(step, "Follower", lambda *_: pytest.fail("The update ran its Python code."))
+    monkeypatch.setattr(step, "Recorder", lambda *_: pytest.fail("The update ran its Python code."))
     agent.update(random_block())
     assert len(runs) == 1
 
@@ -181,7 +181,7 @@ def test_features_match(kind, effector, settings, subgoals):
     for seed in range(2):
         for agent in agents:
             agent.observe(random_block(seed=seed, subgoal=block.subgoal))
-        assert_alike(*agents, block)
+        assert_alike(*agents, block, reason=None if kind is Inputs else "forward")
 
 
 @pytest.mark.parametrize("goal_size", [0, 7])
@@ -245,7 +245,7 @@ def test_the_result_depends_neither_on_threads_nor_on_how_blocks_are_cut(kind, r
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     assert torch.equal(torch.cat([cut.update(part(each))[1] for each in (slice(1), slice(1, 6))]), errors)
     assert_same_bits(whole, cut)
-    assert runs == [1] * 6 + [3] * 6
+    assert runs == [1] * 3 + [3] * 4  # Each agent makes two trials.
 
 
 @pytest.mark.parametrize(("lanes", "registers"), [(16, 32), (8, 16), (4, 32), (4, 16)])
@@ -285,29 +285,36 @@ def test_an_overridden_method_is_called_as_often_as_in_torch(name, place, monkey
     if place == "class":
         monkeypatch.setattr(SAC, name, spy)
     calls.clear()
-    assert_alike(*agents, random_block(), random_block(), reason="batches" if name == "batches" else None)
+    assert_alike(*agents, random_block(), random_block(), reason=name)
     assert calls.count(agents[0]) == calls.count(agents[1]) > 0
 
 
 @pytest.mark.parametrize(
-    "change",
+    ("change", "reason"),
     [
-        lambda agent: agent.critic.register_forward_hook(lambda module, inputs, output: 2 * output),
-        lambda agent: setattr(agent.actor, "forward", lambda inputs: -MLP.forward(agent.actor, inputs)),
-        lambda agent: setattr(agent.actor_optimizer, "minimize", lambda loss: None),
-        lambda agent: setattr(agent.critic_optimizer, "learning_rate", 0.01),
-        lambda agent: setattr(agent, "tau", 0.5),
-        lambda agent: setattr(agent.inputs, "settings", replace(agent.inputs.settings, clip=0.1)),
-        lambda agent: agent.critic.share_memory(),
+        (lambda agent: agent.critic.register_forward_hook(lambda module, inputs, out: 2 * out), "hooks"),
+        (lambda agent: setattr(agent.actor, "forward", lambda x: -MLP.forward(agent.actor, x)), "forward"),
+        (lambda agent: setattr(agent.actor_optimizer, "minimize", lambda loss: None), "minimize"),
+        (lambda agent: setattr(agent.critic_optimizer, "learning_rate", 0.01), None),
+        (lambda agent: setattr(agent, "tau", 0.5), None),
+        (lambda agent: setattr(agent.inputs, "settings", replace(agent.inputs.settings, clip=0.1)), None),
+        (lambda agent: agent.critic.share_memory(), None),
     ],
     ids=["hook", "network", "optimizer", "learning rate", "tau", "clip", "moved tensors"],
 )
-def test_a_change_between_updates_takes_effect(change):
+def test_a_change_between_updates_takes_effect(change, reason):
     agents = pair(DDPG)
     assert_alike(*agents, random_block())
     for agent in agents:
         change(agent)
-    assert_alike(*agents, random_block(seed=1), random_block(seed=2))
+    assert_alike(*agents, random_block(seed=1), random_block(seed=2), reason=reason)
+
+
+def test_a_run_records_each_kind_of_update_once(train, toy, monkeypatch):
+    turns, record = [], step.Recorder
+    monkeypatch.setattr(step, "Recorder", lambda *given: turns.append(given[1]) or record(*given))
+    train(*toy)
+    assert turns == [False, True]
 
 
 def test_a_subclass_that_only_acts_differently_is_as_quick(runs):

@@ -6,11 +6,10 @@ import pytest
 import torch
 
 from herl.agents import DDPG, TD3
-from herl.jit import kernels, runner, step
-from herl.jit.builder import Integer, Pointer
+from herl.jit import runner, step
 from tests.agents.building import make_agent, random_block
 from tests.agents.test_compiled import assert_alike, pair
-from tests.agents.test_own_losses import BLOCKS, Cautious, Reversed
+from tests.agents.test_own_losses import BLOCKS
 
 
 @pytest.mark.parametrize(("name", "argument"), [("demonstrations",) * 2, ("actor", "actor_block")])
@@ -19,7 +18,7 @@ def test_an_update_of_the_critic_alone_gets_every_batch(name, argument):
         def learn(self, batches):
             return super().learn(batches._replace(second=getattr(batches, name)))
 
-    assert_alike(*pair(Own), *BLOCKS, **{argument: random_block(seed=9)})
+    assert_alike(*pair(Own), *BLOCKS, reason="learn", **{argument: random_block(seed=9)})
 
 
 class WarmUp:
@@ -40,7 +39,7 @@ def test_an_object_of_the_users_own_class_is_called_in_every_update():
     for block in BLOCKS:
         torch.testing.assert_close(*(agent.update(block)[1] for agent in agents), atol=2e-5, rtol=1e-4)
     assert agents[0].critic_optimizer.calls == 16
-    assert agents[0].why_not_compiled is None
+    assert "critic_optimizer" in agents[0].why_not_compiled
 
 
 def test_a_network_with_its_own_call_is_called_in_every_update():
@@ -57,72 +56,6 @@ def test_a_network_with_its_own_call_is_called_in_every_update():
     assert len(calls) == 16
 
 
-def test_a_loss_that_reads_an_optimizers_count_of_steps_gets_the_count_so_far():
-    class Own(DDPG):
-        def target(self, rows):
-            return super().target(rows) + 1e-3 * self.critic_optimizer.steps
-
-    assert_alike(*pair(Own), *BLOCKS, reason="count of steps")
-
-
-def test_a_learning_rate_that_the_update_computes_holds_after_the_trial_too():
-    class Own(DDPG):
-        def update_critic(self, rows, second):
-            self.critic_optimizer.learning_rate = 1e-3 * rows.weight.mean()
-            errors = super().update_critic(rows, second)
-            self.critic_optimizer.learning_rate = 1e-3
-            return errors
-
-    assert_alike(*pair(Own), *BLOCKS, reason="learning rate")
-
-
-def test_a_stored_view_of_a_layer_counts_as_its_weights():
-    agents = pair(type("Own", (DDPG,), {"penalty": lambda self, _: self.view.square().sum()}))
-    for agent in agents:
-        agent.view = agent.critic.weight_0.detach()[1]
-    assert_alike(*agents, *BLOCKS, reason="outside that layer")
-
-
-def test_an_update_that_rewinds_its_generator_draws_the_same_numbers_again():
-    class Own(TD3):
-        def noise(self, like):
-            state, noise = self.generator.get_state(), super().noise(like)
-            self.generator.set_state(state)
-            return noise
-
-    assert_alike(*pair(Own), *BLOCKS, reason="random generator")
-
-
-def test_a_view_still_shares_its_memory_when_torch_takes_over_within_an_update():
-    class Own(TD3):
-        def target(self, rows):
-            target = super().target(rows)
-            view = target[:, None]
-            if self.updates == 9:
-                view += 1
-            return target
-
-    assert_alike(*pair(Own), *BLOCKS)
-
-
-def test_a_gradient_function_that_a_later_hook_adds_holds_from_the_first_update_on():
-    agents = pair(Cautious)
-    assert_alike(*agents, BLOCKS[0])
-    for agent in agents:
-        agent.critic.register_forward_hook(lambda module, inputs, out: out + 2 * Reversed.apply(out))
-    assert_alike(*agents, *BLOCKS[1:], reason="of its own")
-
-
-def test_integers_that_change_through_numpy_take_effect():
-    agents = pair(type("Own", (DDPG,), {"bounded": lambda self, value: value * self.factor}))
-    for agent in agents:
-        agent.factor = torch.tensor(1)
-    assert_alike(*agents, BLOCKS[0])
-    for agent in agents:
-        agent.factor.numpy()[...] = 0
-    assert_alike(*agents, BLOCKS[1])
-
-
 @pytest.mark.parametrize("compiled", [True, False])
 def test_a_frozen_weight_is_not_trained_on(compiled):
     agent = make_agent(DDPG, compiled=compiled)
@@ -134,20 +67,7 @@ def test_a_frozen_weight_is_not_trained_on(compiled):
 
 def test_errors_in_a_column_come_back_in_the_shape_of_the_block():
     own = type("Own", (DDPG,), {"learn": lambda self, batches: DDPG.learn(self, batches)[:, None]})
-    assert_alike(*pair(own), *BLOCKS[:2])
-
-
-def test_an_infinite_metric_does_not_switch_off_the_trial(monkeypatch):
-    def polyak(follower: Pointer, leader: Pointer, count: Integer, share: Pointer):
-        pass
-
-    class Own(DDPG):
-        def learn(self, batches):
-            self.metrics["infinite"] = batches.main.weight / 0
-            return super().learn(batches)
-
-    monkeypatch.setattr(kernels, "polyak", polyak)
-    assert_alike(*pair(Own), BLOCKS[0], reason="disagreed")
+    assert_alike(*pair(own), *BLOCKS[:2], reason="learn")
 
 
 def test_an_interrupt_does_not_leave_helper_threads_with_work_on_freed_arrays(monkeypatch):

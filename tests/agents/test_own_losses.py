@@ -1,6 +1,5 @@
-"""An edited or overridden loss compiles too, and computes what torch would, whatever its Python state."""
+"""An edited loss compiles, an overridden one learns in torch, and neither runs stale machine code."""
 
-import random
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from herl.agents import DDPG, SAC, TQC, Actions, ActorCritic, Adam, BaseAgent, Traits, ddpg, sac
+from herl.agents import DDPG, SAC, Actions, ActorCritic, Adam, BaseAgent, Traits, ddpg, sac
 from herl.jit import step
 from tests.agents.building import make_agent, random_block
 from tests.agents.test_compiled import assert_alike, pair
@@ -45,18 +44,31 @@ def test_one_edit_of_ddpg_changes_the_compiled_update(old, new, monkeypatch):
     agents = pair(edited_ddpg(monkeypatch, old, new))
     assert_alike(*agents, BLOCKS[0])
     with monkeypatch.context() as patch:
-        patch.setattr(step, "Follower", lambda *_: pytest.fail("The update ran its Python code."))
+        patch.setattr(step, "Recorder", lambda *_: pytest.fail("The update ran its Python code."))
         assert_alike(*agents, *BLOCKS[1:])
     assert differs_from_stock(agents[0], DDPG)
 
 
-@pytest.mark.parametrize("factor", ["(self.updates > 9)", "self.updates / 9", "self.__dict__.get('a', 0)"])
-def test_an_edit_of_ddpg_follows_the_state_that_it_reads(factor, monkeypatch):
+@pytest.mark.parametrize(
+    ("factor", "reason"),
+    [
+        ("(self.updates > 9)", "counter"),
+        ("self.updates / 9", "counter"),
+        ("setattr(self, 'kept', rows.reward) or 1", "sets an attribute"),
+        ("self.__dict__.get('a', 0)", None),
+    ],
+)
+def test_an_edit_of_ddpg_follows_the_state_that_it_reads(factor, reason, monkeypatch):
     agents = pair(edited_ddpg(monkeypatch, "rows.reward +", f"rows.reward * float({factor}) +"))
     for index, block in enumerate(BLOCKS):
         if "'a'" in factor:
             agents[0].a = agents[1].a = index
-        assert_alike(*agents, block)
+        assert_alike(*agents, block, reason=reason)
+
+
+def test_an_edit_that_uses_a_weight_outside_its_layer_is_left_to_torch(monkeypatch):
+    agents = pair(edited_ddpg(monkeypatch, "- value", "- value + self.actor.bias_0.square().sum()"))
+    assert_alike(*agents, *BLOCKS, reason="outside its layer")
 
 
 def test_a_changed_constant_of_an_algorithm_takes_effect(monkeypatch):
@@ -80,79 +92,20 @@ class Annealed(Cautious):
         return super().target(rows)
 
 
-class Switching(DDPG):
-    calls = 0
-
-    def actor_loss(self, rows):
-        self.calls += 1
-        loss = super().actor_loss(rows)
-        return loss if self.calls < 4 else -loss
-
-
-class Jittered(DDPG):
-    def __post_init__(self):
-        super().__post_init__()
-        self.random = random.Random(0)
-
-    def target(self, rows):
-        return super().target(rows) + self.random.uniform(-3, 3)
-
-
-class FirstCritic(SAC):
-    def critic_loss(self, rows):
-        error = super().critic_loss(rows)[1]
-        return error[0].abs().mean(), error
-
-
-class SquaredQuantiles(TQC):
-    def critic_loss(self, rows):
-        quantiles = self.critic(torch.cat([rows.inputs, rows.action], dim=-1))
-        errors = self.target(rows).detach()[:, None, :3] - quantiles[..., None]
-        return (errors.square() * (0.9 - (errors < 0).float()).abs()).mean(), errors.mean((2, 3))
-
-
-@pytest.mark.parametrize("kind", [Cautious, Annealed, Switching, Jittered, FirstCritic, SquaredQuantiles])
-def test_an_overridden_loss_compiles_and_equals_torch(kind):
+@pytest.mark.parametrize("kind", [Cautious, Annealed])
+def test_an_overridden_loss_learns_in_torch_without_a_warning(kind, capsys):
     agents = pair(kind)
-    assert_alike(*agents, *BLOCKS)
-    assert differs_from_stock(agents[0], next(each for each in kind.__mro__ if each in (DDPG, SAC, TQC)))
+    assert_alike(*agents, *BLOCKS, reason="not herl's, in target")
+    assert differs_from_stock(agents[0], DDPG)
+    assert not capsys.readouterr().err
 
 
-def test_an_overridden_loss_does_no_arithmetic_in_torch(monkeypatch):
-    agent = make_agent(Annealed)
-    agent.update(BLOCKS[0])
-    monkeypatch.setattr(torch.autograd, "grad", lambda *_: pytest.fail("The update went through autograd."))
-    agent.update(BLOCKS[1])
-    assert agent.caution == pytest.approx(0.5 * 0.8**8)
-
-
-def test_a_loss_runs_once_for_each_update_even_if_it_turns_to_something_that_does_not_compile():
-    def build(calls, **settings):
-        def target(self, rows):
-            calls.append(None)
-            value = DDPG.target(self, rows) + len(calls)
-            return value.cos() if len(calls) > 6 else value
-
-        return make_agent(type("Own", (DDPG,), {"target": target}), **settings)
-
-    calls = []
-    assert_alike(build(calls), build([], compiled=False), *BLOCKS, reason="`cos`")
-    assert len(calls) == 16
-
-
-@pytest.mark.parametrize(("first", "every", "reason"), [(0, 1, "keeps one of its tensors"), (9, 100, None)])
-def test_a_hook_that_keeps_tensors_gets_their_real_numbers(first, every, reason):
-    agents, kept = pair(DDPG), ([], [])
-    for agent, outputs in zip(agents, kept, strict=True):
-
-        def keep(module, inputs, output, agent=agent, outputs=outputs):
-            if agent.updates % every == first:
-                outputs.append(output)
-
-        agent.critic.register_forward_hook(keep)
-    assert_alike(*agents, *BLOCKS, reason=reason)
-    assert kept[0]
-    torch.testing.assert_close(*kept)
+def test_a_setting_that_keeps_changing_is_left_to_torch(monkeypatch):
+    monkeypatch.setattr(step, "FREE_RECORDINGS", 2)
+    agents = pair(DDPG)
+    for index, block in enumerate(BLOCKS):
+        agents[0].tau = agents[1].tau = 1 / (1 + index)
+        assert_alike(*agents, block, reason="keep changing" if index >= 2 else None)
 
 
 class Reversed(torch.autograd.Function):
@@ -172,21 +125,12 @@ class Reversed(torch.autograd.Function):
         (lambda agent: agent.critic.weight_0.register_hook(lambda gradient: -gradient), "gradient hook"),
         (
             lambda agent: agent.critic.register_forward_hook(lambda m, i, out: Reversed.apply(out)),
-            "of its own",
+            "_forward_hooks",
         ),
         (
             lambda agent: agent.critic.register_full_backward_pre_hook(lambda m, back: (-back[0],)),
-            "backward hook",
+            "_backward_pre_hooks",
         ),
-        (
-            lambda agent: setattr(agent, "penalty", lambda _: agent.actor.bias_0.square().sum()),
-            "outside that layer",
-        ),
-        (
-            lambda agent: setattr(agent, "bounded", lambda v: v + 1 if agent.updates % 3 else -v),
-            "keep changing",
-        ),
-        (lambda agent: setattr(agent, "batches", lambda block: DDPG.batches(agent, block)), "`batches`"),
     ],
 )
 def test_torch_takes_over_what_the_engine_cannot_repeat(change, reason):
@@ -197,12 +141,12 @@ def test_torch_takes_over_what_the_engine_cannot_repeat(change, reason):
     assert_alike(*agents, *BLOCKS, *BLOCKS[:2], reason=reason)
 
 
-def test_a_new_actor_critic_compiles():
+def test_a_new_actor_critic_from_herls_own_methods_compiles():
     methods = {name: getattr(DDPG, name) for name in ("target", "actor_loss", "next_action")}
     assert_alike(*pair(type("Own", (ActorCritic,), methods)), *BLOCKS)
 
 
-def test_a_new_agent_compiles_acts_and_resumes():
+def test_a_new_agent_learns_acts_and_resumes():
     class Imitator(BaseAgent):
         traits = Traits()
 
@@ -221,7 +165,7 @@ def test_a_new_agent_compiles_acts_and_resumes():
             return [*super().saved_attributes(), "optimizer"]
 
     agent, plain = pair(Imitator)
-    assert_alike(agent, plain, *BLOCKS)
+    assert_alike(agent, plain, *BLOCKS, reason="learn")
     resumed = make_agent(Imitator, seed=1)
     resumed.load_state_dict(agent.state_dict())
     assert torch.equal(agent.update(BLOCKS[0])[1], resumed.update(BLOCKS[0])[1])

@@ -38,7 +38,7 @@ def test_a_pens_offset_is_the_shortest_turn_of_its_axis():
 
 
 def test_any_other_body_gives_its_rotation_matrix_and_its_spin_in_the_worlds_frame():
-    lie, spin = PoseInputs(Body(spin=(0, 1, 2))).attitude(torch.tensor(SPIN).float(), pose(START))
+    (lie, spin), _ = PoseInputs(Body(spin=(0, 1, 2)))(torch.tensor(SPIN).float(), pose(START), pose(START))
     assert lie.numpy() == pytest.approx(rotation_matrix(START).ravel(), abs=1e-6)
     assert spin.numpy() == pytest.approx(rotation_matrix(START) @ SPIN, abs=1e-6)
 

@@ -8,7 +8,7 @@ from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
 from herl.agents import DDPG, SAC, TD3, TQC
 from herl.agents.sac import squashed_gaussian
-from herl.agents.tqc import quantile_loss
+from herl.jit.operations import quantile_loss
 from tests.agents.building import fixed_rows, make_agent, make_constant
 
 ROWS = fixed_rows(reward=[-1.0, 0.0, -1.0], discount=[0.9, 0.81, 0.0])
