@@ -72,6 +72,11 @@ class Servos:
     """The position that the least action aims for."""
     high: tuple[float, ...]
 
+    def holding(self, observation: Array) -> Array:
+        """[..., A] the action in [-1, 1] whose targets are the joints' current positions."""
+        low, high = np.array(self.low), np.array(self.high)
+        return np.asarray((2 * observation[..., list(self.joints)] - low - high) / (high - low))
+
 
 @dataclass(frozen=True)
 class Chain:
@@ -99,7 +104,7 @@ class Grip:
 
 @dataclass(frozen=True)
 class Arm:
-    """An arm over a table. The first actions are targets for the hinges of its chain. Lengths are in metres."""
+    """An arm over a table. The first actions are targets for its chain's hinges. Lengths are in metres."""
 
     chain: Chain
     """From the world to the tool's point. The tool points along z, and its fingers close along x."""

@@ -4,7 +4,6 @@ Training runs this code on NumPy arrays and the deployed policy on torch tensors
 share and what ONNX can express. Shapes use B states, J hinges and A joint targets.
 """
 
-import os
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -17,7 +16,7 @@ from herl.structure import Arm, Chain, Servos
 Values = Any
 """An array or a tensor."""
 TILT_WEIGHT = 0.05
-"""An error of a radian counts as one of this share of the reach. Five joints cannot hold every orientation."""
+"""A tilt of a radian weighs as this share of the reach. Five joints cannot hold every orientation."""
 DAMPING = 0.01
 RIGHTING = 0.3
 """The share of its tilt that the tool loses in a step."""
@@ -25,10 +24,13 @@ JUMP = 0.3
 """No joint turns by this many radians more than its target can in a step, unless a new episode has begun."""
 GRIP_SECONDS = 0.25
 """The shortest time in which the gripper's target goes from open to closed."""
-POWER = int(os.environ.get("X_POWER", 2))
+JOINT_SPEED = 3.0
+FEATURES = {"point": 3, "lead": 3, "heading": 2, "grip": 1, "alignment": 2}
+"""The sizes of the tool's position, the way from it to its target, the direction in which the fingers close,
+the gripper's target and the alignment with the object."""
 
 
-class Kinematics:
+class ArmKinematics:
     """The forward and inverse kinematics of a chain whose hinges stay between `low` and `high` [J]."""
 
     def __init__(self, chain: Chain, low: Sequence[float], high: Sequence[float], xp: Any = np) -> None:
@@ -58,11 +60,11 @@ class Kinematics:
             frames.append(frames[-1] @ links[:, hinge])
         return xp.stack(frames, 1)[:, :, :3]
 
-    def step(self, angles: Values, frames: Values, shift: Values, turn: Values) -> Values:
-        """[B, J] the change of the angles that shifts the tool [B, 3], and turns it [B, 1] about the vertical.
+    def step(self, angles: Values, frames: Values, shift: Values, turn: Values, most: float) -> Values:
+        """[B, J] the angles after the tool has shifted [B, 3], and turned [B, 1] about the vertical.
 
-        It also brings the tool nearer to pointing down. A joint that would pass its limit stops there, and
-        the others make up for it.
+        The tool also comes nearer to pointing down. A joint that would pass its limit stops there, and the
+        others make up for it. The whole move is shortened so that no angle changes by more than `most`.
         """
         xp, axes, tool = self.xp, frames[:, :-1, :, 2], frames[:, -1]
         levers = (tool[:, None, :, 3] - frames[:, :-1, :, 3]) / self.reach
@@ -73,10 +75,11 @@ class Kinematics:
         is_stopped = (free < self.low) | (free > self.high)
         forced = (xp.clip(free, self.low, self.high) - angles) * is_stopped
         rest = self._solve(jacobian * ~is_stopped[..., None], wanted - (forced[..., None] * jacobian).sum(1))
-        return xp.clip(angles + forced + rest, self.low, self.high) - angles
+        change = xp.clip(angles + forced + rest, self.low, self.high) - angles
+        return angles + change / xp.clip(xp.amax(abs(change), 1)[:, None] / most, 1, None)
 
     def _solve(self, jacobian: Values, wanted: Values) -> Values:
-        """Damped least squares (Wampler 1986) for a Jacobian [B, J, 6], by elimination: ONNX has no solver."""
+        """Damped least squares for a Jacobian [B, J, 6]. It eliminates by hand, as ONNX has no solver."""
         rows = self.xp.concatenate([jacobian.mT @ jacobian + DAMPING**2 * self._eye, wanted[..., None]], 2)
         for at in (slice(index, index + 1) for index in range(6)):
             rows = rows - (rows[:, :, at] - self._eye[:, at]) * (rows[:, at] / rows[:, at, at])
@@ -90,7 +93,7 @@ class Tool:
     of the fingers follow. Each moves the last targets, so 0 holds still however late or weak the servos are.
     A shift and a turn grow with the square of their numbers, which makes small ones precise.
 
-    The caller keeps a memory [B, memory_size] of the targets and the joints, which is 0 when an episode begins.
+    The caller keeps a memory [B, memory_size] of the targets and the joints. It is 0 as an episode begins.
 
     Args:
         vectors: The size of the observation without its images. The features are inserted at this index.
@@ -108,38 +111,30 @@ class Tool:
         self.action_size = 5 if arm.gripper else 3
         self.stride, self.joint_stride = speed * arm.seconds, joint_speed * arm.seconds
         limits = np.sort([servos.low, servos.high], axis=0)[:, : self.hinges]
-        self.kinematics = Kinematics(arm.chain, *limits, xp)
+        self.kinematics = ArmKinematics(arm.chain, *limits, xp)
         self._low, self._high, self._box_low, self._box_high = (
             xp.asarray(each, dtype=xp.float32) for each in (servos.low, servos.high, arm.low, arm.high)
         )
 
     def observe(self, observation: Values, memory: Values) -> Values:
         """The observations [B, O] with the features that `FEATURES` lists."""
-        xp, joints, targets = (
-            self.kinematics.xp,
-            observation[:, self.joints],
-            self._targets(observation, memory),
-        )
+        joints, targets = observation[:, self.joints], self._targets(observation, memory)
         real, aimed = (self.kinematics.frames(each[:, : self.hinges])[:, -1] for each in (joints, targets))
-        features = [real[..., 3], aimed[..., 3] - real[..., 3], aimed[:, :2, 0]]
-        features.append(targets[:, -1:] if self.arm.gripper else 0 * targets[:, -1:])
-        features.append(self._alignment(observation, aimed[:, 0, 0], aimed[:, 1, 0]))
-        return xp.concatenate([observation[:, : self.vectors], *features, observation[:, self.vectors :]], 1)
+        grip = targets[:, -1:] if self.arm.gripper else 0 * targets[:, -1:]
+        alignment = self._alignment(observation, aimed[:, 0, 0], aimed[:, 1, 0])
+        features = [real[..., 3], aimed[..., 3] - real[..., 3], aimed[:, :2, 0], grip, alignment]
+        vectors, images = observation[:, : self.vectors], observation[:, self.vectors :]
+        return self.kinematics.xp.concatenate([vectors, *features, images], 1)
 
     def command(self, action: Values, observation: Values, memory: Values) -> tuple[Values, Values]:
         """The environment's actions [B, A] in [-1, 1] for the tool's, and the next memory."""
-        xp, targets, eased = (
-            self.kinematics.xp,
-            self._targets(observation, memory),
-            action * abs(action) ** (POWER - 1),
-        )
-        angles, fingers = targets[:, : self.hinges], targets[:, self.hinges :]
+        xp, targets = self.kinematics.xp, self._targets(observation, memory)
+        angles, fingers, eased = targets[:, : self.hinges], targets[:, self.hinges :], action * abs(action)
         frames = self.kinematics.frames(angles)
         point = frames[:, -1, :, 3]
         shift = xp.clip(point + self.stride * eased[:, :3], self._box_low, self._box_high) - point
         turn = self.joint_stride * eased[:, 3:4] if self.arm.gripper else 0 * point[:, :1]
-        change = self.kinematics.step(angles, frames, shift, turn)
-        angles = angles + change / xp.clip(xp.amax(abs(change), 1)[:, None] / self.joint_stride, 1, None)
+        angles = self.kinematics.step(angles, frames, shift, turn, self.joint_stride)
         if self.arm.gripper:
             closed, opened = self.arm.gripper
             stride = min(abs(opened - closed) * self.arm.seconds / GRIP_SECONDS, self.joint_stride)
@@ -157,23 +152,15 @@ class Tool:
         return self.kinematics.xp.where(goes_on, memory[:, :count], joints)
 
     def _alignment(self, observation: Values, cosine: Values, sine: Values) -> Values:
-        """[B, 2] the cosine and sine of four times the angle from the fingers' heading to the object's edges."""
+        """[B, 2] the cosine and sine of four times the angle from the tool's heading to a cube's edges."""
+        stack = self.kinematics.xp.stack
         if not self.arm.orientation:
-            return self.kinematics.xp.stack([0 * cosine, 0 * sine], 1)
+            return stack([0 * cosine, 0 * sine], 1)
         w, x, y, z = (observation[:, index] for index in self.arm.orientation)
         # The horizontal parts of the object's three axes. Whichever stands upright adds nothing.
-        along_x = self.kinematics.xp.stack(
-            [1 - 2 * (y * y + z * z), 2 * (x * y - w * z), 2 * (x * z + w * y)]
-        )
-        along_y = self.kinematics.xp.stack(
-            [2 * (x * y + w * z), 1 - 2 * (x * x + z * z), 2 * (y * z - w * x)]
-        )
+        along_x = stack([1 - 2 * (y * y + z * z), 2 * (x * y - w * z), 2 * (x * z + w * y)])
+        along_y = stack([2 * (x * y + w * z), 1 - 2 * (x * x + z * z), 2 * (y * z - w * x)])
         real, imaginary = along_x * cosine + along_y * sine, along_y * cosine - along_x * sine
         for _ in range(2):
             real, imaginary = real * real - imaginary * imaginary, 2 * real * imaginary
-        return self.kinematics.xp.stack([real.sum(0), imaginary.sum(0)], 1) / 2
-
-
-FEATURES = {"point": 3, "lead": 3, "heading": 2, "grip": 1, "alignment": 2}
-"""The sizes of the tool's position, the way from it to its target, the direction in which the fingers close,
-the gripper's target and the alignment with the object."""
+        return stack([real.sum(0), imaginary.sum(0)], 1) / 2

@@ -75,7 +75,7 @@ def open_env(policy: Policy, env: Any = None, overrides: Sequence[str] = ()) -> 
     """By default this is the policy's own environment, with its run's settings. The overrides go on top."""
     for override in overrides:
         require(
-            is_under(key_of(override), "env.id", "env.kwargs", "task", "perturb") and "=" in override,
+            is_under(key_of(override), "env.id", "env.kwargs", "arm", "task", "perturb") and "=" in override,
             f"'{override}' does not describe the environment. Write env.kwargs.KEY=VALUE or task.KEY=VALUE.",
         )
     settings = [read_override(each) for each in overrides if not is_perturbation(each)]
@@ -93,6 +93,8 @@ def open_env(policy: Policy, env: Any = None, overrides: Sequence[str] = ()) -> 
         require_consent(own, policy.file, objects=objects)
     sections = {"env": {key: values["env"][key] for key in ("id", "kwargs")}, "task": values["task"]}
     config = overridden(sections, settings, objects)
+    retyped = {key[4:]: getattr(config.arm, key[4:]) for key in typed if is_under(key, "arm")}
+    config = config.updated({"env.kwargs": config.env_kwargs | retyped})
     if "max_episode_steps" in config.env.kwargs and not typed.get("task.max_episode_steps"):
         config = config.updated({"task.max_episode_steps": None})
     task, found = config.task_overrides(), own.get("found", {})

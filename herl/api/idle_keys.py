@@ -20,6 +20,7 @@ def refuse_idle_keys(plan: Plan, agent: Agent, typed: Collection[str]) -> None:
     # For each pattern of keys: whether the run has what they need, and what that is.
     needs = {
         r"student\..*": (found.spec.has_training_only, "a student, which task.training_only brings"),
+        r"tool\..*": (values["tool.speed"], "tool.speed"),
         r"images\..*": (found.spec.has_images, "images in the observation"),
         r"relay\..*|exploration\.relay_.*": (values["replay.relay"], "replay.relay=true"),
         r"exploration\..*|learning\.(updates_per_step|warmup_steps)|replay\.capacity|student\.acting_share"

@@ -88,7 +88,7 @@ def _choose(config: Config, description: Description, dataset: list[Episode]) ->
         found = offline.dataset_choices(config, description, dataset, find_effector)
     elif uses_recipe and not config.start_from:
         most_steps = 0 if _refuses_effector(config) else config.total_steps // 4
-        found = find_recipe(description, most_steps, may_repeat=not _goes_step_by_step(config))
+        found = find_recipe(description, most_steps, not _goes_step_by_step(config), _may_steer(config))
     elif uses_recipe and description.spec.is_discrete:
         found = find_recipe(description)
     if config.start_from:
@@ -110,7 +110,13 @@ def _refuses_effector(config: Config) -> bool:
 def _goes_step_by_step(config: Config) -> bool:
     """Delays, memory and demonstrations all count in the environment's own steps."""
     is_delayed = config.perturbations.longest_delay > 0
-    return is_delayed or "memory" in config.agent or any(dict(config.demonstrations).values())
+    return is_delayed or "memory" in config.agent or config.demonstrations.are_given
+
+
+def _may_steer(config: Config) -> bool:
+    """Whether the policy may move an arm's tool. Demonstrations and repeated actions are joint targets."""
+    is_wanted = config.tool.speed or (config.is_open("tool.speed") and not _refuses_effector(config))
+    return bool(is_wanted) and not config.demonstrations.are_given and config.env.action_repeat == 1
 
 
 def _training_task(config: Config, description: Description, gamma: float) -> Task | None:

@@ -41,7 +41,7 @@ def _check_budget(plan: Plan) -> None:
     budget, warmup = config.total_steps, config.learning.warmup_steps
     needed = count * actions_per_episode(plan) * config.env.action_repeat
     has_earlier_episodes = plan.description.ends_early or config.env.end_on_drop
-    if budget <= needed and not (has_earlier_episodes or any(dict(config.demonstrations).values())):
+    if budget <= needed and not (has_earlier_episodes or config.demonstrations.are_given):
         text = (
             f"env.num_envs={count} makes the first episode take {needed:,} steps, so total_steps={budget} "
             "allows no update. Raise total_steps, or lower env.num_envs."

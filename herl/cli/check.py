@@ -3,49 +3,74 @@
 examples:
   herl check PointMaze_UMaze-v3
   herl check my_package.envs:MyTask-v0 env.kwargs.size=3 task.max_episode_steps=100
+  herl check env=arm arm.file=so101.xml
 """
 
 import argparse
 import shlex
 import textwrap
+from pathlib import Path
+from typing import Any
 
 from herl.core.imports import find_modules_here
-from herl.errors import require
+from herl.errors import InputError, require
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("id", help="a Gymnasium id, module:id if that module registers it, or module:Class")
-    parser.add_argument("overrides", nargs="*", help="env.kwargs.* and task.* settings, as for herl train")
+    parser.add_argument(
+        "id", help="a Gymnasium id, module:id if that module registers it, module:Class or env=arm"
+    )
+    parser.add_argument(
+        "overrides", nargs="*", help="env.kwargs.*, arm.* and task.* settings, as for herl train"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from herl.envs import TaskOverrides, check
+    from herl.config.merging import overridden
+    from herl.config.overrides import read_override
+    from herl.envs import check
+    from herl.envs.arm import ARM_ID
     from herl.recipe import explain, find_recipe
 
     find_modules_here()
-    kwargs, overrides = {}, TaskOverrides()
-    if arguments.overrides:
-        from herl.config.merging import overridden
-        from herl.config.overrides import read_override
-
-        settings = list(map(read_override, arguments.overrides))
-        for key, _, _ in settings:
-            require(
-                key.startswith(("env.kwargs", "task.")),
-                f"'{key}' has no bearing on the check. Give only env.kwargs.* and task.* settings.",
-            )
-        config = overridden({"env": {"id": arguments.id}}, settings, {})
-        kwargs, overrides = config.env.kwargs, config.task_overrides()
-
-    verdicts = check(arguments.id, kwargs, overrides)
+    words = [arguments.id, *arguments.overrides]
+    id, overrides = arguments.id, arguments.overrides
+    if "env=arm" in words:
+        id, overrides = ARM_ID, [each for each in words if each != "env=arm"]
+    settings = list(map(read_override, overrides))
+    for key, _, _ in settings:
+        require(
+            key.startswith(("env.kwargs", "arm.", "task.")),
+            f"'{key}' has no bearing on the check. Give only env.kwargs.*, arm.* and task.* settings.",
+        )
+    config = overridden({"env": {"id": id}}, settings, {})
+    verdicts = check(id, config.env_kwargs, config.task_overrides())
     for level, text in verdicts:
         # A traceback keeps its own lines.
         lines = text.splitlines() if "\n" in text else textwrap.wrap(text, 100, break_on_hyphens=False)
         print(f"{level:<9}" + f"\n{'':<9}".join(lines))
     if verdicts.description is None or any(verdict.level == "fault" for verdict in verdicts):
-        print(f"\n{arguments.id} is not fit for hindsight replay.")
+        print(f"\n{id} is not fit for hindsight replay.")
         return 1
+    if id == ARM_ID:
+        print(
+            f"\n{_draw(verdicts.description, Path('runs') / f'check_{Path(config.arm.file or id).stem}.png')}"
+        )
     print(f"\n{explain(find_recipe(verdicts.description))}")
-    command = shlex.join(["herl", "train", "env=custom", f"env.id={arguments.id}", *arguments.overrides])
-    print(f"\n{arguments.id} is fit for hindsight replay. Train on it with:\n  {command}")
+    preset = ["env=arm"] if id == ARM_ID else ["env=custom", f"env.id={id}"]
+    command = shlex.join(["herl", "train", *preset, *overrides])
+    print(f"\n{id} is fit for hindsight replay. Train on it with:\n  {command}")
     return 0
+
+
+def _draw(description: Any, file: Path) -> str:
+    """Write a picture of an episode's start, and say where it is or why there is none."""
+    import imageio.v3 as imageio
+
+    try:
+        picture = description.blueprint.build().unwrapped.render()
+    except InputError as error:
+        return f"There is no picture. {error}"
+    file.parent.mkdir(exist_ok=True)
+    imageio.imwrite(file, picture)
+    return f"{file} shows the arm at home, with its tool's point in blue and a goal in red."

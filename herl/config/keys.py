@@ -18,6 +18,7 @@ from herl.core.ranges import GREATEST, Count, Positive, Share, Width
 from herl.envs import TaskOverrides
 from herl.envs.arm import ArmSettings
 from herl.envs.perturbations import Perturbations
+from herl.tool import JOINT_SPEED
 
 
 class Section:
@@ -62,10 +63,10 @@ class EnvSettings(Section):
 class ToolSettings(Section):
     speed: Positive | None = None
     """Let the policy move an arm's tool at up to this speed in m/s, and not its joints. See docs/arms.md."""
-    joint_speed: Positive = 3.0
+    joint_speed: Positive = JOINT_SPEED
     """The highest speed of a joint's target, in rad/s."""
     script_share: Share = 0.5
-    """The share of the training episodes that a script begins. With `agent.cloning`, it also advises the actor."""
+    """The share of training episodes that a script begins. With `agent.cloning`, it advises the actor too."""
 
 
 @dataclass(frozen=True)
@@ -130,6 +131,10 @@ class DemonstrationSettings(Section):
     """Recorded episodes that the buffer starts with, in any format of docs/offline.md#formats."""
     minari: str | None = None
     """The id of a Minari dataset, in place of that file."""
+
+    @property
+    def are_given(self) -> bool:
+        return bool(self.path or self.minari)
 
 
 @dataclass(frozen=True)

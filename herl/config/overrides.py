@@ -16,7 +16,8 @@ from herl.config.groups import GROUPS
 from herl.config.schema import PARTIAL, TARGET, leaves
 from herl.errors import InputError, require
 
-PATH_KEYS = ("run_dir", "resume", "start_from", "dataset", "demonstrations.path")
+INPUT_KEYS = ("dataset", "demonstrations.path", "arm.file", "arm.object_mesh")
+PATH_KEYS = ("run_dir", "resume", "start_from", *INPUT_KEYS)
 UNQUOTED = (*PATH_KEYS, "hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir")
 
 

@@ -24,6 +24,7 @@ from herl.envs.gym_backend import stack
 from herl.envs.simulations import GymnasiumClone, find_simulations, held_by
 from herl.envs.vector import VectorEnvWrapper, make_vector_env
 from herl.errors import InputError, require
+from herl.structure import Servos
 
 Range = float | tuple[float, float]
 """A number, or the least and the greatest of a uniform draw."""
@@ -123,7 +124,8 @@ def make_perturbed_env(
         finders = [lambda model=model: [model] for model in envs.separate_models()]
         envs = Perturbed(envs, "physics", [RandomPhysics(spec.id, perturb, finder) for finder in finders])
     if signals:
-        envs = Linked(envs, "links", [Link(spec, perturb, seed) for seed in range(count)])
+        servos = description.structure.servos
+        envs = Linked(envs, "links", [Link(spec, perturb, seed, servos) for seed in range(count)])
     return envs
 
 
@@ -136,14 +138,14 @@ class Perturbed(VectorEnvWrapper):
 
     def reset(self, seeds: Sequence[int]) -> State:
         state = self.envs.reset(seeds)
-        for part, seed in zip(self._parts, seeds, strict=True):
-            part.begin_episode(int(seed))
+        for part, seed, observation in zip(self._parts, seeds, state.observation, strict=True):
+            part.begin_episode(int(seed), observation)
         return state
 
     def receive(self) -> Step:
         step = self.envs.receive()
         for index in np.flatnonzero(step.terminated | step.truncated).tolist():
-            self._parts[index].begin_episode()
+            self._parts[index].begin_episode(None, step.start.observation[index])
         return step
 
     def state_dict(self) -> StateDict | None:
@@ -199,22 +201,23 @@ class ObservationNoise:
 class Link:
     """The delay and noise between a policy and one environment. All its draws follow from `seed`."""
 
-    def __init__(self, spec: EnvSpec, perturb: Perturbations, seed: int) -> None:
+    def __init__(self, spec: EnvSpec, perturb: Perturbations, seed: int, servos: Servos | None) -> None:
         require(
             not spec.is_discrete or perturb.bounds("action_noise")[1] <= 1,
             "For discrete actions, perturb.action_noise is the chance of a random one. Set it to at most 1.",
         )
         self._spec, self._perturb, self._noise = spec, perturb, ObservationNoise(spec)
-        self._rest = spec.unscale(np.zeros(spec.action_shape)).clip(-1, 1)
-        self.begin_episode(seed)
+        self._servos, self._zero = servos, spec.unscale(np.zeros(spec.action_shape))
+        self.begin_episode(seed, np.zeros(spec.observation_size))
 
-    def begin_episode(self, seed: int | None = None) -> None:
-        """Until its first action arrives, the environment gets the one nearest to zero in its own units."""
+    def begin_episode(self, seed: int | None, observation: Array) -> None:
+        """Until the first action arrives, servos hold still. Other actions are zero, or as near as can be."""
         if seed is not None:
             self._random = np.random.default_rng(derive(seed, "link"))
         drawn = [self._perturb.draw(name, self._random) for name in SIGNALS]
         delay, self.action_noise, self.observation_noise = drawn
-        self._waiting = [self._rest] * int(delay)
+        rest = self._servos.holding(observation) if self._servos else self._zero
+        self._waiting = [rest.clip(-1, 1)] * int(delay)
 
     def transmit(self, action: Array) -> Array:
         """The action [A] that the environment gets when the policy sends this one."""
@@ -253,7 +256,7 @@ class RandomPhysics:
         self._factors: dict[str, float] = {}
         self._random = np.random.default_rng()
 
-    def begin_episode(self, seed: int | None = None) -> None:
+    def begin_episode(self, seed: int | None = None, observation: Array | None = None) -> None:
         if seed is not None:
             self._random = np.random.default_rng(derive(seed, "physics"))
         drawn = {name: self._perturb.draw(name, self._random) for name in POWERS}

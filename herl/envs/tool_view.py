@@ -18,8 +18,8 @@ def make_tool(description: Description, speed: float, joint_speed: float) -> Too
     arm, servos = description.structure.arm, description.structure.servos
     require(
         arm and servos,
-        f"tool.speed needs an arm's kinematics, and none are known for {description.spec.id}. Use env=arm, give "
-        "task.structure its arm and servos, or set tool.speed=null.",
+        f"tool.speed needs an arm's kinematics, and none are known for {description.spec.id}. Use "
+        "env=arm, give task.structure its arm and servos, or set tool.speed=null.",
     )
     assert arm and servos  # noqa: PT018
     return Tool(arm, servos, description.spec.without_images().observation_size, speed, joint_speed)

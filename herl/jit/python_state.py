@@ -23,6 +23,7 @@ class PythonState:
     Attributes:
         foreign_code: The names of those methods, hooks and objects that are not herl's own. Such code may
             read or change anything, so no comparison of attributes can show that it would do the same again.
+            A class vouches for its own methods with `is_pure = True`.
     """
 
     def __init__(self, owner: object, ignored: Collection[str]) -> None:
@@ -34,7 +35,9 @@ class PythonState:
         global_hooks = [each for each in _items([nn.modules.module], ()) if each[0].startswith("_global")]
         attributes = _items([owner, *modules, *classes], ignored) + global_hooks
         hooks = [(name, h) for name, each in attributes if name.endswith("_hooks") for h in each.values()]
-        self.foreign_code = sorted({name for name, value in attributes + hooks if _is_foreign(value)})
+        vouched = [value for each in classes if vars(each).get("is_pure") for value in vars(each).values()]
+        foreign = [(name, value) for name, value in attributes + hooks if _is_foreign(value)]
+        self.foreign_code = sorted({name for name, value in foreign if id(value) not in map(id, vouched)})
 
         files = [sys.modules[each.__module__] for each in classes if each.__module__.startswith("herl.")]
         containers = [value for _, value in attributes + _items(files, ()) if isinstance(value, list | dict)]

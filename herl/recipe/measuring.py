@@ -1,14 +1,15 @@
 """Playing a task for a thousand steps or so, and measuring what the rules need to know."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from herl.core.notice import Notice
 from herl.core.types import Array, GoalTask, VectorEnv
 from herl.envs import Description
-from herl.envs.inspection.playing import Controller, Play, holding_action, play_episode
+from herl.envs.inspection.playing import Controller, Play, play_episode
 from herl.envs.inspection.statistics import fit_linear, length, spread
+from herl.recipe.arm import try_arm
 from herl.recipe.effector import Effector, Motion, Search
 from herl.recipe.shortcuts import Scene
 from herl.structure import Servos, TaskStructure
@@ -54,6 +55,8 @@ class Measurements:
     """How far the achieved goal moves in one of its longer steps."""
     reward_unit: float
     """The most by which a step at a goal pays more than one at its start."""
+    successes: tuple[bool, ...]
+    """Whether each episode ended at its goal."""
     is_object: bool
     structure: TaskStructure
     """The one that was given, or else what play showed."""
@@ -83,15 +86,27 @@ class Trials:
         return Play.join(self.episodes)
 
 
-def measure(env: VectorEnv, description: Description, most_steps: float = np.inf) -> Measurements:
-    """Play in a vector of one environment until the evidence is clear. A given structure is trusted."""
-    trials, structure, handling = Trials(env, seed=0), description.structure, None
-    first_round = trials.play(ROUND)
+def measure(
+    env: VectorEnv, description: Description, most_steps: float = np.inf, may_steer: bool = True
+) -> Measurements:
+    """Play in a vector of one environment until the evidence is clear. A given structure is trusted.
+
+    With `may_steer`, an arm whose kinematics are known or can be found is played by a script.
+    """
+    trials, structure, handling = Trials(env, seed=0), replace(description.structure, arm=None), None
+    if may_steer and (scripted := try_arm(env, description)):
+        structure, trials.episodes = scripted
+    first_round = trials.play(0 if structure.arm else ROUND)
     tolerance = description.tolerance or _distance(first_round) / 4
     is_point = env.spec.goal_size <= min(len(AXES), env.spec.observation_size)
-    if is_point and (scene := push_the_object(trials, description, tolerance, most_steps)):
+    if (
+        is_point
+        and not structure.arm
+        and (scene := push_the_object(trials, description, tolerance, most_steps))
+    ):
         structure, handling = _read_scene(scene, trials, description)
-    play, task = Play.join(trials.episodes), description.task
+        structure = replace(structure, arm=None)
+    play, task, arm = Play.join(trials.episodes), description.task, structure.arm
     (_, starts, goals), columns = play.first, description.columns.items()
     blank = {name: np.zeros((len(goals), *shape), dtype) for name, (_, shape, dtype) in columns}
     assert task
@@ -102,7 +117,8 @@ def measure(env: VectorEnv, description: Description, most_steps: float = np.inf
         gap=float(np.median([length(play.after.achieved_goal - goal).min() for goal in goals])),
         pace=float(np.quantile(length(play.change.achieved_goal), 0.9)),
         reward_unit=float((task.reward(goals, goals, blank) - task.reward(starts, goals, blank)).max()),
-        is_object=Motion(play, tolerance, description.goal_noise).is_object,
+        successes=tuple(bool(each.success[-1]) for each in trials.episodes),
+        is_object=arm.has_object if arm else Motion(play, tolerance, description.goal_noise).is_object,
         structure=structure,
         handling=handling,
     )
@@ -155,7 +171,9 @@ def _read_scene(scene: Scene, trials: Trials, description: Description) -> tuple
             effector.indices, mirrors, details, servos=servos, effector_offset=effector.offset
         )
     rows = ~play.is_steered & ~motion.moving
-    push = play.action - holding_action(structure.servos, play.before) if structure.servos else play.action
+    push = (
+        play.action - structure.servos.holding(play.before.observation) if structure.servos else play.action
+    )
     return structure, Handling(
         contact=float(np.median(length(effector.gap(play.after)[motion.onset]))),
         speed=float(length(effector.step(play.change.observation)[rows]).mean() / length(push[rows]).mean()),
@@ -192,7 +210,7 @@ def _find_servos(trials: Trials) -> Servos | None:
         held = trials.episodes[-1]
         states = np.hstack([held.states.observation, held.states.achieved_goal])
         scaled = (states - states[-1]) / spread(states)
-        misses.append(np.abs(holding_action(servos, held.after)[-1] - target))
+        misses.append(np.abs(servos.holding(held.after.observation)[-1] - target))
         # A commanded velocity would keep the robot moving in the last quarter of the episode.
         drifts.append(np.abs(scaled[-len(scaled) // 4]).max() / (length(scaled).max() or 1))
     return servos if (np.median(misses, axis=0) < 0.15).all() and np.median(drifts) < 0.1 else None

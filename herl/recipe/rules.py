@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +11,9 @@ from threadpoolctl import threadpool_limits
 
 from herl.envs import Description, make_vector_env
 from herl.envs.inspection.task import ProbedTask
+from herl.recipe.arm import tool_speed
 from herl.recipe.measuring import AXES, Handling, Measurements, is_complete, measure
-from herl.structure import Reflection, TaskStructure
+from herl.structure import Arm, Reflection, TaskStructure
 
 MOST_ENTRIES = 32
 """An agent with a longer observation keeps the default networks and learning rates."""
@@ -29,11 +30,12 @@ class Choice(NamedTuple):
 
 
 def find_recipe(
-    description: Description, most_steps: float = np.inf, may_repeat: bool = True
+    description: Description, most_steps: float = np.inf, may_repeat: bool = True, may_steer: bool = True
 ) -> list[Choice]:
     """Play a task and choose its settings. The play, and so the result, is the same for every seed.
 
-    `most_steps` limits the search for an effector, and `may_repeat` allows `env.action_repeat`.
+    `most_steps` limits the search for an effector, `may_repeat` allows `env.action_repeat`, and `may_steer`
+    allows `tool.speed`.
     """
     spec, task, choices = description.spec, description.task, []
     vectors = replace(description, spec=spec.without_images())
@@ -41,8 +43,6 @@ def find_recipe(
     reward_unit = task.reward_unit if isinstance(task, ProbedTask) else 1.0
     if spec.is_discrete:
         choices = [Choice("the actions are discrete", {"agent": "dqn"})]
-    elif description.structure.arm:
-        choices = list(_for_an_arm(description))
     elif description.may_be_real:
         choices = [Choice("this may be a real robot, so herl does not play it, and keeps the defaults", {})]
     elif learns_from_vectors and not vectors.goals_are_points:
@@ -50,7 +50,7 @@ def find_recipe(
     elif learns_from_vectors:
         # More threads round differently, and steered play would amplify that into another recipe.
         with closing(make_vector_env(vectors, 1, workers=0)) as env, threadpool_limits(1, "blas"):
-            found = measure(env, vectors, most_steps)
+            found = measure(env, vectors, most_steps, may_steer)
         choices, reward_unit = list(Rules(found, vectors, may_repeat).choices()), found.reward_unit
     if (scale := _reward_scale(reward_unit)) != 1:
         reason = f"the reward is about {reward_unit:.2g} higher at the goal than at the start"
@@ -61,29 +61,6 @@ def find_recipe(
         settings = batch | {"replay.capacity": capacity}
         choices.append(Choice(f"a state has {pixels:,} bytes of images", settings))
     return choices
-
-
-def _for_an_arm(description: Description) -> Iterator[Choice]:
-    arm = description.structure.arm
-    speed = _rounded(10 * arm.size)
-    settings = _small_networks(0.003) | {
-        "tool.speed": speed,
-        "env.num_envs": 16,
-        "agent.cloning": 1.0,
-        "agent.action_penalty": 0.5,
-        "inputs.goal": "relative",
-        "inputs.drop_details": True,
-        "inputs.effector_gap": arm.has_object,
-        "inputs.direction_scale": _rounded(0.6 * description.tolerance),
-        "inputs.min_aspect": 0.2,
-        "env.strictness": 1.33,
-        "replay.gamma": 0.97,
-        "exploration.random_share": 0.05,
-        "evaluation.every": 9600,
-        "evaluation.episodes": 16,
-        "learning.warmup_steps": 3000,
-    }
-    yield Choice("arm", settings)
 
 
 def _reward_scale(unit: float) -> float:
@@ -115,6 +92,8 @@ class Rules:
             reason += f", with sensor noise of {noise:.2g}"
         rule = self._for_an_object if found.is_object and self.is_point else self._for_an_agent
         yield from rule(reason)
+        if arm := found.structure.arm:
+            yield from self._for_an_arm(arm)
 
     def _for_an_agent(self, reason: str) -> Iterator[Choice]:
         """For an achieved goal that moves with the agent, or that is more than a point."""
@@ -130,7 +109,12 @@ class Rules:
         if spec.has_training_only and self.is_point and self.must_stay:
             yield Choice("the student will be less precise than its teacher", {"env.strictness": 2.0})
         # A body with more joints than the goal has axes has a gait, which repeated actions would break.
-        if way >= LONG_WAY and self.may_repeat and spec.action_size <= spec.goal_size + 1:
+        if (
+            way >= LONG_WAY
+            and self.may_repeat
+            and not found.structure.arm
+            and spec.action_size <= spec.goal_size + 1
+        ):
             settings = {
                 "env.action_repeat": min(4, max(2, round(way / 15))),
                 "replay.gamma": 0.98,
@@ -146,8 +130,6 @@ class Rules:
     def _for_an_object(self, reason: str) -> Iterator[Choice]:
         settings = _small_networks(0.003) | self._evaluation(episodes_between=60)
         settings |= {
-            "sampler": "prioritized",
-            "learning.updates_per_step": 1.0,
             "inputs.goal": "relative",
             "inputs.direction_scale": _rounded(0.6 * self.found.tolerance),
             "inputs.min_aspect": 0.2,
@@ -155,12 +137,38 @@ class Rules:
         if self.must_stay:
             settings["env.strictness"] = 1.33
         yield Choice(reason, settings)
+        if self.found.structure.arm:
+            return
+        yield Choice(
+            "play seldom moves the object", {"sampler": "prioritized", "learning.updates_per_step": 1.0}
+        )
         if handling := self.found.handling:
             yield from self._for_the_structure(self.found.structure, handling)
             yield from self._for_lifting(handling)
         else:
             settings = {"exploration.random_share": 0.3, "agent.action_penalty": self._action_penalty(0.1)}
             yield Choice("no effector was found (task.effector names one), so herl explores more", settings)
+
+    def _for_an_arm(self, arm: Arm) -> Iterator[Choice]:
+        settings: dict[str, Any] = {
+            "tool.speed": tool_speed(arm),
+            "inputs.drop_details": True,
+            "inputs.effector_gap": arm.has_object,
+            "replay.gamma": round(1 - min(arm.seconds, 0.1), 3),
+            "agent.action_penalty": self._action_penalty(0.5),
+        }
+        reason = "the arm's kinematics are known"
+        if not self.description.structure.arm:
+            reason = f"the simulation has an arm, whose joints are observation{list(arm.chain.joints)}"
+            settings["task.structure"] = as_config(self.found.structure)
+        yield Choice(f"{reason}, so the policy moves its tool", settings)
+        successes, way = self.found.successes, "that grasps " if arm.gripper else ""
+        settings = {"agent.cloning": 1.0, "exploration.random_share": 0.05, "env.num_envs": 16}
+        settings["learning.warmup_steps"] = 32 * self.spec.max_episode_steps
+        reason = (
+            f"a script {way}solves {sum(successes)} of {len(successes)} episodes, so it helps in training"
+        )
+        yield Choice(reason, settings)
 
     def _for_the_structure(self, structure: TaskStructure, handling: Handling) -> Iterator[Choice]:
         distance, is_given = self.found.distance, is_complete(self.description.structure)
@@ -255,13 +263,18 @@ def as_config(structure: TaskStructure) -> dict[str, Any]:
         about = [[index, centre] for index, centre in centres.items() if centre]
         return call("Reflection.of", size=len(given.sign), negate=negate, about=about)
 
-    servos = structure.servos
+    def plain(part: Any) -> Any:
+        if is_dataclass(part):
+            return call(type(part).__name__, **{key: plain(each) for key, each in vars(part).items()})
+        return [plain(each) for each in part] if isinstance(part, tuple) else part
+
     return call(
         "TaskStructure",
         effector=list(structure.effector),
         effector_offset=structure.effector_offset,
         details=list(structure.details),
-        servos=servos and call("Servos", **{key: list(each) for key, each in vars(servos).items()}),
+        servos=plain(structure.servos),
+        arm=plain(structure.arm),
         symmetries={
             name: call("Symmetry", **{part: reflection(each) for part, each in vars(symmetry).items()})
             for name, symmetry in structure.symmetries.items()

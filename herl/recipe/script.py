@@ -1,41 +1,33 @@
-"""A script for any arm that a `Tool` controls. It shows that a task can be solved, and gives the first successes.
+"""A script for any arm under a `Tool`. It shows that a task can be solved, and gives the first successes.
 
 It has no memory, so it can say what it would do in any state and for any goal. It knows nothing of one
 particular arm, and every length in it is a multiple of the object's size.
 """
 
-from contextlib import closing
-
 import numpy as np
 
 from herl.core.types import Array, State
-from herl.envs import Description, make_vector_env
-from herl.envs.tool_view import WithTool
-from herl.tool import FEATURES, POWER, Tool
-
-TRIALS = 16
+from herl.tool import FEATURES, Tool
 
 
 def script(tool: Tool, state: State) -> Array:
     """The tool's actions [B, ...] for states [B, ...] with the tool's features."""
     arm, (observation, achieved, goal) = tool.arm, state
-    point, lead, _, grip, alignment, _ = np.split(
-        observation[:, tool.vectors :], np.cumsum([*FEATURES.values()]), 1
-    )
-    gap, way, lead = ((each / arm.size) for each in (achieved - point, goal - achieved, lead))
-    if arm.gripper:
-        closed, opened = arm.gripper
-        openings = ((each - closed) / (opened - closed) for each in (observation[:, tool.joints[-1:]], grip))
-        shift, turn, opening = _pick(gap, way, np.arctan2(alignment[:, 1:], alignment[:, :1]) / 4, *openings)
-        return np.hstack(
-            [_eased((shift - lead) * arm.size / tool.stride), _eased(turn / tool.joint_stride), opening]
-        )
-    shift = _push(gap, way, arm.radius / arm.size) if arm.has_object else way
-    return _eased((shift - lead) * arm.size / tool.stride)
+    features = np.split(observation[:, tool.vectors :], np.cumsum([*FEATURES.values()]), axis=1)
+    point, lead, _, grip, alignment, _ = features
+    gap, way = (achieved - point) / arm.size, (goal - achieved) / arm.size
+    if not arm.gripper:
+        shift = _push(gap, way, arm.radius / arm.size) if arm.has_object else way
+        return _eased((arm.size * shift - lead) / tool.stride)
+    (closed, opened), angle = arm.gripper, np.arctan2(alignment[:, 1:], alignment[:, :1]) / 4
+    openings = ((each - closed) / (opened - closed) for each in (observation[:, tool.joints[-1:]], grip))
+    shift, turn, opening = _pick(gap, way, angle, *openings)
+    moves = (arm.size * shift - lead) / tool.stride, turn / tool.joint_stride
+    return np.hstack([*map(_eased, moves), opening])
 
 
 def _pick(gap: Array, way: Array, angle: Array, opening: Array, target: Array) -> tuple[Array, Array, Array]:
-    """Come down on the object along a funnel, close, and carry it. An opening is 0 when closed and 1 when open."""
+    """Come down on the object along a funnel, close, and carry it. Openings go from 0, closed, to 1."""
     miss = _length(gap[:, :2]) + np.abs(angle)
     is_around = _length(gap) < np.where(target < 0.9, 1.3, 0.3)
     is_held = is_around & (target < 0.05) & (opening < 0.8)
@@ -61,22 +53,8 @@ def _push(gap: Array, way: Array, radius: float) -> Array:
 def _eased(strides: Array) -> Array:
     """The action that covers half of a way [B, ...], or as much of that as one step can."""
     wanted = strides / np.maximum(2, np.abs(strides).max(1, keepdims=True))
-    return np.sign(wanted) * np.abs(wanted) ** (1 / POWER)
+    return np.sign(wanted) * np.abs(wanted) ** 0.5
 
 
 def _length(vectors: Array) -> Array:
     return np.linalg.norm(vectors, axis=1, keepdims=True)
-
-
-def try_script(description: Description, tool: Tool, episodes: int = TRIALS) -> tuple[Array, Array]:
-    """Play the script. Returns whether each episode [N] succeeded, and how far it raised the achieved goal."""
-    with closing(WithTool(make_vector_env(description, episodes, workers=0), tool)) as envs:
-        state = start = envs.reset(range(episodes))
-        running, successes, lifts = np.ones(episodes, bool), np.zeros(episodes, bool), np.zeros(episodes)
-        while running.any():
-            envs.send(script(tool, state))
-            step = envs.receive()
-            successes[running] = step.success[running] == 1
-            lifts = np.maximum(lifts, running * (step.reached.achieved_goal - start.achieved_goal)[:, 2])
-            state, running = step.start, running & ~(step.terminated | step.truncated)
-    return successes, lifts

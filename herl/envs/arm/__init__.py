@@ -1,10 +1,12 @@
 """`Arm-v0`: reaching, pushing and picking with any arm, from its MJCF or URDF file.
 
-`loading.py` reads and repairs the file, `anatomy.py` finds the arm and measures its tool, `scene.py` puts it
-at a table, and `env.py` is the environment. This file holds their settings, and does not import MuJoCo.
+`loading.py` reads and repairs the file. `anatomy.py` finds the arm, `hand.py` measures its gripper, and
+`workspace.py` finds what it can reach. `scene.py` puts these together, and `env.py` plays the episodes.
+This file holds their settings, and does not import MuJoCo.
 """
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Literal
 
 from annotated_types import Interval
@@ -33,13 +35,13 @@ class ArmSettings:
     object_mass: Positive | None = None
     """By default, the object is as dense as water."""
     object_mesh: str | None = None
-    """An STL or OBJ file to use in place of the cube. It is scaled so that its longest side is `object_size`."""
+    """An STL or OBJ file to use in place of the cube. Its longest side is scaled to `object_size`."""
     region: Region | None = None
     """Where the object starts: [least x, least y, greatest x, greatest y]. By default, five objects wide."""
     goal_region: Region | None = None
     """Where the goals lie, likewise. By default, in `region`."""
     goal_height: Positive | None = None
-    """How far the highest goal lies above an object on the table. By default, three times the object's size."""
+    """How far the highest goal lies above an object on the table. By default, three objects high."""
     table_height: Coordinate | None = None
     """By default, the height of the arm's base."""
     joints: list[str] | None = None
@@ -49,6 +51,10 @@ class ArmSettings:
     home: list[Coordinate] | None = None
     """The angles of the arm's joints at which episodes begin."""
     pads: bool = True
-    """Cut a finger's concave mesh into convex slices. MuJoCo would collide with its hull, which holds nothing."""
+    """Give the fingers firm contacts, and cut their concave meshes into slices. A hull would hold nothing."""
     gravity_compensation: bool = True
     """Let the joints carry the arm's own weight, as the controllers of most large arms do."""
+
+    @property
+    def path(self) -> Path:
+        return Path(self.file or Path(__file__).with_name("small_arm.xml")).expanduser().absolute()

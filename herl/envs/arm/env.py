@@ -1,6 +1,7 @@
 """The episodes of a `Scene`: as a `Robot` for the direct back end, and as a Gymnasium environment."""
 
 import json
+from copy import copy
 from dataclasses import asdict, replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -14,7 +15,7 @@ from gymnasium import spaces
 from herl.core.ranges import require_ranges
 from herl.core.types import Array
 from herl.envs.arm import ArmSettings
-from herl.envs.arm.scene import OWN_ARM, TOLERANCE, Scene
+from herl.envs.arm.scene import TOLERANCE, Scene
 from herl.envs.camera import Camera
 from herl.envs.description import Description, Verdict
 from herl.errors import InputError, require
@@ -28,16 +29,18 @@ VIDEO_SIZE = 320
 
 
 class ArmRobot:
-    """N simulations of a scene. An observation is the joints, and then the object's position and quaternion."""
+    """N simulations of a scene. An observation is the joints, and the object's position and quaternion."""
 
-    relative_control, parallel_resets, has_dropped = False, False, None
+    relative_control, parallel_resets = False, False
+    has_dropped: Any = None
 
     def __init__(self, scene: Scene, count: int, reduced: bool = False) -> None:
-        self.scene, self.model, self.substeps = scene, scene.model, scene.substeps
+        self.scene, self.model = scene, scene.model
+        self.substeps = round(1 / (scene.settings.control_rate * scene.model.opt.timestep))
         self.data = [mujoco.MjData(self.model) for _ in range(count)]
         self._tool, servos = self.model.site("herl_tool").id, scene.structure.servos
         assert servos
-        self.low, self.high, self.hinges = np.array(servos.low), np.array(servos.high), scene.hinges
+        self.low, self.high, self.hinges = np.array(servos.low), np.array(servos.high), len(scene.names)
 
     def reset(self, index: int, random: np.random.Generator) -> Array:
         scene, data = self.scene, self.data[index]
@@ -49,9 +52,9 @@ class ArmRobot:
         mujoco.mj_kinematics(self.model, data)
         is_lifted = not scene.has_object or (scene.grasps and random.random() < 0.5)
         for _ in range(1000):
-            start = np.append(random.uniform(*scene.region), scene.rest)
+            start = np.append(random.uniform(*scene.regions[0]), scene.rest)
             height = random.uniform(min(scene.size, scene.goal_height), scene.goal_height) if is_lifted else 0
-            goal = np.append(random.uniform(*scene.goal_region), scene.rest + height)
+            goal = np.append(random.uniform(*scene.regions[1]), scene.rest + height)
             achieved = start if scene.has_object else data.site_xpos[self._tool]
             if np.linalg.norm(goal - achieved) > 1.5 * TOLERANCE * scene.size:
                 break
@@ -88,23 +91,19 @@ class ArmEnv(gymnasium.Env):
     """Actions are targets for the arm's joints and then for its gripper. The reward is -1 until the goal."""
 
     def __init__(self, settings: ArmSettings, render_mode: str | None = None) -> None:
-        files = [Path(each).expanduser() for each in (settings.file or OWN_ARM, settings.object_mesh) if each]
-        versions = [(str(each.absolute()), each.stat().st_mtime_ns) for each in files if each.is_file()]
-        self.scene, self.render_mode = _scene(json.dumps(asdict(settings)), tuple(versions)), render_mode
+        files = [each for each in (settings.path, Path(settings.object_mesh or "")) if each.is_file()]
+        versions = tuple((each.absolute(), each.stat().st_mtime_ns) for each in files)
+        self.scene, self.render_mode = _scene(json.dumps(asdict(settings)), versions), render_mode
         self._robot = ArmRobot(self.scene, 1)
-        self._robot.model = self.model = self.scene.model.__copy__()
+        self._robot.model = self.model = copy(self.scene.model)
         self._robot.data[0] = self.data = mujoco.MjData(self.model)
         self.task = PositionTask(TOLERANCE * self.scene.size)
-        hidden = ["object", "achieved_goal"] if settings.camera and self.scene.has_object else []
-        self.metadata = {
-            "render_modes": ["rgb_array"],
-            "render_fps": settings.control_rate,
-            "training_only": hidden,
-        }
-        self.action_space = spaces.Box(*np.float32([self._robot.low, self._robot.high]))
-        parts = {
-            key: spaces.Box(-np.inf, np.inf, each.shape, np.float64) for key, each in self.reset()[0].items()
-        }
+        self.metadata = {"render_modes": ["rgb_array"], "render_fps": settings.control_rate}
+        if settings.camera and self.scene.has_object:
+            self.metadata["training_only"] = ["object"]
+        self.action_space = spaces.Box(*np.array([self._robot.low, self._robot.high], np.float32))
+        example = self.reset()[0]
+        parts: Any = {key: spaces.Box(-np.inf, np.inf, at.shape, np.float64) for key, at in example.items()}
         if settings.camera:
             parts["image"] = spaces.Box(0, 255, parts["image"].shape, np.uint8)
         self.observation_space = spaces.Dict(parts)
@@ -117,7 +116,7 @@ class ArmEnv(gymnasium.Env):
 
     def step(self, action: Array) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         self._robot.aim(np.array([action], float))
-        mujoco.mj_step(self.model, self.data, self.scene.substeps)
+        mujoco.mj_step(self.model, self.data, self._robot.substeps)
         observation = self._observe()
         reward = float(self.compute_reward(observation["achieved_goal"], self.goal, {}))
         return observation, reward, False, False, {"is_success": reward == 0}
@@ -165,10 +164,10 @@ def _scene(settings: str, versions: tuple) -> Scene:
 @lru_cache(maxsize=4)
 def _camera(scene: Scene, size: int, is_plain: bool) -> Camera:
     """A video shows the whole arm. The policy's camera looks closely at the region, from across the table."""
-    centre, base = np.append(scene.region.mean(0), scene.rest + scene.size), scene.base
+    centre, base = np.append(scene.regions.mean((0, 1)), scene.rest + scene.size), scene.base
     heading = np.degrees(np.arctan2(*(base - centre)[1::-1]))
     if is_plain:
-        return Camera(scene.model, size, (centre, 2 * np.ptp(scene.region, axis=0).max(), heading, -35))
+        return Camera(scene.model, size, (centre, 2 * np.ptp(scene.regions, axis=(0, 1)).max(), heading, -35))
     middle = (2 * centre + base) / 3 + [0, 0, 0.15 * scene.reach]
     return Camera(scene.model, size, (middle, 1.4 * scene.reach, heading - 50, -20), is_plain=False)
 
@@ -177,9 +176,8 @@ def make_arm(render_mode: str | None = None, **keys: Any) -> gymnasium.Env:
     """The entry point of `Arm-v0`. The keys are the fields of `ArmSettings`."""
     known = vars(ArmSettings())
     require(set(keys) <= set(known), f"Arm-v0 takes only the arguments {', '.join(known)} and render_mode.")
-    settings = ArmSettings(
-        **{key: str(each) if isinstance(each, Path) else each for key, each in keys.items()}
-    )
+    paths: Any = {key: str(each) for key, each in keys.items() if isinstance(each, Path)}
+    settings = ArmSettings(**keys | paths)
     require_ranges(ArmSettings, vars(settings), "arm.")
     require(settings.task in SECONDS, f"arm.task must be one of {', '.join(SECONDS)}, not {settings.task!r}.")
     steps = round(SECONDS[settings.task] * settings.control_rate)

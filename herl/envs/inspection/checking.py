@@ -106,7 +106,7 @@ def _movement(description: Description, task: GoalTask, episodes: Sequence[Play]
     text = f"random play moves the achieved goal in {moved} of {len(episodes)} episodes"
     if moved > len(episodes) / 4:
         yield Verdict("ok", text)
-    else:
+    elif not description.structure.arm:
         text += ", and hindsight learns only from those. Start nearer to the object, or use replay.relay=true"
         yield Verdict("warning", text if description.structure.effector else f"{text} with task.effector")
     if sum(each.success[0] for each in episodes) > len(episodes) / 2:

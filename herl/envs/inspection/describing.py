@@ -261,6 +261,13 @@ def with_structure(description: Description, overrides: TaskOverrides) -> Descri
             is_whole and np.not_equal(servos.low, servos.high).all(),
             f"The structure's servos need {spec.action_size} joints, each with a low and a different high.",
         )
+    if arm := structure.arm:
+        indices += arm.orientation
+        is_driven = servos and list(servos.joints[: len(arm.chain.joints)]) == list(arm.chain.joints)
+        require(
+            is_driven and spec.goal_size == 3,
+            "The structure's arm needs servos for its joints, and 3D goals.",
+        )
     if grip:
         require(len(grip.half_size) == 3, "The grip's half_size needs 3 numbers.")
         require(

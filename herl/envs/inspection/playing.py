@@ -137,16 +137,10 @@ def resting_actions(spec: EnvSpec, steps: int) -> Array:
     return np.tile(np.clip(spec.unscale(np.zeros(spec.action_shape)), -1, 1), (steps, 1))
 
 
-def holding_action(servos: Servos, state: State) -> Array:
-    """[..., A] the action whose joint targets are the joints' current positions."""
-    low, high = np.array(servos.low), np.array(servos.high)
-    return np.asarray((2 * state.observation[..., list(servos.joints)] - low - high) / (high - low))
-
-
 def gently(spec: EnvSpec, servos: Servos | None, start: State, actions: Array) -> Array:
     """Shrink actions [T, A] towards zero or, if they are joint targets, towards the posture at `start`."""
     zero = resting_actions(spec, 1)
-    rest = holding_action(servos, start) if servos else zero
+    rest = servos.holding(start.observation) if servos else zero
     return np.clip(rest + GENTLE * np.clip(actions - zero, -1, 1), -1, 1)
 
 

@@ -17,6 +17,7 @@ from herl.envs.registry import EnvLike
 from herl.envs.robotics import describe_robot
 from herl.envs.spaces import read_spec
 from herl.envs.wrappers import replaces_reward, sparse_reward
+from herl.structure import Servos, TaskStructure
 from herl.tasks.task import FunctionTask
 
 Plain = dict[str, Any]
@@ -27,6 +28,7 @@ def remember(config: Plain, description: Description, is_live: bool, value_range
     """The value of `Policy.environment`. `is_live` says that the environment cannot be built from its id."""
     env = {"id": config["env"]["id"], "kwargs": config["env"]["kwargs"]}
     found = {name: getattr(description, name) for name in FOUND}
+    found["servos"] = description.structure.servos and vars(description.structure.servos)
     content = {"env": env, "task": config["task"], "live": is_live, "found": found}
     return dict(json.loads(json.dumps(content | {"value_range": value_range})))
 
@@ -62,7 +64,8 @@ def recall(id: EnvLike, kwargs: Plain, task: TaskOverrides, trained: EnvSpec, fo
     goals = FunctionTask(partial(sparse_reward, 0), embed=task.goal_embedding) if trained.goal_size else None
     key = task.success_key or (is_same and found.get("success_key")) or ANY_SUCCESS
     columns = {**(found.get("columns", {}) if is_same else {}), **description.columns}
-    return replace(description, task=goals, success_key=key, columns=columns)
+    structure = TaskStructure(servos=Servos(**found["servos"]) if found.get("servos") else None)
+    return replace(description, task=goals, success_key=key, columns=columns, structure=structure)
 
 
 def _goal_key(id: str, env: gymnasium.Env, trained: EnvSpec, found: Plain) -> str | None:

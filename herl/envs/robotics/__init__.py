@@ -1,4 +1,4 @@
-"""The stock Fetch and Hand tasks of gymnasium-robotics. herl knows them, as its own arms, and does not probe."""
+"""The tasks that herl knows and so does not probe: gymnasium-robotics' Fetch and Hand, and `Arm-v0`."""
 
 from dataclasses import replace
 from typing import Any

@@ -37,7 +37,7 @@ class HeldActions(Extension):
     def wrap_agent(self, agent: Agent) -> Agent:
         if not self.plan.dataset:
             require(
-                not (agent.traits.hidden_size or any(dict(self.plan.config.demonstrations).values())),
+                not (agent.traits.hidden_size or self.plan.config.demonstrations.are_given),
                 "A hidden state and demonstrations go step by step, so they need env.action_repeat=1.",
             )
             require(

@@ -4,7 +4,6 @@ The agent learns in the tool's own actions, and the deployed policy converts the
 plays some episodes of training and advises the actor, until the policy has learned from it.
 """
 
-from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -40,7 +39,8 @@ class ToolControl(PolicyPart):
     def __init__(self, arguments: dict[str, Any], network_spec: dict[str, Any]) -> None:
         super().__init__()
         arm = Arm(**arguments["arm"] | {"chain": Chain(**arguments["arm"]["chain"])})
-        self.tool = Tool(**arguments | {"arm": arm, "servos": Servos(**arguments["servos"])}, xp=torch)
+        built: dict[str, Any] = {"arm": arm, "servos": Servos(**arguments["servos"]), "xp": torch}
+        self.tool = Tool(**arguments | built)
         self.size, self._entries = self.tool.memory_size, {"tool": arguments, "network_spec": network_spec}
 
     def attach(self, policy: Policy) -> None:

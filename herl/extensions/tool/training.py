@@ -27,9 +27,8 @@ class ToolTraining(Extension):
         super().__init__(plan)
         config = plan.config
         require(
-            config.env.action_repeat == 1
-            and not (config.dataset or any(dict(config.demonstrations).values())),
-            "tool.speed works with neither env.action_repeat, demonstrations nor a dataset. Set tool.speed=null.",
+            config.env.action_repeat == 1 and not (config.dataset or config.demonstrations.are_given),
+            "env.action_repeat, demonstrations and a dataset need joint targets. Set tool.speed=null.",
         )
         assert plan.tool
         self.tool = plan.tool
@@ -63,7 +62,7 @@ class ToolTraining(Extension):
 class ScriptedStarts(Explorer):
     """A noisy script plays the start of a `share` of the episodes, and everything before the first update.
 
-    The policy takes over after a random number of steps, so it practises each part of the task (Uchendu et al. 2023).
+    The policy takes over at a random step, so it practises each part of the task (Uchendu et al. 2023).
     """
 
     script: Callable[[State], Array]

@@ -1,0 +1,69 @@
+"""Recognizing an arm and its object in the MuJoCo simulation of a user's own environment."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import gymnasium
+import mujoco
+import numpy as np
+
+from herl.core.spec import EnvSpec
+from herl.core.types import Array
+from herl.envs.arm.anatomy import Anatomy, control_for
+from herl.envs.arm.hand import Hand
+from herl.envs.gym_backend import begin_episode, take_step
+from herl.errors import InputError, require
+from herl.structure import Servos, TaskStructure
+
+EPISODES = 50
+
+
+def guess_structures(spec: EnvSpec, env: gymnasium.Env, data: mujoco.MjData) -> Iterator[TaskStructure]:
+    """Structures with an arm that grasps the object, and that pushes it. Raises if there is no such arm.
+
+    The observation must hold the joints as they are, each action must be a target for one of them in their
+    order, and the achieved goal must be the position of a free body. One step of some episodes tests that.
+    """
+    model, arm = data.model, Anatomy.of(data.model)
+    joints = arm.joints + [each for each in arm.fingers if arm.servos([each])][:1]
+    servos, rows = arm.servos(joints), []
+    require(len(servos) == len(joints) == spec.action_size, "the actions are not one for each servo")
+    actions = np.random.default_rng(0).uniform(-1, 1, (EPISODES, spec.action_size))
+    for seed, action in enumerate(actions):
+        start, begun = begin_episode(spec, env, seed)[0], data.time
+        after = take_step(spec, env, spec.scale(action))[0]
+        rows.append((*start[1:], *after[:2], data.qpos.copy(), data.ctrl[servos], data.time - begun))
+    starts, goals, observations, achieved, positions, controls, seconds = map(
+        np.array, zip(*rows, strict=True)
+    )
+
+    zero, one = (control_for(model, servos, np.full(len(servos), angle)) for angle in (0, 1))
+    targets = (controls - zero) / (one - zero)
+    slope, middle = np.transpose([np.polyfit(*pair, 1) for pair in zip(actions.T, targets.T, strict=True)])
+    is_linear = np.allclose(middle + slope * actions, targets, atol=1e-3) and abs(slope).min() > 1e-3
+    require(is_linear and seconds.min() > 0, "the actions are not the servos' targets")
+    indices = [_find(observations, positions[:, [address]])[0] for address in model.jnt_qposadr[joints]]
+    address = _find(positions, achieved, tolerance=0.005)[0]
+    body = model.jnt_bodyid[np.searchsorted(model.jnt_qposadr, address, side="right") - 1]
+    size = 2 * float(model.geom_aabb[model.geom_bodyid == body, 3:].max(initial=0))
+    require(model.body_dofnum[body] == 6 and size, "the achieved goal is not a free body")
+    try:
+        orientation = _find(observations, positions[:, address + 3 : address + 7])
+    except InputError:
+        orientation = ()
+    facts = Servos(tuple(indices), tuple((middle - slope).tolist()), tuple((middle + slope).tolist()))
+    hand, places, table = Hand(arm), np.vstack([starts, goals]), starts[:, 2].min() - size / 2
+    for grasps in (True, False) if hand.can_grasp and size < hand.gaps.max() else (False,):
+        found = hand.describe(
+            hand.fit(size, grasps), indices[: len(arm.joints)], places, table, float(seconds[0])
+        )
+        yield TaskStructure(details=orientation, servos=facts, arm=replace(found, orientation=orientation))
+
+
+def _find(table: Array, columns: Array, tolerance: float = 1e-5) -> tuple[int, ...]:
+    """The neighbouring indices at which a table [N, ...] holds these columns [N, C]."""
+    count = columns.shape[1]
+    for first in range(table.shape[1] - count + 1):
+        if np.allclose(table[:, first : first + count], columns, atol=tolerance):
+            return tuple(range(first, first + count))
+    raise InputError("the observation does not hold the simulation's positions")
