@@ -110,8 +110,8 @@ class Tool:
         self.joints, self.memory_size = list(servos.joints), 2 * len(servos.joints) + 1
         self.action_size = 5 if arm.gripper else 3
         self.stride, self.joint_stride = speed * arm.seconds, joint_speed * arm.seconds
-        limits = np.sort([servos.low, servos.high], axis=0)[:, : self.hinges]
-        self.kinematics = ArmKinematics(arm.chain, *limits, xp)
+        low, high = np.sort([servos.low, servos.high], axis=0)[:, : self.hinges]
+        self.kinematics = ArmKinematics(arm.chain, low, high, xp)
         self._low, self._high, self._box_low, self._box_high = (
             xp.asarray(each, dtype=xp.float32) for each in (servos.low, servos.high, arm.low, arm.high)
         )

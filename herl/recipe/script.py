@@ -33,7 +33,7 @@ def _pick(gap: Array, way: Array, angle: Array, opening: Array, target: Array) -
     is_held = is_around & (target < 0.05) & (opening < 0.8)
     height = np.where(is_around, 0, np.clip(3 * (miss + 1 - opening - 0.25), 0, 1.5))
     shift = np.where(is_held, way, gap + height * [0, 0, 1])
-    return shift, np.where(is_around, 0, angle), np.where(is_around & (opening > 0.15), -1.0, 1.0)
+    return shift, np.where(is_around, 0, angle), np.where(is_around, -1.0, 1.0)
 
 
 def _push(gap: Array, way: Array, radius: float) -> Array:

@@ -33,7 +33,7 @@ class ArmSettings:
     object_size: Positive | None = None
     """The side of the cube. By default, half the gripper's opening, and at most 6% of the arm's reach."""
     object_mass: Positive | None = None
-    """By default, the object is as dense as water."""
+    """By default, that of a cube of water, and at least 30 g."""
     object_mesh: str | None = None
     """An STL or OBJ file to use in place of the cube. Its longest side is scaled to `object_size`."""
     region: Region | None = None

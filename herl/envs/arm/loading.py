@@ -19,7 +19,7 @@ from herl.envs.arm.anatomy import Anatomy, driven_joint, is_servo, mesh_of, pose
 from herl.envs.arm.hand import Hand
 from herl.errors import InputError, require
 
-FIRM = {"solref": [0.01, 1], "solimp": [0.95, 0.99, 0.001, 0.5, 2]}
+FIRM = {"solref": [0.01, 1], "solimp": [0.9, 0.999, 0.002, 0.5, 2]}
 """A lighter body has softer contacts. With MuJoCo's defaults, a gripper sinks into a small cube."""
 GIVE = 0.05
 """An added servo reaches its torque limit at an error of this many radians."""
@@ -90,7 +90,7 @@ def keep_only(spec: mujoco.MjSpec, arm: Anatomy) -> Iterator[str]:
         if driven_joint(model, actuator.id) not in joints:
             spec.delete(actuator)
     for name in others:
-        if joint := spec.joint(name):
+        for joint in [each for each in spec.joints if each.name == name]:
             is_needed = any(each.name in names for each in joint.parent.find_all("joint"))
             spec.delete(joint if is_needed else joint.parent)
     for body in [each for each in spec.bodies if each.mocap and not each.find_all("joint")]:
@@ -135,7 +135,7 @@ def set_physics(spec: mujoco.MjSpec, settings: ArmSettings) -> Iterator[str]:
     option, seconds = spec.option, 1 / settings.control_rate
     option.timestep = seconds / math.ceil(seconds / LONGEST_SUBSTEP)
     # With MuJoCo's default friction, a held object creeps out of the fingers.
-    option.cone, option.impratio = mujoco.mjtCone.mjCONE_ELLIPTIC, 10
+    option.cone, option.impratio = mujoco.mjtCone.mjCONE_ELLIPTIC, 2
     option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     # Files for GPUs often cut the solver short, which flings a light object across the table.
     option.iterations, option.ls_iterations = 100, 50
@@ -150,8 +150,9 @@ def add_pads(spec: mujoco.MjSpec, hand: Hand) -> Iterator[str]:
     """Make a gripper's contacts firm, and slice its concave meshes across the way that it points."""
     model, data, sliced = hand.arm.model, hand.states[0], []
     pointing = pose_of(data, hand.arm.hand)[:3, :3] @ hand.pointing
-    for index in hand.geoms if hand.can_grasp else ():
-        geom = spec.geom(model.geom(index).name)
+    # Once a shape has been added, MuJoCo finds the wrong one for a name.
+    geoms = {index: spec.geom(model.geom(index).name) for index in hand.geoms if hand.can_grasp}
+    for index, geom in geoms.items():
         geom.solref, geom.solimp = FIRM.values()
         if model.geom_type[index] != MESH:
             continue

@@ -18,6 +18,8 @@ from herl.tool import ArmKinematics
 
 GOAL_HEIGHT, HOME_HEIGHT, TOLERANCE = 3, 2.5, 0.8
 """In units of the object's size."""
+LEAST_MASS = 0.03
+"""A lighter body has softer contacts, so that a strong servo squeezes it through a finger."""
 
 
 class Scene:
@@ -89,7 +91,7 @@ class Scene:
         )
         shape, self.rest = scenery.geom("object"), self.table + self.size / 2
         scenery.site("goal").size, shape.size = [self.size / 3] * 3, [self.size / 2] * 3
-        shape.mass = settings.object_mass or shape.mass
+        shape.mass = settings.object_mass or max(LEAST_MASS, 1000 * self.size**3)
         if settings.object_mesh:
             points = loading.mesh_points(Path(settings.object_mesh).expanduser())
             points = (points - (points.min(0) + points.max(0)) / 2) * self.size / np.ptp(points, axis=0).max()

@@ -11,7 +11,7 @@
     <body name="object" pos="0 0 100">
       <freejoint name="object"/>
       <geom name="object" type="box" size="1 1 1" rgba="0.1 0.7 0.2 1" condim="4" solref="0.01 1"
-            solimp="0.95 0.99 0.001" contype="65535" conaffinity="65535"/>
+            solimp="0.9 0.999 0.002" contype="65535" conaffinity="65535"/>
     </body>
   </worldbody>
 </mujoco>
