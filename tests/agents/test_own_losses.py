@@ -100,6 +100,25 @@ def test_an_overridden_loss_learns_in_torch_without_a_warning(kind, capsys):
     assert not capsys.readouterr().err
 
 
+class Pure(DDPG):
+    is_pure = True
+
+    def target(self, rows):
+        return super().target(rows) - 0.5
+
+
+class BuiltOnPure(Pure):
+    def actor_loss(self, rows):
+        return 2 * super().actor_loss(rows)
+
+
+def test_an_overridden_loss_compiles_if_its_own_class_vouches_for_it():
+    agents = pair(Pure)
+    assert_alike(*agents, *BLOCKS)
+    assert differs_from_stock(agents[0], DDPG)
+    assert_alike(*pair(BuiltOnPure), *BLOCKS, reason="not herl's, in actor_loss")
+
+
 def test_a_setting_that_keeps_changing_is_left_to_torch(monkeypatch):
     monkeypatch.setattr(step, "FREE_RECORDINGS", 2)
     agents = pair(DDPG)

@@ -64,7 +64,9 @@ class Hand:
             trials[:, finger] = pair
             widths = [self._distances(self._points(self._settle(each))[0], wrist).mean() for each in trials]
             self.controls[:, finger] = pair[np.argsort(widths)]
-        self.states = [self._settle(each) for each in np.linspace(self.controls[0], self.controls[1], OPENINGS)]
+        self.states = [
+            self._settle(each) for each in np.linspace(self.controls[0], self.controls[1], OPENINGS)
+        ]
 
         points, bodies = self._points(self.states[0])
         is_tip = points @ self.pointing > (points @ self.pointing).max() - 0.02 * arm.reach

@@ -1,0 +1,141 @@
+"""Runs on an arm, and what can be done with their policies."""
+
+import gymnasium
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+import herl
+from herl.cli.main import main
+from herl.config.stored import read_config
+from herl.envs import describe
+from herl.recipe import find_recipe
+from tests.arms.files import write_urdf
+
+SHORT = (
+    "env=arm",
+    "cores=1",
+    "env.num_envs=2",
+    "learning.warmup_steps=180",
+    "learning.batch_size=32",
+    "total_steps=360",
+    "evaluation.episodes=1",
+    "evaluation.final_episodes=1",
+)
+LATE = ("perturb.action_delay=[0,2]", "perturb.observation_noise=0.002")
+
+
+def play(act, seed, **keys):
+    """The targets [T + 1, A] from the joints' first positions on, the joints [T, A], and the success."""
+    env = gymnasium.make("herl.envs:Arm-v0", **keys)
+    observation, size, is_over = env.reset(seed=seed)[0], env.action_space.shape[0], False
+    targets, joints = [observation["observation"][:size]], []
+    while not is_over:
+        targets.append(act(observation))
+        observation, _, _, is_over, info = env.step(targets[-1])
+        joints.append(observation["observation"][:size])
+    return np.array(targets), np.array(joints), info["is_success"]
+
+
+def weights(run):
+    return torch.nn.utils.parameters_to_vector(herl.load_policy(run).network.parameters())
+
+
+def test_an_arm_learns_to_reach_and_comes_to_rest(tmp_path):
+    settings = {"total_steps": 4000, "stop_at_success": None, "evaluation": {"final_episodes": 8}}
+    result = herl.train(env="arm", arm={"task": "reach"}, cores=1, run_dir=tmp_path / "run", **settings)
+    for seed in range(3):
+        targets, joints, succeeded = play(result.policy.fresh(), seed, task="reach")
+        assert succeeded
+        assert np.degrees(np.abs(np.diff(targets, axis=0)).max()) < 6
+        assert np.median(30 * np.abs(np.diff(joints[-15:], axis=0)).max(axis=1)) < 0.2
+
+
+@pytest.mark.slow
+def test_an_arm_learns_to_pick_from_its_urdf_alone(train, tmp_path):
+    file = write_urdf(tmp_path)
+    run = train("env=arm", f"arm.file={file}", "cores=1", "total_steps=22000", "stop_at_success=null")
+    # Half of the goals are in the air.
+    assert herl.evaluate(run, episodes=40).success_rate >= 0.8
+
+
+@pytest.mark.parametrize("without", ["tool.script_share=0", "agent.cloning=0"])
+def test_the_script_both_plays_and_advises(without, train):
+    assert not torch.equal(weights(train(*SHORT)), weights(train(*SHORT, without, name="other")))
+
+
+def test_a_resumed_run_under_delay_ends_with_the_same_policy(train):
+    whole, part = train(*SHORT, *LATE), train(*SHORT, *LATE, "total_steps=250", name="part")
+    assert main(["train", f"resume={part}", "total_steps=360"]) == 0
+    assert torch.equal(weights(whole), weights(part))
+
+
+@pytest.mark.slow
+def test_the_exported_policy_gives_the_same_joint_targets(train, tmp_path):
+    run = train(*SHORT, *LATE)
+    assert main(["export", str(run)]) == 0
+    session, policy = onnxruntime.InferenceSession(run / "policy.onnx"), herl.load_policy(run)
+    memory = np.zeros((1, policy.hidden_size), np.float32)
+
+    def exported(observation):
+        inputs = {name: value[None].astype(np.float32) for name, value in observation.items()}
+        action, memory[:] = session.run(None, inputs | {"memory": memory})
+        np.testing.assert_allclose(action[0], policy(observation), atol=2e-3)
+        return action[0]
+
+    assert np.ptp(play(exported, 0)[0], axis=0).max() > 0.05
+
+
+def test_a_run_is_scored_and_filmed_with_other_physics_and_another_object(train, tmp_path, capsys):
+    run = train(*SHORT, "arm.task=push", "perturb.mass=[0.8,1.2]")
+    changes = ["arm.object_mass=0.06", "perturb.friction=0.8"]
+    assert main(["eval", str(run), "--episodes=1", f"--video={tmp_path}/arm.gif", *changes]) == 0
+    assert "env.kwargs.task=push env.kwargs.object_mass=0.06" in capsys.readouterr().out
+    assert (tmp_path / "arm.gif").stat().st_size > 10_000
+
+
+def test_a_student_acts_from_the_camera_and_the_joints(train):
+    policy = herl.load_policy(train(*SHORT, "arm.camera=32"))
+    observation = gymnasium.make("herl.envs:Arm-v0", camera=32).reset(seed=0)[0]
+    seen = {key: observation[key] for key in ("joints", "image", "desired_goal")}
+    targets = policy.fresh()(seen)
+    np.testing.assert_allclose(targets, observation["joints"], atol=0.11)
+    assert not np.array_equal(targets, policy.fresh()(seen | {"image": 255 - seen["image"]}))
+
+
+class OwnTask(gymnasium.Env):
+    """A user's own environment, in which the joints follow other numbers. Only its model tells of the arm."""
+
+    def __init__(self, scale=1.0):
+        self.inner, self.scale = gymnasium.make("herl.envs:Arm-v0").unwrapped, scale
+        self.action_space, self.compute_reward = gymnasium.spaces.Box(-1, 1, (7,)), self.inner.compute_reward
+        parts = {"observation": gymnasium.spaces.Box(-np.inf, np.inf, (16,), np.float64)}
+        self.observation_space = gymnasium.spaces.Dict(self.inner.observation_space.spaces | parts)
+
+    def reset(self, *, seed=None, options=None):
+        return self._observe(self.inner.reset(seed=seed)[0]), {}
+
+    def step(self, action):
+        bounds = self.inner.action_space
+        observation, *rest = self.inner.step(bounds.low + (action + 1) / 2 * (bounds.high - bounds.low))
+        return self._observe(observation), *rest
+
+    def _observe(self, parts):
+        return parts | {"observation": np.r_[self.inner.data.qvel[:2], self.scale * parts["observation"]]}
+
+
+gymnasium.register("OwnArm-v0", OwnTask, max_episode_steps=90)
+
+
+def test_an_arm_is_recognized_in_a_users_own_simulation(train):
+    run = train("env.id=tests.arms.test_training:OwnArm-v0", *SHORT[1:])
+    arm = read_config(run)["task"]["structure"]["arm"]
+    assert (arm["chain"]["joints"], arm["orientation"]) == ([2, 3, 4, 5, 6, 7], [12, 13, 14, 15])
+    assert arm["gripper"]
+    assert "tool" in herl.load_policy(run).parts
+
+
+def test_an_arm_whose_joints_are_observed_in_other_units_is_not_steered():
+    choices = find_recipe(describe("OwnArm-v0", {"scale": 57.3}), most_steps=0)
+    assert not any("tool.speed" in each.settings for each in choices)
