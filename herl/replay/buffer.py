@@ -1,7 +1,7 @@
 """The replay buffer: store -> window -> sampler -> goals -> selector -> returns -> Batch."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -307,6 +307,15 @@ class ReplayBuffer:
         self._require_rows(size=size)
         ids = self._side_random.integers(self._store.start, self._store.stop, size)
         return self._side_batch(ids, self._side_builder)
+
+    def sample_advised(self, batch_size: int, count: int, advise: Callable[[State], Array]) -> Batch:
+        """[count, B] uniform relabelled states with a teacher's actions. It sees them before `augment`."""
+        ids = self._side_random.integers(self._store.start, self._store.stop, (count, batch_size))
+        builder = replace(self._builder, augment=None, second_goals=None, averages=None)
+        block, augment = self._side_batch(ids, builder), self._builder.augment
+        action = advise(State(*(part.reshape(-1, part.shape[-1]) for part in block.state)))
+        block = replace(block, action=action.reshape(block.action.shape).astype(np.float32))
+        return augment(block, self._side_random) if augment else block
 
     def expand(self, episode: Episode, copies: int, rows: int | None = None) -> Batch:
         """Store an episode and return relabelled copies of it [copies, T], or of `rows` random steps.

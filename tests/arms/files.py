@@ -1,4 +1,4 @@
-"""Arms' files for the tests: variants of the arm that comes with herl, and a URDF as CAD programs write them."""
+"""Variants of the arm that comes with herl, and a URDF as CAD programs write them."""
 
 import numpy as np
 

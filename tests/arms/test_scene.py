@@ -46,7 +46,7 @@ def test_the_arm_its_gripper_and_its_limits_are_those_of_the_file():
 
 def test_a_step_takes_joint_targets_and_lasts_a_thirtieth_of_a_second():
     env = make()
-    targets = env.reset(seed=0)[0]["observation"][:7] + [0.2, -0.1, 0, 0.1, 0, 0.3, -0.01]
+    targets = env.reset(seed=0)[0]["observation"][:7] + np.array([0.2, -0.1, 0, 0.1, 0, 0.3, -0.01])
     for _ in range(30):
         observation = env.step(targets)[0]
     assert env.data.time == pytest.approx(1)

@@ -91,10 +91,11 @@ def test_a_run_is_scored_and_filmed_with_other_physics_and_another_object(train,
     run = train(*SHORT, "arm.task=push", "perturb.mass=[0.8,1.2]")
     changes = ["arm.object_mass=0.06", "perturb.friction=0.8"]
     assert main(["eval", str(run), "--episodes=1", f"--video={tmp_path}/arm.gif", *changes]) == 0
-    assert "env.kwargs.task=push env.kwargs.object_mass=0.06" in capsys.readouterr().out
+    assert "env.kwargs.object_mass=0.06 perturb.friction=0.8" in capsys.readouterr().out
     assert (tmp_path / "arm.gif").stat().st_size > 10_000
 
 
+@pytest.mark.slow
 def test_a_student_acts_from_the_camera_and_the_joints(train):
     policy = herl.load_policy(train(*SHORT, "arm.camera=32"))
     observation = gymnasium.make("herl.envs:Arm-v0", camera=32).reset(seed=0)[0]

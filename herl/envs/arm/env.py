@@ -163,13 +163,14 @@ def _scene(settings: str, versions: tuple) -> Scene:
 
 @lru_cache(maxsize=4)
 def _camera(scene: Scene, size: int, is_plain: bool) -> Camera:
-    """A video shows the whole arm. The policy's camera looks closely at the region, from across the table."""
+    """A video shows the whole arm. The policy's camera looks closely at the region."""
     centre, base = np.append(scene.regions.mean((0, 1)), scene.rest + scene.size), scene.base
     heading = np.degrees(np.arctan2(*(base - centre)[1::-1]))
     if is_plain:
-        return Camera(scene.model, size, (centre, 2 * np.ptp(scene.regions, axis=(0, 1)).max(), heading, -35))
+        width = np.ptp(scene.regions, axis=(0, 1)).max()
+        return Camera(scene.model, size, (centre, 2 * width, heading - 50, -35))
     middle = (2 * centre + base) / 3 + [0, 0, 0.15 * scene.reach]
-    return Camera(scene.model, size, (middle, 1.4 * scene.reach, heading - 50, -20), is_plain=False)
+    return Camera(scene.model, size, (middle, 1.25 * scene.reach, heading - 50, -25), is_plain=False)
 
 
 def make_arm(render_mode: str | None = None, **keys: Any) -> gymnasium.Env:

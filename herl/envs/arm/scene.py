@@ -1,7 +1,7 @@
 """An arm at a table, with an object and a task that are scaled to it."""
 
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 
 import mujoco
@@ -47,6 +47,7 @@ class Scene:
         self.findings += loading.set_physics(spec, settings)
         hand = Hand(self._compile())
         self._fit_the_hand(hand)
+        self._let_neighbours_overlap(hand)
         if settings.pads:
             self.findings += loading.add_pads(spec, hand)
         self._add_table_and_object(hand.arm)
@@ -79,8 +80,13 @@ class Scene:
         body.add_site(name="herl_tool", pos=point, size=[self.size / 8] * 3, rgba=[0, 0.4, 1, 1], group=0)
         found = f"{gripper} opens to {widest:.3g} m" if arm.fingers else "there is no gripper"
         self.findings += [found, f"the tool's point is {as_typed(point)} in {body.name} (arm.tool_point)"]
-        # The parts of a gripper overlap when it is closed.
-        for first, second in combinations(np.unique(model.geom_bodyid[hand.geoms]).tolist(), 2):
+
+    def _let_neighbours_overlap(self, hand: Hand) -> None:
+        """The parts of a closed gripper do. And MuJoCo spares a link's parent, but not if that is fixed."""
+        model, welds = hand.arm.model, hand.arm.model.body_weldid
+        first_link = np.flatnonzero(welds == model.jnt_bodyid[hand.arm.joints[0]])
+        gripper = np.unique(model.geom_bodyid[hand.geoms])
+        for first, second in (*combinations(gripper, 2), *product(np.flatnonzero(welds == 0), first_link)):
             self._spec.add_exclude(bodyname1=model.body(first).name, bodyname2=model.body(second).name)
 
     def _add_table_and_object(self, arm: Anatomy) -> None:
@@ -101,6 +107,8 @@ class Scene:
             scenery.delete(shape.parent)
             self.rest = self.table + self._fit.clearance
         scenery.option = self._spec.option
+        # Cameras clip what is nearer than a share of the extent, which would include the parked object.
+        self._spec.stat.extent = arm.reach
         self._spec.attach(scenery, "herl_", frame=self._spec.worldbody.add_frame(pos=[0, 0, self.table]))
 
     def _find_home(self, arm: Anatomy, hand: Hand) -> None:

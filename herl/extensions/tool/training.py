@@ -1,7 +1,7 @@
 """Training through a `Tool`, with the script's help."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -40,10 +40,8 @@ class ToolTraining(Extension):
         return {"demonstrations": self._advice} if self._agent.traits.imitates else {}
 
     def _advice(self, batch_size: int, count: int) -> Batch:
-        """Stored states under hindsight goals, with the actions that the script would take in them."""
-        block = self._buffer.sample(max(1, batch_size // 4), count)
-        action = script(self.tool, State(*(part.reshape(-1, part.shape[-1]) for part in block.state)))
-        return replace(block, action=action.reshape(block.action.shape).astype(np.float32))
+        """The script reads true states, so under sensor noise the actor learns not to chase the noise."""
+        return self._buffer.sample_advised(max(1, batch_size // 4), count, partial(script, self.tool))
 
     def extend_policy(self, policy: Policy) -> None:
         ToolControl(self.tool.arguments, self.plan.description.spec.to_dict()).attach(policy)
