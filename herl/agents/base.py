@@ -109,9 +109,8 @@ class BaseAgent(ABC):
     ) -> None:
         """Make `policy`, its network `actor` with this many outputs, and its moving average `deployed`."""
         shape = (self.action_size, outputs, self.hidden, self.layer_norm, memory)
-        self.policy = PolicyNetwork(self.inputs, actions, *shape, self.initial_weights, choices).to(
-            self.device
-        )
+        self.policy = PolicyNetwork(self.inputs, actions, *shape, self.initial_weights, choices)
+        self.policy.to(self.device)
         self.actor, self.deployed = self.policy.actor, deployed_copy(self.policy)
         self._deployed_pairs = parameter_pairs(self.deployed, self.policy)
 
@@ -155,10 +154,6 @@ class BaseAgent(ABC):
         self._compiled_step.reads_varying_state = True
         return self._updates
 
-    @updates.setter
-    def updates(self, count: int) -> None:
-        self._updates = count
-
     @property
     def why_not_compiled(self) -> str | None:
         """Why updates run in torch, as far as is known so far. None if they run as machine code."""
@@ -172,13 +167,8 @@ class BaseAgent(ABC):
         self, block: Batch, actor_block: Batch | None = None, demonstrations: Batch | None = None
     ) -> tuple[dict[str, Tensor], Tensor]:
         """Learn from each of the K batches of a block in turn. Returns metrics and |TD errors| [K, B]."""
-        given = {
-            "main": block,
-            "second": block.second,
-            "actor": actor_block,
-            "demonstrations": demonstrations,
-        }
-        blocks = {name: each for name, each in given.items() if each}
+        given = block, block.second, actor_block, demonstrations
+        blocks = {name: each for name, each in zip(UpdateBatches._fields[1:], given, strict=True) if each}
         counts = range(self._updates + 1, self._updates + 1 + len(block.reward))
         period, rates = self.policy_period(), [self.averaging_rate(count) for count in counts]
         turns = tuple(count % period == 0 for count in counts)
@@ -209,9 +199,7 @@ class BaseAgent(ABC):
             return
         # Images are shifted and encoded batch by batch, since each update changes the encoder.
         columns = self._tensors(block.action, block.reward, block.discount, block.weight)
-        states, next_states = (
-            self._tensors(*each, block.subgoal) for each in (block.state, block.next_state)
-        )
+        states, next_states = (self._tensors(*at, block.subgoal) for at in (block.state, block.next_state))
         for index, (action, reward, discount, weight) in enumerate(zip(*columns, strict=True)):
             with torch.no_grad():
                 after = self.inputs(*(part[index] for part in next_states), shifts=self.generator)
@@ -220,9 +208,8 @@ class BaseAgent(ABC):
 
     def _whole_block(self, block: Batch) -> TensorBatch:
         """A block as tensors [K, B, ...], normalized at once."""
-        before, after = (
-            self.inputs(*self._tensors(*s, block.subgoal)) for s in (block.state, block.next_state)
-        )
+        states = block.state, block.next_state
+        before, after = (self.inputs(*self._tensors(*each, block.subgoal)) for each in states)
         columns = self._tensors(block.action, block.reward, block.discount, block.weight)
         return TensorBatch._make([before, *columns, after])
 

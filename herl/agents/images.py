@@ -52,9 +52,6 @@ class ImageEncoder(nn.Module):
     and stacked frames, are channels. Each channel is normalized, or else its symbols become one-hot.
     """
 
-    count: Tensor
-    moments: Tensor
-
     def __init__(self, entry: Entry, features: int, shift: int | None, make: MakeEncoder | None) -> None:
         super().__init__()
         shape, self.symbols = entry.shape, entry.symbols
@@ -71,17 +68,23 @@ class ImageEncoder(nn.Module):
             "In a config: {_target_: my_module.Encoder, _partial_: true}",
         )
         self.network = make(*size) if make else convolutions(*size, features, bool(self.symbols))
-        self.size = _output_size(self.network, size)
-        self.register_buffer("count", torch.zeros(()))
-        self.register_buffer("moments", torch.tensor([[128.0], [128.0**2 + 64.0**2]]).repeat(1, channels))
+        require(isinstance(self.network, nn.Module), "images.encoder must return a torch.nn.Module.")
+        with torch.no_grad():
+            output = tuple(self.network(torch.zeros(2, *size)).shape)
+        require(
+            len(output) == 2 and output[0] == 2,
+            f"images.encoder turns {(2, *size)} into {output}. End it with Flatten, to give [B, features].",
+        )
+        self.size = int(output[1])
+        self.count = nn.Buffer(torch.zeros(()))
+        self.moments = nn.Buffer(torch.tensor([[128.0], [128.0**2 + 64.0**2]]).repeat(1, channels))
 
     def forward(self, pixels: Tensor, shifts: torch.Generator | None = None) -> Tensor:
         """Features [..., size] of flat images [..., pixels], which are shifted if there is a generator."""
         images = self._channels_last(pixels)
         if self.symbols:
-            images = (
-                (images[..., None] == torch.arange(self.symbols, device=images.device)).float().flatten(3)
-            )
+            symbols = torch.arange(self.symbols, device=images.device)
+            images = (images[..., None] == symbols).float().flatten(3)
         else:
             mean, square = self.moments
             scale = (square - mean * mean).clamp(min=16).rsqrt()
@@ -101,17 +104,6 @@ class ImageEncoder(nn.Module):
         """[B, H, W, C]"""
         images = pixels.reshape(-1, self.leading, self.height, self.width, self.trailing)
         return images.permute(0, 2, 3, 1, 4).flatten(3)
-
-
-def _output_size(network: nn.Module, size: tuple[int, int, int]) -> int:
-    require(isinstance(network, nn.Module), "images.encoder must return a torch.nn.Module.")
-    with torch.no_grad():
-        shape = tuple(network(torch.zeros(2, *size)).shape)
-    require(
-        len(shape) == 2 and shape[0] == 2,
-        f"images.encoder turns images {(2, *size)} into {shape}. End it with Flatten, to give [B, features].",
-    )
-    return int(shape[1])
 
 
 def with_images(vectors: Inputs, spec: EnvSpec, **settings: Any) -> "Inputs | ImageInputs":
@@ -190,28 +182,20 @@ class EstimatedInputs(ImageInputs):
     the images as well.
     """
 
-    given: Tensor
-    hidden: Tensor
-    order: Tensor
-
     def __init__(self, vectors: Inputs, spec: EnvSpec, **settings: Any) -> None:
         super().__init__(vectors, spec, **settings)
         spec = spec.without_images()
         # Any past actions follow the observation's entries.
         past = [False] * (vectors.observation_size - spec.observation_size)
         marks = [*_marks(spec.observation_entries), *past, *_marks(spec.achieved_entries)]
-        given, hidden = ([at for at, mark in enumerate(marks) if mark == each] for each in (False, True))
-        tables = {
-            "given": given,
-            "hidden": hidden,
-            "order": [(given + hidden).index(at) for at in range(len(marks))],
-        }
-        for name, table in tables.items():
-            self.register_buffer(name, torch.tensor(table, dtype=torch.long), persistent=False)
+        is_hidden = torch.tensor(marks, dtype=torch.bool)
+        self.given = nn.Buffer(torch.where(~is_hidden)[0], persistent=False)
+        self.hidden = nn.Buffer(torch.where(is_hidden)[0], persistent=False)
+        self.order = nn.Buffer(torch.cat([self.given, self.hidden]).argsort(), persistent=False)
         self.normalizer = Inputs(len(marks), 0, (), (), None, min_deviation=vectors.settings.min_deviation)
         """Normalizes the observation's vectors followed by the achieved goal. Estimates are in its units."""
-        inputs = self.size - vectors.size + len(given)
-        self.estimator = MLP(inputs, ESTIMATOR_HIDDEN, len(hidden), layer_norm=True, shortcut=True)
+        inputs = self.size - vectors.size + len(self.given)
+        self.estimator = MLP(inputs, ESTIMATOR_HIDDEN, len(self.hidden), layer_norm=True, shortcut=True)
 
     def forward(
         self,

@@ -66,12 +66,6 @@ class Inputs(nn.Module):
         keys: The fields of `InputSettings`.
     """
 
-    count: Tensor
-    mean: Tensor
-    variance: Tensor
-    scale: Tensor
-    shift: Tensor
-
     def __init__(
         self,
         observation_size: int,
@@ -101,11 +95,11 @@ class Inputs(nn.Module):
         self.state_size = sum(map(len, self._state_and_offsets(*blank)[0]))
         """The number of leading features that do not depend on the goal."""
         self.size = len(self.join(*blank))
-        self.register_buffer("count", torch.zeros((), dtype=torch.float64))
-        self.register_buffer("mean", torch.zeros(self.size, dtype=torch.float64))
-        self.register_buffer("variance", torch.zeros(self.size, dtype=torch.float64))
-        self.register_buffer("scale", torch.ones(self.size))
-        self.register_buffer("shift", torch.zeros(self.size))
+        self.count = nn.Buffer(torch.zeros((), dtype=torch.float64))
+        self.mean = nn.Buffer(torch.zeros(self.size, dtype=torch.float64))
+        self.variance = nn.Buffer(torch.zeros(self.size, dtype=torch.float64))
+        self.scale = nn.Buffer(torch.ones(self.size))
+        self.shift = nn.Buffer(torch.zeros(self.size))
 
     def arguments(self) -> dict[str, Any]:
         """What the constructor needs to build these inputs again."""
@@ -137,11 +131,8 @@ class Inputs(nn.Module):
         return parts + attitude, offsets
 
     def _direction(self, offset: Tensor) -> list[Tensor]:
-        if self.settings.direction_scale is None:
-            return []
-        return [
-            offset / (torch.linalg.vector_norm(offset, dim=-1, keepdim=True) + self.settings.direction_scale)
-        ]
+        scale = self.settings.direction_scale
+        return [offset / (torch.linalg.vector_norm(offset, dim=-1, keepdim=True) + scale)] if scale else []
 
     def forward(
         self, observation: Tensor, achieved: Tensor, goal: Tensor, subgoal: Tensor | None = None
@@ -165,9 +156,8 @@ class Inputs(nn.Module):
         if self.settings.min_aspect and self.goal_size:
             vectors = deviation[len(self.kept) : self.size - bool(self.effector)].view(-1, self.goal_size)
             vectors.clamp_(min=self.settings.min_aspect * vectors.amax(1, keepdim=True))
-        deviation[[at for at, entry in enumerate(self.kept) if entry in self.details]] /= (
-            self.settings.detail_weight
-        )
+        details = [at for at, entry in enumerate(self.kept) if entry in self.details]
+        deviation[details] /= self.settings.detail_weight
         # A feature that has always been 0 has no unit yet, and the networks have learned nothing of it.
         self.scale.copy_(deviation.reciprocal().float().nan_to_num(posinf=0))
 

@@ -1,6 +1,6 @@
 """The parts that agents are built from: a network, its optimizer, and the steps from outputs to actions."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Annotated, Any
 
@@ -92,19 +92,15 @@ class Adam(nn.Module):
 class Greedy(nn.Module):
     """Picks a discrete action from its scores. The action's number d has `choices[d]` neighbouring scores."""
 
-    places: Tensor
-    owners: Tensor
-    levels: Tensor
-
     def __init__(self, choices: Sequence[int]) -> None:
         super().__init__()
         counts = np.array(choices, int)
         firsts, owners = counts.cumsum() - counts, np.arange(len(counts)).repeat(counts)
         # A number with fewer choices than another repeats its last, which argmax then passes over.
         places = firsts[:, None] + np.minimum(np.arange(counts.max(initial=0)), counts[:, None] - 1)
-        tables = {"places": places, "owners": owners, "levels": np.arange(len(owners)) - firsts[owners]}
-        for name, table in tables.items():
-            self.register_buffer(name, torch.from_numpy(table), persistent=False)
+        self.places = nn.Buffer(torch.from_numpy(places), persistent=False)
+        self.owners = nn.Buffer(torch.from_numpy(owners), persistent=False)
+        self.levels = nn.Buffer(torch.from_numpy(np.arange(len(owners)) - firsts[owners]), persistent=False)
 
     def forward(self, scores: Tensor) -> Tensor:
         """[B, A] 1 at each number's highest score, and 0 elsewhere."""
@@ -125,9 +121,6 @@ class Actions(nn.Module):
             strong that exploration throws the robot over.
     """
 
-    slope: Tensor
-    middle: Tensor
-
     @checks_ranges
     def __init__(
         self,
@@ -147,8 +140,8 @@ class Actions(nn.Module):
         if servos and relative:
             given = Servos(**servos)
             low, high, self._joints = torch.tensor(given.low), torch.tensor(given.high), list(given.joints)
-            self.register_buffer("slope", 2 / (high - low), persistent=False)
-            self.register_buffer("middle", (high + low) / 2, persistent=False)
+            self.slope = nn.Buffer(2 / (high - low), persistent=False)
+            self.middle = nn.Buffer((high + low) / 2, persistent=False)
 
     def forward(self, observation: Tensor, choice: Tensor) -> Tensor:
         """[..., A] the environment's actions."""
@@ -162,18 +155,15 @@ class Actions(nn.Module):
 
     def to_env(self, observation: Array, action: Array) -> Array:
         """`forward` on arrays."""
-        if not self.relative:
-            return self.scale * action
-        return self(*self._tensors(observation, action)).cpu().numpy()
+        return self._on_arrays(self, observation, action) if self.relative else self.scale * action
 
     def from_env(self, observation: Array, action: Array) -> Array:
         """`choice` on arrays."""
-        if not self.relative:
-            return action / self.scale
-        return self.choice(*self._tensors(observation, action)).cpu().numpy()
+        return self._on_arrays(self.choice, observation, action) if self.relative else action / self.scale
 
-    def _tensors(self, *arrays: Array) -> list[Tensor]:
-        return [torch.from_numpy(np.asarray(array, np.float32)).to(self.slope.device) for array in arrays]
+    def _on_arrays(self, function: Callable[..., Tensor], *arrays: Array) -> Array:
+        tensors = (torch.from_numpy(np.asarray(each, np.float32)).to(self.slope.device) for each in arrays)
+        return function(*tensors).cpu().numpy()
 
     def _still(self, observation: Tensor) -> Tensor:
         """The absolute action that holds each joint where it is."""

@@ -24,9 +24,6 @@ EPSILON = 1e-6
 class PoseInputs(nn.Module):
     """Describes a body's orientation, and the turn and the shift that remain to its goal."""
 
-    to_turn: Tensor
-    to_matrix: Tensor
-
     def __init__(self, body: Body, touch: "Touch | None" = None) -> None:
         super().__init__()
         self.body, self.touch = body, touch
@@ -40,8 +37,8 @@ class PoseInputs(nn.Module):
         # The pairs of a and b times `to_turn` are a b*. Those of q and q times `to_matrix` are q axis q*.
         to_turn = product * torch.tensor([1, -1, -1, -1])[:, None]
         to_matrix = torch.einsum("iak,kjr->ijra", product, to_turn)[..., 1:, 1:]
-        self.register_buffer("to_turn", to_turn.reshape(16, 4), persistent=False)
-        self.register_buffer("to_matrix", to_matrix.reshape(16, 9), persistent=False)
+        self.to_turn = nn.Buffer(to_turn.reshape(16, 4), persistent=False)
+        self.to_matrix = nn.Buffer(to_matrix.reshape(16, 9), persistent=False)
 
     def forward(self, observation: Tensor, pose: Tensor, goal: Tensor) -> tuple[list[Tensor], list[Tensor]]:
         """The features of the state, and the offsets to the goal. With touch, all are in the palm's frame."""
@@ -74,9 +71,8 @@ class PoseInputs(nn.Module):
         """
         if self.body.ignore_spin:
             have, want = self._matrix(achieved)[..., 2], self._matrix(goal)[..., 2]
-            turn = torch.cat(
-                [1 + (have * want).sum(-1, keepdim=True), torch.linalg.cross(have, want)], dim=-1
-            )
+            cosine = (have * want).sum(-1, keepdim=True)
+            turn = torch.cat([1 + cosine, torch.linalg.cross(have, want)], dim=-1)
         else:
             turn = _pairs(goal[..., 3:], achieved[..., 3:]) @ self.to_turn
         turn = _unit(turn)
@@ -103,10 +99,6 @@ class Kinematics(nn.Module):
     Here and in `Touch`, the batch is the last axis, because torch is slow along an axis of three.
     """
 
-    joints: Tensor
-    frames: Tensor
-    is_hinge: Tensor
-
     def __init__(self, chains: Sequence[Mapping[str, Any]]) -> None:
         super().__init__()
         length = max(len(chain["joints"]) for chain in chains)
@@ -118,8 +110,8 @@ class Kinematics(nn.Module):
             first = length - len(chain["joints"])
             joints[first:, index], is_hinge[first:, index] = torch.tensor(chain["joints"]), 1
             frames[first:, index, :3] = torch.tensor(chain["frames"]).reshape(-1, 3, 4)
-        for name, table in {"joints": joints, "is_hinge": is_hinge, "frames": frames.mT.contiguous()}.items():
-            self.register_buffer(name, table, persistent=False)
+        self.joints, self.is_hinge = (nn.Buffer(each, persistent=False) for each in (joints, is_hinge))
+        self.frames = nn.Buffer(frames.mT.contiguous(), persistent=False)
 
     def forward(self, observation: Tensor) -> list[Tensor]:
         """From [O, B] to [C, 4, 3, B] for each frame after the first hinge's: three axes and the origin."""
@@ -138,8 +130,6 @@ class Kinematics(nn.Module):
 class Touch(nn.Module):
     """Says where the body lies in the hand, and where each finger meets it. The arguments are a `Grip`'s."""
 
-    half_size: Tensor
-
     def __init__(
         self,
         wrist: Mapping[str, Any],
@@ -149,7 +139,7 @@ class Touch(nn.Module):
     ) -> None:
         super().__init__()
         self.wrist, self.fingers, self.skin = Kinematics([wrist]), Kinematics(fingers), skin
-        self.register_buffer("half_size", torch.tensor(half_size).float()[:, None], persistent=False)
+        self.half_size = nn.Buffer(torch.tensor(half_size).float()[:, None], persistent=False)
 
     def forward(self, observation: Tensor, position: Tensor, rotation: Tensor) -> tuple[Tensor, Tensor]:
         """Features [..., F] in the palm's frame, and the palm's axes as the rows of [..., 3, 3].

@@ -133,7 +133,7 @@ def test_saturated_actions_and_clamped_deviations_match():
 
 def test_the_deployed_actor_becomes_a_slow_average():
     compiled, plain = pair(DDPG, averaging=0.3, policy_delay=1)
-    compiled.updates = plain.updates = 28
+    compiled._updates = plain._updates = 28
     assert_alike(compiled, plain, random_block((10, 8)))
     assert not torch.allclose(compiled.deployed.actor.weight_0, compiled.actor.weight_0)
 

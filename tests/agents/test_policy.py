@@ -46,7 +46,7 @@ def test_actions_come_in_the_environments_own_bounds():
 
 def test_the_deployed_policy_is_a_running_average_of_the_actor():
     agent = make_agent(DDPG, averaging=0.25)
-    agent.updates = 1000
+    agent._updates = 1000
     before = agent.deployed.actor.weight_0.clone()
     agent.update(random_block((2, 8)))
     torch.testing.assert_close(agent.deployed.actor.weight_0, 0.75 * before + 0.25 * agent.actor.weight_0)
