@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from threadpoolctl import threadpool_limits
@@ -99,8 +100,9 @@ def _make_learner(plan: Plan, agent: Agent, buffer: ReplayBuffer, clock: Clock) 
         "demonstrations" in blocks or not agent.traits.imitates,
         "agent.cloning needs episodes to imitate. Set demonstrations.path.",
     )
-    actor_channel = bool(config.actor_sampler or config.actor_goals)
-    return Learner(agent, buffer, blocks, actor_channel, clock, plan.cores - 1, **settings)
+    if config.actor_sampler or config.actor_goals:
+        blocks = {"actor_block": partial(buffer.sample, channel="actor"), **blocks}
+    return Learner(agent, buffer, blocks, clock, plan.cores - 1, **settings)
 
 
 def make_trainer(

@@ -20,9 +20,9 @@ from herl.envs.inspection.recalling import recall
 from herl.envs.registry import Blueprint
 from herl.envs.wrappers import sparse_reward
 from herl.errors import InputError
-from herl.extensions import student
+from herl.extensions.student import Student
 from herl.runs.folder import read_record
-from herl.tasks.task import FunctionTask, as_task
+from herl.tasks.task import FunctionTask
 
 
 def load_with_own_network(file: Path) -> Policy:
@@ -37,12 +37,12 @@ def load_with_own_network(file: Path) -> Policy:
             description = replace(description, structure=stock.structure)
     # With the discount of 0 below, the agent's range of returns is this range of rewards.
     bounds = (content.get("environment") or {}).get("value_range", (-50.0, 0.0))
-    ranged = as_task(FunctionTask(partial(sparse_reward, 0), reward_range=bounds))
+    ranged = FunctionTask(partial(sparse_reward, 0), reward_range=bounds)
 
     def load(holds_goal: bool) -> Policy:
         known = replace(with_structure(description, task), observation_holds_achieved_goal=holds_goal)
         plan = Plan(config, known, ranged, gamma=0.0)
-        plan.extensions.extend(filter(None, [student.wire(plan)]))
+        plan.extensions.extend([Student(plan)] if spec.has_training_only else [])
         return load_policy(file, make_agent(plan).deployed)
 
     # The weights' shapes tell whether the achieved goal was a further input.

@@ -1,6 +1,9 @@
 """From a config to a `Plan`: look at the environment, choose the open keys, and switch on the extensions."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 from herl.building.plan import Chosen, Plan
 from herl.building.starting import inherit_settings
@@ -13,24 +16,18 @@ from herl.envs.inspection.playing import GENTLE
 from herl.envs.inspection.task import ProbedTask
 from herl.envs.registry import NO_ENV
 from herl.errors import require
-from herl.extensions import (
-    curriculum,
-    demonstrations,
-    detours,
-    held_actions,
-    offline,
-    ray,
-    relay,
-    student,
-    tool,
-    waypoints,
-)
+from herl.extensions import offline, tool
+from herl.extensions.curriculum import Curriculum
+from herl.extensions.demonstrations import Demonstrations
+from herl.extensions.detours import DetourExtension
+from herl.extensions.held_actions import HeldActions
+from herl.extensions.ray import RoundCollector
+from herl.extensions.relay import RelayExtension
+from herl.extensions.student import Student
+from herl.extensions.waypoints import WaypointExtension
 from herl.recipe import Choice, explain, find_recipe
 from herl.tasks.geometric import PoseTask
 from herl.tasks.task import Task, TrainingTask, as_task
-
-EXTENSIONS = (detours, waypoints, curriculum, relay, held_actions, tool, student, demonstrations, offline)
-"""Where extensions take turns, as their explorers do, they do so in this order. Ray's comes last."""
 
 
 def make_plan(config: Config) -> Plan:
@@ -59,8 +56,20 @@ def make_plan(config: Config) -> Plan:
     if gamma is None:
         gamma = min(max(1 - 1 / description.spec.max_episode_steps, 0.9), 0.99)
     plan = Plan(config, description, _training_task(config, description, gamma), gamma, chosen, dataset)
-    wired = [*(extension.wire(plan) for extension in EXTENSIONS), ray.wire(plan, make_plan)]
-    plan.extensions.extend(filter(None, wired))
+    # Where extensions take turns, as their explorers do, they do so in this order.
+    switches: dict[Callable[[Plan], Any], Any] = {
+        DetourExtension: config.exploration.detour_rate,
+        WaypointExtension: config.waypoints,
+        Curriculum: config.curriculum,
+        RelayExtension: config.replay.relay,
+        HeldActions: config.env.action_repeat > 1,
+        tool.wire: plan.tool,
+        Student: plan.description.spec.has_training_only,
+        Demonstrations: config.demonstrations.are_given,
+        offline.Offline: dataset,
+        partial(RoundCollector, make_plan=make_plan): config.ray.collectors,
+    }
+    plan.extensions.extend(extension(plan) for extension, is_on in switches.items() if is_on)
     return plan
 
 

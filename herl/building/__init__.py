@@ -66,7 +66,8 @@ class Extension:
         return {}
 
     def add_saved(self, saved: dict[str, Stateful]) -> None:
-        """Add to the parts that a checkpoint holds."""
+        """Add to the parts that a checkpoint holds. By default, these are the `shared` ones."""
+        saved |= self.shared()
 
     def callbacks(self, board: Board) -> Iterable[Callback]:
         """Callbacks that run before herl's own, and so can add to `run.metrics`."""

@@ -67,6 +67,7 @@ def _require_suitable(plan: Plan, agent: Agent, takes_actions: bool) -> None:
         "second_goals=null": config.second_goals and not agent.traits.second_goals,
         "actor_sampler=null": config.actor_sampler and not agent.traits.actor_batches,
         "actor_goals=null": config.actor_goals and not agent.traits.actor_batches,
+        "replay.relay=false": config.replay.relay and not agent.traits.subgoals,
         "actions.relative=null": config.actions.relative and not takes_actions,
         "actions.scale=1": config.actions.scale != 1 and not takes_actions,
     }

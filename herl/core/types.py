@@ -6,7 +6,7 @@ an action. A task without goals has G = 0. Actions lie in [-1, 1] until they rea
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
@@ -125,15 +125,10 @@ class VectorEnv(Protocol):
     A step is split in two so that the caller can learn while the simulators run.
     """
 
-    @property
-    def spec(self) -> "EnvSpec": ...
-
-    @property
-    def num_envs(self) -> int: ...
-
-    @property
-    def steps_per_action(self) -> int:
-        """The number of environment steps for which each action is repeated."""
+    spec: "EnvSpec"
+    num_envs: int
+    steps_per_action: int
+    """The number of environment steps for which each action is repeated."""
 
     def reset(self, seeds: Sequence[int]) -> State:
         """Start an episode in each environment, as the stock `reset(seed=...)` would."""
@@ -160,18 +155,14 @@ class Stateful(Protocol):
     def load_state_dict(self, state: StateDict) -> None: ...
 
 
-class Replay(Protocol):
-    """What the learner samples from. The learner never adds to it, so it may be read-only."""
+class SavesAttributes:
+    """A `Stateful` part whose state is the attributes that `saved` names."""
 
-    def __len__(self) -> int: ...
+    saved: ClassVar[tuple[str, ...]] = ()
 
-    def sample(self, batch_size: int, count: int | None = None, *, channel: str | None = None) -> Batch: ...
+    def state_dict(self) -> StateDict:
+        return {name: getattr(self, name) for name in self.saved}
 
-    def sample_unselected(self, size: int) -> Batch: ...
-
-    @property
-    def wants_errors(self) -> bool: ...
-
-    def update_priorities(self, ids: Any, errors: Any, channel: str | None = None) -> None: ...
-
-    def metrics(self) -> dict[str, float]: ...
+    def load_state_dict(self, state: StateDict) -> None:
+        for name in self.saved:
+            setattr(self, name, state[name])

@@ -8,7 +8,7 @@ import numpy as np
 
 from herl.agents.policy import Policy
 from herl.core.seeds import episode_seeds
-from herl.core.types import GoalTask, StateDict, VectorEnv
+from herl.core.types import GoalTask, SavesAttributes, VectorEnv
 from herl.evaluation.rollout import Score, score
 from herl.evaluation.statistics import wilson_interval
 
@@ -57,7 +57,7 @@ class Confirmation:
 
 
 @dataclass
-class Evaluator:
+class Evaluator(SavesAttributes):
     """Scores the policy on episodes that training never sees."""
 
     policy: Policy
@@ -71,6 +71,7 @@ class Evaluator:
     episodes: int
     final_episodes: int
     confirmations: int = 0
+    saved = ("confirmations",)
 
     def is_due(self, before: int, after: int) -> bool:
         """Whether an evaluation falls between these two steps."""
@@ -110,9 +111,3 @@ class Evaluator:
             return Score(np.empty(0), np.empty(0), np.empty(0), np.empty(0))
         seeds = episode_seeds(self.seed, "evaluation", episodes, draw)
         return score(policy, self.envs, self.task, seeds, is_enough)
-
-    def state_dict(self) -> StateDict:
-        return {"confirmations": self.confirmations}
-
-    def load_state_dict(self, state: StateDict) -> None:
-        self.confirmations = state["confirmations"]

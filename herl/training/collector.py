@@ -1,7 +1,7 @@
 """Stepping the training environments and storing their transitions."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -36,25 +36,20 @@ class Sink(Protocol):
     def close_open_episodes(self) -> None: ...
 
 
+@dataclass
 class Collector:
-    """Collects from environments of its own, one action in each at a time.
+    """Collects from environments of its own, one action in each at a time."""
 
-    Args:
-        to_env: Turns observations and the policy's actions, which are stored, into the environment's.
-    """
+    envs: VectorEnv
+    exploration: Exploration
+    to_env: Callable[[Array, Array], Array]
+    """Turns observations and the policy's actions, which are stored, into the environment's."""
+    buffer: Sink
+    clock: Clock
+    seed: int
 
-    def __init__(
-        self,
-        envs: VectorEnv,
-        exploration: Exploration,
-        to_env: Callable[[Array, Array], Array],
-        buffer: Sink,
-        clock: Clock,
-        seed: int,
-    ) -> None:
-        self.envs, self.exploration, self.to_env = envs, exploration, to_env
-        self.buffer, self.clock, self.seed = buffer, clock, seed
-        self.stride = envs.num_envs * envs.steps_per_action
+    def __post_init__(self) -> None:
+        self.stride = self.envs.num_envs * self.envs.steps_per_action
         self.episodes: list[dict[str, float]] = []
         self.restart()
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from herl.agents import Agent
-from herl.core.types import Array, State, StateDict
+from herl.core.types import Array, SavesAttributes, State, StateDict
 
 
 class Context(NamedTuple):
@@ -28,11 +28,8 @@ class Aim(NamedTuple):
         return self._replace(state=self.state._replace(desired_goal=goals))
 
 
-class Explorer:
+class Explorer(SavesAttributes):
     """One way to explore. A subclass overrides only what it changes."""
-
-    saved: ClassVar[tuple[str, ...]] = ()
-    """The names of the attributes that a checkpoint holds."""
 
     def pursue(self, aim: Aim, context: Context) -> Aim:
         """Choose the goals to act on."""
@@ -67,17 +64,14 @@ class Exploration:
             explorer.end_episodes(ended)
 
     def state_dict(self) -> StateDict:
-        saved = {
-            name: {key: getattr(each, key) for key in each.saved} for name, each in self.explorers.items()
-        }
+        saved = {name: each.state_dict() for name, each in self.explorers.items()}
         return {"random": self.random.bit_generator.state, "explorers": saved}
 
     def load_state_dict(self, state: StateDict) -> None:
         self.random.bit_generator.state = state["random"]
         # A resumed run may have switched an explorer on or off.
         for name in self.explorers.keys() & state["explorers"].keys():
-            for key in self.explorers[name].saved:
-                setattr(self.explorers[name], key, state["explorers"][name][key])
+            self.explorers[name].load_state_dict(state["explorers"][name])
 
 
 @dataclass

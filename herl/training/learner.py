@@ -1,7 +1,7 @@
 """Sampling batches and updating the agent, at a fixed number of updates per environment step."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 
 import numpy as np
 from torch import Tensor
@@ -12,8 +12,9 @@ from herl.core.machine import release_freed_memory
 from herl.core.notice import warn
 from herl.core.stopping import is_overdue
 from herl.core.threads import SharedWork
-from herl.core.types import Array, Batch, Replay, State, StateDict
+from herl.core.types import Array, Batch, SavesAttributes, State, StateDict
 from herl.errors import RunError
+from herl.replay import ReplayBuffer
 from herl.training.clock import Clock
 
 BLOCK_SIZE = 4096
@@ -28,49 +29,45 @@ BlockSampler = Callable[[int, int], Batch]
 """Takes the batch size and the number of batches in the agent's main block, and samples another block."""
 
 
-class Learner:
+@dataclass
+class Learner(SavesAttributes):
     """Keeps the updates at `updates_per_step * (environment steps - warmup_steps)`.
 
     A block of updates runs in the background while the next one is sampled, so sampling is one block ahead.
 
-    Args:
+    Attributes:
         other_blocks: The further keyword arguments of `agent.update`, such as `demonstrations`.
-        actor_channel: Whether the replay samples a separate block for the actor.
         threads: Background threads to learn on. With 0, `finish_step` learns. Results do not depend on it.
     """
 
-    def __init__(
-        self,
-        agent: Agent,
-        replay: Replay,
-        other_blocks: Mapping[str, BlockSampler],
-        actor_channel: bool,
-        clock: Clock,
-        threads: int,
-        batch_size: int,
-        updates_per_step: float,
-        warmup_steps: int,
-    ) -> None:
-        self.agent, self.replay, self.other_blocks = agent, replay, other_blocks
-        self.actor_channel, self.clock = actor_channel, clock
-        self.batch_size, self.updates_per_step, self.warmup_steps = batch_size, updates_per_step, warmup_steps
+    agent: Agent
+    replay: ReplayBuffer
+    other_blocks: Mapping[str, BlockSampler]
+    clock: Clock
+    threads: int
+    batch_size: int
+    updates_per_step: float
+    warmup_steps: int
+    saved = ("counted_steps", "due_updates", "next_refresh", "widened")
+
+    def __post_init__(self) -> None:
         self.latest_block: Batch | None = None
-        self._widened: tuple[float, float] | None = None
-        self._counted_steps, self._due_updates, self._next_refresh = 0, 0.0, 0
+        self.widened: tuple[float, float] | None = None
+        self.counted_steps, self.due_updates, self.next_refresh = 0, 0.0, 0
         self._latest: Mapping[str, Tensor] = {}
         self._next_blocks: dict[str, Batch] = {}
         self._errors: Array | None = None
-        self._work = SharedWork(threads, first=True)
+        self._work = SharedWork(self.threads, first=True)
 
     def begin_step(self, env_steps: int, stride: int) -> None:
         """Start the updates that are due by this step, and sample the first block of the next one.
 
         Updates wait until the first episode has been stored. The agent is busy until `finish_step`.
         """
-        self._due_updates = self._due_by(env_steps)
-        self._counted_steps = max(self._counted_steps, env_steps)
-        while self._due_updates >= 1 and len(self.replay) and not is_overdue():
-            blocks = self._next_blocks or self._sample(self._due_updates)
+        self.due_updates = self._due_by(env_steps)
+        self.counted_steps = max(self.counted_steps, env_steps)
+        while self.due_updates >= 1 and len(self.replay) and not is_overdue():
+            blocks = self._next_blocks or self._sample(self.due_updates)
             self._next_blocks = {}
             self.finish_step()
             self._start_block(blocks)
@@ -93,14 +90,14 @@ class Learner:
         if self.replay.wants_errors:
             with self.clock.phase("sampling"):
                 # The actor's transitions get no TD error, so its channel is told the critic's as well.
-                for channel in ("main", "actor") if self.actor_channel else ("main",):
+                for channel in ("main", "actor") if "actor_block" in self.other_blocks else ("main",):
                     self.replay.update_priorities(self.latest_block.ids, errors, channel)
         if self.clock.updates % RELEASE_EVERY < count:
             release_freed_memory()
 
     def _due_by(self, env_steps: int) -> float:
-        new_steps = env_steps - max(self._counted_steps, self.warmup_steps)
-        return self._due_updates + max(new_steps, 0) * self.updates_per_step
+        new_steps = env_steps - max(self.counted_steps, self.warmup_steps)
+        return self.due_updates + max(new_steps, 0) * self.updates_per_step
 
     def _sample(self, due: float) -> dict[str, Batch]:
         """The arguments of `agent.update` by their names, for as many of the due updates as fit a block."""
@@ -108,17 +105,15 @@ class Learner:
         size = max(1, self.batch_size // self.agent.traits.transitions_per_draw)
         with self.clock.phase("sampling"):
             blocks = {"block": self.replay.sample(size, count)}
-            if self.actor_channel:
-                blocks["actor_block"] = self.replay.sample(size, count, channel="actor")
             return blocks | {name: sample(size, count) for name, sample in self.other_blocks.items()}
 
     def _start_block(self, blocks: dict[str, Batch]) -> None:
-        if self.clock.updates >= self._next_refresh:
+        if self.clock.updates >= self.next_refresh:
             with self.clock.phase("sampling"):
                 self.agent.observe(self.replay.sample_unselected(NORMALIZER_BATCH))
-            self._next_refresh = self.clock.updates + NORMALIZER_EVERY
+            self.next_refresh = self.clock.updates + NORMALIZER_EVERY
         block = self.latest_block = blocks.pop("block")
-        self._due_updates -= len(block.ids)
+        self.due_updates -= len(block.ids)
         for batch in filter(None, (block, block.second)):
             self._check_returns(batch)
 
@@ -136,12 +131,12 @@ class Learner:
         returns, margin = batch.reward / np.maximum(1 - batch.discount, 1e-6), 1e-3 * (known[1] - known[0])
         low, high = min(known[0], float(returns.min())), max(known[1], float(returns.max()))
         if low < known[0] - margin or high > known[1] + margin:
-            if not self._widened:
+            if not self.widened:
                 warn("some rewards lie outside the expected range, so herl widens the range of its targets.")
             self._widen((low, high))
 
     def _widen(self, bounds: tuple[float, float]) -> None:
-        self.agent.value_range = self._widened = bounds  # type: ignore[attr-defined]
+        self.agent.value_range = self.widened = bounds  # type: ignore[attr-defined]
 
     def metrics(self) -> dict[str, float]:
         """The agent's latest losses and values, and the replay's means since the last call."""
@@ -149,21 +144,16 @@ class Learner:
         return metrics | self.replay.metrics()
 
     def state_dict(self) -> StateDict:
-        return {
-            "counted_steps": self._counted_steps,
-            "due_updates": self._due_updates,
-            "next_refresh": self._next_refresh,
-            "widened": self._widened,
+        return super().state_dict() | {
             "sequence": list(self.agent.traits.sequence or ()),
             "next_blocks": {name: asdict(block) for name, block in self._next_blocks.items()},
             "agent": to_arrays(self.agent.state_dict()),
         }
 
     def load_state_dict(self, state: StateDict) -> None:
-        self._counted_steps, self._due_updates = state["counted_steps"], state["due_updates"]
-        self._next_refresh = state["next_refresh"]
-        if state["widened"]:
-            self._widen(tuple(state["widened"]))
+        super().load_state_dict(state)
+        if self.widened:
+            self._widen(self.widened)
         # Resuming may change the length of the sequences, and the agent could not learn from the old ones.
         if state["next_blocks"] and list(state["sequence"]) == list(self.agent.traits.sequence or ()):
             self._next_blocks = {name: _as_batch(fields) for name, fields in state["next_blocks"].items()}

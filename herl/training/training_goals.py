@@ -33,20 +33,15 @@ class WithTrainingGoals(VectorEnvWrapper):
 
     def _with_goals(self, step: Step) -> Step:
         achieved, extras, task = step.reached.achieved_goal, step.extras, self.task
-        reward = (
-            step.reward
-            - task.reward(achieved, self._own, extras)
-            + task.reward(achieved, self._goals, extras)
-        )
+        bonus = step.reward - task.reward(achieved, self._own, extras)
+        reward = bonus + task.reward(achieved, self._goals, extras)
         # Reaching the environment's own goal resets it, but is no ending for another goal.
         crashed = step.terminated & ~task.terminated(achieved, self._own, extras)
         ended = step.terminated | step.truncated
         reached = step.reached._replace(desired_goal=self._goals.copy())
         self._own = step.start.desired_goal
-        start, truncated = self._begin(step.start, ended), ended & ~crashed
-        return replace(
-            step, reached=reached, start=start, reward=reward, terminated=crashed, truncated=truncated
-        )
+        step = replace(step, reached=reached, start=self._begin(step.start, ended))
+        return replace(step, reward=reward, terminated=crashed, truncated=ended & ~crashed)
 
     def _begin(self, state: State, fresh: Array) -> State:
         if fresh.any():
@@ -60,14 +55,8 @@ class WithTrainingGoals(VectorEnvWrapper):
         return state._replace(desired_goal=self._goals.copy())
 
     def state_dict(self) -> StateDict | None:
-        if (envs := self.envs.state_dict()) is None:
-            return None
-        return {
-            "envs": envs,
-            "own": self._own,
-            "goals": self._goals,
-            "random": self.random.bit_generator.state,
-        }
+        envs, random = self.envs.state_dict(), self.random.bit_generator.state
+        return envs and {"envs": envs, "own": self._own, "goals": self._goals, "random": random}
 
     def load_state_dict(self, state: StateDict) -> None:
         self.envs.load_state_dict(state["envs"])

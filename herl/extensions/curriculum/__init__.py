@@ -17,10 +17,6 @@ from herl.training.exploration import Explorer
 from herl.training.logging.tensorboard import BLUE, GREY, ORANGE, Board, MapView, Picture
 
 
-def wire(plan: Plan) -> Extension | None:
-    return Curriculum(plan) if plan.config.curriculum else None
-
-
 class Curriculum(Extension):
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
@@ -44,9 +40,6 @@ class Curriculum(Extension):
         if self.plan.config.waypoints:
             return {"roaming": Roaming(self.envs)}
         return {"onwards": Onwards(self.envs.wandering)}
-
-    def add_saved(self, saved: dict[str, Stateful]) -> None:
-        saved["frontier"] = self.frontier
 
     def callbacks(self, board: Board) -> Iterable[Callback]:
         return [FrontierMap(board, self.frontier)]

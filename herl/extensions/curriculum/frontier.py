@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from herl.core.types import Array, GoalTask, StateDict
+from herl.core.types import Array, GoalTask, SavesAttributes, StateDict
 from herl.errors import require
 from herl.geometry import distance
 
@@ -43,7 +43,7 @@ class Attempt(NamedTuple):
         return np.array_equal(self.pursued, self.desired)
 
 
-class Frontier:
+class Frontier(SavesAttributes):
     """An archive of landmarks: achieved goals that lie more than `radius` apart.
 
     A landmark is pursued with a probability proportional to (visits + pursuits) ^ -SHARPNESS, both counted in
@@ -54,6 +54,8 @@ class Frontier:
     Args:
         replay_share: The greatest share of replayed transitions that `relabel` takes over.
     """
+
+    saved = ("radius", "landmarks", "visits", "pursuits")
 
     def __init__(self, replay_share: float = 0.4) -> None:
         require(0 <= replay_share < 1, "curriculum.replay_share must be at least 0 and below 1.")
@@ -114,9 +116,8 @@ class Frontier:
         while len(self.landmarks) > MOST_LANDMARKS:
             self.radius *= COARSENING
             kept = self._spaced(self.landmarks)
-            self.landmarks, self.visits, self.pursuits = (
-                each[kept] for each in (self.landmarks, self.visits, self.pursuits)
-            )
+            self.landmarks = self.landmarks[kept]
+            self.visits, self.pursuits = self.visits[kept], self.pursuits[kept]
 
     def _distances(self, goals: Array, others: Array) -> Array:
         """[n, m] between goals [n, G] and [m, G]."""
@@ -154,17 +155,10 @@ class Frontier:
         return {f"curriculum/{name}": float(value) for name, value in metrics.items()}
 
     def state_dict(self) -> StateDict:
-        return {
-            "radius": self.radius,
-            "landmarks": self.landmarks,
-            "visits": self.visits,
-            "pursuits": self.pursuits,
-            "episodes": [self._episodes, self._own_episodes],
-            "recent": [list(attempt) for attempt in self.recent],
-        }
+        recent = [list(attempt) for attempt in self.recent]
+        return super().state_dict() | {"episodes": [self._episodes, self._own_episodes], "recent": recent}
 
     def load_state_dict(self, state: StateDict) -> None:
-        self.radius, self.landmarks = state["radius"], state["landmarks"]
-        self.visits, self.pursuits = state["visits"], state["pursuits"]
+        super().load_state_dict(state)
         self._episodes, self._own_episodes = state["episodes"]
         self.recent = deque(map(Attempt._make, state["recent"]), RECENT)

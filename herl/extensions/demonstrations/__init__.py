@@ -2,7 +2,6 @@
 
 from herl.agents import Agent
 from herl.building import Extension
-from herl.building.plan import Plan
 from herl.building.replay import as_collected, plain_buffer, sequences_for
 from herl.core.types import Batch, Stateful
 from herl.datasets.fitting import load_demonstrations
@@ -13,17 +12,12 @@ from herl.training.collector import Sink
 from herl.training.learner import BlockSampler
 
 
-def wire(plan: Plan) -> Extension | None:
-    path, minari = plan.config.demonstrations.path, plan.config.demonstrations.minari
-    require(not (path and minari), "Give demonstrations.path or demonstrations.minari, not both.")
-    return Demonstrations(plan) if path or minari else None
-
-
 class Demonstrations(Extension):
     _to_imitate: ReplayBuffer | None = None
 
     def add_episodes(self, sink: Sink, buffer: ReplayBuffer, agent: Agent) -> None:
         plan, given = self.plan, self.plan.config.demonstrations
+        require(not (given.path and given.minari), "Give demonstrations.path or .minari, not both.")
         # A checkpoint holds both buffers, so resuming does not need the file.
         if not has_checkpoint(plan.config.resume):
             source, overrides = str(given.path or given.minari), plan.config.task_overrides()

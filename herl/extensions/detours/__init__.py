@@ -5,13 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from herl.building import Extension
-from herl.building.plan import Plan
 from herl.core.types import Array
 from herl.training.exploration import Aim, Context, Explorer
-
-
-def wire(plan: Plan) -> Extension | None:
-    return DetourExtension(plan) if plan.config.exploration.detour_rate else None
 
 
 class DetourExtension(Extension):

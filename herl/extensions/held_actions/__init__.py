@@ -3,7 +3,7 @@
 In training, the environments repeat the action themselves, and return the steps as one transition.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,17 +14,10 @@ from herl.building import Extension
 from herl.core.spec import EnvSpec
 from herl.errors import require
 
-if TYPE_CHECKING:
-    from herl.building.plan import Plan
-
 NEW_GOAL = 0.1
 """A goal counts as new once it has moved by this share of the way that was left when the action was chosen.
 
 So a goal that drifts, or that a sensor measures, does not end a hold."""
-
-
-def wire(plan: "Plan") -> Extension | None:
-    return HeldActions(plan) if plan.config.env.action_repeat > 1 else None
 
 
 def restore(policy: Policy, content: dict[str, Any]) -> None:
@@ -35,15 +28,13 @@ def restore(policy: Policy, content: dict[str, Any]) -> None:
 
 class HeldActions(Extension):
     def wrap_agent(self, agent: Agent) -> Agent:
-        if not self.plan.dataset:
-            require(
-                not (agent.traits.hidden_size or self.plan.config.demonstrations.are_given),
-                "A hidden state and demonstrations go step by step, so they need env.action_repeat=1.",
-            )
-            require(
-                not self.plan.config.perturbations.longest_delay,
-                "perturb.action_delay counts single steps, so it needs env.action_repeat=1.",
-            )
+        config = self.plan.config
+        is_delayed, is_shown = config.perturbations.longest_delay, config.demonstrations.are_given
+        require(
+            self.plan.dataset or not (agent.traits.hidden_size or is_shown or is_delayed),
+            "A run with a hidden state, demonstrations or perturb.action_delay goes step by step, so it "
+            "needs env.action_repeat=1.",
+        )
         return agent
 
     def extend_policy(self, policy: Policy) -> None:

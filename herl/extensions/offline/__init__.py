@@ -1,30 +1,26 @@
 """Learning from recorded episodes alone, which `dataset=PATH` switches on. Nothing is collected."""
 
+import zlib
 from typing import Any
 
 from herl.agents import Agent
 from herl.building import Extension
-from herl.building.plan import Plan
 from herl.building.replay import as_collected
 from herl.config.schema import TARGET
 from herl.config.settings import Config
-from herl.core.types import Episode, Stateful
+from herl.core.types import Episode, StateDict, Stateful
 from herl.datasets.describing import describe_log
 from herl.datasets.fitting import fit_log
 from herl.datasets.reading import read_log
 from herl.envs import Description
+from herl.errors import require
 from herl.extensions.waypoints.search import REACH, map_waypoints
 from herl.recipe import Choice
 from herl.recipe.logs import for_an_object, for_smooth_actions
 from herl.replay import ReplayBuffer
-from herl.replay.saving import ReadOnly
 from herl.training.collector import Sink
 
 WAYPOINTS = 512
-
-
-def wire(plan: Plan) -> Extension | None:
-    return Offline(plan) if plan.dataset else None
 
 
 class Offline(Extension):
@@ -36,6 +32,27 @@ class Offline(Extension):
         for name, part in saved.items():
             if isinstance(part, ReplayBuffer):
                 saved[name] = ReadOnly(part, self.plan.dataset)
+
+
+class ReadOnly:
+    """Saves a buffer that holds these `episodes` for good, with their checksum in place of the store."""
+
+    def __init__(self, buffer: ReplayBuffer, episodes: list[Episode]) -> None:
+        self.buffer, self.checksum = buffer, 0
+        for episode in episodes:
+            for values in (*episode.states, episode.action):
+                self.checksum = zlib.crc32(values.tobytes(), self.checksum)
+
+    def state_dict(self) -> StateDict:
+        return self.buffer.state_dict(copy=False) | {"store": self.checksum}
+
+    def load_state_dict(self, state: StateDict) -> None:
+        require(
+            state["store"] == self.checksum,
+            "The dataset is not the one that this run began with. Give that one as dataset=PATH, or train "
+            "on the new one with start_from instead of resume.",
+        )
+        self.buffer.load_state_dict(state | {"store": self.buffer.state_dict(copy=False)["store"]})
 
 
 def open_dataset(config: Config, description: Description | None) -> tuple[Description, list[Episode]]:

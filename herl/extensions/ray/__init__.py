@@ -14,7 +14,7 @@ from herl.building.collecting import actions_per_episode
 from herl.building.plan import Plan
 from herl.config.settings import Config
 from herl.core.seeds import derive
-from herl.core.types import StateDict, Stateful
+from herl.core.types import SavesAttributes, StateDict, Stateful
 from herl.errors import require
 from herl.extensions.ray.rounds import RolloutWorker, Round, shared_parts
 from herl.extensions.ray.workers import RayWorkers
@@ -23,20 +23,19 @@ from herl.training.clock import Clock
 from herl.training.collector import Collecting, Sink
 
 
-def wire(plan: Plan, make_plan: Callable[[Config], Plan]) -> Extension | None:
-    """Each worker calls `make_plan` to build its own environments, agent and extensions."""
-    return RoundCollector(plan, make_plan) if plan.config.ray.collectors else None
+class RoundCollector(Extension, SavesAttributes):
+    """Collects one round at a time, in which the workers together take `stride` environment steps.
 
+    Each worker calls `make_plan` to build its own environments, agent and extensions.
+    """
 
-class RoundCollector(Extension):
-    """Collects one round at a time, in which the workers together take `stride` environment steps."""
+    saved = ("episodes",)
 
     def __init__(self, plan: Plan, make_plan: Callable[[Config], Plan]) -> None:
         super().__init__(plan)
-        self._make_worker, env = partial(make_worker, make_plan, plan.config), plan.config.env
-        self.stride = (
-            plan.config.ray.collectors * env.num_envs * actions_per_episode(plan) * env.action_repeat
-        )
+        self._make_worker = partial(make_worker, make_plan, plan.config)
+        env, count = plan.config.env, plan.config.ray.collectors
+        self.stride = count * env.num_envs * actions_per_episode(plan) * env.action_repeat
         self.episodes: list[dict[str, float]] = []
         self._corrections = corrections_of(plan.description.task)
 
@@ -79,12 +78,6 @@ class RoundCollector(Extension):
 
     def add_round(self, found: StateDict) -> None:
         self._corrections.load_state_dict({key: found[key] for key in found if found[key] != self._sent[key]})
-
-    def state_dict(self) -> StateDict:
-        return {"episodes": self.episodes}
-
-    def load_state_dict(self, state: StateDict) -> None:
-        self.episodes = state["episodes"]
 
 
 def make_worker(make_plan: Callable[[Config], Plan], config: Config) -> RolloutWorker:

@@ -8,9 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from herl.agents import Agent
 from herl.building import Extension
-from herl.building.plan import Plan
 from herl.errors import require
 from herl.geometry import effector_position
 from herl.replay import Relay
@@ -18,25 +16,14 @@ from herl.structure import TaskStructure
 from herl.training.exploration import Aim, Context, Explorer
 
 
-def wire(plan: Plan) -> Extension | None:
-    if not plan.config.replay.relay:
-        return None
-    require(
-        plan.description.structure.effector,
-        f"The relay needs the place of an effector's position in the observation of {plan.agent_spec.id}, "
-        "with as many numbers as a goal has. Set task.effector=[INDICES], or replay.relay=false.",
-    )
-    return RelayExtension(plan)
-
-
 class RelayExtension(Extension):
-    def wrap_agent(self, agent: Agent) -> Agent:
-        name = type(agent).__name__
-        require(agent.traits.subgoals, f"{name} does not support subgoals. Set replay.relay=false.")
-        return agent
-
     def add_stages(self, stages: dict[str, Any]) -> None:
         structure, settings = self.plan.description.structure, dict(self.plan.config.relay)
+        require(
+            structure.effector,
+            "The relay needs the place of an effector's position in the observation, with as many numbers "
+            "as a goal has. Set task.effector=[INDICES], or replay.relay=false.",
+        )
         stages["relay"] = Relay(structure.effector, **settings, effector_offset=structure.effector_offset)
 
     def explorers(self) -> dict[str, Explorer]:

@@ -8,12 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from herl.agents import Agent
-from herl.agents.images import EstimatedInputs
 from herl.building import Extension
-from herl.building.agent import choose_device, make_inputs
-from herl.building.plan import Plan
 from herl.building.replay import plain_buffer
-from herl.core.seeds import derive
 from herl.core.spec import EnvSpec
 from herl.core.types import Array, Batch, Episode, State, Stateful, Step
 from herl.errors import require
@@ -23,10 +19,6 @@ from herl.training.collector import Sink
 from herl.training.learner import BlockSampler
 
 
-def wire(plan: Plan) -> Extension | None:
-    return Student(plan) if plan.description.spec.has_training_only else None
-
-
 class Student(Extension):
     def wrap_agent(self, agent: Agent) -> Agent:
         require(
@@ -34,11 +26,7 @@ class Student(Extension):
             "With task.training_only, a student without a hidden state imitates the agent, so the agent can "
             "have none either. Set agent=ddpg, and stack frames if the policy needs the past.",
         )
-        plan, spec = self.plan, self.plan.description.spec
-        inputs, seed = make_inputs(plan, spec, is_plain=False), derive(plan.config.seed, "student")
-        assert isinstance(inputs, EstimatedInputs)
-        settings, device = plan.config.student, choose_device(plan)
-        return TeacherAndStudent(agent, inputs, plan.actions, spec, settings, seed, device)
+        return TeacherAndStudent(agent, self.plan)
 
     def wrap_sink(self, sink: Sink) -> Sink:
         spec, goals = self.plan.description.spec, GoalMixture(original=1, future=1 if self.plan.task else 0)

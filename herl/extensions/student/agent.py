@@ -5,6 +5,7 @@ The teacher is any agent. It labels the student's own states as well as its own 
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import torch
@@ -13,10 +14,11 @@ from torch import Tensor, nn
 from herl.agents.base import deployed_copy, parameter_pairs
 from herl.agents.images import EstimatedInputs
 from herl.agents.interface import Agent, Traits
-from herl.agents.networks import Actions, Adam
+from herl.agents.networks import Adam
 from herl.agents.policy.network import PolicyNetwork
-from herl.config.keys import StudentSettings
-from herl.core.spec import EnvSpec
+from herl.building.agent import choose_device, make_inputs
+from herl.building.plan import Plan
+from herl.core.seeds import derive
 from herl.core.types import Array, Batch, State, StateDict
 from herl.errors import require
 from herl.jit.operations import polyak_update
@@ -31,16 +33,10 @@ OBSERVE_EVERY, OBSERVE_UNTIL = 20, 2000
 class TeacherAndStudent:
     """An `Agent` whose deployed policy is the student. The teacher's states and batches have no images."""
 
-    def __init__(
-        self,
-        teacher: Agent,
-        inputs: EstimatedInputs,
-        actions: Actions,
-        spec: EnvSpec,
-        settings: StudentSettings,
-        seed: int,
-        device: str,
-    ) -> None:
+    def __init__(self, teacher: Agent, plan: Plan) -> None:
+        spec, settings, actions = plan.description.spec, plan.config.student, plan.actions
+        inputs = cast(EstimatedInputs, make_inputs(plan, spec, is_plain=False))
+        seed, device = derive(plan.config.seed, "student"), choose_device(plan)
         joints = actions.arguments["servos"]["joints"] if actions.relative else ()  # type: ignore[index]
         require(
             not set(joints) & set(inputs.hidden.tolist()),

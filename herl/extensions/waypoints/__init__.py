@@ -23,17 +23,6 @@ GROWTH = 1.05
 """A map is made whenever the transitions have grown by this factor. All maps then cost 20 times the last."""
 
 
-def wire(plan: "Plan") -> Extension | None:
-    if not plan.config.waypoints:
-        return None
-    require(plan.description.goals_are_points, "waypoints need goals that are points. Set waypoints=0.")
-    require(
-        not plan.description.spec.has_training_only,
-        "waypoints need the achieved goal, which task.training_only keeps from the policy. Set waypoints=0.",
-    )
-    return WaypointExtension(plan)
-
-
 def restore(policy: Policy, content: dict[str, Any]) -> None:
     """Give a loaded policy the map that its file holds."""
     if "waypoints" in content:
@@ -45,6 +34,11 @@ class WaypointExtension(Extension):
 
     def __init__(self, plan: "Plan") -> None:
         super().__init__(plan)
+        require(
+            plan.description.goals_are_points and not plan.description.spec.has_training_only,
+            "waypoints need goals that are points, and no task.training_only, which keeps the achieved goal "
+            "from the policy. Set waypoints=0.",
+        )
         self.waypoints = Waypoints.blank(plan.description.spec.goal_size)
         self._mapped = 0
         """How many transitions had been stored when the last map was made."""
@@ -71,9 +65,6 @@ class WaypointExtension(Extension):
 
     def shared(self) -> dict[str, Stateful]:
         return {"waypoints": self}
-
-    def add_saved(self, saved: dict[str, Stateful]) -> None:
-        saved["waypoints"] = self
 
     def after_step(self) -> None:
         # The buffer of a run with start_from begins empty, so a new map would know less than the old.

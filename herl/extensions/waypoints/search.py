@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from herl.agents.policy import PolicyPart, Tensors
 from herl.core.types import Array
@@ -26,13 +26,10 @@ class Waypoints(PolicyPart):
         steps: [K, K] from one to another, or `NO_ROUTE`.
     """
 
-    points: Tensor
-    steps: Tensor
-
     def __init__(self, points: Tensor, steps: Tensor) -> None:
         super().__init__()
-        self.register_buffer("points", points)
-        self.register_buffer("steps", steps)
+        self.points = nn.Buffer(points)
+        self.steps = nn.Buffer(steps)
 
     @classmethod
     def blank(cls, goal_size: int) -> "Waypoints":
