@@ -8,8 +8,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import gymnasium
-
 from herl.config.compose import Composer
 from herl.config.overrides import PATH_KEYS
 from herl.config.schema import PARTIAL, leaves
@@ -23,11 +21,6 @@ from herl.training.callbacks import Callback
 def compose_call(env: Any, overrides: Any, keywords: Mapping[str, Any], config_dir: Any) -> Config:
     """The config for these arguments of `herl.train`. The overrides win over the keywords."""
     require(isinstance(config_dir, str | PathLike | None), "config_dir must be the path of a folder.")
-    require(
-        isinstance(env, str | gymnasium.Env | None) or callable(env),
-        f"env is a {type(env).__name__}. Give a preset's name, a Gymnasium id, a class, a function or an "
-        "environment.",
-    )
     with Composer(Path(config_dir) if config_dir else None) as composer:
         # A name that is close to a preset's is taken for a misspelt one, and gets a suggestion.
         is_name = isinstance(env, str) and env.islower()
@@ -79,7 +72,5 @@ def _require_takes(function: Any, wanted: list[str], name: str) -> None:
 def with_absolute_paths(config: Config, here: Path) -> Config:
     """With absolute paths, `os.chdir` cannot mislead the run, and it can be resumed from any folder."""
     paths = {key: path for key, path in leaves(config.to_dict()) if key in PATH_KEYS and path}
-    for key in paths.keys() & {"dataset", "demonstrations.path"}:
-        if is_minari_id(paths[key]):
-            del paths[key]
-    return config.updated({key: str(here / Path(path).expanduser()) for key, path in paths.items()})
+    ids = [key for key in ("dataset", "demonstrations.path") if is_minari_id(paths.get(key, ""))]
+    return config.updated({key: str(here / Path(paths[key]).expanduser()) for key in paths if key not in ids})

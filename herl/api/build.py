@@ -55,9 +55,12 @@ def assemble(config: Config, cleanup: ExitStack, started: float | None = None) -
     """Build everything but the callbacks. `started` is when the run began, by `perf_counter`."""
     plan = make_plan(config)
     config, clock = plan.config, Clock(started, is_offline=bool(plan.dataset))
-    for line in filter(None, (*plan.description.findings, plan.chosen.explanation)):
+    for line in filter(None, (*plan.description.findings, plan.chosen.reason)):
         print(line)
-    _limit_threads(learner_threads(plan), cleanup)
+    cleanup.callback(end_pool)
+    # After each of NumPy's small products, its idle threads would spin on the cores that the run needs.
+    cleanup.enter_context(threadpool_limits(learner_threads(plan), "blas"))
+    torch.set_num_threads(learner_threads(plan))
     agent = make_agent(plan)
     # A run's own checkpoint replaces the agent, so resuming does not need the other folder.
     if config.start_from and not has_checkpoint(config.resume):
@@ -81,14 +84,6 @@ def assemble(config: Config, cleanup: ExitStack, started: float | None = None) -
     if collector:
         saved["collector"] = collector
     return Parts(plan, clock, buffer, collector, learner, evaluator, best, saved)
-
-
-def _limit_threads(count: int, cleanup: ExitStack) -> None:
-    cleanup.callback(torch.set_num_threads, torch.get_num_threads())
-    cleanup.callback(end_pool)
-    # After each of NumPy's small products, its idle threads would spin on the cores that the run needs.
-    cleanup.enter_context(threadpool_limits(count, "blas"))
-    torch.set_num_threads(count)
 
 
 def _make_learner(plan: Plan, agent: Agent, buffer: ReplayBuffer, clock: Clock) -> Learner:

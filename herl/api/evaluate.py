@@ -1,7 +1,9 @@
 """A trained policy with the environment that it was trained on, and its score there."""
 
+import math
 import sys
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
@@ -24,12 +26,12 @@ from herl.config.stored import read_config
 from herl.core.seeds import episode_seeds
 from herl.core.spec import EnvSpec
 from herl.envs import Description
+from herl.envs.description import ANY_SUCCESS, SUCCESS_KEYS
 from herl.envs.inspection.recalling import recall
-from herl.envs.perturbations import Perturbations
+from herl.envs.perturbations import Perturbations, make_perturbed_env
 from herl.envs.registry import NO_ENV
 from herl.errors import require
-from herl.evaluation.rollout import Score
-from herl.evaluation.summary import score_policy
+from herl.evaluation.rollout import Score, score
 from herl.runs.folder import CONFIG_FILE, RECORD_FILE, read_record, warn_of_changed_versions
 
 CHANGING = ("max_episode_steps", "reward", "tolerance", "success_key", "fixed_goal")
@@ -50,13 +52,17 @@ def evaluate(
         require(
             is_whole and value >= least, f"{name} must be a whole number, at least {least}, not {value!r}."
         )
-    threads = torch.get_num_threads()
     torch.set_num_threads(1)
-    try:
-        seeds = episode_seeds(int(seed), "scoring", int(episodes))
-        return score_policy(policy, description, seeds, int(workers), perturb, backend)
-    finally:
-        torch.set_num_threads(threads)
+    seeds, workers = episode_seeds(int(seed), "scoring", int(episodes)), int(workers)
+    # Only stock robots share a process. Another environment may not allow a second instance in one.
+    shared = (4 if backend == "gymnasium" else 25) if description.supports_direct else 1
+    count = 1 if description.single_instance else min(len(seeds), max(shared, workers))
+    with closing(make_perturbed_env(description, count, perturb, backend=backend, workers=workers)) as envs:
+        result = score(policy, envs, description.task, seeds)
+    is_reported = result.ever_success.any() or any(f"info/{key}" in result.info for key in SUCCESS_KEYS)
+    if description.success_key != ANY_SUCCESS or is_reported:
+        return result
+    return replace(result, success=result.success * math.nan, ever_success=result.success * math.nan)
 
 
 def open_policy(policy: Policy | str | Path) -> Policy:
@@ -138,9 +144,7 @@ def _own_environment(policy: Policy, is_needed: bool) -> Values:
         if "env" not in own and (stored := read_config(file.parent))["env"]["id"] == spec.id:
             is_live = read_record(file.parent).get("live_instance")
             own |= {"env": stored["env"], "task": stored["task"], "live": is_live}
-    cause = (
-        "was a live instance" if own.get("live") else "is not in this old file, and its run is not beside it"
-    )
+    cause = "was a live instance" if own.get("live") else "is not in this old file or a run beside it"
     require(
         not is_needed or ("env" in own and not own.get("live")),
         f"The policy's environment {cause}, so herl cannot build it again. Name one with "

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from herl.building.plan import Chosen, Plan
+from herl.building.plan import Plan
 from herl.building.starting import inherit_settings
 from herl.config.groups import as_overrides
 from herl.config.schema import TARGET
@@ -47,10 +47,10 @@ def make_plan(config: Config) -> Plan:
         require(config.resume, f"Training would learn wrong things, because {'; and '.join(faults)}.")
     if description.spec.blanked:
         config = config.updated({"task.goal_leaks": list(description.spec.blanked)})
-    chosen = Chosen()
+    chosen = Choice("", {})
     if config.is_new:
         config, chosen = _choose(config, description, dataset)
-    if "task.structure" in chosen.keys:
+    if "task.structure" in chosen.settings:
         description = replace(description, structure=config.build(config.task.structure))
     gamma = config.replay.gamma
     if gamma is None:
@@ -86,7 +86,7 @@ def relabels(config: Config) -> bool:
     return any(config.build(each).needs_task for each in mixtures if each)
 
 
-def _choose(config: Config, description: Description, dataset: list[Episode]) -> tuple[Config, Chosen]:
+def _choose(config: Config, description: Description, dataset: list[Episode]) -> tuple[Config, Choice]:
     """Set the keys that the user left open, from the dataset, the automatic recipe or `start_from`."""
     # Settings that suit one of herl's algorithms suit the others, but perhaps not a user's own.
     is_herls_agent = str(config.agent[TARGET]).startswith("herl.")
@@ -108,7 +108,7 @@ def _choose(config: Config, description: Description, dataset: list[Episode]) ->
         found.append(Choice("there is only one instance", {"env.num_envs": 1}))
     choices = [Choice(reason, config.open_settings(each)) for reason, each in found]
     settings = {key: value for each in choices for key, value in each.settings.items()}
-    chosen = Chosen(tuple(settings), explain(choices) if settings else "")
+    chosen = Choice(explain(choices) if settings else "", settings)
     return replace(config.with_defaults(settings), is_new=False), chosen
 
 

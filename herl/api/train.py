@@ -6,7 +6,7 @@ import signal
 import sys
 import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -26,6 +26,7 @@ from herl.config.consent import record_consent
 from herl.config.groups import as_overrides
 from herl.config.settings import Config
 from herl.core import machine
+from herl.core.imports import require_extra
 from herl.core.stopping import Abandoned, StopRequest
 from herl.envs.registry import NO_ENV
 from herl.errors import HerlError, RunError, require
@@ -36,12 +37,11 @@ from herl.runs.folder import (
     read_record,
     require_no_run,
     require_resumable,
+    update_record,
     warn_of_changed_versions,
 )
-from herl.runs.progress import read_progress
 from herl.training.callbacks import Callback, Run, Status
 from herl.training.checkpoints import restore
-from herl.training.clock import Clock
 from herl.training.logging.reports import describe_success
 from herl.training.logging.tensorboard import Board
 from herl.training.logging.trackers import TRACKERS, Tracker
@@ -93,28 +93,31 @@ def train(
     check_hooks(config, callbacks)
     trackers, stop = [kind for kind in TRACKERS if getattr(config.tracking, kind.name)], StopRequest()
     for kind in trackers:
-        kind.require_installed()
+        require_extra(kind.name, f"tracking.{kind.name}", kind.name)
     with plain_torch(), _explaining_failures(stop), stop, ExitStack() as cleanup:
         parts, folder = _open(config, started, cleanup, typed, here)
-        config, clock = parts.plan.config, parts.clock
-        run = Run(clock, parts.learner.agent, parts.evaluator.policy, folder.path)
-        if config.resume and run.steps >= parts.plan.budget and _was_solved(folder.path, run):
+        config = parts.plan.config
+        run = Run(parts.clock, parts.learner.agent, parts.evaluator.policy, folder.path)
+        record = read_record(folder.path) if config.resume else {}
+        was_solved = record.get("status") == "solved" and record.get("env_steps") == run.env_steps
+        if was_solved and run.steps >= parts.plan.budget:
             run.status = "solved"
-        tracker_ids = _start_trackers(trackers, config, run, cleanup)
-        board = cleanup.enter_context(closing(Board(folder.path, run.steps)))
+        _start_trackers(trackers, record.setdefault("tracker_ids", {}), config, run, cleanup)
+        board = Board(folder.path, run.steps)
+        cleanup.callback(board.writer.close)
         run.loggers.append(board.add_scalars)
-        _record_start(parts, folder, board, tracker_ids)
+        _record_start(parts, folder, board, record)
         print(f"Training on {config.dataset or config.env.id} in {folder.path}", flush=True)
         trainer = make_trainer(parts, run, folder, board, callbacks, cleanup)
-        stop.last_resort = partial(_give_up, trainer, run, folder)
+        stop.last_resort = partial(_give_up, trainer, run)
         try:
-            trainer.train(run, stop, _was_scored(folder.path, clock))
+            trainer.train(run, stop)
         except BaseException as error:
-            _record_failure(folder, error)
+            _record_failure(folder.path, error)
             raise
         finally:
             stop.last_resort = None
-        _record_end(run, folder)
+        _record_end(run)
     result = _conclude(run)
     OBJECTS_OF_RUN[result.policy] = {name: each for name, each in config.objects.items() if callable(each)}
     if stop.signal:
@@ -124,17 +127,18 @@ def train(
 
 @contextmanager
 def plain_torch() -> Iterator[None]:
-    """Compute with gradients and in float32, whichever modes the caller has set."""
+    """Compute with gradients and in float32. Afterwards, the caller has their modes and threads again."""
     require(
         torch.get_default_device().type == "cpu", "Leave torch's default device the CPU, and set device=."
     )
-    dtype = torch.get_default_dtype()
+    dtype, threads = torch.get_default_dtype(), torch.get_num_threads()
     torch.set_default_dtype(torch.float32)
     try:
         with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
             yield
     finally:
         torch.set_default_dtype(dtype)
+        torch.set_num_threads(threads)
 
 
 @contextmanager
@@ -155,11 +159,11 @@ def _explaining_failures(stop: StopRequest) -> Iterator[None]:
         ) from error
 
 
-def _give_up(trainer: Trainer, run: Run, folder: RunFolder) -> None:
+def _give_up(trainer: Trainer, run: Run) -> None:
     """Save, from another thread, a run whose main thread is stuck in an environment."""
     if not trainer.is_ending:
         trainer.give_up(run)
-        _record_end(run, folder)
+        _record_end(run)
         _conclude(run)
 
 
@@ -194,67 +198,55 @@ def _open(
     return parts, folder
 
 
-def _was_solved(path: Path, run: Run) -> bool:
-    record = read_record(path)
-    return record["status"] == "solved" and record.get("env_steps") == run.env_steps
-
-
-def _was_scored(path: Path, clock: Clock) -> bool:
-    return clock.steps == 0 or clock.steps in [row[clock.column] for row in read_progress(path)]
-
-
 def _start_trackers(
-    kinds: Sequence[type[Tracker]], config: Config, run: Run, cleanup: ExitStack
-) -> dict[str, str]:
-    """Add them to the run's loggers. Returns the ids of their runs, by which resuming continues those."""
-    ids = read_record(run.run_dir).get("tracker_ids", {}) if config.resume else {}
+    kinds: Sequence[type[Tracker]], ids: dict[str, str], config: Config, run: Run, cleanup: ExitStack
+) -> None:
+    """Add them to the run's loggers, and their runs to `ids`, by which resuming continues those."""
     for kind in kinds:
         settings = as_overrides(config.to_dict() | {"run_dir": str(run.run_dir), "resume": None})
         tracker = kind(getattr(config.tracking, kind.name), ids.get(kind.name), run, settings)
         cleanup.callback(tracker.close)
         run.loggers.append(tracker.log)
         ids[kind.name] = tracker.run_id
-    return ids
 
 
-def _record_start(parts: Parts, folder: RunFolder, board: Board, tracker_ids: dict[str, str]) -> None:
-    """Write `config.yaml` and `run.json`. A resumed run keeps the record of what was chosen for it."""
+def _record_start(parts: Parts, folder: RunFolder, board: Board, record: dict[str, Any]) -> None:
+    """Write `config.yaml` and `run.json`. A resumed run keeps the `record` of what was chosen for it."""
     config, chosen = parts.plan.config, parts.plan.chosen
-    origin = {"chosen": chosen.keys, "recipe": chosen.explanation, "live_instance": config.is_live}
-    record = read_record(folder.path) if config.resume else origin
+    if not config.resume:
+        record |= {"chosen": list(chosen.settings), "recipe": chosen.reason, "live_instance": config.is_live}
     text = "".join(f"# {line}\n" for line in str(record.get("recipe", "")).splitlines())
     text += replace(config, run_dir=str(folder.path), resume=None).to_yaml()
     run_id = str(record.get("run_id") or uuid.uuid4().hex)
     record_consent(config.to_dict(), folder.path, run_id)
     # With this id, the user's consent also covers a copy of the policy's file.
     parts.evaluator.policy.environment = (parts.evaluator.policy.environment or {}) | {"run_id": run_id}
-    folder.write_config(text)
-    folder.record(
-        run_id=run_id,
-        env_id=None if config.env.id == NO_ENV else config.env.id,
-        status="running",
-        error=None,
-        tracker_ids=tracker_ids,
-        versions=machine.versions(),
-        hardware=machine.hardware() | {"device": choose_device(parts.plan)},
-        **({} if config.resume else origin),
-    )
+    record |= {
+        "run_id": run_id,
+        "env_id": None if config.env.id == NO_ENV else config.env.id,
+        "status": "running",
+        "error": None,
+        "versions": machine.versions(),
+        "hardware": machine.hardware() | {"device": choose_device(parts.plan)},
+    }
+    folder.begin(text, record)
     board.add_config(text, as_overrides(config.to_dict()), parts.clock.steps)
 
 
-def _record_end(run: Run, folder: RunFolder) -> None:
+def _record_end(run: Run) -> None:
+    ending: dict[str, Any] = {"status": run.status, "env_steps": run.env_steps, "updates": run.updates}
     if isinstance(run.agent, BaseAgent):
-        folder.record(why_not_compiled=run.agent.why_not_compiled)
-    folder.record(status=run.status, env_steps=run.env_steps, updates=run.updates, wall_seconds=run.seconds)
+        ending["why_not_compiled"] = run.agent.why_not_compiled
+    update_record(run.run_dir, **ending, wall_seconds=run.seconds)
 
 
-def _record_failure(folder: RunFolder, error: BaseException) -> None:
+def _record_failure(path: Path, error: BaseException) -> None:
     """Note the failure in `run.json`, and say how to go on."""
     status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
     with suppress(OSError):  # The disk may be full.
-        folder.record(status=status, error=str(error))
-    if (folder.path / CHECKPOINT_FILE).exists():
-        print(f"The last checkpoint is kept: {_resume_command(folder.path)}", file=sys.stderr)
+        update_record(path, status=status, error=str(error))
+    if (path / CHECKPOINT_FILE).exists():
+        print(f"The last checkpoint is kept: {_resume_command(path)}", file=sys.stderr)
 
 
 def _resume_command(path: Path) -> str:
@@ -267,7 +259,7 @@ def _conclude(run: Run) -> Result:
     if run.status == "interrupted":
         print(f"The run is saved. Continue with: {_resume_command(run.run_dir)}")
     elif run.policy.spec.id != NO_ENV:
-        last = read_progress(run.run_dir)[-1]
+        last = run.progress[-1]
         success = last["eval_success"]
         print(
             f"Success {describe_success(success)} and return {last['eval_return']:.2f} on "

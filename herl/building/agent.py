@@ -82,13 +82,11 @@ def make_inputs(plan: Plan, spec: EnvSpec, is_plain: bool) -> Inputs | ImageInpu
     if settings["achieved_goal"] is None:
         settings["achieved_goal"] = not plan.description.observation_holds_achieved_goal
     has_direction = config.inputs.direction_scale and config.inputs.effector_direction
-    effector = (
-        structure.effector if config.replay.relay or config.inputs.effector_gap or has_direction else ()
-    )
+    sees_effector = config.replay.relay or config.inputs.effector_gap or has_direction
     # As dicts, which a policy's file can hold.
     body, settings["grip"] = (asdict(part) if part else None for part in (structure.body, structure.grip))
     sizes = plan.observation_size(vectors), vectors.goal_size
-    inputs = Inputs(*sizes, effector, structure.details, body, **settings)
+    inputs = Inputs(*sizes, structure.effector if sees_effector else (), structure.details, body, **settings)
     if is_plain:
         return inputs
     with torch.random.fork_rng(devices=[]), user_code("images.encoder"):
@@ -100,15 +98,11 @@ def learner_threads(plan: Plan) -> int:
     return max(1, min(plan.cores // 2, int(_products(plan) / PRODUCTS_PER_THREAD)))
 
 
-def wants_gpu(plan: Plan) -> bool:
-    wanted = plan.config.device
-    return wanted == "cuda" or (wanted == "auto" and _products(plan) >= PRODUCTS_FOR_GPU)
-
-
 def choose_device(plan: Plan, announce: bool = False) -> str:
     """A GPU is taken only after a trial update on it has agreed with the CPU's."""
     is_auto = plan.config.device == "auto"
-    if not wants_gpu(plan) or (is_auto and not torch.cuda.is_available()):
+    is_worthwhile = is_auto and _products(plan) >= PRODUCTS_FOR_GPU and torch.cuda.is_available()
+    if plan.config.device != "cuda" and not is_worthwhile:
         return "cpu"
     require(
         torch.cuda.is_available(),

@@ -38,18 +38,15 @@ def make_collector(plan: Plan, agent: Agent, sink: Sink, clock: Clock, cleanup: 
 def _check_budget(plan: Plan) -> None:
     """Updates wait for the warm-up and for the first episode. A run that ends sooner is only a smoke test."""
     config, count = plan.config, plan.config.env.num_envs
-    budget, warmup = config.total_steps, config.learning.warmup_steps
-    needed = count * actions_per_episode(plan) * config.env.action_repeat
-    has_earlier_episodes = plan.description.ends_early or config.env.end_on_drop
-    if budget <= needed and not (has_earlier_episodes or config.demonstrations.are_given):
+    is_sooner = plan.description.ends_early or config.env.end_on_drop or config.demonstrations.are_given
+    first_episode = 0 if is_sooner else count * actions_per_episode(plan) * config.env.action_repeat
+    if config.total_steps <= (waiting := max(first_episode, config.learning.warmup_steps)):
         text = (
-            f"env.num_envs={count} makes the first episode take {needed:,} steps, so total_steps={budget} "
-            "allows no update. Raise total_steps, or lower env.num_envs."
+            f"total_steps={config.total_steps} allows no update, as the warm-up and the first episode take "
+            f"{waiting:,} steps. Raise it, or lower learning.warmup_steps and env.num_envs."
         )
-        require(count <= MOST_SMOKE_TEST_ENVS, text)
+        require(count <= MOST_SMOKE_TEST_ENVS or config.total_steps > first_episode, text)
         warn(text)
-    elif budget <= warmup:
-        warn(f"learning.warmup_steps={warmup} takes all of total_steps={budget}, so there will be no update.")
 
 
 def actions_per_episode(plan: Plan) -> int:

@@ -11,16 +11,9 @@ from herl.core.spec import EnvSpec
 from herl.core.types import Episode
 from herl.envs import Description
 from herl.envs.tool_view import make_tool, seen_through
+from herl.recipe import Choice
 from herl.tasks.task import Task
 from herl.tool import Tool
-
-
-@dataclass(frozen=True)
-class Chosen:
-    """The keys that herl chose itself, and a few lines that say why."""
-
-    keys: tuple[str, ...] = ()
-    explanation: str = ""
 
 
 @dataclass(frozen=True)
@@ -32,7 +25,8 @@ class Plan:
     task: Task | None
     """The task that training learns from: the environment's own, inside the config's modifiers."""
     gamma: float
-    chosen: Chosen = Chosen()
+    chosen: Choice = field(default_factory=lambda: Choice("", {}))
+    """The keys that herl chose itself, and a few lines that say why."""
     dataset: list[Episode] = field(default_factory=list, repr=False)
     """The episodes to learn from, if the run collects none."""
     extensions: list[Extension] = field(default_factory=list, repr=False)

@@ -101,9 +101,8 @@ def _symmetries(plan: Plan, agent: Agent) -> list[Symmetry]:
     if names and agent.traits.hidden_size:
         warn("a stored hidden state has no mirror image, so this agent trains without replay.symmetries.")
         return []
-    return [
-        symmetry_with_past_actions(known[name], plan.config.perturbations.longest_delay) for name in names
-    ]
+    delay = plan.config.perturbations.longest_delay
+    return [symmetry_with_past_actions(known[name], delay) for name in names]
 
 
 def _require_room(plan: Plan, agent: Agent) -> None:

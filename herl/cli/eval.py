@@ -21,13 +21,7 @@ from herl.errors import require
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("path", type=Path, metavar="RUN", help="a run folder or a policy.pt")
-    add(
-        "overrides",
-        nargs="*",
-        default=[],
-        metavar="KEY=VALUE",
-        help="of env.id, env.kwargs, arm, task, perturb",
-    )
+    add("overrides", nargs="*", default=[], metavar="KEY=VALUE", help="of env, arm, task and perturb")
     add("--episodes", type=int, default=100, metavar="N", help="default: 100")
     add("--seed", type=int, default=0, metavar="N", help="picks the episodes; default: 0")
     add("--workers", type=int, default=0, metavar="N", help="processes that simulate; default: none")

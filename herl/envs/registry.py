@@ -60,7 +60,7 @@ def name_of(env: EnvLike) -> str:
         if registration:
             prefix = "" if env.__module__.startswith(BUILT_IN) else f"{env.__module__}:"
             return prefix + registration.id
-    require(callable(env), f"env must be a Gymnasium id, a class, a factory or a gymnasium.Env, not {env!r}.")
+    require(callable(env), f"env is {env!r:.60}. Give a preset, an id, a class, a factory or an instance.")
     if not hasattr(env, "__qualname__"):
         return f"{type(env).__module__}:{type(env).__qualname__}.<instance>"
     return f"{env.__module__}:{env.__qualname__}"
@@ -120,9 +120,8 @@ def find(id: str) -> Source:
     known = [key for key, other in gymnasium.registry.items() if _is_current(other)]
     known += dir(sys.modules[module]) if module else []
     nearest = "".join(f" Did you mean '{word}'?" for word in get_close_matches(name, known, n=1))
-    require(not module, f"'{name}' is neither a registered id nor a class or factory in {module}.{nearest}")
     raise InputError(
-        f"No environment is registered as '{name}'.{nearest} "
+        f"'{id}' is neither a registered id nor a class or factory.{nearest} "
         f"For an environment of your own, name the module that registers or defines it: my_module:{name}"
     )
 

@@ -48,12 +48,10 @@ class Confirmation:
         log_ratios = successes * np.log(rates / weak) + failures * np.log((1 - rates) / (1 - weak))
         return bool(np.exp(log_ratios).mean() * self.error_rate >= 1)
 
-    def fails(self, successes: int, episodes: int) -> bool:
-        """Whether it is more than one success short. It might yet pass, but training on is cheaper."""
-        return (successes + 1) / episodes < self.target or (self.target == 1 and successes < episodes)
-
     def is_decided(self, successes: int, episodes: int) -> bool:
-        return self.fails(successes, episodes) or self.passes(successes, episodes)
+        """It fails once it is more than one success short. It might yet pass, but training on is cheaper."""
+        fails = (successes + 1) / episodes < self.target or (self.target == 1 and successes < episodes)
+        return fails or self.passes(successes, episodes)
 
 
 @dataclass

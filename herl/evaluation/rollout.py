@@ -16,8 +16,6 @@ from herl.evaluation.statistics import EpisodeStatistics, means
 
 
 class ScoredEpisode(NamedTuple):
-    seed: int
-    """Playing this seed again gives the same episode."""
     statistics: dict[str, float]
     """Those of `EpisodeStatistics`, and with a task the final "distance" to the goal."""
     episode: Episode | None
@@ -66,7 +64,7 @@ def play(
             for env, values in ended.items():
                 # Only an environment's first episode counts, or short episodes would weigh more.
                 if env < len(batch) and env not in finished:
-                    finished[env] = ScoredEpisode(batch[env], values, _episode(start, history, env))
+                    finished[env] = ScoredEpisode(values, _episode(start, history, env))
         yield from (finished[env] for env in range(len(batch)))
 
 

@@ -1,42 +1,15 @@
-"""Scoring a trained policy, and summarizing the score for `herl eval`."""
+"""Summarizing a score for `herl eval`."""
 
 import math
-from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from gymnasium.envs.registration import EnvSpec as Registration
 
-from herl.agents.policy import Policy
 from herl.core.types import Array
 from herl.envs import Description
-from herl.envs.description import ANY_SUCCESS, SUCCESS_KEYS
-from herl.envs.perturbations import Perturbations, make_perturbed_env
-from herl.evaluation.rollout import Score, score
+from herl.envs.perturbations import Perturbations
+from herl.evaluation.rollout import Score
 from herl.evaluation.statistics import wilson_interval
-
-
-def score_policy(
-    policy: Policy,
-    description: Description,
-    seeds: Sequence[int],
-    workers: int,
-    perturb: Perturbations,
-    backend: str,
-) -> Score:
-    """Only stock robots share a process. Another environment may not allow a second instance in one."""
-    count = max(1, workers)
-    if description.supports_direct:
-        count = max(count, 4 if backend == "gymnasium" else 25)
-    count = 1 if description.single_instance else min(len(seeds), count)
-    with closing(make_perturbed_env(description, count, perturb, backend=backend, workers=workers)) as envs:
-        result = score(policy, envs, description.task, seeds)
-    is_reported = result.ever_success.any() or any(f"info/{key}" in result.info for key in SUCCESS_KEYS)
-    if description.success_key != ANY_SUCCESS or is_reported:
-        return result
-    return replace(result, success=result.success * np.nan, ever_success=result.success * np.nan)
 
 
 def summarize(result: Score, description: Description, perturb: Perturbations) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -30,14 +31,11 @@ def claim_fresh_path(subject: str, here: Path = Path()) -> Path:
     """Make a new folder under `runs/`, also when several processes ask in the same second."""
     name = re.findall(r"[\w-]+", subject)[-1]
     stem = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{name}"
+    (here / "runs").mkdir(parents=True, exist_ok=True)
     for attempt in count(1):
-        path = here / "runs" / (stem if attempt == 1 else f"{stem}_{attempt}")
-        try:
-            path.mkdir(parents=True)
+        with suppress(FileExistsError):
+            (path := here / "runs" / (stem if attempt == 1 else f"{stem}_{attempt}")).mkdir()
             break
-        except FileExistsError:
-            if not path.exists():
-                raise
     return path
 
 
@@ -77,7 +75,7 @@ def read_record(path: Path) -> dict[str, Any]:
     return dict(record)
 
 
-def update_record(path: Path, **fields: Any) -> None:
+def update_record(path: Path, /, **fields: Any) -> None:
     record = read_record(path) if has_begun(path) else {"checkpointed": False}
     write_text(path / RECORD_FILE, json.dumps(record | fields, indent=2) + "\n")
 
@@ -137,12 +135,10 @@ class RunFolder:
     def __exit__(self, *_: object) -> None:
         self._lock.release()
 
-    def write_config(self, text: str) -> None:
-        write_text(self.path / CONFIG_FILE, text)
-
-    def record(self, **fields: Any) -> None:
-        """Add fields to `run.json`. It marks the run as today's format, so call `write_config` first."""
-        update_record(self.path, format_version=CONFIG.version, **fields)
+    def begin(self, config: str, record: dict[str, Any]) -> None:
+        """Write `config.yaml`, and only then `run.json`, which marks that as today's format."""
+        write_text(self.path / CONFIG_FILE, config)
+        update_record(self.path, **record | {"format_version": CONFIG.version})
 
     def write_checkpoint(self, state: StateDict) -> None:
         serialization.write(self.path / CHECKPOINT_FILE, CHECKPOINT, state)

@@ -40,10 +40,9 @@ class Trainer:
     after_step: Sequence[Callable[[], None]] = ()
     is_ending: bool = False
 
-    def train(self, run: Run, stop: StopRequest, is_scored: bool) -> None:
-        """`is_scored` says whether the run's current step has had an evaluation."""
+    def train(self, run: Run, stop: StopRequest) -> None:
         try:
-            self._loop(run, stop, is_scored)
+            self._loop(run, stop)
         except Abandoned as abandoned:
             subjects = abandoned.args
         else:
@@ -60,8 +59,9 @@ class Trainer:
             run.status = "interrupted"
         self._end(run)
 
-    def _loop(self, run: Run, stop: StopRequest, is_scored: bool) -> None:
+    def _loop(self, run: Run, stop: StopRequest) -> None:
         clock = run.clock
+        is_scored = clock.steps in (0, *(row[clock.column] for row in run.progress))
         self._evaluated_at = clock.steps if is_scored else -1
         if clock.steps >= self.total_steps and run.status == "running":
             run.status = "finished"

@@ -55,7 +55,7 @@ def test_lengths_follow_the_unit_and_what_the_user_typed_wins():
     assert (config.relay.tolerance, config.replay.relay) == (18, True)
     assert (config.replay.n_step, config.sampler) == (1, {"_target_": "herl.replay.Sampler"})
     assert (config.agent["tau"], list(config.agent["hidden"])) == (0.05, [64, 64, 64])
-    assert "n_step" not in plan.chosen.explanation
+    assert "n_step" not in plan.chosen.reason
 
 
 def test_the_plain_recipe_changes_nothing():

@@ -186,7 +186,7 @@ def test_ctrl_c_saves_the_run_and_then_interrupts_the_caller(quick, tmp_path):
     ("arguments", "words"),
     [
         ({"env": "fetch_psuh"}, "Did you mean 'fetch_push'"),
-        ({"env": 3}, "Give a preset's name"),
+        ({"env": 3}, "Give a preset, an id"),
         ({"env": ID, "total_step": 5}, "Did you mean 'total_steps'"),
         ({"env": ID, "agent": "sca"}, "Did you mean 'sac'"),
         ({"env": ID, "seed": object()}, "seed is a object"),

@@ -45,9 +45,9 @@ def test_each_seed_gives_one_episode_however_many_run_side_by_side():
 def test_an_episode_is_that_of_a_plain_loop_with_its_seed_however_many_run_side_by_side():
     envs, task = toy_envs("EndsOnSuccess", 3)
     played, env = list(play(Steering(), envs, range(7), task)), gymnasium.make("EndsOnSuccess-v0")
-    assert [each.seed for each in played] == list(range(7))
+    assert len(played) == 7
     assert len({len(each.episode.reward) for each in played}) > 1
-    for seed, statistics, episode in played:
+    for seed, (statistics, episode) in enumerate(played):
         first, _ = env.reset(seed=seed)
         later, rewards, terminations, *_ = zip(*map(env.step, episode.action), strict=True)
         for name, values in episode.states._asdict().items():

@@ -47,10 +47,10 @@ def two_stages(toy, tmp_path, monkeypatch):
 @pytest.fixture
 def recorder(monkeypatch):
     """A tracker in place of W&B, whose class keeps what it was told."""
+    monkeypatch.setattr("herl.api.train.require_extra", lambda *_: None)
 
     class Recorder(Tracker):
         name, advice, events, scalars = "wandb", "Log in", [], {}
-        require_installed = staticmethod(lambda: None)
 
         def _track(self, *arguments):
             self.run_id = self._open(*arguments)

@@ -51,9 +51,6 @@ class Board:
     def add_summary(self, summary: Summary, step: int) -> None:
         self.writer._get_file_writer().add_summary(summary, step)
 
-    def close(self) -> None:
-        self.writer.close()
-
 
 class Picture(Callback):
     """Draws into TensorBoard after each evaluation. If drawing fails, the run goes on without it."""

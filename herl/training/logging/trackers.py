@@ -12,7 +12,6 @@ from queue import SimpleQueue
 from typing import Any
 from uuid import uuid4
 
-from herl.core.imports import require_extra
 from herl.core.notice import warn
 from herl.core.stopping import is_asked_to_stop
 from herl.errors import RunError, require
@@ -60,10 +59,6 @@ class Tracker:
         elif self._fault:
             advice = f"{self.advice}, or set tracking.{self.name}=null."
             raise RunError(f"Cannot start tracking.{self.name}: {self._fault}\n{advice}")
-
-    @classmethod
-    def require_installed(cls) -> None:
-        require_extra(cls.name, f"tracking.{cls.name}", cls.name)
 
     def log(self, scalars: Mapping[str, float], step: int) -> None:
         if self._fault:
