@@ -109,12 +109,12 @@ def read(path: str | os.PathLike[str], format: Format, *context: Any) -> StateDi
     require(file.is_file(), f"There is no {kind} file at {file}. Check the path.")
 
     def fetch(number: int) -> Array:
-        with _naming_damage(file, kind), archive.open(f"{number}.npy") as member:
+        with naming_damage(file, f"a herl {kind} file"), archive.open(f"{number}.npy") as member:
             array = np.lib.format.read_array(member, allow_pickle=False)
             member.read()  # The checksum is compared only at the member's end.
         return array
 
-    with _naming_damage(file, kind):
+    with naming_damage(file, f"a herl {kind} file"):
         archive = zipfile.ZipFile(file)
         contents = json.loads(archive.read(_CONTENTS))
         held = contents["herl"]
@@ -126,15 +126,15 @@ def read(path: str | os.PathLike[str], format: Format, *context: Any) -> StateDi
 
 
 @contextmanager
-def _naming_damage(file: Path, kind: str) -> Iterator[None]:
+def naming_damage(file: Path, expected: str) -> Iterator[None]:
     try:
         yield
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except PermissionError as error:
         raise InputError(f"{file} may not be read. Check its permissions.") from error
     except Exception as error:  # zipfile, zlib, json and NumPy each have their own ways to fail on bad bytes.
-        cause = f"{file} is cut off or damaged, or is not a herl {kind} file ({error!s:.100})"
+        cause = f"{file} is cut off or damaged, or is not {expected} ({error!s:.100})"
         raise InputError(f"{cause}. Check the path, copy it again, or use an earlier one.") from error
 
 

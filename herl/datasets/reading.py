@@ -16,7 +16,7 @@ import numpy as np
 from gymnasium import spaces
 
 from herl.core.imports import require_extra
-from herl.core.serialization import is_herl_file
+from herl.core.serialization import is_herl_file, naming_damage
 from herl.core.types import Array, Extras
 from herl.demonstrations import load_episodes
 from herl.errors import InputError, require
@@ -97,15 +97,10 @@ def _read_minari(dataset: str) -> Log:
     try:
         opened = minari.load_dataset(dataset)
         space, recorded = opened.action_space, list(opened.iterate_episodes())
-    except FileNotFoundError as error:
-        raise InputError(
-            f"Minari has no dataset '{dataset}' on this machine. Fetch it with: "
-            f'pip install "minari[hf]" && minari download {dataset}'
-        ) from error
     except Exception as error:  # Minari, h5py and pyarrow each have their own ways to fail.
         raise InputError(
-            f"Minari {minari.__version__} cannot read the dataset '{dataset}' ({error!s:.200}). "
-            "Upgrade minari, or download the dataset again."
+            f"Minari {minari.__version__} lacks the dataset '{dataset}' or cannot read it ({error!s:.200}). "
+            f'Fetch it with: pip install -U "minari[hf]" && minari download {dataset}'
         ) from error
     is_bounded = isinstance(space, spaces.Box) and space.is_bounded()
     log = Log(dataset, {}, (space.low, space.high) if is_bounded else None)
@@ -123,39 +118,29 @@ def _read_minari(dataset: str) -> Log:
     return log
 
 
-def _read_npz(file: Path) -> dict[str, Array | None]:
-    """An array of Python objects, which only pickle could read, is None."""
-    arrays: dict[str, Array | None] = {}
-    try:
-        with zipfile.ZipFile(file) as archive:
-            for name in (each for each in archive.namelist() if each.endswith(".npy")):
-                with archive.open(name) as member:
-                    is_pickled = b"|O" in member.readline(4096)
-                    member.seek(0)
-                    arrays[name[:-4]] = None if is_pickled else np.lib.format.read_array(member)
-    except PermissionError as error:
-        raise InputError(f"{file} may not be read. Check its permissions.") from error
-    except MemoryError:
-        raise
-    except Exception as error:  # zipfile, zlib and NumPy each have their own ways to fail on bad bytes.
-        raise InputError(
-            f"{file} is cut off, damaged or no .npz file ({error!s:.100}). Copy it again, or write it with "
-            "numpy.savez(file, observations=..., actions=..., episode_ends=...)."
-        ) from error
+def _read_npz(file: Path) -> dict[str, Array]:
+    """An array of Python objects, which only pickle could read, is left empty."""
+    arrays = {}
+    with naming_damage(file, "an .npz file of numpy.savez"), zipfile.ZipFile(file) as archive:
+        for name in (each for each in archive.namelist() if each.endswith(".npy")):
+            with archive.open(name) as member:
+                is_pickled = b"|O" in member.readline(4096)
+                member.seek(0)
+                arrays[name[:-4]] = np.empty(0, object) if is_pickled else np.lib.format.read_array(member)
     return arrays
 
 
 class NamedArrays:
     """A file's plain arrays, with one row for each action. Each is checked when it is first used."""
 
-    def __init__(self, file: str, arrays: Mapping[str, Array | None]) -> None:
+    def __init__(self, file: str, arrays: Mapping[str, Array]) -> None:
         self.file, self._arrays, self.unused = file, dict(arrays), list(arrays)
         actions, marks = self[self.needed(*ACTIONS)], self.find(*EPISODE_MARKS)
         # Arrays [episodes, steps, ...] are joined. The actions and any flags show that they have these axes.
         if actions.ndim >= 3 and (not marks or self[marks].shape[:2] == actions.shape[:2]):
             episodes, steps = actions.shape[:2]
             for name, values in arrays.items():
-                if values is not None and values.ndim > 1 and len(values) == episodes:
+                if values.ndim > 1 and len(values) == episodes:
                     self._arrays[name] = values.reshape(-1, *values.shape[2:])
             self._arrays["episode_ends"] = steps * np.arange(1, episodes + 1)
         self.needed(*STATES["observation"])
@@ -172,14 +157,13 @@ class NamedArrays:
         return self.find(*names)
 
     def __getitem__(self, name: str) -> Array:
-        if (values := self._arrays[name]) is None:
-            raise InputError(
-                f"{self.file}: '{name}' is ragged, or holds Python objects. Join the episodes with "
-                "numpy.concatenate, give every row the same size, and save where they end as 'episode_ends'."
-            )
-        require(values.dtype.kind in "biuf", f"{self.file}: '{name}' holds {values.dtype}. Give numbers.")
+        require(
+            self._arrays[name].dtype.kind in "biuf",
+            f"{self.file}: '{name}' is ragged or not numeric. Join the episodes with numpy.concatenate, give "
+            "every row the same count of numbers, and save where they end as 'episode_ends'.",
+        )
         self.unused = [each for each in self.unused if each != name]
-        return np.atleast_1d(values)
+        return np.atleast_1d(self._arrays[name])
 
     def rows(self, name: str) -> Array:
         values, count = self[name], len(self.actions)

@@ -176,7 +176,10 @@ def test_a_fault_is_named(tmp_path, changes, words):
 def test_a_file_that_cannot_be_read(tmp_path):
     whole = tmp_path / save(tmp_path, rows())
     whole.write_bytes(whole.read_bytes()[:500])
-    for name, words in {str(whole): "cut off, damaged or no .npz", "other.npz": "no dataset file"}.items():
+    for name, words in {
+        str(whole): "cut off or damaged, or is not an .npz",
+        "other.npz": "no dataset file",
+    }.items():
         with pytest.raises(InputError, match=words):
             read_log(name)
 
