@@ -97,7 +97,7 @@ class ImageEncoder(nn.Module):
     def observe(self, pixels: Tensor) -> None:
         """Merge flat images into each channel's mean and mean square."""
         rows = self._channels_last(pixels).flatten(1, 2)
-        self.count += 1
+        self.count.add_(1)
         self.moments.lerp_(torch.stack([rows.mean(0).mean(0), rows.square().mean(0).mean(0)]), 1 / self.count)
 
     def _channels_last(self, pixels: Tensor) -> Tensor:
@@ -197,15 +197,8 @@ class EstimatedInputs(ImageInputs):
         inputs = self.size - vectors.size + len(self.given)
         self.estimator = MLP(inputs, ESTIMATOR_HIDDEN, len(self.hidden), layer_norm=True, shortcut=True)
 
-    def forward(
-        self,
-        observation: Tensor,
-        achieved: Tensor,
-        goal: Tensor,
-        subgoal: Tensor | None = None,
-        shifts: torch.Generator | None = None,
-    ) -> Tensor:
-        return self.for_goals(*self.perceive(observation, shifts), goal)
+    def forward(self, observation: Tensor, achieved: Tensor, goal: Tensor, *_: Any, **__: Any) -> Tensor:
+        return self.for_goals(*self.perceive(observation, None), goal)
 
     def perceive(self, observation: Tensor, shifts: torch.Generator | None) -> tuple[list[Tensor], Tensor]:
         """The images' features, and the partly estimated vectors with the achieved goal [B, V + G]."""

@@ -85,7 +85,7 @@ class Inputs(nn.Module):
         self.observation_size, self.goal_size = observation_size, goal_size
         self.effector, self.details, self.effector_offset = list(effector), list(details), effector_offset
         self.body, self.grip = body, grip if settings.touch else None
-        touch = Touch(**self.grip) if self.grip else None
+        touch = Touch(self.grip) if self.grip else None
         self.poses = PoseInputs(Body(**body), touch) if body and settings.rotations else None
         dropped = [*details] if settings.drop_details else []
         dropped += [*self.poses.body.orientation, *self.poses.body.spin] if self.poses else []
@@ -147,10 +147,10 @@ class Inputs(nn.Module):
     def observe(self, raw: Tensor) -> None:
         """Merge raw features [..., size] into the normalizer's mean and variance (Chan et al. 1979)."""
         raw = raw.reshape(-1, self.size).double()
-        self.count += len(raw)
+        self.count.add_(len(raw))
         share, gap = len(raw) / self.count, raw.mean(0) - self.mean
-        self.variance += share * (raw.var(0, correction=0) - self.variance + (1 - share) * gap**2)
-        self.mean += share * gap
+        self.variance.add_(share * (raw.var(0, correction=0) - self.variance + (1 - share) * gap**2))
+        self.mean.add_(share * gap)
         self.shift.copy_(self.mean)
         deviation = self.variance.sqrt().clamp(min=self.settings.min_deviation or 1e-6 * self.mean.abs())
         if self.settings.min_aspect and self.goal_size:

@@ -128,18 +128,13 @@ class Kinematics(nn.Module):
 
 
 class Touch(nn.Module):
-    """Says where the body lies in the hand, and where each finger meets it. The arguments are a `Grip`'s."""
+    """Says where the body lies in the hand, and where each finger meets it, from the fields of a `Grip`."""
 
-    def __init__(
-        self,
-        wrist: Mapping[str, Any],
-        fingers: Sequence[Mapping[str, Any]],
-        half_size: Sequence[float],
-        skin: float,
-    ) -> None:
+    def __init__(self, grip: Mapping[str, Any]) -> None:
         super().__init__()
-        self.wrist, self.fingers, self.skin = Kinematics([wrist]), Kinematics(fingers), skin
-        self.half_size = nn.Buffer(torch.tensor(half_size).float()[:, None], persistent=False)
+        self.wrist, self.fingers = Kinematics([grip["wrist"]]), Kinematics(grip["fingers"])
+        self.half_size = nn.Buffer(torch.tensor(grip["half_size"]).float()[:, None], persistent=False)
+        self.skin = grip["skin"]
 
     def forward(self, observation: Tensor, position: Tensor, rotation: Tensor) -> tuple[Tensor, Tensor]:
         """Features [..., F] in the palm's frame, and the palm's axes as the rows of [..., 3, 3].

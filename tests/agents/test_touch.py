@@ -37,7 +37,7 @@ def test_each_fingertip_feels_the_body_where_the_simulator_has_it(id, error):
     (env, observation), grip = played(id), describe(id).structure.grip
     model, data, body = env.model, env.data, env.model.geom("object").id
     rotation = torch.tensor(rotation_matrix(observation[57:].numpy())).float()
-    felt, axes = Touch(**asdict(grip))(observation, observation[54:57], rotation)
+    felt, axes = Touch(asdict(grip))(observation, observation[54:57], rotation)
     palm, place = data.body("robot0:palm"), data.geom_xpos[body].copy()
     to_palm = palm.xmat.reshape(3, 3).T.copy()
     assert axes.numpy() == pytest.approx(to_palm, abs=1e-5)
@@ -88,9 +88,9 @@ def test_a_misshapen_grip_is_refused():
     description = describe(BLOCK)
     grip = description.structure.grip
     for words, change in {
-        "half_size needs 3": {"half_size": (0.1,)},
+        "half_size of 3": {"half_size": (0.1,)},
         "fingers of at least 3": {"fingers": (grip.wrist,)},
-        "needs 3 frames": {"wrist": Chain((0, 1), grip.wrist.frames[:2])},
+        "frames of 12": {"wrist": Chain((0, 1), grip.wrist.frames[:2])},
         "between 0 and 60": {"wrist": Chain((0, 61), grip.wrist.frames)},
     }.items():
         structure = replace(description.structure, grip=replace(grip, **change))

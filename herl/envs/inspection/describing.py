@@ -269,18 +269,15 @@ def with_structure(description: Description, overrides: TaskOverrides) -> Descri
             "The structure's arm needs servos for its joints, and 3D goals.",
         )
     if grip:
-        require(len(grip.half_size) == 3, "The grip's half_size needs 3 numbers.")
+        chains = grip.wrist, *grip.fingers
+        indices += [joint for chain in chains for joint in chain.joints]
+        has_hinges = grip.wrist.joints and min((len(each.joints) for each in grip.fingers), default=0) >= 3
+        has_frames = all(list(map(len, each.frames)) == [12] * (len(each.joints) + 1) for each in chains)
         require(
-            grip.wrist.joints and grip.fingers and all(len(finger.joints) >= 3 for finger in grip.fingers),
-            "The grip needs a wrist of at least 1 hinge, and fingers of at least 3.",
+            len(grip.half_size) == 3 and has_hinges and has_frames,
+            "The grip needs a half_size of 3 numbers, a wrist of at least 1 hinge, and fingers of at least "
+            "3. A chain of n hinges needs n + 1 frames of 12 numbers.",
         )
-        for chain in grip.wrist, *grip.fingers:
-            indices += chain.joints
-            count = len(chain.joints) + 1
-            require(
-                [len(frame) for frame in chain.frames] == [12] * count,
-                f"The grip's chain of the joints {list(chain.joints)} needs {count} frames of 12 numbers.",
-            )
     require(
         all(0 <= index < size for index in indices),
         f"The structure's details, body, servos and grip must lie between 0 and {size - 1}.",

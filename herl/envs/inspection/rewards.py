@@ -210,9 +210,10 @@ class RewardProbe:
     def _adapt(self, function: GoalFunction, values: Array, batched: bool | None = None) -> None:
         """Store the fields of `info` that a function reads, and give it batches if it gets `values` [P]."""
         achieved, goal, infos, _ = self.pairs
-        read, given = function.fields_read(achieved, goal, infos), self.spare.overrides.info_keys
+        read, given = set[str](), self.spare.overrides.info_keys
+        function.one_by_one(achieved, goal, infos, read)
         known = {key for info in infos for key in info}
-        function.info_keys = read if given is None else list(given)
+        function.info_keys = sorted(read & known) if given is None else list(given)
         for key in function.info_keys:
             require(key in known, f"task.info_keys names '{key}', which no info had. {suggest(key, known)}")
             column = self._store_field(key).reshape(len(self.play), -1).astype(float)

@@ -71,12 +71,6 @@ class GoalFunction:
         except (TypeError, ValueError):
             raise InputError(f"{self.name} must give one number for one goal, not {values[0]!r}.") from None
 
-    def fields_read(self, achieved: Array, goal: Array, infos: Sequence[dict]) -> list[str]:
-        """The fields of these `infos` that the function reads."""
-        read: set[str] = set()
-        self.one_by_one(achieved, goal, infos, read)
-        return sorted(read & {key for info in infos for key in info})
-
     def _restore(self, goals: Array) -> Any:
         """Copies of flat goals in the environment's own form, which the function is free to overwrite."""
         if self._space is None:

@@ -3,7 +3,7 @@
 from herl.agents import Agent
 from herl.building import Extension
 from herl.building.replay import as_collected, plain_buffer, sequences_for
-from herl.core.types import Batch, Stateful
+from herl.core.types import Stateful
 from herl.datasets.fitting import load_demonstrations
 from herl.errors import require
 from herl.replay import GoalMixture, ReplayBuffer
@@ -29,11 +29,9 @@ class Demonstrations(Extension):
             self._to_imitate.add_episodes(buffer.episodes())
 
     def other_blocks(self) -> dict[str, BlockSampler]:
-        return {} if self._to_imitate is None else {"demonstrations": self._sample}
-
-    def _sample(self, batch_size: int, count: int) -> Batch:
-        assert self._to_imitate is not None
-        return self._to_imitate.sample(max(1, batch_size // 4), count)
+        if (shown := self._to_imitate) is None:
+            return {}
+        return {"demonstrations": lambda size, count: shown.sample(max(1, size // 4), count)}
 
     def add_saved(self, saved: dict[str, Stateful]) -> None:
         if self._to_imitate is not None:

@@ -55,9 +55,7 @@ class RayWorkers:
         """Begin a round, with one seed for each worker."""
         # Stored once, so the weights travel once to each node.
         shared = self._ray.put(request)
-        self._pending = [
-            actor.play.remote(shared, seed) for actor, seed in zip(self._actors, seeds, strict=True)
-        ]
+        self._pending = [self._actors[at].play.remote(shared, seed) for at, seed in enumerate(seeds)]
 
     def receive(self) -> list[Rollout] | None:
         """Wait a while for the round. Rollouts come in the order of the seeds; None if some are late."""

@@ -39,7 +39,8 @@ class WaypointExtension(Extension):
             "waypoints need goals that are points, and no task.training_only, which keeps the achieved goal "
             "from the policy. Set waypoints=0.",
         )
-        self.waypoints = Waypoints.blank(plan.description.spec.goal_size)
+        self.waypoints = Waypoints(torch.zeros(1, plan.description.spec.goal_size), torch.zeros(1, 1))
+        """On this first map, every goal is within reach."""
         self._mapped = 0
         """How many transitions had been stored when the last map was made."""
 

@@ -31,18 +31,11 @@ class Waypoints(PolicyPart):
         self.points = nn.Buffer(points)
         self.steps = nn.Buffer(steps)
 
-    @classmethod
-    def blank(cls, goal_size: int) -> "Waypoints":
-        """A map on which every goal is within reach."""
-        return cls(torch.zeros(1, goal_size), torch.zeros(1, 1))
-
-    def load_state_dict(
-        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
-    ) -> Any:
+    def load_state_dict(self, state_dict: Mapping[str, Any], *options: Any, **named: Any) -> Any:
         """Take over another map, which may have another number of points."""
         for name, own in dict(self.named_buffers()).items():
             setattr(self, name, own.new_empty(state_dict[name].shape))
-        return super().load_state_dict(state_dict, strict, assign)
+        return super().load_state_dict(state_dict, *options, **named)
 
     def forward(self, achieved: Tensor, goal: Tensor) -> Tensor:
         """Return goals [B, G]: the waypoint within reach that has the shortest route to the goal.
