@@ -166,15 +166,13 @@ def _extras(recording: Recording, goals: Array, description: Description, name: 
     """The columns that training stores. The log may name each as herl does, or as the field of `info`."""
     given, extras = {GOAL_MOVE: np.stack([goals[:-1], goals[1:]], axis=1), **recording.extras}, {}
     for column, (key, shape, dtype) in description.columns.items():
-        require(column in given or key in given, f"{name} lacks info['{key}']. Record it with each step.")
         values, wanted = np.asarray(given.get(column, given.get(key))), (len(goals) - 1, *shape)
-        require(
-            values.shape == wanted,
-            f"{name}: info['{key}'] has shape {values.shape}, but {wanted} is needed. Give one a step.",
-        )
-        if column == "task" and values.dtype.kind not in "iu":
+        if column == "task" and values.ndim == 1 and values.dtype.kind not in "iu":
             values = np.array([task_number(each) for each in values.astype(str)])
-        require(values.dtype.kind in "biuf", f"{name}: info['{key}'] is not numeric. Record it as numbers.")
+        require(
+            values.shape == wanted and values.dtype.kind in "biuf",
+            f"{name} lacks info['{key}'] as numbers of the shape {wanted}. Record it with each step.",
+        )
         extras[column] = values.astype(dtype)
     return extras
 

@@ -216,11 +216,9 @@ def _split_arrays(arrays: NamedArrays, has_goals: bool) -> Log:
 
 def _episode_stops(arrays: NamedArrays, notes: list[str]) -> list[int]:
     """For each episode, the number of the row after its last action."""
-    marks, count = list(filter(arrays.find, EPISODE_MARKS)), len(arrays.actions)
-    advice = "Save 'episode_ends', which is True in the last row of each episode."
-    require(marks, f"{arrays.file} does not say where its episodes end. {advice}")
+    count = len(arrays.actions)
     ends = np.zeros(count, bool)
-    for name in marks:
+    for name in filter(arrays.find, EPISODE_MARKS):
         values = arrays[name].ravel()
         if name == "episode_ids":
             ends |= np.append(np.diff(arrays.rows(name).ravel()) != 0, True)
@@ -228,7 +226,8 @@ def _episode_stops(arrays: NamedArrays, notes: list[str]) -> list[int]:
             ends[_last_rows(arrays.file, values, count, notes)] = True
         else:
             ends |= arrays.flags(name)
-    require(ends.any(), f"{arrays.file} has no episode end: '{marks[0]}' is never True. {advice}")
+    advice = "Save 'episode_ends', which is True in the last row of each episode."
+    require(ends.any(), f"{arrays.file} does not say where its episodes end. {advice}")
     if not ends[-1]:
         notes.append("the rows after the last episode end are one more episode")
     return [*(np.flatnonzero(ends[:-1]) + 1).tolist(), count]

@@ -36,14 +36,11 @@ class Relay(Subtask):
 
     def check(self, episode: Episode) -> None:
         observation, goal, _ = episode.states
+        is_observed = np.ndim(observation) == 2 and np.abs(self.effector).max() < observation.shape[1]
         require(
-            np.ndim(observation) == 2 and np.abs(self.effector).max() < observation.shape[1],
-            f"The relay needs a flat observation with entries {self.effector.tolist()}. Check `effector`.",
-        )
-        require(
-            goal.shape[1] == len(self.effector) and goal.dtype.kind == "f",
-            f"The relay needs goals that are points like the effector's, of {len(self.effector)} floats. "
-            "Switch it off for this task.",
+            is_observed and goal.shape[1] == len(self.effector) and goal.dtype.kind == "f",
+            f"The relay needs a flat observation with entries {self.effector.tolist()}, and goals that are "
+            "points of as many floats. Check `effector`, or switch the relay off for this task.",
         )
 
     def count(self, size: int) -> int:

@@ -152,7 +152,7 @@ def spoilt(name, row, value):
             {"observations": np.array([np.zeros((3, 2)), np.zeros((4, 2))], object)},
             "'observations' is ragged",
         ),
-        ({"actions": np.full((60, 2), "a")}, "'actions' holds <U1"),
+        ({"actions": np.full((60, 2), "a")}, "'actions' is ragged or not numeric"),
         ({"next_observations": rows()["observations"]}, "episode 0: 'next_observations' at step 0 is not"),
         ({"episode_ends": None}, "does not say where its episodes end"),
         ({"episode_ends": np.zeros(60)}, "has no episode end"),

@@ -135,7 +135,7 @@ def test_what_runs_report_is_unbiased_although_they_stop_when_lucky(rate):
 
 def test_a_resumed_run_knows_how_many_confirmations_it_has_made(train, toy, monkeypatch):
     asked = []
-    monkeypatch.setattr(Confirmation, "fails", lambda test, *_: asked.append(test.earlier) or True)
+    monkeypatch.setattr(Confirmation, "is_decided", lambda test, *_: asked.append(test.earlier) or True)
     monkeypatch.setattr(Confirmation, "passes", lambda *_: False)
     run = train(*toy, "stop_at_success=0.2")
     train(f"resume={run}", "total_steps=600")
