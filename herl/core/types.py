@@ -4,12 +4,10 @@ Shapes use N environments, T steps, B transitions, and O, G and A for the sizes 
 an action. A task without goals has G = 0. Actions lie in [-1, 1] until they reach the environment.
 """
 
-from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
-import numpy as np
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
@@ -110,19 +108,15 @@ class GoalTask(Protocol):
     @property
     def reward_range(self) -> tuple[float, float] | None:
         """The least and the greatest reward of one step, if they are known."""
-        return None
 
-    @abstractmethod
     def reward(self, achieved: Array, goal: Array, extras: Extras) -> Array:
         """[B] rewards for reaching `achieved` [B, G] while `goal` [B, G] was wanted."""
 
     def terminated(self, achieved: Array, goal: Array, extras: Extras) -> Array:
         """[B] bool: whether this pair of goals ends the episode. A crash is independent of the goals."""
-        return np.zeros(achieved.shape[:-1], bool)
 
     def embed(self, goals: Array, rotation_only: bool = False) -> Array:
         """Map goals [..., G] to points [..., E] whose Euclidean distance is the distance between goals."""
-        return goals
 
 
 class VectorEnv(Protocol):

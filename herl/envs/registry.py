@@ -120,8 +120,9 @@ def find(id: str) -> Source:
     known = [key for key, other in gymnasium.registry.items() if _is_current(other)]
     known += dir(sys.modules[module]) if module else []
     nearest = "".join(f" Did you mean '{word}'?" for word in get_close_matches(name, known, n=1))
+    require(not module, f"'{name}' is neither a registered id nor a class or factory in {module}.{nearest}")
     raise InputError(
-        f"'{id}' is neither a registered id nor a class or factory.{nearest} "
+        f"No environment is registered as '{name}'.{nearest} "
         f"For an environment of your own, name the module that registers or defines it: my_module:{name}"
     )
 

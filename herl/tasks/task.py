@@ -1,5 +1,6 @@
 """A task scores transitions under any goal, without a live environment."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
@@ -23,8 +24,21 @@ class Outcome(NamedTuple):
     """Whether the task's own reward lies in the upper half of its range, if it has one."""
 
 
-class Task(GoalTask):
+class Task(ABC):
     """A `GoalTask`, with all that learning derives from its reward."""
+
+    @property
+    def reward_range(self) -> tuple[float, float] | None:
+        return None
+
+    @abstractmethod
+    def reward(self, achieved: Array, goal: Array, extras: Extras) -> Array: ...
+
+    def terminated(self, achieved: Array, goal: Array, extras: Extras) -> Array:
+        return np.zeros(achieved.shape[:-1], bool)
+
+    def embed(self, goals: Array, rotation_only: bool = False) -> Array:
+        return goals
 
     def distance(self, achieved: Array, goal: Array) -> Array:
         """[...] the distances between goals [..., G]."""

@@ -155,7 +155,7 @@ def spoilt(name, row, value):
         ({"actions": np.full((60, 2), "a")}, "'actions' is ragged or not numeric"),
         ({"next_observations": rows()["observations"]}, "episode 0: 'next_observations' at step 0 is not"),
         ({"episode_ends": None}, "does not say where its episodes end"),
-        ({"episode_ends": np.zeros(60)}, "has no episode end"),
+        ({"episode_ends": np.zeros(60)}, "does not say where its episodes end"),
         ({"episode_ends": np.array([10, 30, 20, 60])}, "rising row numbers"),
         ({"episode_ends": np.array([10, 10, 10])}, "rising row numbers"),
         ({"episode_ends": np.ones(60, bool)}, "holds no episode with a step"),

@@ -68,7 +68,7 @@ def test_a_time_limit_among_the_arguments_is_used(env, make):
         ("tests.toy_envs:Plain", {}, "nor a class or factory in tests.toy_envs. Did you mean"),
         (Plane(), {"size": 3}, "live instance, so it cannot be given size"),
         (dict, {}, "gave a dict"),
-        (7, {}, "not 7"),
+        (7, {}, "env is 7"),
     ],
 )
 def test_what_cannot_be_built_is_refused_with_the_fix(env, kwargs, message):

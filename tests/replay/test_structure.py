@@ -65,7 +65,9 @@ def test_second_goals_are_never_the_relays():
     assert (second.state.desired_goal == 20).all()
 
 
-@pytest.mark.parametrize(("effector", "cause"), [([5, 6], "flat observation"), ([1], "points like")])
+@pytest.mark.parametrize(
+    ("effector", "cause"), [([5, 6], "flat observation"), ([1], "points of as many floats")]
+)
 def test_an_effector_that_does_not_fit_is_refused(effector, cause):
     with pytest.raises(InputError, match=cause):
         filled([2], relay=Relay(effector))
