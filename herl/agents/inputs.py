@@ -66,12 +66,6 @@ class Inputs(nn.Module):
         keys: The fields of `InputSettings`.
     """
 
-    count: Tensor
-    mean: Tensor
-    variance: Tensor
-    scale: Tensor
-    shift: Tensor
-
     def __init__(
         self,
         observation_size: int,
@@ -91,7 +85,7 @@ class Inputs(nn.Module):
         self.observation_size, self.goal_size = observation_size, goal_size
         self.effector, self.details, self.effector_offset = list(effector), list(details), effector_offset
         self.body, self.grip = body, grip if settings.touch else None
-        touch = Touch(**self.grip) if self.grip else None
+        touch = Touch(self.grip) if self.grip else None
         self.poses = PoseInputs(Body(**body), touch) if body and settings.rotations else None
         dropped = [*details] if settings.drop_details else []
         dropped += [*self.poses.body.orientation, *self.poses.body.spin] if self.poses else []
@@ -101,11 +95,11 @@ class Inputs(nn.Module):
         self.state_size = sum(map(len, self._state_and_offsets(*blank)[0]))
         """The number of leading features that do not depend on the goal."""
         self.size = len(self.join(*blank))
-        self.register_buffer("count", torch.zeros((), dtype=torch.float64))
-        self.register_buffer("mean", torch.zeros(self.size, dtype=torch.float64))
-        self.register_buffer("variance", torch.zeros(self.size, dtype=torch.float64))
-        self.register_buffer("scale", torch.ones(self.size))
-        self.register_buffer("shift", torch.zeros(self.size))
+        self.count = nn.Buffer(torch.zeros((), dtype=torch.float64))
+        self.mean = nn.Buffer(torch.zeros(self.size, dtype=torch.float64))
+        self.variance = nn.Buffer(torch.zeros(self.size, dtype=torch.float64))
+        self.scale = nn.Buffer(torch.ones(self.size))
+        self.shift = nn.Buffer(torch.zeros(self.size))
 
     def arguments(self) -> dict[str, Any]:
         """What the constructor needs to build these inputs again."""
@@ -137,11 +131,8 @@ class Inputs(nn.Module):
         return parts + attitude, offsets
 
     def _direction(self, offset: Tensor) -> list[Tensor]:
-        if self.settings.direction_scale is None:
-            return []
-        return [
-            offset / (torch.linalg.vector_norm(offset, dim=-1, keepdim=True) + self.settings.direction_scale)
-        ]
+        scale = self.settings.direction_scale
+        return [offset / (torch.linalg.vector_norm(offset, dim=-1, keepdim=True) + scale)] if scale else []
 
     def forward(
         self, observation: Tensor, achieved: Tensor, goal: Tensor, subgoal: Tensor | None = None
@@ -156,18 +147,17 @@ class Inputs(nn.Module):
     def observe(self, raw: Tensor) -> None:
         """Merge raw features [..., size] into the normalizer's mean and variance (Chan et al. 1979)."""
         raw = raw.reshape(-1, self.size).double()
-        self.count += len(raw)
+        self.count.add_(len(raw))
         share, gap = len(raw) / self.count, raw.mean(0) - self.mean
-        self.variance += share * (raw.var(0, correction=0) - self.variance + (1 - share) * gap**2)
-        self.mean += share * gap
+        self.variance.add_(share * (raw.var(0, correction=0) - self.variance + (1 - share) * gap**2))
+        self.mean.add_(share * gap)
         self.shift.copy_(self.mean)
         deviation = self.variance.sqrt().clamp(min=self.settings.min_deviation or 1e-6 * self.mean.abs())
         if self.settings.min_aspect and self.goal_size:
             vectors = deviation[len(self.kept) : self.size - bool(self.effector)].view(-1, self.goal_size)
             vectors.clamp_(min=self.settings.min_aspect * vectors.amax(1, keepdim=True))
-        deviation[[at for at, entry in enumerate(self.kept) if entry in self.details]] /= (
-            self.settings.detail_weight
-        )
+        details = [at for at, entry in enumerate(self.kept) if entry in self.details]
+        deviation[details] /= self.settings.detail_weight
         # A feature that has always been 0 has no unit yet, and the networks have learned nothing of it.
         self.scale.copy_(deviation.reciprocal().float().nan_to_num(posinf=0))
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from threadpoolctl import threadpool_limits
@@ -54,9 +55,12 @@ def assemble(config: Config, cleanup: ExitStack, started: float | None = None) -
     """Build everything but the callbacks. `started` is when the run began, by `perf_counter`."""
     plan = make_plan(config)
     config, clock = plan.config, Clock(started, is_offline=bool(plan.dataset))
-    for line in filter(None, (*plan.description.findings, plan.chosen.explanation)):
+    for line in filter(None, (*plan.description.findings, plan.chosen.reason)):
         print(line)
-    _limit_threads(learner_threads(plan), cleanup)
+    cleanup.callback(end_pool)
+    # After each of NumPy's small products, its idle threads would spin on the cores that the run needs.
+    cleanup.enter_context(threadpool_limits(learner_threads(plan), "blas"))
+    torch.set_num_threads(learner_threads(plan))
     agent = make_agent(plan)
     # A run's own checkpoint replaces the agent, so resuming does not need the other folder.
     if config.start_from and not has_checkpoint(config.resume):
@@ -82,14 +86,6 @@ def assemble(config: Config, cleanup: ExitStack, started: float | None = None) -
     return Parts(plan, clock, buffer, collector, learner, evaluator, best, saved)
 
 
-def _limit_threads(count: int, cleanup: ExitStack) -> None:
-    cleanup.callback(torch.set_num_threads, torch.get_num_threads())
-    cleanup.callback(end_pool)
-    # After each of NumPy's small products, its idle threads would spin on the cores that the run needs.
-    cleanup.enter_context(threadpool_limits(count, "blas"))
-    torch.set_num_threads(count)
-
-
 def _make_learner(plan: Plan, agent: Agent, buffer: ReplayBuffer, clock: Clock) -> Learner:
     config, settings = plan.config, dict(plan.config.learning)
     if clock.is_offline:
@@ -99,8 +95,9 @@ def _make_learner(plan: Plan, agent: Agent, buffer: ReplayBuffer, clock: Clock) 
         "demonstrations" in blocks or not agent.traits.imitates,
         "agent.cloning needs episodes to imitate. Set demonstrations.path.",
     )
-    actor_channel = bool(config.actor_sampler or config.actor_goals)
-    return Learner(agent, buffer, blocks, actor_channel, clock, plan.cores - 1, **settings)
+    if config.actor_sampler or config.actor_goals:
+        blocks = {"actor_block": partial(buffer.sample, channel="actor"), **blocks}
+    return Learner(agent, buffer, blocks, clock, plan.cores - 1, **settings)
 
 
 def make_trainer(

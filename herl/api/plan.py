@@ -1,8 +1,11 @@
 """From a config to a `Plan`: look at the environment, choose the open keys, and switch on the extensions."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
-from herl.building.plan import Chosen, Plan
+from herl.building.plan import Plan
 from herl.building.starting import inherit_settings
 from herl.config.groups import as_overrides
 from herl.config.schema import TARGET
@@ -13,24 +16,18 @@ from herl.envs.inspection.playing import GENTLE
 from herl.envs.inspection.task import ProbedTask
 from herl.envs.registry import NO_ENV
 from herl.errors import require
-from herl.extensions import (
-    curriculum,
-    demonstrations,
-    detours,
-    held_actions,
-    offline,
-    ray,
-    relay,
-    student,
-    tool,
-    waypoints,
-)
+from herl.extensions import offline, tool
+from herl.extensions.curriculum import Curriculum
+from herl.extensions.demonstrations import Demonstrations
+from herl.extensions.detours import DetourExtension
+from herl.extensions.held_actions import HeldActions
+from herl.extensions.ray import RoundCollector
+from herl.extensions.relay import RelayExtension
+from herl.extensions.student import Student
+from herl.extensions.waypoints import WaypointExtension
 from herl.recipe import Choice, explain, find_recipe
 from herl.tasks.geometric import PoseTask
 from herl.tasks.task import Task, TrainingTask, as_task
-
-EXTENSIONS = (detours, waypoints, curriculum, relay, held_actions, tool, student, demonstrations, offline)
-"""Where extensions take turns, as their explorers do, they do so in this order. Ray's comes last."""
 
 
 def make_plan(config: Config) -> Plan:
@@ -50,17 +47,29 @@ def make_plan(config: Config) -> Plan:
         require(config.resume, f"Training would learn wrong things, because {'; and '.join(faults)}.")
     if description.spec.blanked:
         config = config.updated({"task.goal_leaks": list(description.spec.blanked)})
-    chosen = Chosen()
+    chosen = Choice("", {})
     if config.is_new:
         config, chosen = _choose(config, description, dataset)
-    if "task.structure" in chosen.keys:
+    if "task.structure" in chosen.settings:
         description = replace(description, structure=config.build(config.task.structure))
     gamma = config.replay.gamma
     if gamma is None:
         gamma = min(max(1 - 1 / description.spec.max_episode_steps, 0.9), 0.99)
     plan = Plan(config, description, _training_task(config, description, gamma), gamma, chosen, dataset)
-    wired = [*(extension.wire(plan) for extension in EXTENSIONS), ray.wire(plan, make_plan)]
-    plan.extensions.extend(filter(None, wired))
+    # Where extensions take turns, as their explorers do, they do so in this order.
+    switches: dict[Callable[[Plan], Any], Any] = {
+        DetourExtension: config.exploration.detour_rate,
+        WaypointExtension: config.waypoints,
+        Curriculum: config.curriculum,
+        RelayExtension: config.replay.relay,
+        HeldActions: config.env.action_repeat > 1,
+        tool.wire: plan.tool,
+        Student: plan.description.spec.has_training_only,
+        Demonstrations: config.demonstrations.are_given,
+        offline.Offline: dataset,
+        partial(RoundCollector, make_plan=make_plan): config.ray.collectors,
+    }
+    plan.extensions.extend(extension(plan) for extension, is_on in switches.items() if is_on)
     return plan
 
 
@@ -77,7 +86,7 @@ def relabels(config: Config) -> bool:
     return any(config.build(each).needs_task for each in mixtures if each)
 
 
-def _choose(config: Config, description: Description, dataset: list[Episode]) -> tuple[Config, Chosen]:
+def _choose(config: Config, description: Description, dataset: list[Episode]) -> tuple[Config, Choice]:
     """Set the keys that the user left open, from the dataset, the automatic recipe or `start_from`."""
     # Settings that suit one of herl's algorithms suit the others, but perhaps not a user's own.
     is_herls_agent = str(config.agent[TARGET]).startswith("herl.")
@@ -99,7 +108,7 @@ def _choose(config: Config, description: Description, dataset: list[Episode]) ->
         found.append(Choice("there is only one instance", {"env.num_envs": 1}))
     choices = [Choice(reason, config.open_settings(each)) for reason, each in found]
     settings = {key: value for each in choices for key, value in each.settings.items()}
-    chosen = Chosen(tuple(settings), explain(choices) if settings else "")
+    chosen = Choice(explain(choices) if settings else "", settings)
     return replace(config.with_defaults(settings), is_new=False), chosen
 
 

@@ -60,7 +60,7 @@ def name_of(env: EnvLike) -> str:
         if registration:
             prefix = "" if env.__module__.startswith(BUILT_IN) else f"{env.__module__}:"
             return prefix + registration.id
-    require(callable(env), f"env must be a Gymnasium id, a class, a factory or a gymnasium.Env, not {env!r}.")
+    require(callable(env), f"env is {env!r:.60}. Give a preset, an id, a class, a factory or an instance.")
     if not hasattr(env, "__qualname__"):
         return f"{type(env).__module__}:{type(env).__qualname__}.<instance>"
     return f"{env.__module__}:{env.__qualname__}"

@@ -8,7 +8,7 @@ import numpy as np
 
 from herl.agents.policy import Policy
 from herl.core.seeds import episode_seeds
-from herl.core.types import GoalTask, StateDict, VectorEnv
+from herl.core.types import GoalTask, SavesAttributes, VectorEnv
 from herl.evaluation.rollout import Score, score
 from herl.evaluation.statistics import wilson_interval
 
@@ -48,16 +48,14 @@ class Confirmation:
         log_ratios = successes * np.log(rates / weak) + failures * np.log((1 - rates) / (1 - weak))
         return bool(np.exp(log_ratios).mean() * self.error_rate >= 1)
 
-    def fails(self, successes: int, episodes: int) -> bool:
-        """Whether it is more than one success short. It might yet pass, but training on is cheaper."""
-        return (successes + 1) / episodes < self.target or (self.target == 1 and successes < episodes)
-
     def is_decided(self, successes: int, episodes: int) -> bool:
-        return self.fails(successes, episodes) or self.passes(successes, episodes)
+        """It fails once it is more than one success short. It might yet pass, but training on is cheaper."""
+        fails = (successes + 1) / episodes < self.target or (self.target == 1 and successes < episodes)
+        return fails or self.passes(successes, episodes)
 
 
 @dataclass
-class Evaluator:
+class Evaluator(SavesAttributes):
     """Scores the policy on episodes that training never sees."""
 
     policy: Policy
@@ -71,6 +69,7 @@ class Evaluator:
     episodes: int
     final_episodes: int
     confirmations: int = 0
+    saved = ("confirmations",)
 
     def is_due(self, before: int, after: int) -> bool:
         """Whether an evaluation falls between these two steps."""
@@ -110,9 +109,3 @@ class Evaluator:
             return Score(np.empty(0), np.empty(0), np.empty(0), np.empty(0))
         seeds = episode_seeds(self.seed, "evaluation", episodes, draw)
         return score(policy, self.envs, self.task, seeds, is_enough)
-
-    def state_dict(self) -> StateDict:
-        return {"confirmations": self.confirmations}
-
-    def load_state_dict(self, state: StateDict) -> None:
-        self.confirmations = state["confirmations"]

@@ -152,10 +152,10 @@ def spoilt(name, row, value):
             {"observations": np.array([np.zeros((3, 2)), np.zeros((4, 2))], object)},
             "'observations' is ragged",
         ),
-        ({"actions": np.full((60, 2), "a")}, "'actions' holds <U1"),
+        ({"actions": np.full((60, 2), "a")}, "'actions' is ragged or not numeric"),
         ({"next_observations": rows()["observations"]}, "episode 0: 'next_observations' at step 0 is not"),
         ({"episode_ends": None}, "does not say where its episodes end"),
-        ({"episode_ends": np.zeros(60)}, "has no episode end"),
+        ({"episode_ends": np.zeros(60)}, "does not say where its episodes end"),
         ({"episode_ends": np.array([10, 30, 20, 60])}, "rising row numbers"),
         ({"episode_ends": np.array([10, 10, 10])}, "rising row numbers"),
         ({"episode_ends": np.ones(60, bool)}, "holds no episode with a step"),
@@ -176,7 +176,10 @@ def test_a_fault_is_named(tmp_path, changes, words):
 def test_a_file_that_cannot_be_read(tmp_path):
     whole = tmp_path / save(tmp_path, rows())
     whole.write_bytes(whole.read_bytes()[:500])
-    for name, words in {str(whole): "cut off, damaged or no .npz", "other.npz": "no dataset file"}.items():
+    for name, words in {
+        str(whole): "cut off or damaged, or is not an .npz",
+        "other.npz": "no dataset file",
+    }.items():
         with pytest.raises(InputError, match=words):
             read_log(name)
 

@@ -2,9 +2,8 @@
 
 from herl.agents import Agent
 from herl.building import Extension
-from herl.building.plan import Plan
 from herl.building.replay import as_collected, plain_buffer, sequences_for
-from herl.core.types import Batch, Stateful
+from herl.core.types import Stateful
 from herl.datasets.fitting import load_demonstrations
 from herl.errors import require
 from herl.replay import GoalMixture, ReplayBuffer
@@ -13,17 +12,12 @@ from herl.training.collector import Sink
 from herl.training.learner import BlockSampler
 
 
-def wire(plan: Plan) -> Extension | None:
-    path, minari = plan.config.demonstrations.path, plan.config.demonstrations.minari
-    require(not (path and minari), "Give demonstrations.path or demonstrations.minari, not both.")
-    return Demonstrations(plan) if path or minari else None
-
-
 class Demonstrations(Extension):
     _to_imitate: ReplayBuffer | None = None
 
     def add_episodes(self, sink: Sink, buffer: ReplayBuffer, agent: Agent) -> None:
         plan, given = self.plan, self.plan.config.demonstrations
+        require(not (given.path and given.minari), "Give demonstrations.path or .minari, not both.")
         # A checkpoint holds both buffers, so resuming does not need the file.
         if not has_checkpoint(plan.config.resume):
             source, overrides = str(given.path or given.minari), plan.config.task_overrides()
@@ -35,11 +29,9 @@ class Demonstrations(Extension):
             self._to_imitate.add_episodes(buffer.episodes())
 
     def other_blocks(self) -> dict[str, BlockSampler]:
-        return {} if self._to_imitate is None else {"demonstrations": self._sample}
-
-    def _sample(self, batch_size: int, count: int) -> Batch:
-        assert self._to_imitate is not None
-        return self._to_imitate.sample(max(1, batch_size // 4), count)
+        if (shown := self._to_imitate) is None:
+            return {}
+        return {"demonstrations": lambda size, count: shown.sample(max(1, size // 4), count)}
 
     def add_saved(self, saved: dict[str, Stateful]) -> None:
         if self._to_imitate is not None:
