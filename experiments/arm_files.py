@@ -51,6 +51,8 @@ def join(file: Path, arm: Path, gripper: Path, place: str) -> None:
     """Attach a gripper to an arm's site or body of the name `place`."""
     whole, part = (mujoco.MjSpec.from_file(str(each)) for each in (arm, gripper))
     for spec, source in (whole, arm), (part, gripper):
+        # robosuite's files are in radians, and leave it to the file that includes them to say so.
+        spec.compiler.degree = False
         for asset in spec.meshes:
             asset.file = str(source.parent / spec.meshdir / asset.file)
         for asset in spec.textures:

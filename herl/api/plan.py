@@ -16,7 +16,7 @@ from herl.envs.inspection.playing import GENTLE
 from herl.envs.inspection.task import ProbedTask
 from herl.envs.registry import NO_ENV
 from herl.errors import require
-from herl.extensions import offline, tool
+from herl.extensions import offline
 from herl.extensions.curriculum import Curriculum
 from herl.extensions.demonstrations import Demonstrations
 from herl.extensions.detours import DetourExtension
@@ -24,6 +24,7 @@ from herl.extensions.held_actions import HeldActions
 from herl.extensions.ray import RoundCollector
 from herl.extensions.relay import RelayExtension
 from herl.extensions.student import Student
+from herl.extensions.tool.training import ToolTraining
 from herl.extensions.waypoints import WaypointExtension
 from herl.recipe import Choice, explain, find_recipe
 from herl.tasks.geometric import PoseTask
@@ -63,7 +64,7 @@ def make_plan(config: Config) -> Plan:
         Curriculum: config.curriculum,
         RelayExtension: config.replay.relay,
         HeldActions: config.env.action_repeat > 1,
-        tool.wire: plan.tool,
+        ToolTraining: plan.tool,
         Student: plan.description.spec.has_training_only,
         Demonstrations: config.demonstrations.are_given,
         offline.Offline: dataset,

@@ -116,7 +116,9 @@ def collected():
 
 def test_every_preset_is_listed():
     cameras = {"fetch_reach_camera", "fetch_push_camera"}  # See test_image_runs.py.
-    assert {*PRESETS, *cameras, "custom"} == {file.stem for file in (config_folder() / "env").glob("*.yaml")}
+    assert {*PRESETS, *cameras, "custom", "arm"} == {
+        file.stem for file in (config_folder() / "env").glob("*.yaml")
+    }
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The episodes of a `Scene`: as a `Robot` for the direct back end, and as a Gymnasium environment."""
+"""The episodes of a `ArmScene`: as a `Robot` for the direct back end, and as a Gymnasium environment."""
 
 import json
 from copy import copy
@@ -15,7 +15,7 @@ from gymnasium import spaces
 from herl.core.ranges import require_ranges
 from herl.core.types import Array
 from herl.envs.arm import ArmSettings
-from herl.envs.arm.scene import TOLERANCE, Scene
+from herl.envs.arm.scene import TOLERANCE, ArmScene
 from herl.envs.camera import Camera
 from herl.envs.description import Description, Verdict
 from herl.errors import InputError, require
@@ -34,7 +34,7 @@ class ArmRobot:
     relative_control, parallel_resets = False, False
     has_dropped: Any = None
 
-    def __init__(self, scene: Scene, count: int, reduced: bool = False) -> None:
+    def __init__(self, scene: ArmScene, count: int, reduced: bool = False) -> None:
         self.scene, self.model = scene, scene.model
         self.substeps = round(1 / (scene.settings.control_rate * scene.model.opt.timestep))
         self.data = [mujoco.MjData(self.model) for _ in range(count)]
@@ -156,13 +156,13 @@ class ArmEnv(gymnasium.Env):
 
 
 @lru_cache(maxsize=4)
-def _scene(settings: str, versions: tuple) -> Scene:
+def _scene(settings: str, versions: tuple) -> ArmScene:
     """Building a scene takes seconds, so the copies of an environment share one until a file changes."""
-    return Scene(ArmSettings(**json.loads(settings)))
+    return ArmScene(ArmSettings(**json.loads(settings)))
 
 
 @lru_cache(maxsize=4)
-def _camera(scene: Scene, size: int, is_plain: bool) -> Camera:
+def _camera(scene: ArmScene, size: int, is_plain: bool) -> Camera:
     """A video shows the whole arm. The policy's camera looks closely at the region."""
     centre, base = np.append(scene.regions.mean((0, 1)), scene.rest + scene.size), scene.base
     heading = np.degrees(np.arctan2(*(base - centre)[1::-1]))

@@ -22,7 +22,7 @@ LEAST_MASS = 0.03
 """A lighter body has softer contacts, so that a strong servo squeezes it through a finger."""
 
 
-class Scene:
+class ArmScene:
     """The model of a task, and what its episodes and its recipe need to know.
 
     Attributes:

@@ -4,25 +4,14 @@ The agent learns in the tool's own actions, and the deployed policy converts the
 plays some episodes of training and advises the actor, until the policy has learned from it.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from herl.agents.policy import PastActions, Policy, PolicyPart, Tensors
-from herl.building import Extension
 from herl.structure import Arm, Chain, Servos
 from herl.tool import Tool
-
-if TYPE_CHECKING:
-    from herl.building.plan import Plan
-
-
-def wire(plan: "Plan") -> Extension | None:
-    # Imported here so that loading a policy needs no simulator.
-    from herl.extensions.tool.training import ToolTraining
-
-    return ToolTraining(plan) if plan.tool else None
 
 
 def restore(policy: Policy, content: dict[str, Any]) -> None:
