@@ -3,15 +3,18 @@
     python experiments/arm_files.py FOLDER
     python experiments/arms.py FOLDER
 
-Each run is `herl train env=arm arm.file=FILE arm.task=TASK seed=SEED`, timed from outside with the machine to
-itself. The policy and the script then play the same fresh episodes of the Gymnasium environment. Finished
-runs are skipped.
+Each run is `herl train env=arm arm.file=FILE arm.task=TASK seed=SEED cores=1`, timed from outside. Two run
+side by side. The policy and the script then play the same fresh episodes of the Gymnasium environment.
+Finished runs are skipped.
 """
 
 import argparse
 import json
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from itertools import product
+from multiprocessing import get_context
 from pathlib import Path
 
 import gymnasium
@@ -32,13 +35,18 @@ from herl.recipe.script import script
 from herl.tool import Tool
 
 SEEDS, EPISODES = (2801, 2802), 200
-LATE_AND_NOISY = ["perturb.action_delay=[0,2]", "perturb.observation_noise=0.003"]
-"""Three millimetres on the object's position, and as many milliradians on each joint."""
+SO_101, PICK, LATE = "SO-101, Menagerie", "arm.task=pick_and_place", "perturb.action_delay=[0,2]"
+BRIEF = (PICK, "total_steps=30000", "stop_at_success=null", "evaluation.every=30000")
 STUDIES = {
-    "pick_and_place": (list(FILES), ["arm.task=pick_and_place"]),
-    "push": (["SO-101, Menagerie", "SO-101, official", "Franka", "UR5e", "YAM", "ViperX"], ["arm.task=push"]),
+    "pick_and_place": (list(FILES)[::-1], [PICK]),
     "reach": (list(FILES), ["arm.task=reach"]),
-    "late_and_noisy": (["SO-101, Menagerie"], ["arm.task=pick_and_place", *LATE_AND_NOISY]),
+    "push": ([SO_101, "SO-101, official", "Franka", "UR5e", "YAM", "ViperX"], ["arm.task=push"]),
+    # The noise is in metres on the object's position, and in radians on the joints.
+    "late, 5 mm": ([SO_101], [PICK, LATE, "perturb.observation_noise=0.005"]),
+    "late, 7.5 mm": ([SO_101], [PICK, LATE, "perturb.observation_noise=0.0075"]),
+    "no scripted starts": ([SO_101], [*BRIEF, "tool.script_share=0"]),
+    "no advice": ([SO_101], [*BRIEF, "agent.cloning=0"]),
+    "no script": ([SO_101], [*BRIEF, "tool.script_share=0", "agent.cloning=0"]),
 }
 
 
@@ -89,6 +97,8 @@ def assess(run: Path, perturbations: list[str], episodes: int = EPISODES) -> dic
     return {
         "success": float(succeeded.mean()),
         "script_success": float(np.mean([each.statistics["success"] for each in scripted])),
+        "return": round(float(np.mean([each.statistics["return"] for each in played])), 1),
+        "script_return": round(float(np.mean([each.statistics["return"] for each in scripted])), 1),
         "largest_step_degrees": round(float(np.degrees(steps.max())), 2),
         "end_speed": round(float(np.median(last_half_second)), 4),
         "episodes_touching_table": sum(each.statistics["info/touches_table"] > 0 for each in played),
@@ -96,11 +106,34 @@ def assess(run: Path, perturbations: list[str], episodes: int = EPISODES) -> dic
 
 
 def run_one(folder: Path, overrides: list[str]) -> dict:
+    torch.set_num_threads(1)
     result, scored = measure(folder, overrides), folder / "assessed.json"
     if not scored.exists():
         scored.write_text(json.dumps(assess(folder, [each for each in overrides if "perturb." in each])))
-        print(scored.read_text(), flush=True)
+        print(folder, scored.read_text(), flush=True)
     return result | json.loads(scored.read_text())
+
+
+def run_all(models: Path, runs: Path) -> dict:
+    jobs = {}
+    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
+        for study, (arms, overrides) in STUDIES.items():
+            for arm, seed in product(arms, SEEDS):
+                folder = runs.joinpath(
+                    *("".join(filter(str.isalnum, each)) for each in (study, arm, str(seed)))
+                )
+                command = [
+                    "env=arm",
+                    f"arm.file={models / FILES[arm]}",
+                    *overrides,
+                    f"seed={seed}",
+                    "cores=1",
+                ]
+                jobs[study, arm, seed] = pool.submit(run_one, folder, command)
+    results: dict = {}
+    for (study, arm, seed), job in jobs.items():
+        results.setdefault(study, {}).setdefault(arm, {})[seed] = job.result()
+    return results
 
 
 if __name__ == "__main__":
@@ -108,12 +141,4 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--runs", type=Path, default=Path("runs/arms"))
     arguments = parser.parse_args()
-    torch.set_num_threads(1)
-    results: dict = {}
-    for study, (arms, overrides) in STUDIES.items():
-        for arm in arms:
-            command = ["env=arm", f"arm.file={(arguments.folder / FILES[arm]).absolute()}", *overrides]
-            folder = arguments.runs / study / "".join(filter(str.isalnum, arm))
-            runs = {seed: run_one(folder / str(seed), [*command, f"seed={seed}"]) for seed in SEEDS}
-            results.setdefault(study, {})[arm] = runs
-    write_result("arms", {"runs": results})
+    write_result("arms", {"runs": run_all(arguments.folder.absolute(), arguments.runs)})

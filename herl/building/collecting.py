@@ -90,7 +90,7 @@ def local_collector(
         explorers |= extension.explorers()
     # These come last, so that nothing reads a state without its noise or undoes the limit on actions.
     if (noise := plan.config.perturbations.bounds("observation_noise"))[1]:
-        explorers["sensors"] = NoisySensors(description.spec, noise)
+        explorers["sensors"] = NoisySensors(description.spec, noise, plan.tool)
     if description.may_be_real:
 
         def rest(state: State) -> Array:

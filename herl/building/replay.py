@@ -57,7 +57,7 @@ def plain_buffer(plan: Plan, spec: EnvSpec, stream: str, **arguments: Any) -> Re
         sum(len(each.action) for each in plan.dataset) or plan.config.replay.capacity,
         plan.task,
         gamma=plan.gamma,
-        augment=NoisySensors(spec, noise).augment if noise[1] else None,
+        augment=NoisySensors(spec, noise, plan.tool).augment if noise[1] else None,
         seed=derive(plan.config.seed, stream),
         pixels=pixels_of(spec),
         **arguments,

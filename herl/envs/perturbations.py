@@ -25,6 +25,7 @@ from herl.envs.simulations import GymnasiumClone, find_simulations, held_by
 from herl.envs.vector import VectorEnvWrapper, make_vector_env
 from herl.errors import InputError, require
 from herl.structure import Servos
+from herl.tool import Tool
 
 Range = float | tuple[float, float]
 """A number, or the least and the greatest of a uniform draw."""
@@ -182,12 +183,15 @@ class Linked(Perturbed):
 class ObservationNoise:
     """Independent Gaussian noise on an observation and an achieved goal, but not on images or one-hots."""
 
-    def __init__(self, spec: EnvSpec) -> None:
+    def __init__(self, spec: EnvSpec, tool: Tool | None = None) -> None:
         self._masks = []
         for entries in (spec.observation_entries, spec.achieved_entries):
             is_noisy = [not (each.categories or each.is_image) for each in entries for _ in range(each.size)]
-            self._masks.append(np.array(is_noisy, bool))
-        self._masks[0][list(spec.blanked)] = False
+            self._masks.append(np.array(is_noisy, np.float32))
+        self._masks[0][list(spec.blanked)] = 0
+        if tool:
+            # A deployed policy computes the tool's point and lead from the joints, whose noise has a lever.
+            self._masks[0][tool.vectors : tool.vectors + 6] = tool.kinematics.reach
 
     def __call__(self, state: State, std: Array | float, random: np.random.Generator) -> State:
         """A noisy copy. `std` is [..., 1]. Past actions at the end of the observation stay exact."""

@@ -163,7 +163,7 @@ class Rules:
             settings["task.structure"] = as_config(self.found.structure)
         yield Choice(f"{reason}, so the policy moves its tool", settings)
         successes, way = self.found.successes, "that grasps " if arm.gripper else ""
-        settings = {"agent.cloning": 16.0, "exploration.random_share": 0.05, "env.num_envs": 16}
+        settings = {"agent.cloning": 64.0, "exploration.random_share": 0.05, "env.num_envs": 16}
         settings["learning.warmup_steps"] = 32 * self.spec.max_episode_steps
         reason = (
             f"a script {way}solves {sum(successes)} of {len(successes)} episodes, so it helps in training"

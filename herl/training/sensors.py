@@ -11,6 +11,7 @@ import numpy as np
 from herl.core.spec import EnvSpec
 from herl.core.types import Array, Batch
 from herl.envs.perturbations import ObservationNoise
+from herl.tool import Tool
 from herl.training.exploration import Aim, Context, Explorer
 
 
@@ -19,8 +20,8 @@ class NoisySensors(Explorer):
 
     saved = ("stds",)
 
-    def __init__(self, spec: EnvSpec, bounds: tuple[float, float]) -> None:
-        self._noise, self._bounds = ObservationNoise(spec), bounds
+    def __init__(self, spec: EnvSpec, bounds: tuple[float, float], tool: Tool | None = None) -> None:
+        self._noise, self._bounds = ObservationNoise(spec, tool), bounds
         self.stds = np.full((1, 1), np.nan)
 
     def end_episodes(self, ended: Array) -> None:

@@ -88,7 +88,7 @@ def test_the_exported_policy_gives_the_same_joint_targets(train, tmp_path):
 
 
 def test_a_run_is_scored_and_filmed_with_other_physics_and_another_object(train, tmp_path, capsys):
-    run = train(*SHORT, "arm.task=push", "perturb.mass=[0.8,1.2]")
+    run = train(*SHORT, "arm.task=push", "selector=cher", "perturb.mass=[0.8,1.2]")
     changes = ["arm.object_mass=0.06", "perturb.friction=0.8"]
     assert main(["eval", str(run), "--episodes=1", f"--video={tmp_path}/arm.gif", *changes]) == 0
     assert "env.kwargs.object_mass=0.06 perturb.friction=0.8" in capsys.readouterr().out

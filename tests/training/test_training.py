@@ -20,7 +20,7 @@ from herl.training.collector import Collector
 from tests.saved import weights
 
 ROBOT_PRESETS = sorted(
-    file.stem for file in (config_folder() / "env").glob("*.yaml") if file.stem != "custom"
+    file.stem for file in (config_folder() / "env").glob("*.yaml") if file.stem not in ("custom", "arm")
 )
 SLOW_PRESETS = ("ant_maze", "fetch_pick_high", "fetch_stack", "fetch_reach_camera", "fetch_push_camera")
 BRIEF_ROBOT = (

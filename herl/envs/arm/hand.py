@@ -95,7 +95,7 @@ class Hand:
 
     def describe(self, fit: Fit, indices: Sequence[int], places: Array, table: float, seconds: float) -> Arm:
         """The arm, whose angles are observed at `indices`, with room for the starts and goals [N, 3]."""
-        margin = 1.5 * fit.size + (0 if fit.opening else fit.radius)
+        margin = 2.5 * fit.size + (0 if fit.opening else fit.radius)
         low, high = places.min(0) - margin, places.max(0) + margin
         low[2], high[2] = table + fit.clearance, max(places[:, 2].max(), table + 3 * fit.size) + fit.size / 2
         fingers = [self._model.jnt_qposadr[each] for each in self.arm.fingers if self.arm.servos([each])]
