@@ -107,7 +107,11 @@ def assess(run: Path, perturbations: list[str], episodes: int = EPISODES) -> dic
 
 def run_one(folder: Path, overrides: list[str]) -> dict:
     torch.set_num_threads(1)
-    result, scored = measure(folder, overrides), folder / "assessed.json"
+    try:
+        result, scored = measure(folder, overrides), folder / "assessed.json"
+    except SystemExit:
+        # The command has printed why it refused the arm.
+        return {"failed": True}
     if not scored.exists():
         scored.write_text(json.dumps(assess(folder, [each for each in overrides if "perturb." in each])))
         print(folder, scored.read_text(), flush=True)
