@@ -1,6 +1,7 @@
 """Film trained arms side by side, as a GIF.
 
-python experiments/arm_animation.py docs/images/arms.gif runs/arms/pickandplace/{SO101official,Franka,UR5e,ViperX}/2801
+    python experiments/arm_animation.py docs/images/arms.gif \\
+        runs/arms/pickandplace/{SO101official,Franka,UR5e,ViperX}/2801
 """
 
 import argparse
