@@ -44,9 +44,9 @@ STUDIES = {
     # The noise is in metres on the object's position, and in radians on the joints.
     "late, 5 mm": ([SO_101], [PICK, LATE, "perturb.observation_noise=0.005"]),
     "late, 7.5 mm": ([SO_101], [PICK, LATE, "perturb.observation_noise=0.0075"]),
-    "no scripted starts": ([SO_101], [*BRIEF, "tool.script_share=0"]),
+    "no scripted starts": ([SO_101], [*BRIEF, "exploration.script_share=0"]),
     "no advice": ([SO_101], [*BRIEF, "agent.cloning=0"]),
-    "no script": ([SO_101], [*BRIEF, "tool.script_share=0", "agent.cloning=0"]),
+    "no script": ([SO_101], [*BRIEF, "exploration.script_share=0", "agent.cloning=0"]),
 }
 
 

@@ -1,17 +1,14 @@
-"""How often the recipe accepts a false effector or a false mirror, and how often it misses a true one.
+"""How often the recipe would accept a false effector, and how often it misses the true one.
 
     python experiments/wrong_guesses.py
 
 On each robot and seed of play, the false effectors are all other runs of neighbouring entries that move, and
-the true one's coordinates swapped. The false mirrors are each true one with a sign of one action, or of the
-effector's position, wrong. `studies/wrong_guesses.yaml` shows what such a guess would cost.
+the true one's coordinates swapped. `studies/wrong_guesses.yaml` shows what such a guess would cost.
 """
 
 from collections import Counter
 from contextlib import closing
-from dataclasses import replace
 
-import numpy as np
 from study import write_result
 
 from herl.envs import describe, make_vector_env
@@ -20,20 +17,14 @@ from herl.recipe.measuring import Trials, push_the_object
 
 SEEDS = range(41_000, 46_000, 1000)
 ROBOTS = {
-    # The effector as a position, the same as an offset if the observation has that, and the true mirrors.
-    "examples.puck:Puck-v0": ((0, 1), (4, 5), (0, 1)),
-    "experiments.suite:ArmPush-v0": ((19, 20), None, (1,)),
-    "experiments.suite:HiddenPickAndPlace-v0": ((0, 1, 2), (6, 7, 8), (0, 1)),
+    # The effector as a position, and the same as an offset if the observation has that.
+    "examples.puck:Puck-v0": ((0, 1), (4, 5)),
+    "experiments.suite:ArmPush-v0": ((19, 20), None),
+    "experiments.suite:HiddenPickAndPlace-v0": ((0, 1, 2), (6, 7, 8)),
 }
 
 
-def with_wrong_sign(reflection, index):
-    sign, offset = reflection.sign.copy(), reflection.offset.copy()
-    sign[index], offset[index] = 1, 0
-    return replace(reflection, sign=sign, offset=offset)
-
-
-def count(id: str, position: tuple, offset: tuple | None, axes: tuple) -> Counter:
+def count(id: str, position: tuple, offset: tuple | None) -> Counter:
     description, counts = describe(id), Counter()
     with closing(make_vector_env(description, 1, workers=0)) as env:
         for seed in SEEDS:
@@ -48,17 +39,6 @@ def count(id: str, position: tuple, offset: tuple | None, axes: tuple) -> Counte
                 if guess != Effector(position, 0) and guess.indices != offset:
                     counts["false effectors"] += 1
                     counts["false effectors accepted"] += search.confirms(guess)
-            guesses = scene.guess_mirrors()
-            false = [each for axis, each in guesses.items() if axis not in axes]
-            for axis in axes:
-                counts["true mirrors"] += 1
-                if true := guesses.get(axis):
-                    counts["true mirrors accepted"] += scene.is_mirror(true)
-                    action = np.flatnonzero(true.action.sign < 0)[0]
-                    false.append(replace(true, action=with_wrong_sign(true.action, action)))
-                    false.append(replace(true, observation=with_wrong_sign(true.observation, position[axis])))
-            counts["false mirrors"] += len(false)
-            counts["false mirrors accepted"] += sum(scene.is_mirror(each) for each in false)
     return counts
 
 

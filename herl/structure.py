@@ -126,6 +126,26 @@ class Arm:
 
 
 @dataclass(frozen=True)
+class Steering:
+    """What a script needs in order to push or grasp with the effector. Lengths are in the goal's units."""
+
+    holding: tuple[tuple[float, ...], ...]
+    """[O + 1, A] `[*observation, 1] @ holding` is the action that keeps the effector where it is."""
+    moving: tuple[tuple[float, ...], ...]
+    """[G, A] `step @ moving` is what an action needs on top of that to take this step."""
+    size: float
+    """About the width of the object."""
+    radius: float
+    """How far the effector extends to the side."""
+    opening: tuple[float, ...] = ()
+    """[A] if the object is to be grasped, the action that opens the gripper. Its negative closes it."""
+    finger: int = 0
+    """Where the observation then holds a finger's position."""
+    widths: tuple[float, ...] = ()
+    """That position when the gripper is closed, when it holds the object, and when it is open."""
+
+
+@dataclass(frozen=True)
 class TaskStructure:
     """Optional knowledge of a task."""
 
@@ -145,3 +165,5 @@ class TaskStructure:
     """Given if a hand holds the body."""
     arm: Arm | None = None
     """Given, together with `servos`, if the kinematics of an arm are known."""
+    steering: Steering | None = None
+    """Given, together with `effector`, if a script can solve the task."""

@@ -114,24 +114,3 @@ class Paddle(Pusher):
 
     def compute_reward(self, achieved, desired, info):
         return (np.linalg.norm(achieved - desired, axis=-1) < TOLERANCE) - 1.0
-
-
-class WithJoint(gymnasium.Wrapper):
-    """A pusher whose last action and entry are a joint, which moves between `lowest` and 1 from 0."""
-
-    def __init__(self, lowest):
-        super().__init__(Pusher())
-        self.lowest, self.action_space = lowest, spaces.Box(-1, 1, (3,), np.float32)
-        longer = spaces.Box(-np.inf, np.inf, (5,), np.float64)
-        self.observation_space = spaces.Dict(self.env.observation_space.spaces | {"observation": longer})
-
-    def reset(self, **arguments):
-        self.joint = 0.0
-        return self.with_joint(*self.env.reset(**arguments))
-
-    def step(self, action):
-        self.joint = np.clip(self.joint + 0.1 * action[2], self.lowest, 1)
-        return self.with_joint(*self.env.step(action[:2]))
-
-    def with_joint(self, seen, *rest):
-        return seen | {"observation": np.append(seen["observation"], self.joint)}, *rest

@@ -1,7 +1,8 @@
 # Robots given by their id alone, with recipe=auto. The Panda ones need `pip install panda-gym`.
 # The settings were tuned on the two Fetch tasks, the arm and the maze. The measurements were tried on all.
 common: env=custom cores=1 env.workers=0
-seeds: [402, 403, 404]
+jobs: 2
+seeds: [2901, 2902, 2903]
 score_episodes: 200
 variants:
   Puck: env.id=examples.puck:Puck-v0 total_steps=100000

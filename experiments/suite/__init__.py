@@ -13,5 +13,6 @@ for name in ("Push", "PickAndPlace"):
         kwargs={"id": f"Fetch{name}-v4"},
     )
 gymnasium.register("ArmPush-v0", f"{__name__}.arm:ArmPush", max_episode_steps=50)
+gymnasium.register("HiddenArm-v0", f"{__name__}.hidden_arm:HiddenArm", max_episode_steps=90)
 for name in ("Canal", "Hover", "Ring"):
     gymnasium.register(f"{name}-v0", f"{__name__}.straying:{name}", max_episode_steps=60)

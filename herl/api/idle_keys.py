@@ -21,6 +21,7 @@ def refuse_idle_keys(plan: Plan, agent: Agent, typed: Collection[str]) -> None:
     needs = {
         r"student\..*": (found.spec.has_training_only, "a student, which task.training_only brings"),
         r"tool\..*": (values["tool.speed"], "tool.speed"),
+        r"exploration\.script_share": (plan.has_script, "a script, which herl has not found for this task"),
         r"images\..*": (found.spec.has_images, "images in the observation"),
         r"relay\..*|exploration\.relay_.*": (values["replay.relay"], "replay.relay=true"),
         r"exploration\..*|learning\.(updates_per_step|warmup_steps)|replay\.capacity|student\.acting_share"

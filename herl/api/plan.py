@@ -23,6 +23,7 @@ from herl.extensions.detours import DetourExtension
 from herl.extensions.held_actions import HeldActions
 from herl.extensions.ray import RoundCollector
 from herl.extensions.relay import RelayExtension
+from herl.extensions.script import ScriptedHelp
 from herl.extensions.student import Student
 from herl.extensions.tool.training import ToolTraining
 from herl.extensions.waypoints import WaypointExtension
@@ -65,6 +66,7 @@ def make_plan(config: Config) -> Plan:
         RelayExtension: config.replay.relay,
         HeldActions: config.env.action_repeat > 1,
         ToolTraining: plan.tool,
+        ScriptedHelp: plan.has_script,
         Student: plan.description.spec.has_training_only,
         Demonstrations: config.demonstrations.are_given,
         offline.Offline: dataset,

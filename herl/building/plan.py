@@ -42,6 +42,12 @@ class Plan:
         return seen_through(self.tool, self.environment) if self.tool else self.environment
 
     @property
+    def has_script(self) -> bool:
+        """Recorded episodes take the place of a script."""
+        is_known = self.tool or self.description.structure.steering
+        return bool(is_known) and not (self.dataset or self.config.demonstrations.are_given)
+
+    @property
     def actions(self) -> Actions:
         """How the policy's actions become the environment's."""
         servos = self.description.structure.servos

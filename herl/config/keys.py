@@ -65,8 +65,6 @@ class ToolSettings(Section):
     """Let the policy move an arm's tool at up to this speed in m/s, and not its joints. See docs/arms.md."""
     joint_speed: Positive = JOINT_SPEED
     """The highest speed of a joint's target, in rad/s."""
-    script_share: Share = 0.5
-    """The share of training episodes that a script begins. With `agent.cloning`, it advises the actor too."""
 
 
 @dataclass(frozen=True)
@@ -143,6 +141,8 @@ class ExplorationSettings(Section):
     """The standard deviation of the Gaussian noise on a deterministic agent's actions, which span -1 to 1."""
     random_share: Share = 0.2
     """Epsilon, the probability of a uniformly random action."""
+    script_share: Share = 0.5
+    """Where herl has a script for the task, the share of episodes that it begins. See docs/auto.md."""
     relay_share: Share = 0.5
     """With the relay, the probability that an effector away from the object heads for it."""
     relay_updates: Count = 20_000

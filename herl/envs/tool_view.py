@@ -31,7 +31,8 @@ def seen_through(tool: Tool, description: Description) -> Description:
     idle = [] if arm.gripper else [*tool.joints, first + 8]
     idle += [] if arm.orientation else [first + 9, first + 10]
     details = sorted({*description.structure.details, *arm.chain.joints, *idle})
-    structure = TaskStructure((first, first + 1, first + 2) if arm.has_object else (), details=tuple(details))
+    effector = range(first, first + description.spec.goal_size) if arm.has_object else ()
+    structure = TaskStructure(tuple(effector), details=tuple(details))
     return replace(description, spec=_spec_through(tool, description.spec), structure=structure)
 
 

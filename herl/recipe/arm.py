@@ -5,21 +5,20 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
-from herl.core.types import Array, State, VectorEnv
+from herl.core.types import VectorEnv
 from herl.envs import Description
 from herl.envs.gym_backend import begin_episode
-from herl.envs.inspection.playing import Play, play_episode
+from herl.envs.inspection.playing import Play
 from herl.envs.simulations import find_simulations
 from herl.envs.tool_view import WithTool, make_tool
 from herl.errors import InputError, require
 from herl.recipe.script import script
+from herl.recipe.steering import play_script, score
 from herl.structure import Arm, TaskStructure
-from herl.tool import JOINT_SPEED, Tool
+from herl.tool import JOINT_SPEED
 
-TRIALS, SPEED = 12, 10
-"""The script's episodes, and the tool's speed in sizes of the object a second."""
+SPEED = 10
+"""The tool's speed, in sizes of the object a second."""
 
 
 def try_arm(env: VectorEnv, description: Description) -> tuple[TaskStructure, list[Play]] | None:
@@ -28,12 +27,8 @@ def try_arm(env: VectorEnv, description: Description) -> tuple[TaskStructure, li
     for structure in [description.structure] if is_given else _guesses(description):
         assert structure.arm
         tool = make_tool(replace(description, structure=structure), tool_speed(structure.arm), JOINT_SPEED)
-        steps, controller = np.zeros((env.spec.max_episode_steps, tool.action_size)), partial(_act, tool)
-        episodes = [play_episode(WithTool(env, tool), seed, steps, controller) for seed in range(TRIALS)]
-        # A goal on the table can be reached by luck, and proves no grasp.
-        rises = [each.first.desired_goal[0, 2] - each.first.achieved_goal[0, 2] for each in episodes]
-        tests = [each for each, rise in zip(episodes, rises, strict=True) if rise > structure.arm.size]
-        if np.mean([each.success[-1] for each in tests or episodes]) > (0 if is_given else 1 / 3):
+        episodes = play_script(WithTool(env, tool), partial(script, tool))
+        if score(episodes, structure.arm.size) > (0 if is_given else 1 / 3):
             return structure, episodes
     require(
         not is_given,
@@ -42,10 +37,6 @@ def try_arm(env: VectorEnv, description: Description) -> tuple[TaskStructure, li
         "arm.tool_point. recipe=plain trains without this test.",
     )
     return None
-
-
-def _act(tool: Tool, state: State, _: Array) -> Array:
-    return script(tool, State(*(part[None] for part in state)))[0]
 
 
 def tool_speed(arm: Arm) -> float:
@@ -57,7 +48,7 @@ def _guesses(description: Description) -> list[TaskStructure]:
         description.spec,
         description.structure == TaskStructure() and not description.one_per_process,
     )
-    if is_open and spec.goal_size == 3 and "mujoco" in sys.modules:
+    if is_open and spec.goal_size in (2, 3) and "mujoco" in sys.modules:
         # Imported here so that other environments do not wait for MuJoCo to load.
         from herl.envs.arm.recognizing import guess_structures
 

@@ -159,18 +159,25 @@ class Search:
         forms = [Effector(run, 0) for run in runs] + [Effector(run, 1) for run in runs]
         return sorted(forms, key=lambda each: np.median(length(each.gap(self.play.after))))
 
+    def drive(self, effector: Effector) -> tuple[Array, Array, Array]:
+        """The effector's steps by action [A, G], and the `holding` and `moving` of a `Steering`."""
+        size, (_, observed) = self.play.action.shape[1], self.play.after.observation.shape
+        by_action, by_state = effector.step(self._weights[:size]), np.zeros((observed + 1, self._size))
+        by_state[[*self.motion.is_robot, True]] = effector.step(
+            np.vstack([self._weights[size:], self._intercept])
+        )
+        moving = np.linalg.pinv(by_action, rcond=0.05)
+        return by_action, -by_state @ moving, moving
+
     def steer(self, effector: Effector) -> Controller:
         """A controller that turns noise into sweeps across the object. A right guess gives many onsets."""
-        size, plane = self.play.action.shape[1], self.motion.plane
-        by_action, by_state = np.split(effector.step(self._weights), [size])
-        inverse, sweeps = np.linalg.pinv(by_action, rcond=0.05), np.zeros_like(by_action)
-        directions = np.linalg.svd(by_action[:, plane], full_matrices=False)[0]
-        sweeps[:, plane[:size]] = 1.5 * self.motion.tolerance * directions
+        (by_action, holding, moving), plane = self.drive(effector), self.motion.plane
+        sweeps, directions = np.zeros_like(by_action), np.linalg.svd(by_action[:, plane], False)[0]
+        sweeps[:, plane[: len(by_action)]] = 1.5 * self.motion.tolerance * directions
 
         def controller(state: State, noise: Array) -> Array:
-            drift = 0.7 * noise @ by_action + state.observation[self.motion.is_robot] @ by_state
-            wanted = 0.7 * (effector.gap(state) + noise @ sweeps)
-            correction = (wanted - drift - effector.step(self._intercept)) @ inverse
+            wanted = 0.7 * (effector.gap(state) + noise @ (sweeps - by_action))
+            correction = wanted @ moving + np.append(state.observation, 1) @ holding
             return np.clip(0.7 * noise + correction / max(1, np.abs(correction).max() / 1.5), -1, 1)
 
         return controller

@@ -8,7 +8,7 @@ from herl.core.types import Episode, State, Step
 from herl.envs import Description
 from herl.envs.inspection.playing import Play
 from herl.recipe.effector import Motion, Search
-from herl.recipe.measuring import AXES
+from herl.recipe.measuring import MOST_AXES
 from herl.recipe.rules import Choice, as_config, effector_place
 from herl.structure import TaskStructure
 
@@ -29,7 +29,7 @@ def for_smooth_actions(episodes: Sequence[Episode]) -> list[Choice]:
 def for_an_object(episodes: Sequence[Episode], description: Description) -> list[Choice]:
     """Name the effector, if the logs show an object and what moves it."""
     spec, tolerance = description.spec, description.tolerance
-    is_point = description.goals_are_points and spec.goal_size <= min(len(AXES), spec.observation_size)
+    is_point = description.goals_are_points and spec.goal_size <= min(MOST_AXES, spec.observation_size)
     if not (is_point and tolerance) or spec.has_images or description.structure != TaskStructure():
         return []
     # Only an episode's first contact is evidence, and a long recording holds many, so it is cut into pieces.

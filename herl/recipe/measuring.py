@@ -5,24 +5,26 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from herl.core.notice import Notice
-from herl.core.types import Array, GoalTask, VectorEnv
+from herl.core.types import Array, VectorEnv
 from herl.envs import Description
 from herl.envs.inspection.playing import Controller, Play, play_episode
-from herl.envs.inspection.statistics import fit_linear, length, spread
+from herl.envs.inspection.statistics import correlation, fit_linear, length, spread, standardized
 from herl.recipe.arm import try_arm
+from herl.recipe.details import Scene
 from herl.recipe.effector import Effector, Motion, Search
-from herl.recipe.shortcuts import Scene
+from herl.recipe.steering import find_steering
 from herl.structure import Servos, TaskStructure
 from herl.tasks.corrections import bonus_bounds
 
 ROUND = 8
 """The episodes between two looks at the evidence."""
 FEWEST_EPISODES = 48
-"""The least for a task with an object. Fewer starts and goals would not show where their centre is."""
+"""The least for a task with an object. Fewer would not show which inputs are details."""
 MOST_ROUNDS = 30
 CORRELATION = 0.8
 """The correlation between consecutive random actions. Uncorrelated ones would only tremble on the spot."""
-AXES = "xyz"
+MOST_AXES = 3
+"""A goal with more numbers is no point."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,6 @@ class Handling:
     needs_lifting: bool
     """Whether many goals lie off the plane in which pushes move the object."""
     has_only_high_goals: bool
-    false_mirrors: tuple[str, ...]
-    """The mirrors that the starts and goals suggested, and that play refuted."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,8 @@ class Measurements:
     """How far the achieved goal moves in one of its longer steps."""
     reward_unit: float
     """The most by which a step at a goal pays more than one at its start."""
-    successes: tuple[bool, ...]
-    """Whether each episode ended at its goal."""
+    scripted: tuple[bool, ...]
+    """If a script can help, whether each of its episodes ended at the goal."""
     is_object: bool
     structure: TaskStructure
     """The one that was given, or else what play showed."""
@@ -91,21 +91,21 @@ def measure(
 ) -> Measurements:
     """Play in a vector of one environment until the evidence is clear. A given structure is trusted.
 
-    With `may_steer`, an arm whose kinematics are known or can be found is played by a script.
+    With `may_steer`, the script is tried: with an arm's kinematics, or else with the effector that is found.
     """
-    trials, structure, handling = Trials(env, seed=0), replace(description.structure, arm=None), None
-    if may_steer and (scripted := try_arm(env, description)):
-        structure, trials.episodes = scripted
-    first_round = trials.play(0 if structure.arm else ROUND)
+    trials, structure = Trials(env, seed=0), replace(description.structure, arm=None)
+    handling, scripted = None, list[Play]()
+    if found := may_steer and try_arm(env, description):
+        structure, scripted = found
+        trials.episodes += scripted
+    first_round = trials.play(0 if scripted else ROUND)
     tolerance = description.tolerance or _distance(first_round) / 4
-    is_point = env.spec.goal_size <= min(len(AXES), env.spec.observation_size)
-    if (
-        is_point
-        and not structure.arm
-        and (scene := push_the_object(trials, description, tolerance, most_steps))
-    ):
-        structure, handling = _read_scene(scene, trials, description)
-        structure = replace(structure, arm=None)
+    may_push = not scripted and env.spec.goal_size <= min(MOST_AXES, env.spec.observation_size)
+    if may_push and (scene := push_the_object(trials, description, tolerance, most_steps)):
+        structure, handling = _read_scene(scene, trials, description, structure)
+        if may_steer and not is_complete(description.structure):
+            steering, scripted = find_steering(env, scene, handling.contact)
+            structure = replace(structure, steering=steering)
     play, task, arm = Play.join(trials.episodes), description.task, structure.arm
     (_, starts, goals), columns = play.first, description.columns.items()
     blank = {name: np.zeros((len(goals), *shape), dtype) for name, (_, shape, dtype) in columns}
@@ -117,7 +117,7 @@ def measure(
         gap=float(np.median([length(play.after.achieved_goal - goal).min() for goal in goals])),
         pace=float(np.quantile(length(play.change.achieved_goal), 0.9)),
         reward_unit=float((task.reward(goals, goals, blank) - task.reward(starts, goals, blank)).max()),
-        successes=tuple(bool(each.success[-1]) for each in trials.episodes),
+        scripted=tuple(bool(each.success[-1]) for each in scripted),
         is_object=arm.has_object if arm else Motion(play, tolerance, description.goal_noise).is_object,
         structure=structure,
         handling=handling,
@@ -153,22 +153,14 @@ def is_complete(structure: TaskStructure) -> bool:
     return structure != TaskStructure(structure.effector)
 
 
-def _read_scene(scene: Scene, trials: Trials, description: Description) -> tuple[TaskStructure, Handling]:
-    play, motion, effector, structure = scene.play, scene.motion, scene.effector, description.structure
-    mirrors, refuted = {}, []
-    if not is_complete(structure) and (task := description.task):
-        crashes, costs, prizes = _goal_free_events(play, task, description)
-        places_matter = bool(crashes.any())
-        for axis, mirror in scene.guess_mirrors().items():
-            is_even = all(scene.is_even(events, axis, mirror) for events in (crashes, costs, prizes))
-            places_matter |= not is_even
-            if is_even and scene.keeps_rewards(mirror, task) and scene.is_mirror(mirror):
-                mirrors[AXES[axis]] = mirror
-            else:
-                refuted.append(AXES[axis])
-        details, servos = scene.find_details(places_matter), _find_servos(trials)
+def _read_scene(
+    scene: Scene, trials: Trials, description: Description, structure: TaskStructure
+) -> tuple[TaskStructure, Handling]:
+    play, motion, effector = scene.play, scene.motion, scene.effector
+    if not is_complete(description.structure):
+        details, servos = scene.find_details(_places_matter(scene, description)), _find_servos(trials)
         structure = TaskStructure(
-            effector.indices, mirrors, details, servos=servos, effector_offset=effector.offset
+            effector.indices, details=details, servos=servos, effector_offset=effector.offset
         )
     rows = ~play.is_steered & ~motion.moving
     push = (
@@ -179,23 +171,22 @@ def _read_scene(scene: Scene, trials: Trials, description: Description) -> tuple
         speed=float(length(effector.step(play.change.observation)[rows]).mean() / length(push[rows]).mean()),
         needs_lifting=scene.needs_lifting,
         has_only_high_goals=scene.share_of_goals_above(2 * motion.tolerance) > 0.9,
-        false_mirrors=tuple(refuted),
     )
 
 
-def _goal_free_events(play: Play, task: GoalTask, description: Description) -> tuple[Array, Array, Array]:
-    """[N] bool each: the steps that crash or stray, and those with the lowest and the highest bonuses.
-
-    A bonus is what `step` adds to `compute_reward`. The mirror image of a step inherits all of these.
-    """
+def _places_matter(scene: Scene, description: Description) -> bool:
+    """Whether play crashed or strayed, or what `step` adds to `compute_reward` depends on the place."""
+    play, task = scene.play, description.task
+    assert task
     transitions = play.after.achieved_goal, play.before.desired_goal, play.extras
     strayed = play.truncated & ~play.discarded & (play.number < description.spec.max_episode_steps)
     crashes = (play.terminated | strayed) & ~play.success & ~task.terminated(*transitions)
     # Under sensor noise, a bonus is known only within bounds. Take the value that is nearest to none.
     bonus = np.clip(0, *bonus_bounds(task, *transitions, play.reward, description.goal_noise))
-    low, usual, high = np.quantile(bonus, [0.05, 0.5, 0.95])
-    is_unusual = np.abs(bonus - usual) > 1e-4 * np.abs(play.reward).max()
-    return crashes, is_unusual & (bonus <= low), is_unusual & (bonus >= high)
+    varies = np.ptp(bonus) > 1e-4 * np.abs(play.reward).max()
+    places = standardized(np.hstack([play.after.achieved_goal, scene.effector.position(play.after)]))
+    links = correlation(np.hstack([places, np.abs(places)]), bonus[:, None])
+    return bool(crashes.any() or (varies and np.abs(links).max() > 0.3))
 
 
 def _find_servos(trials: Trials) -> Servos | None:

@@ -12,8 +12,8 @@ from threadpoolctl import threadpool_limits
 from herl.envs import Description, make_vector_env
 from herl.envs.inspection.task import ProbedTask
 from herl.recipe.arm import tool_speed
-from herl.recipe.measuring import AXES, Handling, Measurements, is_complete, measure
-from herl.structure import Arm, Reflection, TaskStructure
+from herl.recipe.measuring import MOST_AXES, Handling, Measurements, is_complete, measure
+from herl.structure import Arm, TaskStructure
 
 MOST_ENTRIES = 32
 """An agent with a longer observation keeps the default networks and learning rates."""
@@ -35,7 +35,7 @@ def find_recipe(
     """Play a task and choose its settings. The play, and so the result, is the same for every seed.
 
     `most_steps` limits the search for an effector, `may_repeat` allows `env.action_repeat`, and `may_steer`
-    allows `tool.speed`.
+    allows `tool.speed` and a script.
     """
     spec, task, choices = description.spec, description.task, []
     vectors = replace(description, spec=spec.without_images())
@@ -75,7 +75,7 @@ class Rules:
         self.found, self.description, self.may_repeat = found, description, may_repeat
         self.spec = description.spec
         self.bounds = description.task.reward_range if description.task else None
-        self.is_point = self.spec.goal_size <= len(AXES)
+        self.is_point = self.spec.goal_size <= MOST_AXES
         self.must_stay = bool(self.bounds and description.tolerance and not description.ends_on_success)
         """Whether a sparse reward goes on after success, so that the goal must be held within a tolerance."""
         self.reward_scale = _reward_scale(found.reward_unit)
@@ -94,6 +94,8 @@ class Rules:
         yield from rule(reason)
         if arm := found.structure.arm:
             yield from self._for_an_arm(arm)
+        if found.scripted:
+            yield self._for_a_script(found.structure, found.scripted)
 
     def _for_an_agent(self, reason: str) -> Iterator[Choice]:
         """For an achieved goal that moves with the agent, or that is more than a point."""
@@ -144,7 +146,7 @@ class Rules:
         )
         if handling := self.found.handling:
             yield from self._for_the_structure(self.found.structure, handling)
-            yield from self._for_lifting(handling)
+            yield from () if self.found.scripted else self._for_lifting(handling)
         else:
             settings = {"exploration.random_share": 0.3, "agent.action_penalty": self._action_penalty(0.1)}
             yield Choice("no effector was found (task.effector names one), so herl explores more", settings)
@@ -156,19 +158,24 @@ class Rules:
             "inputs.effector_gap": arm.has_object,
             "replay.gamma": round(1 - min(arm.seconds, 0.1), 3),
             "agent.action_penalty": self._action_penalty(0.5),
+            "env.num_envs": 16,
+            "learning.warmup_steps": 32 * self.spec.max_episode_steps,
         }
         reason = "the arm's kinematics are known"
         if not self.description.structure.arm:
             reason = f"the simulation has an arm, whose joints are observation{list(arm.chain.joints)}"
             settings["task.structure"] = as_config(self.found.structure)
         yield Choice(f"{reason}, so the policy moves its tool", settings)
-        successes, way = self.found.successes, "that grasps " if arm.gripper else ""
-        settings = {"agent.cloning": 64.0, "exploration.random_share": 0.05, "env.num_envs": 16}
-        settings["learning.warmup_steps"] = 32 * self.spec.max_episode_steps
+
+    def _for_a_script(self, structure: TaskStructure, successes: Sequence[bool]) -> Choice:
+        grasps = structure.arm.gripper if structure.arm else structure.steering and structure.steering.opening
         reason = (
-            f"a script {way}solves {sum(successes)} of {len(successes)} episodes, so it helps in training"
+            f"a script {'that grasps ' * bool(grasps)}solves {sum(successes)} of {len(successes)} episodes"
         )
-        yield Choice(reason, settings)
+        # Heavy imitation of a script that sometimes fails would hold the policy at the script's level.
+        cloning = 64.0 if structure.arm and all(successes) else 2.0
+        settings = {"agent.cloning": cloning, "exploration.random_share": 0.05}
+        return Choice(f"{reason}, so it helps in training", settings)
 
     def _for_the_structure(self, structure: TaskStructure, handling: Handling) -> Iterator[Choice]:
         distance, is_given = self.found.distance, is_complete(self.description.structure)
@@ -193,11 +200,8 @@ class Rules:
             redundant = {} if structure.effector_offset else {"inputs.achieved_goal": False}
             yield Choice(f"{reason}, so it is scaled down", {"inputs.detail_weight": 0.03} | redundant)
         if names := list(structure.symmetries):
-            limit = {} if is_given else {"replay.symmetry_updates": 60_000}
             reason = f"the task is symmetric in {' and '.join(names)}, so mirror images are replayed too"
-            yield Choice(reason, {"replay.symmetries": names} | limit)
-        if refuted := " and ".join(handling.false_mirrors):
-            yield Choice(f"the task is not symmetric in {refuted}, as held-out transitions show", {})
+            yield Choice(reason, {"replay.symmetries": names})
 
     def _for_lifting(self, handling: Handling) -> Iterator[Choice]:
         if handling.needs_lifting:
@@ -251,35 +255,12 @@ def effector_place(structure: TaskStructure) -> str:
     return f"the effector's {form} is observation{list(structure.effector)}"
 
 
-def as_config(structure: TaskStructure) -> dict[str, Any]:
+def as_config(part: Any) -> Any:
     """A structure that play has found, as the value of `task.structure` that a run saves."""
-
-    def call(name: str, **arguments: Any) -> dict[str, Any]:
-        return {"_target_": f"herl.structure.{name}", **arguments}
-
-    def reflection(given: Reflection) -> dict[str, Any]:
-        centres = {at: float(f"{given.offset[at] / 2:.7g}") for at in np.flatnonzero(given.sign < 0).tolist()}
-        negate = [index for index, centre in centres.items() if not centre]
-        about = [[index, centre] for index, centre in centres.items() if centre]
-        return call("Reflection.of", size=len(given.sign), negate=negate, about=about)
-
-    def plain(part: Any) -> Any:
-        if is_dataclass(part):
-            return call(type(part).__name__, **{key: plain(each) for key, each in vars(part).items()})
-        return [plain(each) for each in part] if isinstance(part, tuple) else part
-
-    return call(
-        "TaskStructure",
-        effector=list(structure.effector),
-        effector_offset=structure.effector_offset,
-        details=list(structure.details),
-        servos=plain(structure.servos),
-        arm=plain(structure.arm),
-        symmetries={
-            name: call("Symmetry", **{part: reflection(each) for part, each in vars(symmetry).items()})
-            for name, symmetry in structure.symmetries.items()
-        },
-    )
+    if is_dataclass(part):
+        given = {key: as_config(each) for key, each in vars(part).items() if each not in (None, {})}
+        return {"_target_": f"herl.structure.{type(part).__name__}", **given}
+    return [as_config(each) for each in part] if isinstance(part, tuple) else part
 
 
 def explain(choices: Sequence[Choice]) -> str:

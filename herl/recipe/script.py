@@ -1,18 +1,25 @@
-"""A script for any arm under a `Tool`. It shows that a task can be solved, and gives the first successes.
+"""A script that pushes or picks. It shows that a task can be solved, and gives the first successes.
 
 It has no memory, so it can say what it would do in any state and for any goal. It knows nothing of one
-particular arm, and every length in it is a multiple of the object's size.
+particular robot, and every length in it is a multiple of the object's size. The third coordinate points up.
 """
 
 import numpy as np
 
 from herl.core.types import Array, State
+from herl.geometry import effector_position
+from herl.structure import TaskStructure
 from herl.tool import FEATURES, Tool
+
+GAIN = 0.5
+"""The share of a way that a measured effector is asked to cover in one step."""
 
 
 def script(tool: Tool, state: State) -> Array:
     """The tool's actions [B, ...] for states [B, ...] with the tool's features."""
-    arm, (observation, achieved, goal) = tool.arm, state
+    arm, (observation, *places) = tool.arm, state
+    # Goals without a height lie on the table.
+    achieved, goal = (np.c_[each, np.full(len(each), arm.low[2])][:, :3] for each in places)
     features = np.split(observation[:, tool.vectors :], np.cumsum([*FEATURES.values()]), axis=1)
     point, lead, _, grip, alignment, _ = features
     gap, way = (achieved - point) / arm.size, (goal - achieved) / arm.size
@@ -24,6 +31,24 @@ def script(tool: Tool, state: State) -> Array:
     shift, turn, opening = _pick(gap, way, angle, *openings)
     moves = (arm.size * shift - lead) / tool.stride, turn / tool.joint_stride
     return np.hstack([*map(_eased, moves), opening])
+
+
+def steered_script(structure: TaskStructure, state: State) -> Array:
+    """The environment's actions [B, A] for states [B, ...], by the structure's effector and steering."""
+    steering, (observation, achieved, goal) = structure.steering, state
+    assert steering
+    point = effector_position(observation[:, structure.effector], achieved, structure.effector_offset)
+    gap, way = (achieved - point) / steering.size, (goal - achieved) / steering.size
+    if steering.opening:
+        (closed, held, opened), finger = steering.widths, observation[:, [steering.finger]]
+        openings = ((finger - each) / (opened - each) for each in (closed, held))
+        shift, _, opening = _pick(gap, way, 0 * finger, *openings)
+        grip = opening * steering.opening
+    else:
+        shift, grip = _push_around(gap, way, steering.radius / steering.size), np.zeros(1)
+    move, (*by_state, level) = GAIN * steering.size * shift @ steering.moving, steering.holding
+    holding = observation[:, : len(by_state)] @ by_state + level
+    return np.clip(holding + move / np.maximum(1, np.abs(move).max(1, keepdims=True)) + grip, -1, 1)
 
 
 def _pick(gap: Array, way: Array, angle: Array, opening: Array, target: Array) -> tuple[Array, Array, Array]:
@@ -48,6 +73,18 @@ def _push(gap: Array, way: Array, radius: float) -> Array:
     hop = np.where(is_blocked, 0, to_start) + height * [0, 0, 1]
     push = 1.5 * aside + np.minimum(_length(way), 0.4) * forwards + (gap - flat) - [0, 0, 0.2]
     return np.where(_length(way) < 0.4, 0, np.where(is_lined_up, push, hop))
+
+
+def _push_around(gap: Array, way: Array, radius: float) -> Array:
+    """Circle the object to its far side from the goal, and push. This needs no third coordinate."""
+    place, goal = -gap[:, 0] - 1j * gap[:, 1], way[:, 0] + 1j * way[:, 1]
+    forwards = np.exp(1j * np.angle(goal))
+    angle, contact = np.angle(-place / forwards), radius + 0.5
+    # The further the effector is from the line of the push, the more distance it keeps.
+    distance = contact + np.clip(2.5 * np.abs(angle) - 0.3 - np.minimum(np.abs(goal), 0.7), -1, 0.6)
+    wanted = -forwards * distance * np.exp(1j * (angle - angle.clip(-0.9, 0.9)))
+    shift = np.where(np.abs(goal) < 0.4, 0, wanted - place)
+    return np.column_stack([shift.real, shift.imag, gap[:, 2:]])
 
 
 def _eased(strides: Array) -> Array:

@@ -36,7 +36,7 @@ def test_a_pusher_that_shows_only_an_offset_is_learned_from_its_id_and_resumes(t
     run = train(*PUSHER, "env.kwargs.parts=[offset]", "total_steps=6000", "evaluation.every=3000", *quick)
     config, reason = saved(run), "- the effector's offset from the object is observation[0, 1]"
     assert reason in capsys.readouterr().out
-    assert (config["recipe"], config["replay"]["symmetries"]) == ("auto", ["x", "y"])
+    assert (config["recipe"], config["agent"]["cloning"]) == ("auto", 2)
     assert herl.evaluate(run, episodes=20).success_rate > 0.7
     assert herl.load_policy(run).network.inputs.effector_offset == 1
     assert main(["train", f"resume={run}", "total_steps=6008", "evaluation.final_episodes=1"]) == 0
@@ -130,7 +130,7 @@ def test_a_live_simulation_is_played_and_left_open():
 
 def test_check_shows_the_recipe(capsys):
     assert main(["check", "tests.pushers:Pusher"]) == 0
-    assert "replay.symmetries=[x,y]" in capsys.readouterr().out
+    assert "a script solves 12 of 12 episodes" in capsys.readouterr().out
 
 
 def test_plain_replay_leaves_a_goal_in_info_alone_as_the_first_release_did():

@@ -60,7 +60,7 @@ def test_an_arm_learns_to_pick_from_its_urdf_alone(train, tmp_path):
     assert herl.evaluate(run, episodes=40).success_rate >= 0.8
 
 
-@pytest.mark.parametrize("without", ["tool.script_share=0", "agent.cloning=0"])
+@pytest.mark.parametrize("without", ["exploration.script_share=0", "agent.cloning=0"])
 def test_the_script_both_plays_and_advises(without, train):
     assert not torch.equal(weights(train(*SHORT)), weights(train(*SHORT, without, name="other")))
 
@@ -105,38 +105,21 @@ def test_a_student_acts_from_the_camera_and_the_joints(train):
     assert not np.array_equal(targets, policy.fresh()(seen | {"image": 255 - seen["image"]}))
 
 
-class OwnTask(gymnasium.Env):
-    """A user's own environment, in which the joints follow other numbers. Only its model tells of the arm."""
-
-    def __init__(self, scale=1.0):
-        self.inner, self.scale = gymnasium.make("herl.envs:Arm-v0").unwrapped, scale
-        self.action_space, self.compute_reward = gymnasium.spaces.Box(-1, 1, (7,)), self.inner.compute_reward
-        parts = {"observation": gymnasium.spaces.Box(-np.inf, np.inf, (16,), np.float64)}
-        self.observation_space = gymnasium.spaces.Dict(self.inner.observation_space.spaces | parts)
-
-    def reset(self, *, seed=None, options=None):
-        return self._observe(self.inner.reset(seed=seed)[0]), {}
-
-    def step(self, action):
-        bounds = self.inner.action_space
-        observation, *rest = self.inner.step(bounds.low + (action + 1) / 2 * (bounds.high - bounds.low))
-        return self._observe(observation), *rest
-
-    def _observe(self, parts):
-        return parts | {"observation": np.r_[self.inner.data.qvel[:2], self.scale * parts["observation"]]}
-
-
-gymnasium.register("OwnArm-v0", OwnTask, max_episode_steps=90)
+HIDDEN = "experiments.suite:HiddenArm-v0"
 
 
 def test_an_arm_is_recognized_in_a_users_own_simulation(train):
-    run = train("env.id=tests.arms.test_training:OwnArm-v0", *SHORT[1:])
+    run = train(f"env.id={HIDDEN}", *SHORT[1:])
     arm = read_config(run)["task"]["structure"]["arm"]
-    assert (arm["chain"]["joints"], arm["orientation"]) == ([2, 3, 4, 5, 6, 7], [12, 13, 14, 15])
+    assert (arm["chain"]["joints"], arm["orientation"]) == ([6, 7, 8, 9, 10, 11], [16, 17, 18, 19])
     assert arm["gripper"]
     assert "tool" in herl.load_policy(run).parts
 
 
-def test_an_arm_whose_joints_are_observed_in_other_units_is_not_steered():
-    choices = find_recipe(describe("OwnArm-v0", {"scale": 57.3}), most_steps=0)
-    assert not any("tool.speed" in each.settings for each in choices)
+@pytest.mark.parametrize(
+    ("id", "kwargs", "is_steered"),
+    [(HIDDEN, {"unit": 57.3}, False), ("experiments.suite:ArmPush-v0", {}, True)],
+)
+def test_an_arm_needs_joints_in_the_models_units_but_no_height_in_its_goals(id, kwargs, is_steered):
+    choices = find_recipe(describe(id, kwargs), most_steps=0)
+    assert any("tool.speed" in each.settings for each in choices) == is_steered

@@ -8,17 +8,13 @@ from herl.envs import describe, make_vector_env
 from herl.recipe import find_recipe
 from herl.recipe.effector import Effector, Motion, Search
 from herl.recipe.measuring import Trials, measure
-from tests.pushers import CONTACT, PACE, TOLERANCE, Paddle, Pusher, WithJoint
+from tests.pushers import CONTACT, PACE, TOLERANCE, Paddle, Pusher
 
 
 def measured(env=Pusher, **kwargs):
     description = describe(env, kwargs)
     with closing(make_vector_env(description, 1, workers=0)) as envs:
         return measure(envs, description)
-
-
-def reversed_by(reflection):
-    return {int(at): pytest.approx(reflection.offset[at] / 2) for at in np.flatnonzero(reflection.sign < 0)}
 
 
 def test_a_scrambled_scene_in_millimetres_is_read_in_full():
@@ -30,14 +26,9 @@ def test_a_scrambled_scene_in_millimetres_is_read_in_full():
     assert (handling.contact, handling.speed) == pytest.approx((1000 * CONTACT, 1000 * PACE), rel=0.05)
     assert (structure.effector, structure.effector_offset, structure.servos) == ((7, 2), 0, None)
     assert structure.details == (0, 2, 4, 7)
-    # Nothing showed how an obstacle is mirrored, and leaving it where it is could put it in the way.
-    assert structure.symmetries == {}
-
-
-def test_mirrors_reverse_positions_about_the_centre_and_velocities_and_actions_about_zero():
-    mirror = measured(parts=("step", "finger", "puck"), centre=(2, -1)).structure.symmetries["y"]
-    assert reversed_by(mirror.observation) == {1: 0, 3: -1, 5: -1}
-    assert (reversed_by(mirror.goal), reversed_by(mirror.action)) == ({1: -1}, {1: 0})
+    # A step of one tolerance along x takes an action of TOLERANCE / PACE.
+    np.testing.assert_allclose(1000 * PACE * np.array(structure.steering.moving), np.eye(2), atol=0.05)
+    assert found.scripted == (True,) * 12
 
 
 def test_an_offset_is_found_under_noise():
@@ -60,9 +51,44 @@ def test_a_decoy_is_refuted_even_after_it_was_steered_at_the_object():
     assert (search.confirms(true), search.confirms(decoy)) == (True, False)
 
 
-def test_a_puck_that_curls_has_no_mirror():
-    found = measured(curl=0.6)
-    assert (found.structure.symmetries, found.handling.false_mirrors) == ({}, ("x", "y"))
+def test_a_puck_that_the_script_cannot_push_gets_none():
+    found = measured(curl=2.5)
+    assert (found.structure.effector, found.structure.steering, found.scripted) == ((0, 1), None, ())
+
+
+class Grasper(Pusher):
+    """The finger is a gripper, whose width is the last entry. It holds the puck at a width of 0.4."""
+
+    def __init__(self, sign):
+        super().__init__(lift=True, lowest=0.08)
+        self.sign, self.action_space = sign, spaces.Box(-1, 1, (4,), np.float32)
+        self.observation_space["observation"] = spaces.Box(-np.inf, np.inf, (7,), np.float64)
+
+    def reset(self, **arguments):
+        self.width = 1.0
+        return super().reset(**arguments)
+
+    def step(self, action):
+        is_around, before = np.linalg.norm(self.puck - self.finger) < 0.02, self.puck.copy()
+        self.width = np.clip(self.width + 0.3 * self.sign * action[0], 0.4 * is_around, 1)
+        truncated = super().step(action[1:])[3]
+        if is_around or self.width > 0.9:
+            self.puck = before + self.last if self.width == 0.4 else before * [1, 1, 0]
+        reward = self.compute_reward(self.puck, self.goal, {})
+        return self.observe(), reward, False, truncated, {"is_success": reward == 0}
+
+    def observe(self):
+        seen = super().observe()
+        return seen | {"observation": np.append(seen["observation"], self.width)}
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_action_that_opens_a_gripper_and_the_width_of_the_object_are_found(sign):
+    found = measured(Grasper, sign=sign)
+    steering = found.structure.steering
+    assert (steering.opening, steering.finger) == ((sign, 0, 0, 0), 6)
+    assert steering.widths == pytest.approx((0, 0.46, 1))
+    assert sum(found.scripted) >= 10
 
 
 class NearAStove(Pusher):
@@ -81,29 +107,13 @@ class NearAStove(Pusher):
 
 
 @pytest.mark.parametrize("event", ["crash", "stray", "cost"])
-def test_what_happens_on_one_side_only_is_not_mirrored_and_its_place_is_no_detail(event):
-    structure = measured(NearAStove, event=event).structure
-    assert (list(structure.symmetries), structure.details) == (["y"], ())
+@pytest.mark.parametrize("both_sides", [False, True])
+def test_the_place_is_no_detail_if_something_happens_there(event, both_sides):
+    assert measured(NearAStove, event=event, both_sides=both_sides).structure.details == ()
 
 
-@pytest.mark.parametrize("event", ["crash", "cost", "effort"])
-def test_what_happens_on_both_sides_is_mirrored(event):
-    assert list(measured(NearAStove, event=event, both_sides=True).structure.symmetries) == ["x", "y"]
-
-
-def test_a_reward_that_favours_one_side_of_the_goal_is_not_mirrored():
-    class NoOvershoot(Pusher):
-        def step(self, action):
-            seen, _, terminated, truncated, _ = super().step(action)
-            reward = self.compute_reward(self.puck, self.goal, {})
-            return seen, reward, terminated, truncated, {"is_success": reward == 0}
-
-        def compute_reward(self, achieved, desired, info):
-            return np.where(
-                achieved[..., 0] <= desired[..., 0], super().compute_reward(achieved, desired, info), -1.0
-            )
-
-    assert list(measured(NoOvershoot).structure.symmetries) == ["y"]
+def test_a_cost_of_effort_leaves_the_place_a_detail():
+    assert measured(NearAStove, event="effort").structure.details == (0, 1, 2, 3)
 
 
 @pytest.mark.parametrize("form", ["discrete", "live"])
@@ -126,9 +136,9 @@ def test_rewards_are_scaled_in_a_task_that_is_not_played(form):
 
 
 @pytest.mark.parametrize("angle", [None, 0.0, 1.0])
-def test_an_angle_that_decides_where_an_object_is_touched_is_no_detail_and_leaves_no_mirror(angle):
+def test_an_angle_that_decides_where_an_object_is_touched_is_no_detail(angle):
     structure = measured(Paddle, angle=angle).structure
-    assert (structure.effector, structure.details, structure.symmetries) == ((0, 1), (0, 1, 2, 3), {})
+    assert (structure.effector, structure.details) == ((0, 1), (0, 1, 2, 3))
 
 
 def test_an_angle_in_the_goal_is_no_coordinate_of_the_effector():
@@ -136,11 +146,6 @@ def test_an_angle_in_the_goal_is_no_coordinate_of_the_effector():
     with closing(make_vector_env(description, 1, workers=0)) as envs:
         found = measure(envs, description, most_steps=2000)
     assert (found.is_object, found.handling) == (True, None)
-
-
-@pytest.mark.parametrize(("lowest", "mirrors"), [(-1, []), (0, ["x", "y"])], ids=["wrist", "gripper"])
-def test_a_joint_that_a_mirror_might_reverse_unseen_leaves_no_mirror(lowest, mirrors):
-    assert list(measured(WithJoint, lowest=lowest).structure.symmetries) == mirrors
 
 
 def test_targets_are_told_from_velocities():
@@ -156,7 +161,7 @@ def test_a_finger_that_is_driven_by_forces_is_found_and_is_no_servo():
 
 def test_goals_above_the_table_need_lifting():
     found = measured(lift=True)
-    assert (found.handling.needs_lifting, list(found.structure.symmetries)) == (True, ["x", "y"])
+    assert (found.handling.needs_lifting, found.structure.steering) == (True, None)
 
 
 def test_an_agent_is_recognised_after_one_round():
@@ -171,16 +176,5 @@ def test_a_hidden_fetch_robot_is_found_to_be_what_its_preset_says():
     known = describe("FetchPickAndPlace-v4").structure
     assert (found.structure.effector, found.structure.details) == (known.effector, known.details)
     assert found.handling.needs_lifting
-    for name, own in {"x": "front_back", "y": "left_right"}.items():
-        assert reversed_by(found.structure.symmetries[name].goal) == {
-            at: pytest.approx(known.symmetries[own].goal.offset[at] / 2, abs=0.005)
-            for at in ["xy".index(name)]
-        }
-
-
-@pytest.mark.slow
-def test_the_tilt_and_spin_of_a_hidden_fetch_cube_are_mirrored_as_its_preset_has_them():
-    found = measured("experiments.suite:HiddenPush-v0").structure.symmetries
-    known = describe("FetchPush-v4").structure.symmetries
-    for name, own in {"x": "front_back", "y": "left_right"}.items():
-        assert found[name].observation.sign.tolist() == known[own].observation.sign.tolist()
+    assert found.structure.steering.opening == (0, 0, 0, 1)
+    assert sum(found.scripted) >= 9

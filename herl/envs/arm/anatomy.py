@@ -46,7 +46,7 @@ class Anatomy:
             firsts = " and ".join(known[row[0]] for row in rows)
             require(len(rows) == 1, f"The file has several arms, which begin at {firsts}. {NAME_THEM}")
             joints, last = rows[0], rows[0][-1]
-            if joints not in above.values() and (spans[last] < np.pi or is_slide[last]):
+            if len(joints) > 3 and joints not in above.values() and (spans[last] < np.pi or is_slide[last]):
                 joints = joints[:-1]
         for index, joint in enumerate(joints):
             is_next = is_hinge[joint] and set(joints[:index]) <= set(above[joint]) and len(joints) >= 3

@@ -22,7 +22,7 @@ def guess_structures(spec: EnvSpec, env: gymnasium.Env, data: mujoco.MjData) -> 
     """Structures with an arm that grasps the object, and that pushes it. Raises if there is no such arm.
 
     The observation must hold the joints as they are, each action must be a target for one of them in their
-    order, and the achieved goal must be the position of a free body. One step of some episodes tests that.
+    order, and the achieved goal must be a free body's position, or its x and y. Some real steps test that.
     """
     model, arm = data.model, Anatomy.of(data.model)
     joints = arm.joints + [each for each in arm.fingers if arm.servos([each])][:1]
@@ -52,7 +52,8 @@ def guess_structures(spec: EnvSpec, env: gymnasium.Env, data: mujoco.MjData) -> 
     except InputError:
         orientation = ()
     facts = Servos(tuple(indices), tuple((middle - slope).tolist()), tuple((middle + slope).tolist()))
-    hand, places, table = Hand(arm), np.vstack([starts, goals]), starts[:, 2].min() - size / 2
+    hand, rest, places = Hand(arm), positions[:, address + 2].min(), np.vstack([starts, goals])
+    places, table = np.c_[places, np.full(len(places), rest)][:, :3], rest - size / 2
     for grasps in (True, False) if hand.can_grasp and size < hand.gaps.max() else (False,):
         found = hand.describe(
             hand.fit(size, grasps), indices[: len(arm.joints)], places, table, float(seconds[0])

@@ -1,7 +1,6 @@
 """Control of an arm's tool, which `tool.speed` switches on. `herl/tool.py` has the kinematics.
 
-The agent learns in the tool's own actions, and the deployed policy converts them to joint targets. A script
-plays some episodes of training and advises the actor, until the policy has learned from it.
+The agent learns in the tool's own actions, and the deployed policy converts them to joint targets.
 """
 
 from typing import Any
