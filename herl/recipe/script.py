@@ -19,7 +19,7 @@ def script(tool: Tool, state: State) -> Array:
     """The tool's actions [B, ...] for states [B, ...] with the tool's features."""
     arm, (observation, *places) = tool.arm, state
     # Goals without a height lie on the table.
-    achieved, goal = (np.c_[each, np.full(len(each), arm.low[2])][:, :3] for each in places)
+    achieved, goal = (np.pad(each, [(0, 0), (0, 1)], constant_values=arm.low[2])[:, :3] for each in places)
     features = np.split(observation[:, tool.vectors :], np.cumsum([*FEATURES.values()]), axis=1)
     point, lead, _, grip, alignment, _ = features
     gap, way = (achieved - point) / arm.size, (goal - achieved) / arm.size
