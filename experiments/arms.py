@@ -44,6 +44,7 @@ STUDIES = {
     # The noise is in metres on the object's position, and in radians on the joints.
     "late, 5 mm": ([SO_101], [PICK, LATE, "perturb.observation_noise=0.005"]),
     "late, 7.5 mm": ([SO_101], [PICK, LATE, "perturb.observation_noise=0.0075"]),
+    "no scripted starts, until solved": ([SO_101], [PICK, "exploration.script_share=0"]),
     "no scripted starts": ([SO_101], [*BRIEF, "exploration.script_share=0"]),
     "no advice": ([SO_101], [*BRIEF, "agent.cloning=0"]),
     "no script": ([SO_101], [*BRIEF, "exploration.script_share=0", "agent.cloning=0"]),
@@ -100,7 +101,7 @@ def assess(run: Path, perturbations: list[str], episodes: int = EPISODES) -> dic
         "return": round(float(np.mean([each.statistics["return"] for each in played])), 1),
         "script_return": round(float(np.mean([each.statistics["return"] for each in scripted])), 1),
         "largest_step_degrees": round(float(np.degrees(steps.max())), 2),
-        "end_speed": round(float(np.median(last_half_second)), 4),
+        "end_speed": round(float(np.median(last_half_second)), 4) if succeeded.any() else None,
         "episodes_touching_table": sum(each.statistics["info/touches_table"] > 0 for each in played),
     }
 
