@@ -87,6 +87,10 @@ class Chain:
     frames: tuple[tuple[float, ...], ...]
     """Each hinge's frame relative to the one before, then the tip's: [rotation | shift], 3 x 4 by rows."""
 
+    def has_links_of(self, frames: Sequence[Sequence[float]]) -> bool:
+        """Whether other `frames` put the hinges in the same places. The tip may differ."""
+        return len(frames) == len(self.frames) and np.allclose(frames[:-1], self.frames[:-1], atol=1e-5)
+
 
 @dataclass(frozen=True)
 class Grip:

@@ -20,8 +20,6 @@ TILT_WEIGHT = 0.05
 DAMPING = 0.01
 RIGHTING = 0.3
 """The share of its tilt that the tool loses in a step."""
-JUMP = 0.3
-"""No joint turns by this many radians more than its target can in a step, unless a new episode has begun."""
 GRIP_SECONDS = 0.25
 """The shortest time in which the gripper's target goes from open to closed."""
 JOINT_SPEED = 3.0
@@ -93,7 +91,7 @@ class Tool:
     of the fingers follow. Each moves the last targets, so 0 holds still however late or weak the servos are.
     A shift and a turn grow with the square of their numbers, which makes small ones precise.
 
-    The caller keeps a memory [B, memory_size] of the targets and the joints. It is 0 as an episode begins.
+    The caller keeps a memory [B, memory_size] of the targets and a 1. It is 0 as an episode begins.
 
     Args:
         vectors: The size of the observation without its images. The features are inserted at this index.
@@ -107,7 +105,7 @@ class Tool:
         self.arm, self.vectors, self.hinges = arm, vectors, len(arm.chain.joints)
         self.arguments = {"arm": asdict(arm), "servos": asdict(servos), "vectors": vectors}
         self.arguments |= {"speed": speed, "joint_speed": joint_speed}
-        self.joints, self.memory_size = list(servos.joints), 2 * len(servos.joints) + 1
+        self.joints, self.memory_size = list(servos.joints), len(servos.joints) + 1
         self.action_size = 5 if arm.gripper else 3
         self.stride, self.joint_stride = speed * arm.seconds, joint_speed * arm.seconds
         low, high = np.sort([servos.low, servos.high], axis=0)[:, : self.hinges]
@@ -141,15 +139,12 @@ class Tool:
             wanted = fingers + (stride if opened > closed else -stride) * action[:, 4:]
             fingers = xp.clip(xp.clip(wanted, *sorted(self.arm.gripper)), fingers - stride, fingers + stride)
         targets = xp.concatenate([angles, fingers], 1)
-        memory = xp.concatenate([targets, observation[:, self.joints], xp.ones_like(turn)], 1)
+        memory = xp.concatenate([targets, xp.ones_like(turn)], 1)
         return xp.clip((2 * targets - self._low - self._high) / (self._high - self._low), -1, 1), memory
 
     def _targets(self, observation: Values, memory: Values) -> Values:
         """[B, A] the last targets. An episode begins with the joints' own positions."""
-        joints, count = observation[:, self.joints], len(self.joints)
-        jump = self.kinematics.xp.amax(abs(joints - memory[:, count:-1])[:, : self.hinges], 1)[:, None]
-        goes_on = (memory[:, -1:] > 0) & (jump < self.joint_stride + JUMP)
-        return self.kinematics.xp.where(goes_on, memory[:, :count], joints)
+        return self.kinematics.xp.where(memory[:, -1:] > 0, memory[:, :-1], observation[:, self.joints])
 
     def _alignment(self, observation: Values, cosine: Values, sine: Values) -> Values:
         """[B, 2] the cosine and sine of four times the angle from the tool's heading to a cube's edges."""

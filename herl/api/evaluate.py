@@ -23,6 +23,7 @@ from herl.config.merging import overridden
 from herl.config.overrides import flattened, key_of, read_override
 from herl.config.schema import Values, as_text, is_under, leaves
 from herl.config.stored import read_config
+from herl.core.notice import warn
 from herl.core.seeds import episode_seeds
 from herl.core.spec import EnvSpec
 from herl.envs import Description
@@ -108,6 +109,9 @@ def open_env(policy: Policy, env: Any = None, overrides: Sequence[str] = ()) -> 
     _require_same_spaces(description.spec, policy.spec)
     for finding in () if description.supports_direct else description.findings:
         print(f"Note: {finding}.", file=sys.stderr)
+    arm, tool = description.structure.arm, getattr(policy.parts.get("tool"), "tool", None)
+    if arm and tool and not arm.chain.has_links_of(tool.arm.chain.frames):
+        warn("the arm's file has other links than the policy was trained with, so its kinematics are off.")
     changed = {key: value for key, value in config.task if value and key in CHANGING}
     changes = leaves({"env.kwargs": config.env.kwargs, "task": changed})
     return replace(description, changes=" ".join(f"{key}={as_text(value)}" for key, value in changes))

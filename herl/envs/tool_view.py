@@ -75,10 +75,14 @@ class WithTool(VectorEnvWrapper):
         return replace(step, reached=reached, start=step.start._replace(observation=start.observation.copy()))
 
     def state_dict(self) -> StateDict | None:
-        envs = self.envs.state_dict()
-        return envs and {"envs": envs, "memory": self._memory.copy(), "observation": self._observation}
+        envs, own = self.envs.state_dict(), {"memory": self._memory.copy(), "observation": self._observation}
+        return envs and {"envs": envs, "frames": np.array(self.tool.arm.chain.frames), **own}
 
     def load_state_dict(self, state: StateDict) -> None:
+        is_same = self.tool.arm.chain.has_links_of(state["frames"])
+        require(
+            is_same, "The arm's file has other links than this run began with. Restore it, or start anew."
+        )
         self.envs.load_state_dict(state["envs"])
         self._memory, self._observation = state["memory"].copy(), state["observation"]
 

@@ -149,7 +149,10 @@ class Rules:
             yield from () if self.found.scripted else self._for_lifting(handling)
         else:
             settings = {"exploration.random_share": 0.3, "agent.action_penalty": self._action_penalty(0.1)}
-            yield Choice("no effector was found (task.effector names one), so herl explores more", settings)
+            reason = "no effector was found (task.effector names one)"
+            if self.description.structure.arm:
+                reason = "demonstrations, env.action_repeat or tool.speed=null rule out the arm's kinematics"
+            yield Choice(f"{reason}, so herl explores more", settings)
 
     def _for_an_arm(self, arm: Arm) -> Iterator[Choice]:
         settings: dict[str, Any] = {

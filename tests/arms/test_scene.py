@@ -147,6 +147,7 @@ def test_one_of_several_arms_can_be_named(tmp_path):
         (TWO_ARMS, [], "several arms, which begin at waist and other_waist"),
         ({}, ["arm.joints=[waist,sholder,elbow]"], "Did you mean 'shoulder'"),
         (WITHOUT_GRIPPER, [], "has no gripper"),
+        ({}, ["arm.joints=[waist,shoulder,elbow]"], " arm."),
         ({'forcerange="-15 15"': 'forcerange="-0.01 0.01"'}, ["arm.object_mass=2"], "gripper"),
         ({}, ["arm.object_mass=20"], "the gripper holds nothing"),
         ({}, ["arm.object_size=0.07"], "opens to only 0.06 m"),
@@ -162,6 +163,25 @@ def test_bad_input_gets_one_message_before_training(changes, keys, message, tmp_
     assert message in error
     assert len(error.strip().splitlines()) == 1
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {
+            "<!-- A desktop": '\ufeff\r\n<?xml version="1.0" encoding="ANSI"?><!-- ---- A desktop',
+            "\n": "\r\n",
+        },
+        {
+            "<worldbody>": '<worldbody><geom name="floor" type="plane" size="1 1 1"/>',
+            '<geom type="box" size="0.04': '<geom name="palm" type="box" size="0.04',
+            "<actuator>": '<contact><pair geom1="floor" geom2="palm"/></contact><actuator>',
+        },
+    ],
+    ids=["as an editor saves it", "with a floor of its own"],
+)
+def test_a_file_that_mujoco_accepts_gives_the_same_task(changes, tmp_path):
+    assert make(file=edited(tmp_path, changes)).scene.structure == make().scene.structure
 
 
 def test_a_changed_file_is_read_again(tmp_path):

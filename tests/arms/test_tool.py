@@ -66,15 +66,41 @@ def test_no_action_makes_a_target_jump_or_strike_the_table(tool, env):
     assert 0.05 < np.abs(np.diff(targets, axis=0)).max() <= JOINT_SPEED / 30 + 1e-6
 
 
-def test_a_policy_that_was_not_reset_starts_from_the_joints_of_a_new_episode(tool, env):
-    observation, fresh = start_of(env), np.zeros((1, tool.memory_size))
-    _, stale = tool.command(np.zeros((1, 5)), observation + 0.5, fresh)
-    actions = [tool.command(np.zeros((1, 5)), observation, memory)[0] for memory in (fresh, stale)]
-    np.testing.assert_array_equal(*actions)
+@pytest.fixture
+def part(tool, description):
+    return ToolControl(tool.arguments, description.spec.to_dict())
 
 
-def test_the_deployed_part_sees_and_does_what_training_did(tool, description):
-    part, kept = ToolControl(tool.arguments, {}), torch.zeros(2, tool.memory_size)
+def targets_for(part, readings, goals, action=(0, 0, 0, 1, 0)):
+    """[T, 6] the hinges' targets while the policy keeps turning the tool."""
+    kept, targets = torch.zeros(1, part.size), []
+    for observation, goal in zip(torch.tensor(np.array(readings)), goals, strict=True):
+        state = observation, observation[:, 7:10], torch.full((1, 3), float(goal))
+        _, kept = part.after(torch.tensor([action], dtype=torch.float32), state, kept)
+        targets.append(kept[0, :6].numpy())
+    return np.array(targets)
+
+
+def test_a_misread_joint_makes_no_target_jump(part, env):
+    start = start_of(env)
+    targets = targets_for(part, [start, start + 0.8, start], [1, 1, 1])
+    np.testing.assert_allclose(targets[1], targets[0], atol=0.01)
+    assert np.abs(targets[2] - targets[1]).max() == pytest.approx(0.1, abs=0.01)
+
+
+def test_the_targets_wait_for_a_blocked_arm(part, env):
+    start = start_of(env)
+    assert 0.4 < np.abs(targets_for(part, [start] * 30, [1] * 30) - start[:, :6]).max() < 0.62
+
+
+def test_a_policy_that_was_not_reset_starts_from_the_joints_of_a_new_episode(part, env):
+    start = start_of(env)
+    stale, fresh = targets_for(part, [start + 0.7, start], [1, 2]), targets_for(part, [start], [2])
+    np.testing.assert_array_equal(stale[-1], fresh[-1])
+
+
+def test_the_deployed_part_sees_and_does_what_training_did(part, tool, description):
+    kept = torch.zeros(2, part.size)
     plain, inner = (make_vector_env(description, 2, workers=0) for _ in range(2))
     with closing(plain), closing(WithTool(inner, tool)) as trained:
         state, seen = plain.reset([0, 1]), trained.reset([0, 1])

@@ -11,7 +11,7 @@ from herl.cli.main import main
 from herl.config.stored import read_config
 from herl.envs import describe
 from herl.recipe import find_recipe
-from tests.arms.files import write_urdf
+from tests.arms.files import edited, write_urdf
 
 SHORT = (
     "env=arm",
@@ -103,6 +103,15 @@ def test_a_student_acts_from_the_camera_and_the_joints(train):
     targets = policy.fresh()(seen)
     np.testing.assert_allclose(targets, observation["joints"], atol=0.11)
     assert not np.array_equal(targets, policy.fresh()(seen | {"image": 255 - seen["image"]}))
+
+
+def test_a_file_whose_links_have_changed_is_noticed(train, tmp_path, capsys):
+    run = train(*SHORT, f"arm.file={edited(tmp_path, {})}", "arm.task=reach")
+    edited(tmp_path, {'name="forearm" pos="0 0 0.18"': 'name="forearm" pos="0 0 0.2"'})
+    assert main(["eval", str(run), "--episodes=1"]) == 0
+    assert "other links" in capsys.readouterr().err
+    assert main(["train", f"resume={run}", "total_steps=400"]) != 0
+    assert "other links" in capsys.readouterr().err
 
 
 HIDDEN = "experiments.suite:HiddenArm-v0"

@@ -41,7 +41,7 @@ class ArmSettings:
     goal_region: Region | None = None
     """Where the goals lie, likewise. By default, in `region`."""
     goal_height: Positive | None = None
-    """How far the highest goal lies above an object on the table. By default, three objects high."""
+    """How far the highest goal of a reach or a pick lies above the lowest. By default, three objects high."""
     table_height: Coordinate | None = None
     """By default, the height of the arm's base."""
     joints: list[str] | None = None

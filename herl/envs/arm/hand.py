@@ -89,7 +89,8 @@ class Hand:
         if point is None:
             point = middle + (depth - size / 3 - middle @ self.pointing) * self.pointing
         closing = self.tips[wide, -1] - self.tips[wide, 0] if self.can_grasp else None
-        radius = self._distances(clouds[0][clouds[0] @ self.pointing > depth - size], self.tips[0, 0]).max()
+        closed = clouds[0] @ self.pointing
+        radius = self._distances(clouds[0][closed > closed.max() - size], self.tips[0, 0]).max()
         clearance = depth - point @ self.pointing + CLEARANCE * size
         return Fit(size, anatomy.frame_at(point, self.pointing, closing), opening, clearance, radius)
 

@@ -4,6 +4,7 @@ A repair changes a `mujoco.MjSpec`, and yields a line that tells the user of it.
 """
 
 import math
+import re
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
@@ -31,14 +32,18 @@ LONGEST_SUBSTEP, SLICES, MESH = 0.005, 6, mujoco.mjtGeom.mjGEOM_MESH
 def read(file: Path) -> mujoco.MjSpec:
     require(file.is_file(), f"There is no file {file}. Set arm.file to an arm's MJCF or URDF file.")
     try:
-        root = ElementTree.parse(file).getroot()
+        # MuJoCo is less strict about comments and declarations than Python's parser is.
+        root = ElementTree.fromstring(
+            re.sub(r"(?s)<!--.*?-->|<\?.*?\?>", "", file.read_text("utf-8", "replace"))
+        )
         require(
             not any("xacro" in each.tag for each in root.iter()),
             f"{file} is a xacro template. Make a URDF of it first: xacro {file.name} > arm.urdf",
         )
         spec = mujoco.MjSpec.from_file(str(file))
     except (ElementTree.ParseError, ValueError) as error:
-        raise InputError(f"{file} does not load as MJCF or URDF: {_one_line(error)}. Mend that.") from None
+        fix = "Mend that. It must be UTF-8, and its name must end in .xml or .urdf"
+        raise InputError(f"{file} does not load as MJCF or URDF: {_one_line(error)}. {fix}.") from None
     # Bodies and shapes must keep their identity, and files from CAD programs often have impossible inertias.
     spec.compiler.fusestatic = spec.compiler.discardvisual = False
     spec.compiler.balanceinertia, spec.compiler.boundmass, spec.compiler.boundinertia = True, 1e-4, 1e-9
@@ -97,6 +102,9 @@ def keep_only(spec: mujoco.MjSpec, arm: Anatomy) -> Iterator[str]:
         spec.delete(body)
     for geom in [each for each in spec.geoms if each.type == mujoco.mjtGeom.mjGEOM_PLANE]:
         spec.delete(geom)
+    shapes = {each.name for each in spec.geoms}
+    for pair in [each for each in spec.pairs if not {each.geomname1, each.geomname2} <= shapes]:
+        spec.delete(pair)
     if others:
         yield f"left out the joints {', '.join(others)}, which are not the arm's (arm.joints)"
 

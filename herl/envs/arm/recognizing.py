@@ -9,7 +9,7 @@ import numpy as np
 
 from herl.core.spec import EnvSpec
 from herl.core.types import Array
-from herl.envs.arm.anatomy import Anatomy, control_for
+from herl.envs.arm.anatomy import Anatomy, control_for, is_servo
 from herl.envs.arm.hand import Hand
 from herl.envs.gym_backend import begin_episode, take_step
 from herl.errors import InputError, require
@@ -26,7 +26,7 @@ def guess_structures(spec: EnvSpec, env: gymnasium.Env, data: mujoco.MjData) -> 
     """
     model, arm = data.model, Anatomy.of(data.model)
     joints = arm.joints + [each for each in arm.fingers if arm.servos([each])][:1]
-    servos, rows = arm.servos(joints), []
+    servos, rows = [each for each in arm.servos(joints) if is_servo(model, each)], []
     require(len(servos) == len(joints) == spec.action_size, "the actions are not one for each servo")
     actions = np.random.default_rng(0).uniform(-1, 1, (EPISODES, spec.action_size))
     for seed, action in enumerate(actions):

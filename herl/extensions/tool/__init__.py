@@ -9,8 +9,12 @@ import torch
 from torch import Tensor
 
 from herl.agents.policy import PastActions, Policy, PolicyPart, Tensors
+from herl.core.spec import EnvSpec
 from herl.structure import Arm, Chain, Servos
 from herl.tool import Tool
+
+MOST_LEAD = 0.5
+"""A joint that is this many radians from its target is blocked or misread, unless an episode has begun."""
 
 
 def restore(policy: Policy, content: dict[str, Any]) -> None:
@@ -29,7 +33,9 @@ class ToolControl(PolicyPart):
         arm = Arm(**arguments["arm"] | {"chain": Chain(**arguments["arm"]["chain"])})
         built: dict[str, Any] = {"arm": arm, "servos": Servos(**arguments["servos"]), "xp": torch}
         self.tool = Tool(**arguments | built)
-        self.size, self._entries = self.tool.memory_size, {"tool": arguments, "network_spec": network_spec}
+        self._entries = {"tool": arguments, "network_spec": network_spec}
+        self._sizes = [self.tool.memory_size, EnvSpec.from_dict(network_spec).goal_size]
+        self.size = sum(self._sizes)
 
     def attach(self, policy: Policy) -> None:
         """Become the outermost part, so that the others see the tool's actions and features."""
@@ -38,11 +44,20 @@ class ToolControl(PolicyPart):
         policy.parts = {"tool": self} | policy.parts
 
     def before(self, state: Tensors, kept: Tensor) -> Tensors:
-        return self.tool.observe(state[0].cpu(), kept.cpu()).to(kept.device), state[1], state[2]
+        memory, _ = self._recall(state, kept)
+        return self.tool.observe(state[0].cpu(), memory).to(kept.device), state[1], state[2]
 
     def after(self, action: Tensor, state: Tensors, kept: Tensor) -> tuple[Tensor, Tensor]:
-        targets, memory = self.tool.command(action.cpu(), state[0].cpu(), kept.cpu())
-        return targets.to(kept.device), memory.to(kept.device)
+        memory, must_wait = self._recall(state, kept)
+        targets, memory = self.tool.command(action.cpu() * ~must_wait, state[0].cpu(), memory)
+        return targets.to(kept.device), torch.cat([memory.to(kept.device), state[2]], 1)
+
+    def _recall(self, state: Tensors, kept: Tensor) -> tuple[Tensor, Tensor]:
+        """The tool's memory, and whether its targets must wait for the arm [B, 1]. A new goal starts anew."""
+        (memory, goal), joints = kept.cpu().split(self._sizes, 1), state[0].cpu()[:, self.tool.joints]
+        lead = (memory[:, :-1] - joints)[:, : self.tool.hinges].abs().amax(1, keepdim=True) * memory[:, -1:]
+        is_far, is_new = lead > MOST_LEAD, (goal != state[2].cpu()).any(1, keepdim=True)
+        return memory * ~(is_far & is_new), is_far & ~is_new
 
     def entries(self) -> dict[str, Any]:
         return self._entries
