@@ -53,9 +53,8 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"\n{id} is not fit for hindsight replay.")
         return 1
     if id == ARM_ID:
-        print(
-            f"\n{_draw(verdicts.description, Path('runs') / f'check_{Path(config.arm.file or id).stem}.png')}"
-        )
+        picture = Path("runs") / f"check_{Path(config.arm.file or id).stem}.png"
+        print(f"\n{_draw(verdicts.description, picture)}")
     print(f"\n{explain(find_recipe(verdicts.description))}")
     preset = ["env=arm"] if id == ARM_ID else ["env=custom", f"env.id={id}"]
     command = shlex.join(["herl", "train", *preset, *overrides])

@@ -44,10 +44,8 @@ def tool_speed(arm: Arm) -> float:
 
 
 def _guesses(description: Description) -> list[TaskStructure]:
-    spec, is_open = (
-        description.spec,
-        description.structure == TaskStructure() and not description.one_per_process,
-    )
+    spec = description.spec
+    is_open = description.structure == TaskStructure() and not description.one_per_process
     if is_open and spec.goal_size in (2, 3) and "mujoco" in sys.modules:
         # Imported here so that other environments do not wait for MuJoCo to load.
         from herl.envs.arm.recognizing import guess_structures

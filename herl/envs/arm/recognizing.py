@@ -33,9 +33,8 @@ def guess_structures(spec: EnvSpec, env: gymnasium.Env, data: mujoco.MjData) -> 
         start, begun = begin_episode(spec, env, seed)[0], data.time
         after = take_step(spec, env, spec.scale(action))[0]
         rows.append((*start[1:], *after[:2], data.qpos.copy(), data.ctrl[servos], data.time - begun))
-    starts, goals, observations, achieved, positions, controls, seconds = map(
-        np.array, zip(*rows, strict=True)
-    )
+    columns = zip(*rows, strict=True)
+    starts, goals, observations, achieved, positions, controls, seconds = map(np.array, columns)
 
     zero, one = (control_for(model, servos, np.full(len(servos), angle)) for angle in (0, 1))
     targets = (controls - zero) / (one - zero)

@@ -92,9 +92,8 @@ class ArmScene:
     def _add_table_and_object(self, arm: Anatomy) -> None:
         settings, scenery = self.settings, mujoco.MjSpec.from_file(str(Path(__file__).with_name("table.xml")))
         base = arm.model.body_parentid[arm.model.jnt_bodyid[arm.joints[0]]]
-        self.table = (
-            posed(arm.model).xpos[base, 2] if settings.table_height is None else settings.table_height
-        )
+        given = settings.table_height
+        self.table = posed(arm.model).xpos[base, 2] if given is None else given
         shape, self.rest = scenery.geom("object"), self.table + self.size / 2
         scenery.site("goal").size, shape.size = [self.size / 3] * 3, [self.size / 2] * 3
         shape.mass = settings.object_mass or max(LEAST_MASS, 1000 * self.size**3)
@@ -142,10 +141,8 @@ class ArmScene:
         """Map targets to controls, and state the structure. All fingers follow the target of the first."""
         self.model, servos, count, limits = arm.model, arm.servos(arm.joints), len(arm.joints), arm.limits
         joints = arm.joints + [each for each in arm.fingers if arm.servos([each])][:1]
-        self.addresses, self.controls = (
-            arm.model.jnt_qposadr[joints],
-            np.zeros((len(joints) + 1, arm.model.nu)),
-        )
+        self.addresses = arm.model.jnt_qposadr[joints]
+        self.controls = np.zeros((len(joints) + 1, arm.model.nu))
         zero, one = (control_for(arm.model, servos, np.full(count, angle)) for angle in (0, 1))
         self.controls[range(count), servos], self.controls[-1, servos] = one - zero, zero
         if hand.servos:

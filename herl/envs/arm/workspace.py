@@ -42,10 +42,8 @@ def find_workspace(
     moves = [_move(kinematics, homes, each, 25) for each in corners]
     angles, misses, tilts = map(np.array, zip(*moves, strict=True))
     low, high = kinematics.low, kinematics.high
-    crowding, travel = (
-        (((2 * homes - low - high) / (high - low)) ** 4).max(1),
-        abs(angles - homes).max((0, 2)),
-    )
+    crowding = (((2 * homes - low - high) / (high - low)) ** 4).max(1)
+    travel = abs(angles - homes).max((0, 2))
     # Of equally good candidates, the one in front of the arm wins.
     costs = 4 * tilts[:4].max(0) + tilts[4:].max(0) + travel + crowding + np.linspace(0, 0.5, len(homes))
 
