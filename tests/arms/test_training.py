@@ -72,8 +72,9 @@ def test_a_resumed_run_under_delay_ends_with_the_same_policy(train):
 
 
 @pytest.mark.slow
-def test_the_exported_policy_gives_the_same_joint_targets(train, tmp_path):
-    run = train(*SHORT, *LATE)
+@pytest.mark.parametrize("perturbations", [(), LATE])
+def test_the_exported_policy_gives_the_same_joint_targets(perturbations, train):
+    run = train(*SHORT, *perturbations)
     assert main(["export", str(run)]) == 0
     session, policy = onnxruntime.InferenceSession(run / "policy.onnx"), herl.load_policy(run)
     memory = np.zeros((1, policy.hidden_size), np.float32)

@@ -24,7 +24,7 @@ OF_TYPE = {
     dict: ["{a:1}"],
     NoneType: ["null"],
 }
-SIGNED = ("agent.target_entropy",)
+SIGNED = ("agent.target_entropy", "arm.table_height")
 UNBOUNDED = (
     *("inputs.clip", "agent.smoothing_clip", "checkpoints.every_seconds"),
     *("sampler.max_travel", "sampler.threshold", "selector.bandwidth"),

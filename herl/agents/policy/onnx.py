@@ -171,13 +171,12 @@ def _random_inputs(policy: Policy, batch: int, random: np.random.Generator) -> d
 
 def _observation_statistics(policy: Policy) -> Array:
     """[2, O] the mean and std of the observation, as far as the policy's normalizer knows them."""
-    size = policy.spec.observation_size
-    # The network may read a part of the hidden state after the observation.
-    statistics = np.tile([[0.0], [0.1]], size + policy.hidden_size)
+    statistics = np.tile([[0.0], [0.1]], policy.spec.observation_size)
     for inputs in (each for each in policy.network.modules() if isinstance(each, Inputs)):
-        known = torch.stack([inputs.mean, inputs.variance.sqrt()])
-        statistics[:, inputs.kept] = known[:, : len(inputs.kept)].numpy()
-    return statistics[:, :size]
+        # The policy's parts may add entries after those of the observation.
+        kept = [index for index in inputs.kept if index < statistics.shape[1]]
+        statistics[:, kept] = torch.stack([inputs.mean, inputs.variance.sqrt()])[:, : len(kept)].numpy()
+    return statistics
 
 
 def _difference(policy: Policy, session: Any) -> float:
