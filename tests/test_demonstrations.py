@@ -9,6 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from herl.cli.main import main
 from herl.core.types import Episode
+from herl.datasets import LogSettings
 from herl.datasets.fitting import load_demonstrations
 from herl.demonstrations import load_episodes, save_episodes
 from herl.envs import TaskOverrides, describe
@@ -59,7 +60,9 @@ def fit(tmp_path):
 
     def load(description, episode, **changes):
         save_episodes(tmp_path / "shown.npz", [replace(episode, **changes)])
-        return load_demonstrations(str(tmp_path / "shown.npz"), description, TaskOverrides())[0]
+        return load_demonstrations(str(tmp_path / "shown.npz"), description, TaskOverrides(), LogSettings())[
+            0
+        ]
 
     return load
 
@@ -70,7 +73,7 @@ def test_demonstrations_must_fit_the_environment(fit):
     action = description.spec.scale(fit(description, episode).action)
     np.testing.assert_allclose(action, episode.action, rtol=1e-4, atol=1e-4)
     narrow = episode.states._replace(observation=episode.states.observation[:, :1])
-    with pytest.raises(InputError, match="episode 0: 'observation' does not fit"):
+    with pytest.raises(InputError, match="'observation' does not fit"):
         fit(description, episode, states=narrow)
     with pytest.raises(InputError, match="outside the bounds"):
         fit(description, episode, action=episode.action * 1000)
@@ -98,7 +101,7 @@ def test_an_episode_may_be_saved_as_lists(fit):
 
 def test_plain_arrays_without_goals_or_rewards_serve_as_demonstrations(tmp_path, capsys):
     description = describe("tests.toy_envs:Plane-v0")
-    episodes = load_demonstrations(save(tmp_path, rows()), description, TaskOverrides())
+    episodes = load_demonstrations(save(tmp_path, rows()), description, TaskOverrides(), LogSettings())
     assert [(len(each.reward), each.reward[-1]) for each in episodes] == [(9, 0)] * 6
     assert "it has no desired goals" in capsys.readouterr().out
 
@@ -139,7 +142,7 @@ def dataset(tmp_path, monkeypatch):
 def test_a_minari_dataset_gives_the_episodes_that_were_put_in(dataset):
     description = describe(ID)
     episode = dataset(description)
-    (loaded,) = load_demonstrations("toy/random-v0", description, TaskOverrides())
+    (loaded,) = load_demonstrations("toy/random-v0", description, TaskOverrides(), LogSettings())
     np.testing.assert_array_equal(loaded.states.desired_goal, episode.states.desired_goal)
     np.testing.assert_allclose(loaded.action, description.spec.unscale(episode.action), atol=1e-6)
     assert not loaded.terminated
@@ -168,19 +171,19 @@ def test_a_minari_dataset_may_have_a_tuple_of_observations(tmp_path, monkeypatch
             "toy/cards-v0", [recorded], observation_space=env.observation_space, action_space=env.action_space
         )
     description = describe("Blackjack-v1", overrides=TaskOverrides(max_episode_steps=20))
-    (loaded,) = load_demonstrations("toy/cards-v0", description, TaskOverrides())
+    (loaded,) = load_demonstrations("toy/cards-v0", description, TaskOverrides(), LogSettings())
     np.testing.assert_array_equal(loaded.states.observation, description.spec.flatten(hands).observation)
 
 
 def test_an_absent_minari_dataset_is_told_from_one_of_an_unsupported_version(dataset, tmp_path):
     description = describe(ID)
     with pytest.raises(InputError, match=r"minari\[hf\].*minari download"):
-        load_demonstrations("toy/random-v0", description, TaskOverrides())
+        load_demonstrations("toy/random-v0", description, TaskOverrides(), LogSettings())
     dataset(description)
     file = tmp_path / "minari/toy/random-v0/data/metadata.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | {"minari_version": "9.0.0"}))
     with pytest.raises(InputError, match=r"does not support .* 9\.0\.0"):
-        load_demonstrations("toy/random-v0", description, TaskOverrides())
+        load_demonstrations("toy/random-v0", description, TaskOverrides(), LogSettings())
 
 
 def test_a_missing_field_of_info_is_named_as_the_environment_names_it(fit):

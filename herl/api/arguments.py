@@ -12,7 +12,7 @@ from herl.config.compose import Composer
 from herl.config.overrides import PATH_KEYS
 from herl.config.schema import PARTIAL, leaves
 from herl.config.settings import Config
-from herl.datasets.reading import is_minari_id
+from herl.datasets.formats import is_minari_id
 from herl.envs.registry import name_of
 from herl.errors import InputError, require
 from herl.training.callbacks import Callback

@@ -135,7 +135,8 @@ def _require_same_spaces(here: EnvSpec, trained: EnvSpec) -> None:
     )
     details = "".join(f": {each}" for each in space_differences(here, trained)[:1])
     require(
-        replace(here, id=trained.id, max_episode_steps=trained.max_episode_steps) == trained,
+        replace(here, id=trained.id, max_episode_steps=trained.max_episode_steps) == trained
+        or (trained.id == NO_ENV and not (details or here.is_discrete)),
         f"{here.id} has other observations or actions than the policy was trained on{details}. {fix}",
     )
 

@@ -20,6 +20,8 @@ def refuse_idle_keys(plan: Plan, agent: Agent, typed: Collection[str]) -> None:
     # For each pattern of keys: whether the run has what they need, and what that is.
     needs = {
         r"student\..*": (found.spec.has_training_only, "a student, which task.training_only brings"),
+        r"columns\..*": (plan.dataset or plan.config.demonstrations.are_given, "a log to read"),
+        r"columns\.unit": (found.structure.arm, "env=arm"),
         r"tool\..*": (values["tool.speed"], "tool.speed"),
         r"exploration\.script_share": (plan.has_script, "a script, which herl has not found for this task"),
         r"images\..*": (found.spec.has_images, "images in the observation"),

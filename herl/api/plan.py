@@ -147,7 +147,7 @@ def _training_task(config: Config, description: Description, gamma: float) -> Ta
         return None
     # Where herl makes the reward or has only recordings, nothing else keeps a crash from paying.
     farthest = own.farthest if isinstance(own, ProbedTask) and own.is_made_by_herl else None
-    is_unpriced = farthest is not None or not description.has_simulator
+    is_unpriced = farthest is not None or bool(config.dataset)
     return TrainingTask(
         as_task(own),
         gamma,

@@ -15,6 +15,7 @@ from herl.agents import Actions
 from herl.agents.inputs import InputSettings
 from herl.config.schema import Values
 from herl.core.ranges import GREATEST, Count, Positive, Share, Width
+from herl.datasets import LogSettings
 from herl.envs import TaskOverrides
 from herl.envs.arm import ArmSettings
 from herl.envs.perturbations import Perturbations
@@ -217,7 +218,7 @@ class RunSettings:
     total_steps: Count = 200_000
     """The budget in environment steps, summed over the parallel environments."""
     dataset: str | None = None
-    """Learn from this file or Minari id, and collect nothing. See docs/offline.md."""
+    """Learn from this file, folder or Minari id, and collect nothing. See docs/offline.md."""
     total_updates: Count | None = None
     """The budget on a dataset. By default 50,000."""
     waypoints: Annotated[int, Field(ge=0, le=4096)] = 0
@@ -247,6 +248,7 @@ class RunSettings:
     replay: ReplaySettings
     relay: RelaySettings
     demonstrations: DemonstrationSettings
+    columns: Annotated[ClassArguments, LogSettings]
     exploration: ExplorationSettings
     learning: LearningSettings
     evaluation: EvaluationSettings

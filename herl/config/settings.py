@@ -16,6 +16,7 @@ from herl.config.groups import GROUPS, packaged_options, read_option
 from herl.config.keys import ClassArguments, RunSettings, Section
 from herl.config.schema import PARTIAL, TARGET, Values, accepts, convert, is_under, keys_of, leaves, locate
 from herl.core.imports import find_modules_here
+from herl.datasets import LogSettings
 from herl.envs import TaskOverrides
 from herl.envs.arm import ARM_ID, ArmSettings
 from herl.envs.perturbations import Perturbations
@@ -70,6 +71,10 @@ class Config(RunSettings):
     @property
     def perturbations(self) -> Perturbations:
         return Perturbations(**dict(self.perturb))
+
+    @property
+    def log_settings(self) -> LogSettings:
+        return LogSettings(**dict(self.columns))
 
     def task_overrides(self) -> TaskOverrides:
         return TaskOverrides(**self.build(self.task))

@@ -24,16 +24,7 @@ FIXED = (
     *("recipe", "seed", "start_from", "waypoints", "task", "perturb", "inputs", "actions", "demonstrations"),
     *("env.id", "env.kwargs", "env.num_envs", "env.backend", "env.reduced_physics", "env.end_on_drop"),
     *("env.action_repeat", "env.strictness", "env.training_goals"),
-    *(
-        "arm",
-        "tool.speed",
-        "tool.joint_speed",
-        "images",
-        "student.hidden",
-        "replay.capacity",
-        "replay.relay",
-        "replay.symmetries",
-    ),
+    *("arm", "tool", "images", "student.hidden", "replay.capacity", "replay.relay", "replay.symmetries"),
     *("agent.hidden", "agent.layer_norm", "agent.critics", "agent.quantiles", "agent.memory"),
     *("agent.learn_temperature", *(f"{group}.{TARGET}" for group in GROUPS)),
 )

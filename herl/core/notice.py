@@ -2,7 +2,9 @@
 
 import logging
 import sys
+from collections.abc import Collection, Iterable
 from time import perf_counter
+from typing import Any
 
 QUIET_SECONDS = 1.5
 
@@ -37,3 +39,10 @@ class Notice:
         if self._text and perf_counter() > self._due:
             print(self._text, flush=True)
             self._text = ""
+
+
+def with_progress(items: Collection[Any], text: str) -> Iterable[Any]:
+    """The items, with a progress bar once they have taken `QUIET_SECONDS`."""
+    from tqdm import tqdm
+
+    return tqdm(items, text, delay=QUIET_SECONDS, mininterval=1, leave=False)

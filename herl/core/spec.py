@@ -40,6 +40,8 @@ class Entry:
     """Whether only training reads it, and the deployed policy does not."""
     dtype: str | None = None
     """For an array of actions, the type in which the environment takes it."""
+    origin: tuple[float, ...] = ()
+    """It is subtracted from numbers that lie too far from 0 for float32, such as map coordinates."""
 
     @property
     def name(self) -> str:
@@ -76,6 +78,7 @@ class Entry:
         if self.categories:
             values, is_valid = _one_hot(values - self.first, self.categories)
             require(is_valid.all(), f"{self.name} lies outside its discrete space.")
+        values = values - self.origin if self.origin else values
         return values if self.indices is None else values[..., list(self.indices)]
 
 

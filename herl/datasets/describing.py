@@ -2,18 +2,17 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from herl.core.spec import Entry, EnvSpec
 from herl.core.types import Array
-from herl.datasets.fitting import numbers, read_entries
+from herl.datasets.formats import is_image
 from herl.datasets.reading import Log
 from herl.envs import Description, TaskOverrides
 from herl.envs.inspection.describing import with_structure
 from herl.envs.registry import NO_ENV, Blueprint, find
-from herl.errors import require
+from herl.errors import InputError, require
 from herl.geometry import distance
 from herl.tasks.geometric import PositionTask
 
@@ -27,70 +26,95 @@ def describe_log(log: Log, overrides: TaskOverrides) -> Description:
     """The task is to come within a tolerance of a point. What was assumed is added to the log's notes."""
     for key in (key for key, value in vars(overrides).items() if value is not None):
         require(key in USABLE, f"task.{key} needs an environment. Give env.id, or leave it out.")
-    name, first = log.named_episodes()[0]
-    entries = _entries(first.observations, (), name)
-    observation = tuple(each for each in entries if each.path[0] not in ("achieved_goal", "desired_goal"))
-    achieved = tuple(each for each in entries if each.path[0] == "achieved_goal" and each.size)
-    desired = tuple(replace(each, path=("desired_goal", *each.path[1:])) for each in achieved)
-    if not achieved or overrides.achieved_goal_indices is not None:
-        achieved = (_goal_inside(log, observation, overrides.achieved_goal_indices),)
-        desired = (Entry(("desired_goal",), (achieved[0].size,)),)
-    limit = overrides.max_episode_steps or max(len(each.actions) for each in log.episodes.values())
-    low, high = _action_bounds(log)
-    bounds = tuple(low.ravel().tolist()), tuple(high.ravel().tolist())
-    tolerance = overrides.tolerance or _tolerance(log, achieved)
-    seen, goals = read_entries(observation, first.observations), read_entries(achieved, first.observations)
-    holds_goal = len(seen) == len(goals) and (goals[..., None] == seen[:, None]).all(0).any(1).all()
+    for key, values in log.arrays["observation"].items():
+        require(
+            not is_image(values), f"{log.name}: '{key}' holds images, which need an environment. Give env.id."
+        )
+    whole, indices = _entry(log, "observation"), overrides.achieved_goal_indices
+    observation, paths = replace(whole, indices=_without_clocks(log)), log.joined("observation")
+    if indices is None and log.arrays["achieved_goal"]:
+        achieved, paths = _entry(log, "achieved_goal"), log.joined("achieved_goal")
+    elif indices is None:
+        achieved = observation
+        log.notes.append("a goal is a whole observation, unless task.achieved_goal_indices names a part")
+    else:
+        is_valid = indices and set(indices) <= set(range(whole.size))
+        require(
+            is_valid, f"task.achieved_goal_indices must lie between 0 and {whole.size - 1}, as in {log.name}."
+        )
+        achieved = replace(whole, indices=tuple(indices))
+    desired = replace(achieved, path=("desired_goal",))
+    if achieved.path == whole.path:
+        origin = tuple(achieved.origin[at] for at in achieved.indices or range(whole.size) if achieved.origin)
+        desired = Entry(desired.path, (achieved.size,), origin=origin)
+    goals = achieved.read({achieved.path[0]: paths[:: 1 + len(paths) // 10_000]})
+    seen = observation.read({"observation": log.joined("observation")[:: 1 + len(paths) // 10_000]})
+    (low, high), tolerance = _action_bounds(log), overrides.tolerance or _tolerance(log, goals)
+    limit, bounds = (
+        overrides.max_episode_steps or int(log.lengths.max()),
+        (tuple(low.ravel().tolist()), tuple(high.ravel().tolist())),
+    )
     description = Description(
-        EnvSpec(NO_ENV, limit, observation, achieved, desired, *bounds, low.shape),
+        EnvSpec(NO_ENV, limit, (observation,), (achieved,), (desired,), *bounds, low.shape),
         Blueprint(NO_ENV, partial(find, NO_ENV), {}),  # type: ignore[arg-type]
         PositionTask(tolerance),
-        observation_holds_achieved_goal=bool(holds_goal),
+        observation_holds_achieved_goal=bool((goals[:200, :, None] == seen[:200, None]).all(0).any(1).all()),
         tolerance=tolerance,
+        interface={role: log.names[role] for role in ("observation", "action")},
     )
     return with_structure(description, overrides)
 
 
-def _entries(values: Any, path: tuple[str, ...], name: str) -> list[Entry]:
-    if isinstance(values, dict):
-        return [entry for key, each in values.items() for entry in _entries(each, (*path, key), name)]
-    return [Entry(path, numbers(values, ".".join(map(str, path)), name).shape[1:])]
+def _entry(log: Log, role: str) -> Entry:
+    """Numbers that float32 would round too coarsely, such as map coordinates, get an origin near them."""
+    values = log.joined(role)
+    low, high = values.min(0).ravel().astype(float), values.max(0).ravel().astype(float)
+    is_far = (np.spacing(np.abs(high).astype(np.float32)) > 1e-5 * (high - low)) & (high > low)
+    origin = (
+        np.where(is_far, (low + high) / 2, 0).tolist() if is_far.any() and values.dtype != np.float32 else []
+    )
+    return Entry((role,), values.shape[1:], origin=tuple(origin))
 
 
-def _goal_inside(log: Log, observation: tuple[Entry, ...], indices: list[int] | None) -> Entry:
-    require(
-        len(observation) == 1,
-        f"{log.name} has an observation of several arrays, and no 'achieved_goal' among them. Give env.id.",
+def _without_clocks(log: Log) -> tuple[int, ...] | None:
+    """The indices of the observation's other numbers, if some rise steadily whatever the robot does."""
+    values, before = log.joined("observation"), log.before[:10_000]
+    ticks = (values[before + 1] - values[before].astype(float)).reshape(len(before), -1)
+    # A crash ends with a copy of its last state.
+    ticks = ticks[ticks.any(1)]
+    is_clock = (
+        (ticks > 0).all(0) & (ticks.std(0) < 0.3 * ticks.mean(0)) if len(ticks) > 20 else np.zeros(1, bool)
     )
-    (whole,) = observation
-    if indices is None:
-        log.notes.append("a goal is a whole observation, unless task.achieved_goal_indices names a part")
-        return whole
-    require(
-        indices and set(indices) <= set(range(whole.size)),
-        f"task.achieved_goal_indices must lie between 0 and {whole.size - 1}, as in {log.name}.",
-    )
-    return replace(whole, indices=tuple(indices))
+    if is_clock.all() or not is_clock.any():
+        return None
+    log.notes.append(f"observation{is_clock.nonzero()[0].tolist()} is a clock, which the policy ignores")
+    return tuple(np.flatnonzero(~is_clock).tolist())
 
 
 def _action_bounds(log: Log) -> tuple[Array, Array]:
-    given = {name: numbers(each.actions, "action", name) for name, each in log.named_episodes()}
-    shape = next(iter(given.values())).shape[1:]
-    for name, each in given.items():
-        require(each.shape[1:] == shape, f"{name}: 'action' has another shape than in the first episode.")
-    actions = np.concatenate(list(given.values()))
+    actions = log.joined("action")
     if log.action_bounds:
         advice = f"{log.name}: 'action_low' must lie below 'action_high'. Give one number or action for each."
-        require(all(each.size == 1 or each.shape == shape for each in log.action_bounds), advice)
-        low, high = (np.resize(each, shape).astype(float) for each in log.action_bounds)
+        require(all(each.size in (1, actions[0].size) for each in log.action_bounds), advice)
+        low, high = (np.resize(each, actions.shape[1:]).astype(float) for each in log.action_bounds)
         require((low < high).all() and np.isfinite(high - low).all(), advice)
         return low, high
+    low, high = actions.min(0).astype(np.float32), actions.max(0).astype(np.float32)
     require(
-        (actions != actions.round()).any() or np.abs(actions).max() <= 1,
+        (actions % 1).any() or (low.min(), high.max()) == (-1, 1),
         f"The actions of {log.name} are whole numbers. If they are discrete, give env.id. If not, save "
         "'action_low' and 'action_high' with them.",
     )
-    low, high = actions.min(0), actions.max(0)
+    for name, values in zip(log.names["action"], actions.reshape(len(actions), -1).T, strict=False):
+        least, most = np.quantile(values, 0.002, method="higher"), np.quantile(values, 0.998, method="lower")
+        for row in np.flatnonzero((np.abs(2 * values - least - most) > 10 * (most - least)) & (most > least))[
+            :1
+        ]:
+            episode, step = log.place("action", row)
+            raise InputError(
+                f"{episode}: '{name}' is {values[row]:g} at step {step}, but mostly {least:.3g} to "
+                f"{most:.3g}. Mend that, or if it is right, save 'action_low' and 'action_high'."
+            )
     if ((low >= -1) & (low < -0.9) & (high > 0.9) & (high <= 1)).all():
         low, high = -np.ones_like(low), np.ones_like(high)
     least, most = (np.round(each.astype(float), 4).tolist() for each in (low, high))
@@ -98,12 +122,10 @@ def _action_bounds(log: Log) -> tuple[Array, Array]:
         f"the policy's actions range from {least} to {most} as the recorded ones do, "
         "unless the file has 'action_low' and 'action_high'"
     )
-    return np.asarray(low), np.asarray(high)
+    return low, high
 
 
-def _tolerance(log: Log, achieved: tuple[Entry, ...]) -> float:
-    paths = {name: read_entries(achieved, each.observations) for name, each in log.named_episodes()}
-    goals = np.concatenate([numbers(path, str(achieved[0].path[0]), name) for name, path in paths.items()])
+def _tolerance(log: Log, goals: Array) -> float:
     gaps = distance(*goals[np.random.default_rng(0).integers(len(goals), size=(2, 10_000))])
     require(gaps.any(), f"The achieved goal never moves in {log.name}, so there is nothing to learn from it.")
     tolerance = float(f"{np.quantile(gaps[gaps > 0], NEAR_SHARE):.2g}")

@@ -155,6 +155,9 @@ class Description:
     """The settings, as they would be typed, by which a scored environment differs from the stock one."""
     columns: Mapping[str, tuple[str, tuple[int, ...], str]] = field(default_factory=dict)
     """The extras to store: each column's key in `info`, its shape and its dtype."""
+    interface: Mapping[str, Any] = field(default_factory=dict)
+    """Plain values for logs and the exported file: the names of the numbers of the "observation" and the
+    "action", and for an arm its "rate", its "home" and the positions of its closed and open "gripper"."""
     make_robot: Callable[[int, bool], "Robot"] | None = field(default=None, repr=False)
     """Builds the direct back end's robot from the number of environments and `reduced_physics`."""
     verdicts: tuple[Verdict, ...] = ()

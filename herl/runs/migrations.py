@@ -19,6 +19,7 @@ def _config_from_1(config: dict[str, Any]) -> None:
 
 
 def _config_from_2(config: dict[str, Any]) -> None:
+    config["columns"] = {"crashes": False} if config.get("dataset") else {}
     if config["agent"].get("_target_") == "herl.agents.FastDDPG":
         config["agent"]["_target_"] = "herl.agents.DDPG"
     if (config["curriculum"] or {}).get("_target_") == "herl.curriculum.Frontier":

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from herl.core.types import Episode, State
+from herl.datasets import LogSettings, reading
 from herl.datasets.describing import describe_log
 from herl.datasets.fitting import fit_log
-from herl.datasets.reading import read_log
 from herl.demonstrations import save_episodes
 from herl.envs import TaskOverrides, describe
 from herl.errors import InputError
@@ -25,8 +25,12 @@ def plane():
     return describe("tests.toy_envs:Plane-v0")
 
 
+def read_log(name, description=None):
+    return reading.read_log(name, LogSettings(), description)
+
+
 def fitted(name, description=None, **overrides):
-    log = read_log(name)
+    log = read_log(name, description or plane())
     return fit_log(log, description or plane(), TaskOverrides(**overrides)), " ".join(log.notes)
 
 
@@ -43,9 +47,9 @@ def assert_recorded(episodes, steps):
         ({"episode_ends": None, "terminals": ENDS.astype(float), "qpos": ENDS}, 9, "not used: qpos"),
         ({"episode_ends": None, "dones": ENDS[:, None]}, 9, "not a success or a crash"),
         ({"episode_ends": np.arange(10, 61, 10)}, 9, ""),
-        ({"episode_ends": np.arange(9, 60, 10)}, 9, "each episode's last row"),
+        ({"episode_ends": np.arange(9, 60, 10)}, 9, ""),
         ({"episode_ends": None, "episode_ids": np.arange(60) // 10}, 9, ""),
-        ({"episode_ends": np.append(ENDS[:-1], False)}, 9, "one more episode"),
+        ({"episode_ends": np.append(ENDS[:-1], False)}, 9, ""),
         ({"observations": POSITIONS.reshape(-1, 2)}, 10, ""),
         ({"next_observations": POSITIONS[:, 1:].reshape(-1, 2)}, 10, ""),
         ({"observations": POSITIONS, "actions": ACTIONS, "episode_ends": None}, 10, ""),
@@ -62,14 +66,15 @@ def test_plain_arrays_are_cut_into_their_episodes(tmp_path, changes, steps, note
         np.testing.assert_array_equal(each.reward, (gaps < 0.12) - 1.0)
 
 
-def test_a_termination_counts_only_where_the_goal_was_recorded(tmp_path):
+def test_a_termination_is_kept_unless_the_user_says_that_it_is_no_crash(tmp_path):
     crash = np.arange(60) == 19
     arrays = rows() | {
         "observations": POSITIONS.reshape(-1, 2),
         "terminals": crash,
         "timeouts": ENDS & ~crash,
     }
-    assert not any(each.terminated for each in fitted(save(tmp_path, arrays))[0])
+    assert [each.terminated for each in fitted(save(tmp_path, arrays))[0]] == [False, True] + [False] * 4
+    assert not reading.read_log(save(tmp_path, arrays), LogSettings(crashes=False), plane()).terminated.any()
     episodes, _ = fitted(save(tmp_path, arrays | {"desired_goals": np.full((60, 2), 0.5)}))
     assert [each.terminated for each in episodes] == [False, True, False, False, False, False]
     assert (episodes[0].states.desired_goal == 0.5).all()
@@ -145,15 +150,15 @@ def spoilt(name, row, value):
         (spoilt("actions", 15, 1.5), r"episode 1: 'action' at step 5 is \[1.5, 1.5\], outside the bounds"),
         ({"actions": rows()["actions"][:-1]}, "'episode_ends' has 60 rows, but there are 59 actions"),
         ({"observations": rows()["observations"][:-1]}, "'observations' has 59 rows, but there are 60"),
-        ({"observations": np.zeros((60, 5))}, r"episode 0: 'observation' does not fit .*\(10, 5\).* needs 2"),
-        ({"achieved_goals": np.zeros((60, 3))}, "episode 0: 'achieved_goal' does not fit"),
-        ({"actions": np.zeros((60, 3))}, r"episode 0: 'action' has the shape \(3,\)"),
+        ({"observations": np.zeros((60, 5))}, "'observation' does not fit .* 5 numbers .* needs 2"),
+        ({"achieved_goals": np.zeros((60, 3))}, "'achieved_goal' does not fit"),
+        ({"actions": np.zeros((60, 3))}, "its actions have 3 numbers"),
         (
             {"observations": np.array([np.zeros((3, 2)), np.zeros((4, 2))], object)},
             "'observations' is ragged",
         ),
         ({"actions": np.full((60, 2), "a")}, "'actions' is ragged or not numeric"),
-        ({"next_observations": rows()["observations"]}, "episode 0: 'next_observations' at step 0 is not"),
+        ({"next_observations": rows()["observations"]}, "mostly not the state of the next row"),
         ({"episode_ends": None}, "does not say where its episodes end"),
         ({"episode_ends": np.zeros(60)}, "does not say where its episodes end"),
         ({"episode_ends": np.array([10, 30, 20, 60])}, "rising row numbers"),
@@ -168,7 +173,7 @@ def test_a_fault_is_named(tmp_path, changes, words):
     with pytest.raises(InputError, match=f"logs.npz.*{words}"):
         fitted(name)
     # Only an environment can tell that a shape is wrong.
-    if "fit" not in words and "shape" not in words:
+    if "fit" not in words and "numbers" not in words.split()[-1:]:
         with pytest.raises(InputError, match=f"logs.npz.*{words}"):
             fitted(name, describe_log(read_log(name), TaskOverrides()))
 
@@ -177,7 +182,7 @@ def test_a_file_that_cannot_be_read(tmp_path):
     whole = tmp_path / save(tmp_path, rows())
     whole.write_bytes(whole.read_bytes()[:500])
     for name, words in {
-        str(whole): "cut off or damaged, or is not an .npz",
+        str(whole): "cut off or damaged, or is not a file of the kind .npz",
         "other.npz": "no dataset file",
     }.items():
         with pytest.raises(InputError, match=words):
@@ -189,7 +194,7 @@ def test_an_episode_of_one_step_may_come_first_among_last_rows(tmp_path):
         "observations": np.zeros((23, 2)),
         "episode_ends": np.array([0, 9, 19], np.uint64),
     }
-    assert [len(each.actions) for each in read_log(save(tmp_path, arrays)).episodes.values()] == [1, 9, 10]
+    assert read_log(save(tmp_path, arrays)).lengths.tolist() == [1, 9, 10]
 
 
 def test_a_recording_without_goals_is_read_as_plain_observations(tmp_path):

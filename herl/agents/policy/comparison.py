@@ -8,7 +8,7 @@ from torch import nn
 
 from herl.agents.images import ImageInputs
 from herl.agents.policy.network import PolicyNetwork
-from herl.core.spec import PARTS, EnvSpec
+from herl.core.spec import EnvSpec
 
 
 def network_differences(here: nn.Module, there: nn.Module) -> list[str]:
@@ -20,7 +20,9 @@ def network_differences(here: nn.Module, there: nn.Module) -> list[str]:
 
 def space_differences(here: EnvSpec, there: EnvSpec) -> list[str]:
     """The same for the layout of the observations and the bounds of the actions."""
-    return _differences(_spaces(here), _spaces(there))
+    # A log has none of an environment's keys, so only the sizes of its parts can be compared.
+    by_size = "none" in (here.id, there.id)
+    return _differences(_spaces(here, by_size), _spaces(there, by_size))
 
 
 def _settings(network: PolicyNetwork) -> dict[str, Any]:
@@ -42,10 +44,11 @@ def _settings(network: PolicyNetwork) -> dict[str, Any]:
     }
 
 
-def _spaces(spec: EnvSpec) -> dict[str, Any]:
-    entries = [entry for part in PARTS for entry in getattr(spec, part)]
+def _spaces(spec: EnvSpec, by_size: bool) -> dict[str, Any]:
+    layout = [(entry.path, entry.indices or entry.size) for entry in spec.entries]
     return {
-        "the observation's layout": [(entry.path, entry.indices or entry.size) for entry in entries],
+        "the observation's layout": (spec.observation_size, spec.goal_size) if by_size else layout,
+        "the origin": [entry.origin for entry in spec.entries if entry.origin],
         "the lower bound of the actions": spec.action_low,
         "the upper bound of the actions": spec.action_high,
     }

@@ -92,6 +92,8 @@ def _read(entry: Entry, values: Tensor) -> Tensor:
         ranges = zip(entry.first, entry.categories, strict=True)
         levels = [first + level for first, count in ranges for level in range(count)]
         values = (values[:, owners] == torch.tensor(levels)).float()
+    if entry.origin:
+        values = (values - torch.tensor(entry.origin, dtype=torch.float64)).float()
     return values if entry.indices is None else values[:, list(entry.indices)]
 
 
@@ -163,7 +165,9 @@ def _random_inputs(policy: Policy, batch: int, random: np.random.Generator) -> d
             known = entry in seen and entry.indices is None
             mean, deviation = statistics[:, seen[entry] : seen[entry] + entry.size] if known else (0, 0.1)
             values = random.normal(mean, deviation, (batch, int(np.prod(entry.shape))))
-            inputs[name] = values.reshape(shape).astype(np.float32)
+            inputs[name] = (values + entry.origin if entry.origin else values.astype(np.float32)).reshape(
+                shape
+            )
     if policy.hidden_size:
         inputs["memory"] = np.zeros((batch, policy.hidden_size), np.float32)
     return inputs

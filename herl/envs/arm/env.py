@@ -138,6 +138,7 @@ class ArmEnv(gymnasium.Env):
             tolerance=self.task.tolerance,
             observation_holds_achieved_goal=self.scene.has_object,
             verdicts=(*description.verdicts, *(Verdict("ok", each) for each in self.scene.findings)),
+            interface=self.scene.interface,
             make_robot=partial(ArmRobot, self.scene) if is_direct else None,
         )
 

@@ -145,8 +145,8 @@ class ArmScene:
         self.controls = np.zeros((len(joints) + 1, arm.model.nu))
         zero, one = (control_for(arm.model, servos, np.full(count, angle)) for angle in (0, 1))
         self.controls[range(count), servos], self.controls[-1, servos] = one - zero, zero
+        ends = [hand.states[at].qpos[self.addresses[-1]] for at in (0, -1) if hand.servos]
         if hand.servos:
-            ends = [hand.states[at].qpos[self.addresses[-1]] for at in (0, -1)]
             self.controls[count:, hand.servos] = np.polyfit(ends, hand.controls, 1)
             limits = np.c_[limits, np.sort(ends)]
         orientation = range(len(joints) + 3, len(joints) + 7) if self.has_object else ()
@@ -157,3 +157,11 @@ class ArmScene:
             servos=Servos(tuple(range(len(joints))), *map(tuple, limits.astype(np.float32).tolist())),
             arm=replace(facts, orientation=tuple(orientation), has_object=self.has_object),
         )
+        names = [arm.model.joint(each).name for each in joints]
+        pose = [f"object.{each}" for each in ("x", "y", "z", "qw", "qx", "qy", "qz") if self.has_object]
+        self.interface: dict = {
+            "observation": names + pose,
+            "action": names,
+            "rate": self.settings.control_rate,
+        }
+        self.interface |= {"home": self.start[self.addresses].tolist(), "gripper": ends}

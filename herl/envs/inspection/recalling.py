@@ -21,7 +21,7 @@ from herl.structure import Servos, TaskStructure
 from herl.tasks.task import FunctionTask
 
 Plain = dict[str, Any]
-FOUND = ("goal_key", "reward_radius", "success_key", "columns", "single_instance")
+FOUND = ("goal_key", "reward_radius", "success_key", "columns", "single_instance", "interface")
 
 
 def remember(config: Plain, description: Description, is_live: bool, value_range: Any) -> Plain:

@@ -21,7 +21,7 @@ class Demonstrations(Extension):
         # A checkpoint holds both buffers, so resuming does not need the file.
         if not has_checkpoint(plan.config.resume):
             source, overrides = str(given.path or given.minari), plan.config.task_overrides()
-            episodes = load_demonstrations(source, plan.description, overrides)
+            episodes = load_demonstrations(source, plan.description, overrides, plan.config.log_settings)
             sink.add_episodes(as_collected(plan, agent, episodes))
         if agent.traits.imitates:
             stages = {"goals": GoalMixture(original=1), "sequence": sequences_for(agent)}

@@ -8,6 +8,7 @@ from herl.building import Extension
 from herl.building.replay import as_collected
 from herl.config.schema import TARGET
 from herl.config.settings import Config
+from herl.core.notice import with_progress
 from herl.core.types import Episode, StateDict, Stateful
 from herl.datasets.describing import describe_log
 from herl.datasets.fitting import fit_log
@@ -25,7 +26,8 @@ WAYPOINTS = 512
 
 class Offline(Extension):
     def add_episodes(self, sink: Sink, buffer: ReplayBuffer, agent: Agent) -> None:
-        sink.add_episodes(as_collected(self.plan, agent, self.plan.dataset))
+        for first in with_progress(range(0, len(self.plan.dataset), 100), "Storing the dataset"):
+            sink.add_episodes(as_collected(self.plan, agent, self.plan.dataset[first : first + 100]))
 
     def add_saved(self, saved: dict[str, Stateful]) -> None:
         """A checkpoint does not repeat the dataset."""
@@ -57,12 +59,12 @@ class ReadOnly:
 
 def open_dataset(config: Config, description: Description | None) -> tuple[Description, list[Episode]]:
     """Without an environment, the dataset gives the description. Its findings say what was assumed."""
-    log = read_log(str(config.dataset), has_goals=description is None or description.task is not None)
+    log = read_log(str(config.dataset), config.log_settings, description)
     overrides = config.task_overrides()
     description = description or describe_log(log, overrides)
     episodes = fit_log(log, description, overrides)
     steps = sum(len(each.action) for each in episodes)
-    size = f"{log.name} has {steps:,} steps in {len(episodes):,} episodes"
+    size = f"{log.name} has {steps:,} steps in {len(episodes):,} episodes, from {log.rows:,} rows"
     return description.with_verdict("\n- ".join([size, *log.notes]), "ok"), episodes
 
 
@@ -73,6 +75,8 @@ def dataset_choices(
     updates = config.total_updates or 50_000
     settings: dict[str, Any] = {"total_updates": updates, "evaluation.every": max(1000, updates // 5)}
     choices = [Choice("it learns from a dataset, and counts updates", settings)]
+    if description.spec.is_discrete:
+        choices.append(Choice("the actions are discrete", {"agent": "dqn"}))
     if not description.task:
         return choices
     agent = config.agent[TARGET]
@@ -80,7 +84,7 @@ def dataset_choices(
     settings["goals"] = "future" if agent == "herl.agents.GCBC" else "geometric"
     if description.goals_are_points and description.tolerance:
         settings["inputs.direction_scale"] = float(f"{0.6 * description.tolerance:.2g}")
-    if agent == "herl.agents.IQL":
+    if agent == "herl.agents.IQL" and not description.spec.is_discrete:
         choices += for_smooth_actions(episodes)
     if find_effector:
         choices += for_an_object(episodes, description)
