@@ -87,7 +87,7 @@ def assess(run: Path, perturbations: list[str], episodes: int = EPISODES) -> dic
     envs = make_perturbed_env(description, 25, read_perturbations(perturbations), "gymnasium", workers=0)
     with closing(envs):
         played = list(play(policy, envs, seeds))
-        scripted = list(play(script_in_place_of(policy), envs, seeds, keep_transitions=False))
+        scripted = list(play(script_in_place_of(policy), envs, seeds, keep_observations=False))
     tool = policy.parts["tool"].tool
     joints = np.array([each.episode.states.observation[:, tool.joints] for each in played])
     targets = np.concatenate([joints[:, :1], [each.episode.action for each in played]], axis=1)

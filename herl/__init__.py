@@ -60,6 +60,7 @@ def evaluate(
     *,
     episodes: int = 100,
     seed: int = 0,
+    replay: Sequence[int] | None = None,
     overrides: Sequence[str] = (),
     workers: int = 0,
     trust: bool = False,
@@ -70,6 +71,7 @@ def evaluate(
         policy: A policy, a run folder or a policy's file.
         env: As for `train`. By default, the environment that the policy was trained on.
         seed: Picks the episodes.
+        replay: The seeds of episodes to play in their place, as in `score.outcomes`.
         overrides: Of `env.kwargs` and `task`, on top of the run's own, and of `perturb`.
         workers: Processes that simulate.
         trust: Let a policy from elsewhere import the code that it names.
@@ -79,10 +81,10 @@ def evaluate(
     from herl.api.train import plain_torch
     from herl.config.consent import trusting
 
-    overrides = listed(overrides)
+    overrides, seeds = listed(overrides), api.scoring_seeds(episodes, seed, replay)
     with trusting(trust), plain_torch():
         opened, perturb = api.open_policy(policy), api.read_perturbations(overrides)
-        return api.evaluate(opened, api.open_env(opened, env, overrides), episodes, seed, workers, perturb)
+        return api.evaluate(opened, api.open_env(opened, env, overrides), seeds, workers, perturb)
 
 
 def load_policy(path: str | Path, network: "nn.Module | None" = None) -> "Policy":

@@ -29,8 +29,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.skipif(not find_spec("ray"), reason=
 
 ROOT = Path(__file__).parents[1]
 SECONDS_TO_WAIT = 300
-STEPS_OF_A_WORKER = 4 * 20
-"""In one round of a toy run: its environments times their time limit."""
+ENVS_OF_A_WORKER = 4
 
 
 @contextmanager
@@ -132,7 +131,6 @@ def test_rollout_workers_collect_what_solves_a_task(python, toy, tmp_path):
     budget = "total_steps=20000", "evaluation.every=1600", "evaluation.episodes=8", "stop_at_success=0.8"
     python("-m", "herl", "train", *toy, *learning, *budget, "ray.collectors=2", "run_dir=run")
     assert status_of(tmp_path / "run") == "solved"
-    assert all(steps % (2 * STEPS_OF_A_WORKER) == 0 for steps, _, _ in curve_of(tmp_path / "run"))
 
 
 def test_sigterm_saves_a_run_that_resumes_with_another_number_of_workers(cluster, python, toy, tmp_path):
@@ -146,8 +144,8 @@ def test_sigterm_saves_a_run_that_resumes_with_another_number_of_workers(cluster
     assert status_of(run) == "interrupted"
 
     before = curve_of(run)
-    # An odd number of one worker's rounds cannot be made of rounds of two.
-    budget = before[-1][0] + 11 * STEPS_OF_A_WORKER
+    # An odd number of one worker's steps cannot be made of steps of two.
+    budget = before[-1][0] + 201 * ENVS_OF_A_WORKER
     python("-m", "herl", "train", "resume=run", "ray.collectors=1", f"total_steps={budget}")
     after = curve_of(run)
     assert status_of(run) == "finished"

@@ -11,7 +11,18 @@ from herl.agents.base import TensorBatch
 from herl.agents.networks import MLP
 from herl.agents.sac import SAC
 from herl.errors import require
-from herl.jit.operations import quantile_loss
+
+
+def quantile_loss(quantiles: Tensor, samples: Tensor, fractions: Tensor) -> Tensor:
+    """[..., B] the quantile Huber loss of quantiles [..., B, M] against samples of the target [B, S].
+
+    It is the mean over m and s of |fraction_m - [u < 0]| * huber(u), where u = sample_s - quantile_m.
+    """
+    error = samples[:, None] - quantiles[..., None]
+    # The Huber loss is c (u - c / 2) for c = clip(u, -1, 1), and its slope is c.
+    clipped = error.detach().clamp(-1, 1)
+    slope = (fractions[:, None] - (clipped < 0).float()).abs() * clipped
+    return (slope * (error - 0.5 * clipped)).mean((-2, -1))
 
 
 @dataclass(kw_only=True, eq=False)
@@ -31,6 +42,7 @@ class TQC(SAC):
             0 <= self.dropped < self.quantiles, "agent.dropped must be 0 or more and below agent.quantiles."
         )
         super().__post_init__()
+        self.fractions = (torch.arange(self.quantiles, device=self.device) + 0.5) / self.quantiles
 
     def critic_outputs(self) -> int:
         return self.quantiles
@@ -61,5 +73,5 @@ class TQC(SAC):
         quantiles = outputs[..., : self.quantiles]
         value, target = quantiles.detach().mean(-1), targets.mean(-1)
         self.metrics["value/q"], self.metrics["value/target"] = value, target
-        loss = (rows.weight * quantile_loss(quantiles, targets)).mean()
+        loss = (rows.weight * quantile_loss(quantiles, targets, self.fractions)).mean()
         return loss + self.dynamics_loss(rows, outputs), value - target

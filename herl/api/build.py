@@ -29,10 +29,10 @@ from herl.training.best_policy import BestPolicy
 from herl.training.callbacks import Callback, Run
 from herl.training.checkpoints import Checkpoints
 from herl.training.clock import Clock
-from herl.training.collector import Collecting, Collector, Sink
+from herl.training.collector import Collector, Sink
 from herl.training.learner import Learner
 from herl.training.logging.reports import Console, Metrics, Watchdog
-from herl.training.logging.tensorboard import Board, GoalMap, Videos
+from herl.training.logging.tensorboard import Board, GoalMap, SuccessMap, Videos
 from herl.training.trainer import Trainer
 
 
@@ -43,7 +43,7 @@ class Parts:
     plan: Plan
     clock: Clock
     buffer: ReplayBuffer
-    collector: Collecting | None
+    collector: Collector | None
     learner: Learner
     evaluator: Evaluator
     best: BestPolicy
@@ -112,9 +112,11 @@ def make_trainer(
     callbacks += [Metrics(run), console, watchdog, parts.best]
     if config.films.every:
         callbacks.append(Videos(board, run.steps, **dict(config.films)))
+    if task and plan.description.success_key:
+        callbacks.append(SuccessMap(board))
     if config.selector and task:
         callbacks.append(GoalMap(board, parts.learner, parts.buffer, task))
-    if plan.description.single_instance and isinstance(parts.collector, Collector):
+    if plan.description.single_instance and parts.collector:
         callbacks.append(RestartAfterEvaluation(parts.collector))
     if relabels(config):
         callbacks.append(StopAtFault(corrections_of(task)))

@@ -39,22 +39,30 @@ CHANGING = ("max_episode_steps", "reward", "tolerance", "success_key", "fixed_go
 """The keys of `task` that change an episode, its return or its success."""
 
 
+def scoring_seeds(episodes: int, seed: int, replay: Sequence[int] | None = None) -> list[int]:
+    """The seeds to `replay`, or else that many which no run has seen."""
+    if replay is not None:
+        require(isinstance(replay, list | tuple) and replay, "replay must be a list of seeds, such as [7].")
+        return [_whole("replay", each, 0) for each in replay]
+    return episode_seeds(_whole("seed", seed, 0), "scoring", _whole("episodes", episodes, 1))
+
+
+def _whole(name: str, value: Any, least: int) -> int:
+    is_valid = isinstance(value, Real) and value % 1 == 0 and not value < least
+    require(is_valid, f"{name} must be a whole number, at least {least}, not {value!r}.")
+    return int(value)
+
+
 def evaluate(
     policy: Policy,
     description: Description,
-    episodes: int,
-    seed: int,
+    seeds: list[int],
     workers: int,
     perturb: Perturbations,
     backend: str = "gymnasium",
 ) -> Score:
-    for name, value, least in ("episodes", episodes, 1), ("seed", seed, 0), ("workers", workers, 0):
-        is_whole = isinstance(value, Real) and value % 1 == 0
-        require(
-            is_whole and value >= least, f"{name} must be a whole number, at least {least}, not {value!r}."
-        )
     torch.set_num_threads(1)
-    seeds, workers = episode_seeds(int(seed), "scoring", int(episodes)), int(workers)
+    workers = _whole("workers", workers, 0)
     # Only stock robots share a process. Another environment may not allow a second instance in one.
     shared = (4 if backend == "gymnasium" else 25) if description.supports_direct else 1
     count = 1 if description.single_instance else min(len(seeds), max(shared, workers))
@@ -63,7 +71,8 @@ def evaluate(
     is_reported = result.ever_success.any() or any(f"info/{key}" in result.info for key in SUCCESS_KEYS)
     if description.success_key != ANY_SUCCESS or is_reported:
         return result
-    return replace(result, success=result.success * math.nan, ever_success=result.success * math.nan)
+    unknown, outcomes = result.success * math.nan, [each._replace(kind="unknown") for each in result.outcomes]
+    return replace(result, success=unknown, ever_success=unknown, outcomes=outcomes)
 
 
 def open_policy(policy: Policy | str | Path) -> Policy:

@@ -21,7 +21,7 @@ from herl.extensions.curriculum import Curriculum
 from herl.extensions.demonstrations import Demonstrations
 from herl.extensions.detours import DetourExtension
 from herl.extensions.held_actions import HeldActions
-from herl.extensions.ray import RoundCollector
+from herl.extensions.ray import RayCollectors
 from herl.extensions.relay import RelayExtension
 from herl.extensions.script import ScriptedHelp
 from herl.extensions.student import Student
@@ -70,7 +70,7 @@ def make_plan(config: Config) -> Plan:
         Student: plan.description.spec.has_training_only,
         Demonstrations: config.demonstrations.are_given,
         offline.Offline: dataset,
-        partial(RoundCollector, make_plan=make_plan): config.ray.collectors,
+        partial(RayCollectors, describe=describe_env): config.ray.collectors,
     }
     plan.extensions.extend(extension(plan) for extension, is_on in switches.items() if is_on)
     return plan

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 # Loading a policy imports this file, and must not import a simulator.
@@ -13,8 +12,7 @@ if TYPE_CHECKING:
     from herl.core.types import StateDict, Stateful, VectorEnv
     from herl.replay import ReplayBuffer
     from herl.training.callbacks import Callback
-    from herl.training.clock import Clock
-    from herl.training.collector import Collecting, Sink
+    from herl.training.collector import Sink
     from herl.training.exploration import Explorer
     from herl.training.learner import BlockSampler
     from herl.training.logging.tensorboard import Board
@@ -49,8 +47,8 @@ class Extension:
     def extend_policy(self, policy: Policy) -> None:
         """Add to `policy.parts`."""
 
-    def collector(self, agent: Agent, sink: Sink, clock: Clock, cleanup: ExitStack) -> Collecting | None:
-        """Return a collector to replace the usual one."""
+    def make_envs(self) -> VectorEnv | None:
+        """Return environments to train in, in place of this machine's own."""
         return None
 
     def adapt_envs(self, envs: VectorEnv) -> VectorEnv:
@@ -66,8 +64,7 @@ class Extension:
         return {}
 
     def add_saved(self, saved: dict[str, Stateful]) -> None:
-        """Add to the parts that a checkpoint holds. By default, these are the `shared` ones."""
-        saved |= self.shared()
+        """Add to the parts that a checkpoint holds."""
 
     def callbacks(self, board: Board) -> Iterable[Callback]:
         """Callbacks that run before herl's own, and so can add to `run.metrics`."""
@@ -75,15 +72,3 @@ class Extension:
 
     def after_step(self) -> None:
         """Called after each step of training, before any evaluation."""
-
-    # Where workers in other processes collect, each has its own copy of every extension.
-
-    def shared(self) -> dict[str, Stateful]:
-        """The parts whose state is sent to the workers before each round."""
-        return {}
-
-    def end_round(self) -> Any:
-        """On a worker, return what this copy has found out in the round."""
-
-    def add_round(self, found: Any) -> None:
-        """On the learner, take what `end_round` returned."""

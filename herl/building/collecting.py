@@ -7,9 +7,11 @@ from dataclasses import replace
 from herl.agents import Agent, Policy
 from herl.building.agent import learner_threads
 from herl.building.plan import Plan
+from herl.config.settings import Config
 from herl.core.notice import warn
 from herl.core.seeds import derive
 from herl.core.types import Array, State, VectorEnv
+from herl.envs import Description
 from herl.envs.inspection.auditing import Audited
 from herl.envs.inspection.playing import GENTLE, gently, resting_actions
 from herl.envs.past_actions import WithPastActions
@@ -17,7 +19,7 @@ from herl.envs.perturbations import make_perturbed_env
 from herl.errors import require
 from herl.evaluation.evaluator import Evaluator
 from herl.training.clock import Clock
-from herl.training.collector import Collecting, Collector, Sink
+from herl.training.collector import Collector, Sink
 from herl.training.exploration import EpsilonGreedy, Exploration, Explorer, Gentle, OUNoise
 from herl.training.sensors import NoisySensors
 from herl.training.training_goals import WithTrainingGoals
@@ -26,18 +28,9 @@ MOST_SMOKE_TEST_ENVS = 64
 """As many as any preset has, so that each can be tried with a tiny budget."""
 
 
-def make_collector(plan: Plan, agent: Agent, sink: Sink, clock: Clock, cleanup: ExitStack) -> Collecting:
-    if not plan.config.resume:
-        _check_budget(plan)
-    for extension in plan.extensions:
-        if collector := extension.collector(agent, sink, clock, cleanup):
-            return collector
-    return local_collector(plan, training_envs(plan, cleanup), agent, sink, clock, plan.config.seed)
-
-
 def _check_budget(plan: Plan) -> None:
     """Updates wait for the warm-up and for the first episode. A run that ends sooner is only a smoke test."""
-    config, count = plan.config, plan.config.env.num_envs
+    config, count = plan.config, plan.config.env.num_envs * (plan.config.ray.collectors or 1)
     is_sooner = plan.description.ends_early or config.env.end_on_drop or config.demonstrations.are_given
     first_episode = 0 if is_sooner else count * actions_per_episode(plan) * config.env.action_repeat
     if config.total_steps <= (waiting := max(first_episode, config.learning.warmup_steps)):
@@ -53,13 +46,18 @@ def actions_per_episode(plan: Plan) -> int:
     return math.ceil(plan.description.spec.max_episode_steps / plan.config.env.action_repeat)
 
 
-def training_envs(plan: Plan, cleanup: ExitStack) -> VectorEnv:
-    settings, task = plan.config.env, plan.description.task
+def simulators(config: Config, description: Description, workers: int) -> VectorEnv:
     # The buffer must get true states, so `NoisySensors` adds the observation noise instead.
-    perturb = replace(plan.config.perturbations, observation_noise=0.0)
+    perturb = replace(config.perturbations, observation_noise=0.0)
     keys = ("backend", "reduced_physics", "action_repeat", "end_on_drop")
-    options = {key: getattr(settings, key) for key in keys}
-    envs = make_perturbed_env(plan.environment, settings.num_envs, perturb, workers=_workers(plan), **options)
+    options = {key: getattr(config.env, key) for key in keys}
+    return make_perturbed_env(description, config.env.num_envs, perturb, workers=workers, **options)
+
+
+def _training_envs(plan: Plan, cleanup: ExitStack) -> VectorEnv:
+    settings, task, perturb = plan.config.env, plan.description.task, plan.config.perturbations
+    remote = filter(None, (extension.make_envs() for extension in plan.extensions))
+    envs = next(remote, None) or simulators(plan.config, plan.environment, _workers(plan))
     cleanup.callback(envs.close)
     if task and not plan.description.supports_direct:
         envs = Audited(envs, plan.environment, warn)
@@ -77,10 +75,10 @@ def training_envs(plan: Plan, cleanup: ExitStack) -> VectorEnv:
     return envs
 
 
-def local_collector(
-    plan: Plan, envs: VectorEnv, agent: Agent, sink: Sink, clock: Clock, seed: int
-) -> Collector:
-    """A collector that steps `envs` from this process, with the run's explorers."""
+def make_collector(plan: Plan, agent: Agent, sink: Sink, clock: Clock, cleanup: ExitStack) -> Collector:
+    if not plan.config.resume:
+        _check_budget(plan)
+    envs, seed = _training_envs(plan, cleanup), plan.config.seed
     settings, description, actions = plan.config.exploration, plan.description, plan.actions
     explorers: dict[str, Explorer] = {}
     if not agent.traits.stochastic:

@@ -69,7 +69,9 @@ def main(words: Sequence[str] | None = None) -> int:
         with exiting_on_signals(), ExitStack() as stack:
             arguments = parser.parse_intermixed_args(rest)
             # An environment may change the current folder before these are written.
-            for name in {"output", "video"} & {key for key, value in vars(arguments).items() if value}:
+            for name in {"output", "video", "report"} & {
+                key for key, value in vars(arguments).items() if value
+            }:
                 setattr(arguments, name, Path(getattr(arguments, name)).expanduser().absolute())
             if getattr(arguments, "trust", False):
                 from herl.config.consent import trusting

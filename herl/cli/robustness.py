@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from herl.api.evaluate import evaluate, open_env, open_policy, read_perturbations
+    from herl.api.evaluate import evaluate, open_env, open_policy, read_perturbations, scoring_seeds
     from herl.core.figures import require_drawable
     from herl.evaluation import robustness
     from herl.runs import comparison
@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
     fixed, file = read_perturbations(overrides), arguments.output
     require_drawable(file)
     with output_to_stderr():
-        scorers, played = {}, (arguments.episodes, arguments.seed, arguments.workers)
+        scorers, played = {}, (scoring_seeds(arguments.episodes, arguments.seed), arguments.workers)
         for name in runs:
             policy = open_policy(name)
             description = open_env(policy, None, overrides)

@@ -202,7 +202,7 @@ class TrackingSettings(Section):
 @dataclass(frozen=True)
 class RaySettings(Section):
     collectors: Annotated[int, Field(ge=0, le=10_000)] = 0
-    """Rollout workers on a Ray cluster, each with `env.num_envs` environments. See docs/scaling.md."""
+    """Workers on a Ray cluster, each of which steps `env.num_envs` environments. See docs/scaling.md."""
     address: str = "auto"
     """The cluster's `HOST:PORT`. `auto` is the cluster that `ray start` joined this machine to."""
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from herl.core.types import Array
-from herl.datasets.reading import Log
+from herl.datasets.reading import Log, in_pieces
 from herl.envs import Description
 from herl.errors import require
 from herl.tool import ArmKinematics
@@ -43,15 +43,13 @@ def into_scene(log: Log, description: Description) -> None:
         f"{beyond.max():.3g}, if they are in {log.unit or 'radians'}. Set columns.unit to degrees, or to "
         "percent for LeRobot's -100 to 100. If the unit is right, the arm's zeros differ from its file's.",
     )
-    log.arrays |= {"observation": {"observation": states}, "action": {"action": actions.clip(low, high)}}
+    log.replace("observation", states)
+    log.replace("action", actions.clip(low, high))
     achieved = states[:, len(joints) : len(joints) + 3]
     if not arm.has_object:
-        kinematics, pieces = (
-            ArmKinematics(arm.chain, (), ()),
-            np.array_split(states, 1 + len(states) // 10_000),
-        )
-        achieved = np.concatenate([kinematics.frames(each[:, :hinges])[:, -1, :, 3] for each in pieces])
-    log.arrays["achieved_goal"] = log.arrays["achieved_goal"] or {"achieved_goal": achieved}
+        frames = ArmKinematics(arm.chain, (), ()).frames
+        achieved = in_pieces(lambda piece: frames(piece[:, :hinges])[:, -1, :, 3], states)
+    log.replace("achieved_goal", achieved)
 
 
 def _in_order(log: Log, role: str, joints: list[str]) -> Array:

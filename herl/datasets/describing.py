@@ -27,9 +27,7 @@ def describe_log(log: Log, overrides: TaskOverrides) -> Description:
     for key in (key for key, value in vars(overrides).items() if value is not None):
         require(key in USABLE, f"task.{key} needs an environment. Give env.id, or leave it out.")
     for key, values in log.arrays["observation"].items():
-        require(
-            not is_image(values), f"{log.name}: '{key}' holds images, which need an environment. Give env.id."
-        )
+        require(not is_image(values), f"{log.name}: '{key}' holds images, which need env.id to say so.")
     whole, indices = _entry(log, "observation"), overrides.achieved_goal_indices
     observation, paths = replace(whole, indices=_without_clocks(log)), log.joined("observation")
     if indices is None and log.arrays["achieved_goal"]:
@@ -38,10 +36,8 @@ def describe_log(log: Log, overrides: TaskOverrides) -> Description:
         achieved = observation
         log.notes.append("a goal is a whole observation, unless task.achieved_goal_indices names a part")
     else:
-        is_valid = indices and set(indices) <= set(range(whole.size))
-        require(
-            is_valid, f"task.achieved_goal_indices must lie between 0 and {whole.size - 1}, as in {log.name}."
-        )
+        advice = f"task.achieved_goal_indices must lie between 0 and {whole.size - 1}, as in {log.name}."
+        require(indices and set(indices) <= set(range(whole.size)), advice)
         achieved = replace(whole, indices=tuple(indices))
     desired = replace(achieved, path=("desired_goal",))
     if achieved.path == whole.path:
@@ -50,10 +46,8 @@ def describe_log(log: Log, overrides: TaskOverrides) -> Description:
     goals = achieved.read({achieved.path[0]: paths[:: 1 + len(paths) // 10_000]})
     seen = observation.read({"observation": log.joined("observation")[:: 1 + len(paths) // 10_000]})
     (low, high), tolerance = _action_bounds(log), overrides.tolerance or _tolerance(log, goals)
-    limit, bounds = (
-        overrides.max_episode_steps or int(log.lengths.max()),
-        (tuple(low.ravel().tolist()), tuple(high.ravel().tolist())),
-    )
+    limit = overrides.max_episode_steps or int(log.lengths.max())
+    bounds = tuple(low.ravel().tolist()), tuple(high.ravel().tolist())
     description = Description(
         EnvSpec(NO_ENV, limit, (observation,), (achieved,), (desired,), *bounds, low.shape),
         Blueprint(NO_ENV, partial(find, NO_ENV), {}),  # type: ignore[arg-type]
@@ -70,9 +64,8 @@ def _entry(log: Log, role: str) -> Entry:
     values = log.joined(role)
     low, high = values.min(0).ravel().astype(float), values.max(0).ravel().astype(float)
     is_far = (np.spacing(np.abs(high).astype(np.float32)) > 1e-5 * (high - low)) & (high > low)
-    origin = (
-        np.where(is_far, (low + high) / 2, 0).tolist() if is_far.any() and values.dtype != np.float32 else []
-    )
+    is_far &= values.dtype != np.float32
+    origin = np.where(is_far, (low + high) / 2, 0).tolist() if is_far.any() else []
     return Entry((role,), values.shape[1:], origin=tuple(origin))
 
 
@@ -82,12 +75,10 @@ def _without_clocks(log: Log) -> tuple[int, ...] | None:
     ticks = (values[before + 1] - values[before].astype(float)).reshape(len(before), -1)
     # A crash ends with a copy of its last state.
     ticks = ticks[ticks.any(1)]
-    is_clock = (
-        (ticks > 0).all(0) & (ticks.std(0) < 0.3 * ticks.mean(0)) if len(ticks) > 20 else np.zeros(1, bool)
-    )
+    is_clock = (ticks > 0).all(0) & (ticks.std(0) < 0.3 * ticks.mean(0)) if len(ticks) > 20 else np.False_
     if is_clock.all() or not is_clock.any():
         return None
-    log.notes.append(f"observation{is_clock.nonzero()[0].tolist()} is a clock, which the policy ignores")
+    log.notes.append(f"observation{np.flatnonzero(is_clock).tolist()} is a clock, which the policy ignores")
     return tuple(np.flatnonzero(~is_clock).tolist())
 
 
@@ -107,9 +98,8 @@ def _action_bounds(log: Log) -> tuple[Array, Array]:
     )
     for name, values in zip(log.names["action"], actions.reshape(len(actions), -1).T, strict=False):
         least, most = np.quantile(values, 0.002, method="higher"), np.quantile(values, 0.998, method="lower")
-        for row in np.flatnonzero((np.abs(2 * values - least - most) > 10 * (most - least)) & (most > least))[
-            :1
-        ]:
+        is_glitch = (np.abs(2 * values - least - most) > 10 * (most - least)) & (most > least)
+        for row in np.flatnonzero(is_glitch)[:1]:
             episode, step = log.place("action", row)
             raise InputError(
                 f"{episode}: '{name}' is {values[row]:g} at step {step}, but mostly {least:.3g} to "

@@ -21,10 +21,12 @@ FLAGS = {
 """The names of each kind of flag. A mask is 0 where the task ends, and a row that is not valid is no step."""
 JUMP = 2.5
 """A state that moves this many times as far as in an average step may have been reset."""
-NAME_THEM = (
-    "Set columns.episode to the column with their ids, or to the number of rows in each. Or save "
-    "'episode_ends', which is True in the last row of each episode."
+NO_ENDS = (
+    "does not say where its episodes end. Set columns.episode to the column with their ids, or to the number "
+    "of rows in each. Or save 'episode_ends', which is True in the last row of each episode."
 )
+Flags = dict[str, Array]
+"""By kind, flags [R] that are True where an episode may end."""
 
 
 class Endings(NamedTuple):
@@ -53,19 +55,29 @@ def find_endings(table: Table, is_complete: bool) -> Endings:
         f"{table.name}: the next state of a row is mostly not the state of the next row. Keep the rows in "
         "order, or name their episodes with columns.episode.",
     )
-    if (
-        flagged.sum() > 2
-        and not _mostly(jumps | ends, flagged)
-        and _mostly(jumps | ends, np.roll(flagged, 1))
-    ):
+    is_late = not _mostly(jumps | ends, flagged) and _mostly(jumps | ends, np.roll(flagged, 1))
+    if is_late and flagged.sum() > 2:
         table.notes.append("each reset takes a row of its own, as in Gymnasium's vector environments")
         flags = {kind: np.append(False, values[:-1] & ~ends[:-1]) for kind, values in flags.items()}
-        truncated, only_states = (
-            flags.get("truncated", truncated),
-            np.any([only_states, *flags.values()], axis=0),
-        )
+        truncated = flags.get("truncated", truncated)
+        only_states = np.any([only_states, *flags.values()], axis=0)
     is_complete |= bool((breaks & ~ends).any())
     ends |= only_states | breaks | truncated
+    terminated = _apply_done_flags(table, flags, ends, jumps, is_complete)
+    if not is_complete:
+        require(ends[:-1].any() or flagged[-1], f"{table.name} {NO_ENDS}")
+        ends |= _time_limit(table, jumps, ends) & _mostly(jumps, flagged)
+    if flagged.any() and not (flagged[-1] or only_states[-1] or is_complete):
+        table.notes.append("the rows after the last episode end are one more episode")
+    names = [name for role in ("observation", "achieved_goal") for name, _ in table.columns(role).values()]
+    # Some loggers see only the state after the reset, and store that as the next one.
+    is_reset = flagged & _mostly(jumps, ends & flagged & ~breaks & ~table.arrays[ENDS])
+    has_outcome = ends & all(map(table.following, names)) & ~only_states & ~is_reset
+    return Endings(ends, has_outcome, only_states, terminated)
+
+
+def _apply_done_flags(table: Table, flags: Flags, ends: Array, jumps: Array, is_complete: bool) -> Array:
+    """Add to `ends` the flags that end an episode rather than report success. Returns [R] terminations."""
     terminated, shows_resets = np.zeros_like(ends), ends[:-1].any() and _mostly(jumps[:-1], ends[:-1])
     for kind in (kind for kind in ("terminated", "mask", "done") if kind in flags):
         name, inner = table.find(FLAGS[kind]), flags[kind] & ~ends
@@ -77,26 +89,13 @@ def find_endings(table: Table, is_complete: bool) -> Endings:
         ends |= flags[kind]
         # OGBench's 'terminals' are time limits. D4RL's are not, and have 'timeouts' beside them.
         if kind != "done" or "truncated" in flags:
-            terminated |= flags[kind] & ~(truncated & (kind == "done"))
+            terminated |= flags[kind] & ~(flags["truncated"] if kind == "done" else np.False_)
         else:
             table.notes.append(f"'{name}' marks where a recording stops, and not a success or a crash")
-    if not is_complete:
-        require(
-            ends[:-1].any() or flagged[-1], f"{table.name} does not say where its episodes end. {NAME_THEM}"
-        )
-        ends |= _time_limit(table, jumps, ends) & _mostly(jumps, flagged)
-    if flagged.any() and not (flagged[-1] or only_states[-1] or is_complete):
-        table.notes.append("the rows after the last episode end are one more episode")
-    names = [name for role in ("observation", "achieved_goal") for name, _ in table.columns(role).values()]
-    # Some loggers see only the state after the reset, and store that as the next one.
-    is_reset = flagged & _mostly(jumps, ends & flagged & ~breaks & ~table.arrays[ENDS])
-    return Endings(
-        ends, ends & all(map(table.following, names)) & ~only_states & ~is_reset, only_states, terminated
-    )
+    return terminated
 
 
-def read_flags(table: Table) -> dict[str, Array]:
-    """By kind, flags [R] that are True where an episode may end."""
+def read_flags(table: Table) -> Flags:
     names = {kind: table.find(FLAGS[kind]) for kind in ("truncated", "terminated", "mask", "done")}
     return {kind: _flags(table, name) ^ (kind == "mask") for kind, name in names.items() if name}
 
@@ -112,15 +111,12 @@ def marked_ends(table: Table) -> Array:
         return ends
     rows, count = table[name].ravel(), len(ends)
     if rows.dtype == bool or (len(rows) == count and rows.max() <= 1):
-        require(_flags(table, name).any(), f"{table.name} does not say where its episodes end. {NAME_THEM}")
+        require(_flags(table, name).any(), f"{table.name} {NO_ENDS}")
         return ends | _flags(table, name)
     # The last number shows whether they name an episode's last row, or the row after it.
     lasts = rows.astype(int) - (rows[-1] == count) if len(rows) else rows
     require(
-        len(rows)
-        and (rows % 1 == 0).all()
-        and (np.diff(lasts, prepend=-1) > 0).all()
-        and lasts[-1] == count - 1,
+        (rows % 1 == 0).all() and (np.diff(lasts, prepend=-1) > 0).all() and count - 1 in lasts[-1:],
         f"{table.name}: '{name}' must hold a flag for each of the {count:,} actions, or rising row numbers "
         f"that end with {count:,}, such as numpy.cumsum(lengths).",
     )
@@ -142,9 +138,8 @@ def _drop_invalid_rows(table: Table) -> Array:
     if not (name := table.find(FLAGS["valid"])):
         return np.zeros_like(table.arrays[ENDS])
     is_valid = _flags(table, name)
-    is_state = (
-        ~is_valid & np.roll(is_valid, 1) & np.roll(is_valid, -1) & ~is_blank(table.first("observation"))
-    )
+    is_lone = ~is_valid & np.roll(is_valid, 1) & np.roll(is_valid, -1)
+    is_state = is_lone & ~is_blank(table.first("observation"))
     table.arrays[ENDS] |= ~np.roll(is_valid | is_state, -1)
     table.take(is_valid | is_state)
     return is_state[is_valid | is_state]
@@ -155,8 +150,8 @@ def _movement(table: Table) -> tuple[Array, Array]:
     distances, breaks = np.zeros(len(table.arrays[ENDS]), np.float32), np.zeros_like(table.arrays[ENDS])
     for name in dict.fromkeys(name for name, _ in table.columns("observation").values()):
         before, following = table[name].reshape(len(breaks), -1), table.following(name)
-        after = table[following or name]
-        require(after.size == before.size, f"{table.name}: '{following}' and '{name}' differ in shape.")
+        after = np.reshape(table[following or name], (len(table[following or name]), -1))
+        require(after.shape == before.shape, f"{table.name}: '{following}' and '{name}' differ in shape.")
         for index in range(0, before.shape[1] if len(breaks) > 1 else 0, 1 + before.shape[1] // 32):
             now = np.nan_to_num(before[:, index].astype(float), posinf=0, neginf=0)
             steps = np.abs(np.diff(now))
@@ -164,10 +159,7 @@ def _movement(table: Table) -> tuple[Array, Array]:
             distances[:-1] += np.minimum(steps / (steps.mean() or 1), 10)
             if following:
                 rounding = 1e-3 * steps.mean() + (after.dtype != before.dtype) * 1e-7 * np.abs(now[1:])
-                breaks[:-1] |= (
-                    np.abs(after.reshape(before.shape)[:-1, index] - before[1:, index].astype(float))
-                    > rounding
-                )
+                breaks[:-1] |= np.abs(after[:-1, index] - before[1:, index].astype(float)) > rounding
     return distances, breaks
 
 
@@ -177,9 +169,8 @@ def _refuse_interleaved(table: Table) -> None:
     states = states.reshape(len(states), -1)[:, :32]
     step = is_time(states[:, None])[1]
     for copies in range(2, min(129, len(states) // 15)):
-        is_ordered, own = is_time(
-            states[: len(states) // copies * copies].reshape(-1, copies, states.shape[1])
-        )
+        whole = states[: len(states) // copies * copies]
+        is_ordered, own = is_time(whole.reshape(-1, copies, states.shape[1]))
         require(
             not is_ordered or 3 * own > step,
             f"The rows of {table.name} seem to take turns between {copies} copies. Give their ids as "

@@ -12,7 +12,7 @@ from herl.core.spec import PARTS, Entry, EnvSpec
 from herl.core.types import Array, Episode, State
 from herl.datasets import LogSettings
 from herl.datasets.arm import into_scene
-from herl.datasets.reading import Log, read_log
+from herl.datasets.reading import Log, in_pieces, read_log
 from herl.envs import Description, TaskOverrides
 from herl.envs.description import GOAL_MOVE, task_number
 from herl.envs.gym_backend import begin_episode
@@ -52,9 +52,8 @@ def fit_log(
     )
     if achieved is None and overrides.state_to_goal:
         with user_code("task.state_to_goal"):
-            achieved = np.array(
-                [np.ravel(overrides.state_to_goal(row)) for row in log.joined("observation")], np.float32
-            )
+            goals = [np.ravel(overrides.state_to_goal(row)) for row in log.joined("observation")]
+        achieved = np.array(goals, np.float32)
     elif achieved is None:
         achieved = observation[:, _find_achieved_goal(log, description)]
     has_goals, recorded = desired is not None, log.joined("reward")
@@ -72,10 +71,8 @@ def fit_log(
         reward = _rewards(log, spec)
     episodes = []
     for number, (first, stop) in enumerate(pairwise([0, *stops.tolist()])):
-        states, steps = (
-            State(observation[first:stop], achieved[first:stop], desired[first:stop]),
-            slice(first - number, stop - number - 1),
-        )
+        states = State(observation[first:stop], achieved[first:stop], desired[first:stop])
+        steps = slice(first - number, stop - number - 1)
         own = {name: values[steps] for name, values in extras.items()}
         episodes.append(Episode(states, action[steps], reward[steps], bool(log.terminated[number]), own))
     return episodes
@@ -100,9 +97,7 @@ def _actions(log: Log, spec: EnvSpec) -> Array:
         f"{log.name}: its actions have {given[0].size} numbers ({', '.join(log.names['action'])}), but "
         f"{spec.id} takes {len(spec.action_low)}. Give its own environment, or set columns.action.",
     )
-    # In pieces, because scaling works in float64.
-    pieces = np.array_split(given.reshape(-1, *spec.action_shape), 1 + len(given) // 10_000)
-    action = np.concatenate([spec.unscale(each) for each in pieces])
+    action = in_pieces(spec.unscale, given.reshape(-1, *spec.action_shape))
     for row in np.nonzero(np.abs(action) > ACTION_LIMIT)[0][:1]:
         (episode, step), bounds = log.place("action", row), np.round([spec.action_low, spec.action_high], 4)
         raise InputError(
@@ -120,10 +115,8 @@ def _part(log: Log, spec: EnvSpec, role: str, part: str) -> Any:
     """
     entries: tuple[Entry, ...] = getattr(spec, part)
     if not entries:
-        return np.tile(
-            np.float32(spec.fixed_goal if role == "desired_goal" else ()),
-            (len(log.before) + len(log.lengths), 1),
-        )
+        goal = np.array(spec.fixed_goal if role == "desired_goal" else (), np.float32)
+        return np.tile(goal, ((log.lengths + 1).sum(), 1))
     size, own = sum(entry.size for entry in entries), log.arrays[role]
     named = {key: values for each in reversed(State._fields) for key, values in log.arrays[each].items()}
     keys = ["/".join(map(str, entry.path)) or "observation" for entry in entries]
@@ -135,10 +128,10 @@ def _part(log: Log, spec: EnvSpec, role: str, part: str) -> Any:
     if not own and not set(keys) <= set(named):
         return None
     try:
-        pairs = zip(entries, keys, strict=True)
-        values = [log.finite(role, key, replace(entry, path=(key,)).read(named)) for entry, key in pairs]
-        return np.hstack(values, dtype=np.float32).reshape(len(values[0]), size)
-    except ValueError as error:
+        readers = [(key, replace(entry, path=()).read) for entry, key in zip(entries, keys, strict=True)]
+        values = [log.finite(role, key, in_pieces(read, named[key])) for key, read in readers]
+        return np.hstack(values).reshape(len(values[0]), size)
+    except (KeyError, ValueError) as error:
         held = f"{sum(each[0].size for each in own.values())} numbers ({', '.join(log.names[role]):.200})"
         require("NaN" not in str(error), str(error))
         raise InputError(

@@ -4,6 +4,7 @@ import json
 import math
 import re
 import zipfile
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,7 @@ def read_tables(name: str, settings: LogSettings, with_images: bool) -> list[Tab
         files = sorted((each for each in folder.rglob("[!.]*") if _reader(each)), key=_in_natural_order)
         require(files, f"{folder} holds no file that ends in {', '.join(READERS)}. Check the path.")
     tables = []
-    for file in with_progress(files, f"Reading {path.name}"):
+    for file in with_progress(files, f"Reading {path.name}") if files[1:] else files:
         reader = _own if is_herl_file(file) else _reader(file)
         require(reader, f"herl cannot read {file}. Save it as one of {', '.join(READERS)}.")
         with naming_damage(file, f"a file of the kind {file.suffix}"):
@@ -63,14 +64,10 @@ def _lerobot(folder: Path, settings: LogSettings) -> Table:
         cameras = [name for name, each in features.items() if each["dtype"] in ("video", "image")]
         for name in (name for name in features if features[name].get("names") and name not in cameras):
             # Some robots put their joints under a heading, as in {"motors": [...]}.
-            table.labels[name] = [
-                str(each) for leaf in _leaves(features[name]["names"]).values() for each in leaf
-            ]
+            table.labels[name] = list(map(str, np.hstack([*_leaves(features[name]["names"]).values()])))
     if cameras:
         table.notes.append(f"its videos and images are skipped: {', '.join(cameras)}")
-    states: Any = [
-        name for name in ("observation.state", "observation.environment_state") if name in features
-    ]
+    states: Any = [key for key in ("observation.state", "observation.environment_state") if key in features]
     return replace(table, settings=replace(settings, observation=settings.observation or states, axes="rows"))
 
 
@@ -120,15 +117,13 @@ def _csv(file: Path, with_images: bool) -> Parts:
     # 1,234 could be a thousand and more, but 0,234 and 1,23 cannot.
     has_comma = separator != "," and re.search(rb"\b0,\d|\d,(\d\d?|\d{4,})\b", rows)
     converting = csv.ConvertOptions(decimal_point="," if has_comma else ".", strings_can_be_null=True)
+    parsing = csv.ParseOptions(delimiter=separator, invalid_row_handler=_skip_blank, newlines_in_values=True)
     with naming_damage(file, "a table in UTF-8, with its header in the first line and rows as wide as that"):
-        table = csv.read_csv(
-            file,
-            None,
-            csv.ParseOptions(delimiter=separator, invalid_row_handler=_skip_blank, newlines_in_values=True),
-            converting,
-        )
-        is_filled = np.any([column.is_valid().to_numpy() for column in table.columns], axis=0)
-        return _from_arrow(file, table if is_filled.all() else table.filter(is_filled))
+        table = csv.read_csv(file, csv.ReadOptions(use_threads=False), parsing, converting)
+    is_filled = np.any([column.is_valid().to_numpy() for column in table.columns], axis=0)
+    # Each column's memory is free once it has been copied.
+    table = [table.select([at]) for at in range(table.num_columns)]
+    return _from_arrow(file, (table.pop(0).filter(is_filled) for _ in range(len(table))))
 
 
 def _skip_blank(row: Any) -> str:
@@ -145,27 +140,30 @@ def _parquet(file: Path, with_images: bool) -> Parts:
         for sample in opened.iter_batches(256, columns=names):
             _require_room(file, sample.nbytes / len(sample) * opened.metadata.num_rows)
             break
-        return _from_arrow(file, opened.read(names).flatten())
+        return _from_arrow(file, (opened.read([name]).flatten() for name in dict.fromkeys(names)))
 
 
-def _from_arrow(file: Path, table: Any) -> Parts:
-    require(len(table), f"{file} has no rows. Record some episodes.")
+def _from_arrow(file: Path, tables: Iterable[Any]) -> Parts:
+    """The columns of all these tables. They are copied, so that Arrow can give its memory back."""
+    import pyarrow
+
     arrays = {}
-    for name, column in zip(map(str.strip, table.column_names), table.columns, strict=True):
-        require(not name or name not in arrays, f"{file} has two columns named '{name}'. Rename one.")
-        shape, inner = [len(table)], column.combine_chunks()
-        while hasattr(inner, "value_lengths") and len(sizes := inner.value_lengths().unique()) == 1:
-            shape, inner = [*shape, sizes[0].as_py()], inner.flatten()
-        arrays[name] = inner.to_numpy(zero_copy_only=False).reshape(shape)
+    for table in tables:
+        require(len(table), f"{file} has no rows. Record some episodes.")
+        for name, column in zip(map(str.strip, table.column_names), table.columns, strict=True):
+            require(not name or name not in arrays, f"{file} has two columns named '{name}'. Rename one.")
+            shape, inner = [len(table)], column.combine_chunks()
+            while hasattr(inner, "value_lengths") and len(sizes := inner.value_lengths().unique()) == 1:
+                shape, inner = [*shape, sizes[0].as_py()], inner.flatten()
+            pyarrow.default_memory_pool().release_unused()
+            arrays[name] = inner.to_numpy(zero_copy_only=False, writable=True).reshape(shape)
     return {"": arrays}
 
 
 def _own(file: Path, with_images: bool) -> Parts:
     return {
-        f"episode {number}": _episode(
-            each.states._asdict(), each.action, each.reward, each.terminated, each.extras
-        )
-        for number, each in enumerate(load_episodes(file))
+        f"episode {at}": _episode(one.states._asdict(), one.action, one.reward, one.terminated, one.extras)
+        for at, one in enumerate(load_episodes(file))
     }
 
 
@@ -185,13 +183,9 @@ def _minari(dataset: str) -> Parts:
     bounds = {"action_low": space.low, "action_high": space.high} if is_bounded else {}
     for number, each in enumerate(recorded):
         # Minari also keeps the info of the reset.
-        infos = {
-            key: values[-len(each) :] for key, values in _leaves(each.infos or {}).items() if values.ndim
-        }
-        states = {"observations": each.observations} | bounds
-        parts[f"episode {number}"] = _episode(
-            states, each.actions, each.rewards, each.terminations[-1], infos
-        )
+        infos = {key: info[-len(each) :] for key, info in _leaves(each.infos or {}).items() if info.ndim}
+        states, terminated = {"observations": each.observations} | bounds, each.terminations[-1]
+        parts[f"episode {number}"] = _episode(states, each.actions, each.rewards, terminated, infos)
     return parts
 
 

@@ -1,7 +1,8 @@
 """Reading a file, a folder or a Minari id as a `Log`, whose episodes are as they were recorded."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -28,18 +29,31 @@ class Log:
     """By role, the name of each number."""
     lengths: Array
     terminated: Array
-    action_bounds: tuple[Array, Array] | None
+    action_bounds: list[Array]
+    """The lower and the upper ones, if the log has them."""
     rows: int
     rate: float | None
     unit: str | None
     notes: list[str]
+    _joined: dict[str, Array] = field(default_factory=dict)
 
     def joined(self, role: str) -> Any:
         """A role's finite numbers side by side, or None if the log lacks the role."""
-        arrays = [self.finite(role, key, each) for key, each in self.arrays[role].items()]
-        if len(arrays) == 1 and arrays[0].ndim > 1:
-            return arrays[0]
-        return np.hstack([each.reshape(len(each), -1) for each in arrays]) if arrays else None
+        arrays = self.arrays[role]
+        if arrays and role not in self._joined:
+            parts = [self.finite(role, key, each) for key, each in arrays.items()]
+            if parts[1:] or parts[0].ndim == 1:
+                parts = [np.hstack([each.reshape(len(each), -1) for each in parts])]
+                # Views of the result replace its parts, so that a large log is held only once.
+                views = np.split(parts[0], np.cumsum([each[0].size for each in arrays.values()])[:-1], 1)
+                arrays |= {
+                    key: view.reshape(arrays[key].shape) for key, view in zip(arrays, views, strict=True)
+                }
+            self._joined[role] = parts[0]
+        return self._joined.get(role)
+
+    def replace(self, role: str, values: Array) -> None:
+        self.arrays[role], self._joined[role] = {role: values}, values
 
     def finite(self, role: str, key: str, values: Array) -> Array:
         if not np.isfinite(values).all():
@@ -102,22 +116,10 @@ def read_log(
     names = {role: [name for each in roles[role].values() for name in table.names(each)] for role in roles}
     bounds = [table[name] for name in (table.find("action_low"), table.find("action_high")) if name]
     require(len(bounds) != 1, f"{table.name} needs both 'action_low' and 'action_high', or neither.")
-    if unused := [
-        key for key in table.arrays if key not in (*table.used, ENDS) and not key.startswith("info")
-    ]:
+    if unused := [key for key in table.arrays if key not in (*table.used, ENDS) and key[:4] != "info"]:
         table.notes.append(f"these arrays are not used: {', '.join(unused)}")
-    endings_of_kept = lengths[lengths > 0], terminated[lasts[lengths > 0]]
-    return Log(
-        table.name,
-        arrays,
-        names,
-        *endings_of_kept,
-        tuple(bounds) or None,
-        len(is_step),
-        table.rate,
-        settings.unit,
-        list(dict.fromkeys(table.notes)),
-    )  # type: ignore[arg-type]
+    ends, notes = (lengths[lengths > 0], terminated[lasts[lengths > 0]]), list(dict.fromkeys(table.notes))
+    return Log(table.name, arrays, names, *ends, bounds, len(is_step), table.rate, settings.unit, notes)
 
 
 def _terminations(table: Table, endings: Endings, env: Description | None) -> Array:
@@ -132,3 +134,9 @@ def _terminations(table: Table, endings: Endings, env: Description | None) -> Ar
         paid = np.where(endings.is_only_a_state, np.roll(rewards, 1), rewards)
         return endings.terminated & (paid < rewards.max())
     return endings.terminated & (is_seen | (not (env and env.ends_on_success)))
+
+
+def in_pieces(function: Callable[[Array], Array], rows: Array) -> Array:
+    """`function(rows)` as float32, without its float64 working copies of a whole large log."""
+    pieces = np.array_split(rows, 1 + rows.size // 100_000)
+    return np.concatenate([function(each).astype(np.float32) for each in pieces if len(each)])

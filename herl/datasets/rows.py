@@ -25,14 +25,10 @@ def as_rows(name: str, tables: list[Table]) -> tuple[Table, bool]:
     for key, values in first.arrays.copy().items():
         parts = [each.arrays.pop(key, np.empty(())) for each in tables]
         if tables[1:] and values.shape[:1] == (count,) and not key.lower().startswith("action_"):
-            misfits = [
-                at for at, each in enumerate(parts) if each.shape[1:] != values.shape[1:] or not each.ndim
-            ]
-            table.arrays[key] = np.empty(()) if misfits else np.concatenate(parts)
-            if misfits and key in table.used:
-                raise InputError(
-                    f"{tables[misfits[0]].name}: '{key}' is missing, or unlike that of {first.name}."
-                )
+            fits = [each.ndim and each.shape[1:] == values.shape[1:] for each in parts]
+            table.arrays[key] = np.concatenate(parts) if all(fits) else np.empty(())
+            misfit = f"{tables[np.argmin(fits)].name}: '{key}' is missing, or unlike that of {first.name}."
+            require(all(fits) or key not in table.used, misfit)
     return table, _sort(table) or is_complete
 
 
@@ -49,15 +45,12 @@ def _flatten(table: Table) -> bool:
     ends = table.arrays[ENDS] = line_ends.copy()
     if name := table.find("(episode_)?lengths?"):
         lengths, is_told = table[name].ravel().astype(int), True
-        fits = lengths.min() >= 0 and (
-            lengths.sum() == count or (len(lengths) == lines and lengths.max() <= count // lines)
-        )
-        require(
-            fits, f"{table.name}: '{name}' must add up to the {count:,} actions, or fit the padded episodes."
-        )
+        advice = f"{table.name}: '{name}' must add up to the {count:,} actions, or fit the padded episodes."
+        require(lengths.min() >= 0, advice)
         if lengths.sum() == count:
             ends[lengths.cumsum() - 1] = True
         else:
+            require(len(lengths) == lines and lengths.max() <= count // lines, advice)
             is_real = step < lengths.repeat(count // lines)
     ends |= marked_ends(table)
     _split_off_last_states(table, [line_ends, ends, np.any([ends, *read_flags(table).values()], axis=0)])
@@ -95,11 +88,8 @@ def _time_axis(table: Table) -> int | None:
     """1 for arrays [episodes, steps, ...], 0 for [steps, copies, ...], and None for [rows, ...]."""
     actions, states, given = table.first("action"), table.first("observation"), table.settings.axes
     marks = [table.arrays[name] for name in map(table.find, ("rewards?", *FLAGS.values())) if name]
-    spare = (
-        np.subtract(states.shape[:2], actions.shape[:2]).tolist()
-        if min(states.ndim, actions.ndim) > 1
-        else []
-    )
+    has_axes = min(states.ndim, actions.ndim) > 1
+    spare = np.subtract(states.shape[:2], actions.shape[:2]).tolist() if has_axes else []
     could_be = spare in ([0, 0], [0, 1], [1, 0])
     if given:
         require(given == "rows" or could_be, f"{table.name} has no arrays that fit columns.axes={given}.")
@@ -136,9 +126,7 @@ def _ids(table: Table) -> Array:
     table.used.add(name)
     require(len(ids) == count, f"{table.name}: '{name}' has {len(ids):,} ids for {count:,} actions.")
     for row in np.flatnonzero((ids != ids) | np.equal(ids, None))[:1]:  # type: ignore[call-overload]
-        raise InputError(
-            f"{table.name}: '{name}' is empty in its row {row + 1:,}. Fill it in, or delete the row."
-        )
+        raise InputError(f"{table.name}: '{name}' is empty in its row {row + 1:,}. Fill or delete the row.")
     return np.unique(np.char.strip(ids.astype(str)) if ids.dtype == object else ids, return_inverse=True)[1]
 
 
@@ -151,18 +139,13 @@ def _sort(table: Table) -> bool:
     # Ids or times that come again belong to later episodes, unless the episodes take turns row by row.
     order = np.lexsort((times, key))
     is_unique = (np.diff(key[order]) != 0) | (np.diff(times[order]) != 0)
-    if 2 * np.count_nonzero(np.diff(key)) > len(key) or (
-        is_unique.all() and 3 * (np.diff(times) < 0).sum() > len(key)
-    ):
+    is_shuffled = is_unique.all() and 3 * (np.diff(times) < 0).sum() > len(key)
+    if is_shuffled or 2 * np.count_nonzero(np.diff(key)) > len(key):
         order = order if is_unique.all() else key.argsort(kind="stable")
         table.take(order)
         key, times = key[order], times[order]
     ticks = np.diff(times)
     # No transition leads across the rows that a counter shows to be lost.
-    is_lost = (
-        ticks > 1.5 * np.median(ticks)
-        if has_clock and clock.dtype.kind in "iu" and np.median(ticks) == 1
-        else False
-    )
+    is_lost = (ticks > 1) & (has_clock and clock.dtype.kind in "iu" and np.median(ticks) == 1)
     table.arrays[ENDS] = np.append((np.diff(key) != 0) | (ticks < 0) | is_lost, True)
     return has_ids or bool(table.settings.episode or table.find(IDS) or table.find(FLAGS["end"]))

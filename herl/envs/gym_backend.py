@@ -90,21 +90,23 @@ class GymnasiumVectorEnv:
         (method, arguments), self._pending = self._pending, None
         if self._host:
             return getattr(self._host, method)(arguments)
-        return self._join([worker.reply() for worker in self._workers])
+        replies = [worker.reply() for worker in self._workers]
+        return joined(replies, self._shares) if replies[1:] else replies[0]
 
-    def _join(self, parts: list[Any]) -> Any:
-        """Concatenate the hosts' steps, states, dicts or arrays. A key that one host lacks is NaN there."""
-        if len(parts) == 1 or parts[0] is None:
-            return parts[0]
-        if isinstance(parts[0], Step):
-            return Step(**self._join([vars(step) for step in parts]))
-        if isinstance(parts[0], State):
-            return State(*map(np.concatenate, zip(*parts, strict=True)))
-        if isinstance(parts[0], dict):
-            filled = [(part, np.full(len(at), np.nan)) for part, at in zip(parts, self._shares, strict=True)]
-            keys = dict.fromkeys(key for part in parts for key in part)
-            return {key: self._join([part.get(key, missing) for part, missing in filled]) for key in keys}
-        return np.concatenate(parts)
+
+def joined(parts: list[Any], shares: Sequence[Array]) -> Any:
+    """Concatenate the hosts' steps, states, dicts or arrays. A key that one host lacks is NaN there."""
+    if parts[0] is None:
+        return None
+    if isinstance(parts[0], Step):
+        return Step(**joined([vars(step) for step in parts], shares))
+    if isinstance(parts[0], State):
+        return State(*map(np.concatenate, zip(*parts, strict=True)))
+    if isinstance(parts[0], dict):
+        filled = [(part, np.full(len(at), np.nan)) for part, at in zip(parts, shares, strict=True)]
+        keys = dict.fromkeys(key for part in parts for key in part)
+        return {key: joined([part.get(key, missing) for part, missing in filled], shares) for key in keys}
+    return np.concatenate(parts)
 
 
 class Host:

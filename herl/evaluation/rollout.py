@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from herl.agents.policy import Policy
 from herl.core.seeds import derive
 from herl.core.stopping import abandon_if_overdue
 from herl.core.types import Array, Episode, GoalTask, State, Step, VectorEnv
+from herl.evaluation.diagnosis import Outcome, outcome_of
 from herl.evaluation.statistics import EpisodeStatistics, means
 
 
@@ -19,7 +20,7 @@ class ScoredEpisode(NamedTuple):
     statistics: dict[str, float]
     """Those of `EpisodeStatistics`, and with a task the final "distance" to the goal."""
     episode: Episode | None
-    """With actions in the environment's own units. None if no transition was kept."""
+    """With actions in the environment's own units. None if its first step diverged."""
 
 
 def play(
@@ -29,19 +30,21 @@ def play(
     task: GoalTask | None = None,
     *,
     noise: float = 0.0,
-    keep_transitions: bool = True,
+    keep_observations: bool = True,
     on_state: Callable[[], object] = lambda: None,
 ) -> Iterator[ScoredEpisode]:
     """Play one episode for each seed, `envs.num_envs` at a time, and yield them in the order of the seeds.
 
     Args:
         noise: The standard deviation of Gaussian noise on the actions, which span -1 to 1.
-        keep_transitions: False saves the memory that long episodes of images would take.
+        keep_observations: False saves the memory that long episodes of images would take.
         on_state: Called after each reset and each step, for instance to render.
     """
     for first in range(0, len(seeds), envs.num_envs):
         batch = seeds[first : first + envs.num_envs]
         state = start = envs.reset([*batch, *[batch[-1]] * (envs.num_envs - len(batch))])
+        if not keep_observations:
+            start = start._replace(observation=start.observation[:, :0])
         actor, statistics = policy.fresh(), EpisodeStatistics(envs.num_envs)
         random = np.random.default_rng(derive(int(batch[0]), "recording"))
         history: list[tuple[Array, Step]] = []
@@ -55,8 +58,8 @@ def play(
             envs.send(action)
             step = envs.receive()
             on_state()
-            if keep_transitions:
-                history.append((envs.spec.scale(action), step))
+            kept = step.reached if keep_observations else step.reached._replace(observation=start.observation)
+            history.append((envs.spec.scale(action), replace(step, reached=kept, start=kept)))
             ended, state = statistics.add(state, step), step.start
             if task and ended:
                 distances = geometry.distance(*map(task.embed, step.reached[1:]))
@@ -97,6 +100,8 @@ class Score:
     """Between the achieved and the desired goal at the last step; NaN without goals."""
     info: Mapping[str, float] = field(default_factory=dict)
     """Means of the numeric fields of `info`: "info/KEY" over all steps, and "final_info/KEY" at the last."""
+    outcomes: Sequence[Outcome] = ()
+    """Each episode's seed, start, goal and kind of ending."""
 
     @property
     def episodes(self) -> int:
@@ -130,8 +135,9 @@ def score(
     is_enough: Callable[[int, int], bool] | None = None,
 ) -> Score:
     """Score one episode for each seed. Stop after a batch of them if `is_enough(successes, episodes)`."""
-    episodes, successes = [], 0
-    for played in play(policy, envs, seeds, task, keep_transitions=False):
+    episodes, outcomes, successes = [], [], 0
+    for seed, played in zip(seeds, play(policy, envs, seeds, task, keep_observations=False), strict=True):
+        outcomes += [outcome_of(seed, played.episode, played.statistics, task)] if played.episode else []
         episodes.append(played.statistics)
         successes += played.statistics["success"] == 1
         if is_enough and len(episodes) % envs.num_envs == 0 and is_enough(successes, len(episodes)):
@@ -141,4 +147,4 @@ def score(
         for name in ("success", "ever_success", "return", "distance")
     )
     info = {name: mean for name, mean in means(episodes).items() if "/" in name}
-    return Score(success, ever_success, returns, distance, info)
+    return Score(success, ever_success, returns, distance, info, outcomes)

@@ -39,7 +39,7 @@ def write_video(
         envs = _as_vector(env, description, perturb)
         with closing(envs), imageio.get_writer(path, mode="I", **options) as writer:
             film = partial(_add_frame, env, description.spec.id, writer)
-            list(play(policy, envs, seeds, keep_transitions=False, on_state=film))
+            list(play(policy, envs, seeds, keep_observations=False, on_state=film))
     # A library keeps a traceback of this frame, and a MuJoCo renderer that lives until the exit fails there.
     del env, envs, film
 
@@ -55,7 +55,7 @@ def watch(policy: Policy, description: Description, seeds: Sequence[int], pertur
     """Play the episodes in the environment's own window, which it draws in `reset` and `step`."""
     require(has_display(), "--watch needs a display, and there is none. Use --video out.gif instead.")
     with closing(_build(description, "human")) as env, closing(_as_vector(env, description, perturb)) as envs:
-        list(play(policy, envs, seeds, keep_transitions=False))
+        list(play(policy, envs, seeds, keep_observations=False))
 
 
 def _as_vector(env: gymnasium.Env, description: Description, perturb: Perturbations) -> VectorEnv:

@@ -6,7 +6,7 @@ calls of a step once, and then repeats the step for a whole block of batches in 
     step            `CompiledStep`, the entry point, which records a step, tries its machine code and runs it
     tracing         records the torch calls of a step
     python_state    notices when an attribute, a method or a hook has changed, or is not herl's
-    operations      three operations that torch lacks: Adam's step, a Polyak update and a quantile loss
+    operations      two operations that torch lacks: Adam's step and a Polyak update
     lowering        translates each torch call to operations on tiles, and lists the calls that can compile
     codes           maps tensors of any shape onto tiles
     tile            the operations on tiles, and their gradients

@@ -7,7 +7,7 @@ padding, and weights are read where torch keeps them, one broadcast number at a 
 from collections.abc import Callable, Iterator
 
 from herl.jit.builder import Integer, Pointer, Variable, Vector, constant, loop, processor, select, spans
-from herl.jit.functions import clamp, relu
+from herl.jit.functions import relu
 from herl.jit.operations import ADAM_BETAS, ADAM_EPSILON
 
 ROWS = 64
@@ -239,29 +239,6 @@ def sort(values: Pointer, width: Integer) -> None:
                     greatest.value = present.maximum(greatest.value)
             for row, greatest in zip(strip, carried, strict=True):
                 (values + count * ROWS)[row] = greatest.value
-
-
-def quantile_huber(
-    losses: Pointer,
-    slopes: Pointer,
-    quantiles: Pointer,
-    fractions: Pointer,
-    width: Integer,
-    targets: Pointer,
-    count: Integer,
-) -> None:
-    """Each quantile's Huber loss, tilted by its fraction and summed over the targets, and its derivative."""
-    for feature in loop(width * ROWS, ROWS):
-        for row in loop(ROWS, processor().lanes):
-            quantile, fraction = quantiles[feature + row], fractions[feature + row]
-            (loss, slope), opposite = _zeros(2), 1 - fraction
-            for target in loop(count * ROWS, ROWS):
-                error = quantile - targets[target + row]
-                clipped = clamp(error, -1, 1)
-                tilted = clipped * select(error > 0, opposite, fraction)
-                loss.value = tilted.multiply_add(clipped.multiply_add(-0.5, error), loss.value)
-                slope.value += tilted
-            losses[feature + row], slopes[feature + row] = loss.value, slope.value
 
 
 def adam(

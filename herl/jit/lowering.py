@@ -215,9 +215,6 @@ class Lowering:
     def lower_layer_norm(self, call: Call, values: Tensor, shape: Sequence[int]) -> Tensor:
         return self._columns.apply(tile.norm_relu, self._encode(values))
 
-    def lower_quantile_loss(self, call: Call, *operands: Tensor) -> Tensor:
-        return self._columns.apply(tile.quantile_loss, *map(self._encode, operands))
-
     def lower_baddbmm(self, call: Call, bias: Tensor, values: Tensor, weight: Tensor) -> Tensor:
         """A stack of layers, or a single one."""
         inputs, outputs = weight.shape[-2:]

@@ -1,8 +1,7 @@
-"""The torch definitions of three operations that are recorded as one call each, and have kernels."""
+"""The torch definitions of two operations that are recorded as one call each, and have kernels."""
 
 import torch
 from torch import Tensor
-from torch.nn.functional import huber_loss
 from torch.optim.adam import adam
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 from torch.overrides import wrap_torch_function
@@ -53,15 +52,3 @@ def adam_step(
 def polyak_update(followers: list[Tensor], leaders: list[Tensor], rate: float | Tensor) -> None:
     """follower += rate * (leader - follower), for each pair of parameters."""
     get_ema_multi_avg_fn(1 - float(rate))(followers, leaders, None)
-
-
-@wrap_torch_function(lambda *tensors: tensors)
-def quantile_loss(quantiles: Tensor, samples: Tensor) -> Tensor:
-    """[..., B] the quantile Huber loss of quantiles [..., B, M] against samples of the target [B, S].
-
-    It is the mean over m and s of |(m + 1/2) / M - [u < 0]| * huber(u), where u = sample_s - quantile_m.
-    """
-    fractions = (torch.arange(quantiles.shape[-1], device=quantiles.device) + 0.5) / quantiles.shape[-1]
-    predicted, wanted = torch.broadcast_tensors(quantiles[..., None], samples[:, None])
-    side = torch.where(wanted < predicted, 1 - fractions[:, None], fractions[:, None])
-    return (side * huber_loss(predicted, wanted, reduction="none")).mean((-2, -1))

@@ -272,17 +272,6 @@ def norm_relu(values: Tile) -> Tile:
     return blank(program, width).filled_by(kernels.norm_relu, *common).depends_on(values, backward)
 
 
-def quantile_loss(quantiles: Tile, samples: Tile) -> Tile:
-    """The operation of this name. One kernel visits all pairs of a quantile and a sample, and keeps none."""
-    count = quantiles.width
-    fractions = constant(quantiles.program, [(index + 0.5) / count for index in range(count)])
-    losses, slopes = blank(quantiles.program, count), blank(quantiles.program, count)
-    sources = (quantiles.place, fractions.place, count, samples.place, samples.width)
-    losses.filled_by(kernels.quantile_huber, slopes.place, *sources)
-    losses.depends_on(quantiles, lambda back: back * slopes).depends_on(samples, None)
-    return losses.mean() / samples.width
-
-
 def gradients(loss: Tile, wanted: Collection[Tile]) -> dict[Tile, Tile]:
     """The gradient of a shared loss of width 1, for those of the wanted tiles that it depends on."""
     leads_to_wanted: dict[Tile, bool] = {}

@@ -75,6 +75,8 @@ def _checkpoint_from_2(state: StateDict, task: Task | None) -> None:
     state["evaluator"] = {"confirmations": 0}
     state["corrections"], state["learner"]["widened"] = {}, None
     state.setdefault("progress", None)
+    if "collector" in state:  # That of Ray's workers had no environments of its own.
+        state["collector"] = {"hidden": [], "envs": None} | state["collector"]
     best = state["best"]
     best["champion"] = best["champion"] and _with_named_parts(*best["champion"])
     best["shortlist"] = [_with_named_parts(*each) for each in best["shortlist"]]

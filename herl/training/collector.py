@@ -7,23 +7,10 @@ from typing import Protocol
 import numpy as np
 
 from herl.core.seeds import episode_seeds
-from herl.core.types import HIDDEN, Array, Episode, State, StateDict, Stateful, Step, VectorEnv
+from herl.core.types import HIDDEN, Array, Episode, State, StateDict, Step, VectorEnv
 from herl.evaluation.statistics import EpisodeStatistics
 from herl.training.clock import Clock
 from herl.training.exploration import Exploration
-
-
-class Collecting(Stateful, Protocol):
-    """Stores `stride` environment steps between `begin_step` and `finish_step`, and advances the clock."""
-
-    stride: int
-    episodes: list[dict[str, float]]
-    """The statistics of the episodes that have ended. The trainer empties the list at each evaluation."""
-
-    def begin_step(self) -> None: ...
-
-    def finish_step(self) -> bool:
-        """False if the steps have not come yet. Then call it again, or save and stop without them."""
 
 
 class Sink(Protocol):
@@ -38,7 +25,7 @@ class Sink(Protocol):
 
 @dataclass
 class Collector:
-    """Collects from environments of its own, one action in each at a time."""
+    """Stores `stride` environment steps between `begin_step` and `finish_step`, and advances the clock."""
 
     envs: VectorEnv
     exploration: Exploration
@@ -51,6 +38,7 @@ class Collector:
     def __post_init__(self) -> None:
         self.stride = self.envs.num_envs * self.envs.steps_per_action
         self.episodes: list[dict[str, float]] = []
+        """The statistics of the episodes that have ended. The trainer empties the list at each evaluation."""
         self.restart()
 
     def restart(self) -> None:
@@ -68,18 +56,19 @@ class Collector:
         # A deployed policy adds relative actions to the joints that its sensors report, noise and all.
         self.envs.send(self.to_env(seen.observation, action))
 
-    def finish_step(self) -> bool:
+    def finish_step(self) -> None:
         step = self.envs.receive()
         if self.hidden.size:
             step = replace(step, extras={**step.extras, HIDDEN: self.hidden})
         self.buffer.add_vector_step(self.state, self._action, step)
-        self.episodes += self.statistics.add(self.state, step).values()
+        for env, statistics in self.statistics.add(self.state, step).items():
+            if step.discarded is None or not step.discarded[env]:
+                self.episodes.append(statistics)
         self.state, self.hidden = step.start, self._next_hidden
         self.clock.env_steps += self.stride
         if (ended := step.terminated | step.truncated).any():
             self.hidden[ended] = 0
             self.exploration.end_episodes(ended)
-        return True
 
     def state_dict(self) -> StateDict:
         return {
@@ -93,7 +82,9 @@ class Collector:
 
     def load_state_dict(self, state: StateDict) -> None:
         """Load the clock and the buffer first: a simulator that cannot be saved begins new episodes."""
-        self.exploration.load_state_dict(state["exploration"])
+        # A run may be resumed with another number of Ray's collectors.
+        if len(state["hidden"]) == self.envs.num_envs:
+            self.exploration.load_state_dict(state["exploration"])
         self.episodes = state["episodes"]
         if state["envs"] is None:
             self.restart()

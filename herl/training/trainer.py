@@ -11,7 +11,7 @@ from herl.evaluation.evaluator import Evaluator
 from herl.evaluation.statistics import means
 from herl.training.callbacks import Callback, Run
 from herl.training.clock import Clock
-from herl.training.collector import Collecting
+from herl.training.collector import Collector
 from herl.training.learner import Learner
 
 OFFLINE_STRIDE = 256
@@ -32,7 +32,7 @@ class Trainer:
         after_step: Work that changes the policy, which must not come between an evaluation and a save.
     """
 
-    collector: Collecting | None
+    collector: Collector | None
     learner: Learner
     evaluator: Evaluator
     callbacks: Sequence[Callback]
@@ -73,7 +73,7 @@ class Trainer:
         while run.status == "running":
             before = clock.steps
             if self.collector:
-                self._collect_and_learn(run.clock, self.collector, stop)
+                self._collect_and_learn(run.clock, self.collector)
             else:
                 self._only_learn(run.clock)
             for work in self.after_step:
@@ -97,15 +97,14 @@ class Trainer:
             for callback in reversed(self.callbacks):
                 ending.callback(callback.on_end, run)
 
-    def _collect_and_learn(self, clock: Clock, collector: Collecting, stop: StopRequest) -> None:
+    def _collect_and_learn(self, clock: Clock, collector: Collector) -> None:
         with clock.phase("acting"):
             collector.begin_step()
         # Simulating, learning and storing overlap, but none sees the others' results before the next step.
         # So timing changes nothing.
         self.learner.begin_step(clock.steps + collector.stride, collector.stride)
         with clock.phase("collecting"):
-            while not collector.finish_step() and not stop.signal:
-                pass
+            collector.finish_step()
         self.learner.finish_step()
 
     def _only_learn(self, clock: Clock) -> None:

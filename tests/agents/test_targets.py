@@ -8,7 +8,7 @@ from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
 from herl.agents import DDPG, SAC, TD3, TQC
 from herl.agents.sac import squashed_gaussian
-from herl.jit.operations import quantile_loss
+from herl.agents.tqc import quantile_loss
 from tests.agents.building import fixed_rows, make_agent, make_constant
 
 ROWS = fixed_rows(reward=[-1.0, 0.0, -1.0], discount=[0.9, 0.81, 0.0])
@@ -137,7 +137,7 @@ def test_tqc_drops_the_highest_of_the_pooled_quantiles():
 
 def test_quantile_loss_by_hand():
     # The 0.25 quantile lies 0.5 too low: 0.25 * 0.125. The 0.75 quantile lies 2 too high: 0.25 * 1.5.
-    loss = quantile_loss(torch.tensor([[[0.5, 3.0]]]), torch.tensor([[1.0]]))
+    loss = quantile_loss(torch.tensor([[[0.5, 3.0]]]), torch.tensor([[1.0]]), torch.tensor([0.25, 0.75]))
     assert loss.item() == pytest.approx((0.25 * 0.125 + 0.25 * 1.5) / 2)
 
 

@@ -15,7 +15,7 @@ from herl.errors import InputError, RunError
 from herl.runs.folder import RunFolder, read_record
 from herl.runs.progress import read_progress
 from tests import subtle_envs as subtle
-from tests.extensions.test_rounds import WorkersAtHand
+from tests.extensions.test_ray import use_actors_at_hand
 from tests.toy_envs import Dense, EndsOnSuccess, Plane, box
 
 
@@ -183,7 +183,7 @@ class UnforeseenAndDense(Dense, Unforeseen):
 
 @pytest.fixture(params=[0, 2], ids=["here", "on workers"])
 def collectors(request, monkeypatch):
-    monkeypatch.setattr("herl.extensions.ray.RayWorkers", WorkersAtHand)
+    use_actors_at_hand(monkeypatch)
     return f"ray.collectors={request.param}"
 
 

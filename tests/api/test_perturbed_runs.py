@@ -21,7 +21,7 @@ from herl.evaluation.rollout import Score
 from herl.runs.progress import read_progress
 from tests.api.test_presets import collected  # noqa: F401
 from tests.discrete_envs import Board
-from tests.extensions.test_rounds import WorkersAtHand
+from tests.extensions.test_ray import use_actors_at_hand
 from tests.saved import weights
 from tests.toy_envs import PointReach
 
@@ -42,9 +42,9 @@ def test_under_delay_a_stored_state_tells_what_happens_next(collected, toy):  # 
 
 
 def test_rollout_workers_are_perturbed_too(collected, toy, monkeypatch):  # noqa: F811
-    monkeypatch.setattr("herl.extensions.ray.RayWorkers", WorkersAtHand)
+    use_actors_at_hand(monkeypatch)
     assert_two_steps_late(
-        collected(*toy, "perturb.action_delay=2", "ray.collectors=1", steps=1).buffer.sample(200)
+        collected(*toy, "perturb.action_delay=2", "ray.collectors=1", steps=100).buffer.sample(200)
     )
 
 

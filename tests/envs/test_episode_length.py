@@ -7,14 +7,9 @@ import numpy as np
 import pytest
 
 import herl
-from herl.agents.state import to_arrays
-from herl.api.arguments import compose_call
-from herl.api.plan import make_plan
 from herl.envs import TaskOverrides, describe
 from herl.envs.inspection.auditing import Audited
 from herl.errors import InputError
-from herl.extensions.ray.rounds import RolloutWorker, Round
-from herl.training.exploration import Exploration
 from tests.toy_envs import Plane
 
 
@@ -136,13 +131,3 @@ def test_training_and_scoring_play_whole_episodes(tmp_path):
     lengths.clear()
     herl.evaluate(result.policy, episodes=8)
     assert max(lengths) == 70
-
-
-def test_a_round_of_a_remote_collector_does_not_cut_a_longer_episode_silently(monkeypatch):
-    monkeypatch.setattr(
-        Exploration, "act", lambda _, state, hidden, updates: (np.zeros((1, 2)), hidden, state)
-    )
-    settings = ["recipe=plain", "env.num_envs=1", "env.workers=0"]
-    worker = RolloutWorker(make_plan(compose_call(Checkpoint, settings, {}, None)))
-    with pytest.raises(InputError, match=r"outlasted a round.*task\.max_episode_steps"):
-        worker.play(Round(to_arrays(worker.agent.state_dict()), updates=0, shared={}), seed=0)

@@ -1,7 +1,6 @@
 """The frontier in environments and in runs."""
 
 from contextlib import ExitStack
-from functools import partial
 
 import numpy as np
 import pytest
@@ -17,7 +16,7 @@ from herl.extensions.curriculum.frontier import Attempt, Frontier
 from herl.runs.folder import RunFolder
 from herl.runs.progress import read_progress
 from herl.training.exploration import Context
-from tests.extensions.test_rounds import WorkersAtHand
+from tests.extensions.test_ray import use_actors_at_hand
 from tests.saved import weights
 
 LANDMARK = np.array([3.5, 9.5])
@@ -33,9 +32,7 @@ def test_an_episode_wanders_once_it_has_arrived_or_is_stuck_and_is_then_reported
     description, frontier = describe("MazeFar-v0"), Frontier()
     frontier.attach(description.task, 0.6)
     frontier.add(Attempt(LANDMARK[None], LANDMARK, LANDMARK + 5, True))
-    envs = WithFrontierGoals(
-        make_vector_env(description, 3, workers=0), description.task, frontier, frontier.add
-    )
+    envs = WithFrontierGoals(make_vector_env(description, 3, workers=0), description.task, frontier)
     np.testing.assert_array_equal(envs.reset([0, 1, 2]).desired_goal, [LANDMARK] * 3)
     wandering = []
     for index in range(120):
@@ -90,13 +87,12 @@ def test_tensorboard_gets_the_progress_and_the_map(train, maze):
 
 
 @pytest.mark.slow
-def test_rollout_workers_share_the_frontier_and_may_be_replaced_or_resumed(train, maze, monkeypatch):
+def test_rollout_workers_follow_the_frontier_and_may_be_replaced(train, maze, monkeypatch):
     run = (*maze, "ray.collectors=2", "env.num_envs=2")
-    monkeypatch.setattr("herl.extensions.ray.RayWorkers", WorkersAtHand)
+    use_actors_at_hand(monkeypatch)
     whole = train(*run, name="whole")
-    monkeypatch.setattr("herl.extensions.ray.RayWorkers", partial(WorkersAtHand, forgetful=True))
-    parted = train(*run, "total_steps=320")
-    train(f"resume={parted}", "total_steps=400")
+    use_actors_at_hand(monkeypatch, lifetime=13)
+    parted = train(*run)
     assert RunFolder(whole).read_checkpoint()["frontier"]["episodes"] == [20, 4]
     np.testing.assert_equal(*(RunFolder(each).read_checkpoint()["frontier"] for each in (whole, parted)))
     assert weights(whole).equal(weights(parted))

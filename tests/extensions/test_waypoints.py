@@ -1,7 +1,6 @@
 """Waypoints that a run maps from its own episodes."""
 
 from contextlib import ExitStack
-from functools import partial
 
 import numpy as np
 import pytest
@@ -14,7 +13,7 @@ from herl.core.types import Episode, State
 from herl.envs.far.maze import WALLS
 from herl.extensions.waypoints import search
 from herl.training.exploration import Aim, Context
-from tests.extensions.test_rounds import WorkersAtHand
+from tests.extensions.test_ray import use_actors_at_hand
 from tests.saved import weights
 
 
@@ -73,14 +72,12 @@ def test_a_wandering_episode_heads_five_radii_ahead_and_seldom_turns(maze):
 
 
 @pytest.mark.slow
-def test_rollout_workers_follow_the_map_and_may_be_replaced_or_resumed(train, maze, monkeypatch):
+def test_rollout_workers_follow_the_map_and_may_be_replaced(train, maze, monkeypatch):
     run = (*maze, "ray.collectors=2", "env.num_envs=2")
     # Waypoints change only what lies beyond their reach.
     monkeypatch.setattr(search, "REACH", 1)
-    monkeypatch.setattr("herl.extensions.ray.RayWorkers", WorkersAtHand)
+    use_actors_at_hand(monkeypatch)
     whole, without = train(*run, name="whole"), train(*run, "waypoints=0", name="without")
-    monkeypatch.setattr("herl.extensions.ray.RayWorkers", partial(WorkersAtHand, forgetful=True))
-    parted = train(*run, "total_steps=320")
-    train(f"resume={parted}", "total_steps=400")
-    assert weights(whole).equal(weights(parted))
+    use_actors_at_hand(monkeypatch, lifetime=13)
+    assert weights(whole).equal(weights(train(*run)))
     assert not weights(whole).equal(weights(without))

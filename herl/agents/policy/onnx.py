@@ -151,7 +151,8 @@ def _convert(deployed: Deployed, example: dict[str, Array]) -> bytes:
 
 def _random_inputs(policy: Policy, batch: int, random: np.random.Generator) -> dict[str, Array]:
     """Observations like those of training, as any others would only be clipped, and a zero hidden state."""
-    spec, inputs, statistics = policy.spec, {}, _observation_statistics(policy)
+    spec, statistics = policy.spec, _observation_statistics(policy)
+    inputs: dict[str, Any] = {}
     starts = np.cumsum([0, *(entry.size for entry in spec.observation_entries)])
     seen = dict(zip(spec.observation_entries, starts, strict=False))
     for name, entry in named_entries(spec).items():
@@ -165,9 +166,7 @@ def _random_inputs(policy: Policy, batch: int, random: np.random.Generator) -> d
             known = entry in seen and entry.indices is None
             mean, deviation = statistics[:, seen[entry] : seen[entry] + entry.size] if known else (0, 0.1)
             values = random.normal(mean, deviation, (batch, int(np.prod(entry.shape))))
-            inputs[name] = (values + entry.origin if entry.origin else values.astype(np.float32)).reshape(
-                shape
-            )
+            inputs[name] = np.reshape(values + entry.origin if entry.origin else np.float32(values), shape)
     if policy.hidden_size:
         inputs["memory"] = np.zeros((batch, policy.hidden_size), np.float32)
     return inputs

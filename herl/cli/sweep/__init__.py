@@ -17,7 +17,7 @@ from herl.core import machine
 from herl.core.imports import require_extra
 from herl.core.stopping import exiting_on_signals
 from herl.errors import require
-from herl.extensions.ray.workers import connect
+from herl.extensions.ray.cluster import connect
 from herl.runs.folder import has_ended
 
 

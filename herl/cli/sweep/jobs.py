@@ -33,7 +33,7 @@ from herl.config.settings import Config
 from herl.core.imports import find_modules_here
 from herl.core.stopping import StopRequest, exiting_on_signals, signal_main_thread, stopping_before
 from herl.errors import HerlError, RunError, require
-from herl.extensions.ray.workers import RETRIES
+from herl.extensions.ray.cluster import RETRIES
 from herl.runs.folder import has_ended
 
 GPUS = "CUDA_VISIBLE_DEVICES"

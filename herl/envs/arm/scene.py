@@ -159,9 +159,6 @@ class ArmScene:
         )
         names = [arm.model.joint(each).name for each in joints]
         pose = [f"object.{each}" for each in ("x", "y", "z", "qw", "qx", "qy", "qz") if self.has_object]
-        self.interface: dict = {
-            "observation": names + pose,
-            "action": names,
-            "rate": self.settings.control_rate,
-        }
-        self.interface |= {"home": self.start[self.addresses].tolist(), "gripper": ends}
+        self.interface: dict = {"observation": names + pose, "action": names, "gripper": ends}
+        self.interface |= {"rate": self.settings.control_rate, "box": [facts.low, facts.high]}
+        self.interface |= {"home": self.start[self.addresses].tolist(), "frames": facts.chain.frames}

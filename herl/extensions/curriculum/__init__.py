@@ -11,7 +11,7 @@ from herl.core.types import Array, Stateful, VectorEnv
 from herl.errors import require
 from herl.evaluation.rollout import Score
 from herl.extensions.curriculum.episodes import Onwards, Roaming, WithFrontierGoals
-from herl.extensions.curriculum.frontier import Attempt, Frontier
+from herl.extensions.curriculum.frontier import Frontier
 from herl.training.callbacks import Callback, Run
 from herl.training.exploration import Explorer
 from herl.training.logging.tensorboard import BLUE, GREY, ORANGE, Board, MapView, Picture
@@ -24,16 +24,13 @@ class Curriculum(Extension):
         require(isinstance(self.frontier, Frontier), "curriculum must be frontier or none.")
         require(task, f"A curriculum chooses goals, and {plan.agent_spec.id} has none. Set curriculum=none.")
         self.frontier.attach(task, plan.description.tolerance)
-        self._attempts: list[Attempt] = []
 
     def add_stages(self, stages: dict[str, Any]) -> None:
         stages["goals"].source = self.frontier.relabel
 
     def wrap_envs(self, envs: VectorEnv) -> VectorEnv:
         assert self.plan.description.task
-        # A worker leaves its copy of the frontier as it came, and the learner adds the round's attempts.
-        report = self._attempts.append if self.plan.config.ray.collectors else self.frontier.add
-        self.envs = WithFrontierGoals(envs, self.plan.description.task, self.frontier, report)
+        self.envs = WithFrontierGoals(envs, self.plan.description.task, self.frontier)
         return self.envs
 
     def explorers(self) -> dict[str, Explorer]:
@@ -44,18 +41,8 @@ class Curriculum(Extension):
     def callbacks(self, board: Board) -> Iterable[Callback]:
         return [FrontierMap(board, self.frontier)]
 
-    def shared(self) -> dict[str, Stateful]:
-        return {"frontier": self.frontier}
-
-    def end_round(self) -> list[Attempt]:
-        self.envs.report_open_episodes()
-        attempts = self._attempts.copy()
-        self._attempts.clear()
-        return attempts
-
-    def add_round(self, found: list[Attempt]) -> None:
-        for attempt in found:
-            self.frontier.add(attempt)
+    def add_saved(self, saved: dict[str, Stateful]) -> None:
+        saved["frontier"] = self.frontier
 
 
 class FrontierMap(Picture):
@@ -73,7 +60,7 @@ class FrontierMap(Picture):
         run.metrics |= self.frontier.metrics()
         super().on_evaluation(run, score)
 
-    def draw(self, run: Run) -> None:
+    def draw(self, run: Run, score: Score) -> None:
         if len(self.frontier.landmarks):
             self.board.writer.add_image("curriculum/map", self.image(), run.env_steps, dataformats="HWC")
 

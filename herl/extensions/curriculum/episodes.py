@@ -36,15 +36,13 @@ class Trail:
 
 
 class WithFrontierGoals(WithTrainingGoals):
-    """Training goals that a `Frontier` chooses. Each episode that ends is passed to `report`."""
+    """Training goals that a `Frontier` chooses. It learns from each episode that ends."""
 
-    def __init__(
-        self, envs: VectorEnv, task: GoalTask, frontier: Frontier, report: Callable[[Attempt], None]
-    ) -> None:
+    def __init__(self, envs: VectorEnv, task: GoalTask, frontier: Frontier) -> None:
         super().__init__(
             envs, task, lambda first, random: frontier.choose(first.achieved_goal, first.desired_goal, random)
         )
-        self.frontier, self.report = frontier, report
+        self.frontier = frontier
         self._patience = math.ceil(PATIENCE * self.spec.max_episode_steps / self.steps_per_action)
         self._trails: dict[int, Trail] = {}
 
@@ -60,7 +58,9 @@ class WithFrontierGoals(WithTrainingGoals):
         return not trail.is_own and (trail.arrived or is_stuck)
 
     def reset(self, seeds: Sequence[int]) -> State:
-        self.report_open_episodes()
+        for env, trail in sorted(self._trails.items()):
+            if trail.idle or len(trail.points) > 1:  # The others have not taken a step.
+                self._end(env)
         return super().reset(seeds)
 
     def receive(self) -> Step:
@@ -77,16 +77,11 @@ class WithFrontierGoals(WithTrainingGoals):
             self._end(env)
         return self._with_goals(step)
 
-    def report_open_episodes(self) -> None:
-        """Report the open episodes as ended, apart from those that have not taken a step."""
-        for env, trail in sorted(self._trails.items()):
-            if trail.idle or len(trail.points) > 1:
-                self._end(env)
-        self._trails = {}
-
     def _end(self, env: int) -> None:
         trail = self._trails[env]
-        self.report(Attempt(trail.achieved, self._goals[env].copy(), self._own[env].copy(), trail.arrived))
+        self.frontier.add(
+            Attempt(trail.achieved, self._goals[env].copy(), self._own[env].copy(), trail.arrived)
+        )
 
     def _begin(self, state: State, fresh: Array) -> State:
         goals = super()._begin(state, fresh).desired_goal

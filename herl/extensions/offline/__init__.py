@@ -86,6 +86,8 @@ def dataset_choices(
         settings["inputs.direction_scale"] = float(f"{0.6 * description.tolerance:.2g}")
     if agent == "herl.agents.IQL" and not description.spec.is_discrete:
         choices += for_smooth_actions(episodes)
+    if description.structure.arm:
+        choices.append(Choice("an arm's targets should stay near its joints", {"actions.relative": 0.06}))
     if find_effector:
         choices += for_an_object(episodes, description)
     if description.goals_are_points and not description.spec.has_training_only:

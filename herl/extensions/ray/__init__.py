@@ -1,86 +1,108 @@
-"""Collecting on several machines with Ray, which `ray.collectors=N` switches on."""
+"""Stepping the environments on several machines with Ray, which `ray.collectors=N` switches on."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
-from dataclasses import asdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
-import torch
+import numpy as np
 
-from herl.agents import Agent
-from herl.agents.state import to_arrays
 from herl.building import Extension
-from herl.building.collecting import actions_per_episode
+from herl.building.collecting import actions_per_episode, simulators
 from herl.building.plan import Plan
 from herl.config.settings import Config
-from herl.core.seeds import derive
-from herl.core.types import SavesAttributes, StateDict, Stateful
+from herl.core.seeds import episode_seeds
+from herl.core.types import Array, State, StateDict, Step, VectorEnv
+from herl.envs import Description
+from herl.envs.gym_backend import joined
 from herl.errors import require
-from herl.extensions.ray.rounds import RolloutWorker, Round, shared_parts
-from herl.extensions.ray.workers import RayWorkers
-from herl.tasks.corrections import corrections_of
-from herl.training.clock import Clock
-from herl.training.collector import Collecting, Sink
+from herl.extensions.ray.cluster import Actors
 
 
-class RoundCollector(Extension, SavesAttributes):
-    """Collects one round at a time, in which the workers together take `stride` environment steps.
+class RayCollectors(Extension):
+    """Each worker calls `describe`, since a description holds a live environment that cannot be sent."""
 
-    Each worker calls `make_plan` to build its own environments, agent and extensions.
+    def __init__(self, plan: Plan, describe: Callable[[Config], Description]) -> None:
+        super().__init__(plan)
+        require(
+            not plan.environment.single_instance, "A live environment cannot go to Ray. Give env its class."
+        )
+        require(
+            plan.environment.has_time_limit, "Ray's collectors need a time limit: task.max_episode_steps."
+        )
+        self._make_host = partial(RemoteHost, describe, plan.config)
+
+    def make_envs(self) -> VectorEnv:
+        return RemoteEnvs(Actors(self._make_host, **dict(self.plan.config.ray)), self.plan)
+
+
+class RemoteHost:
+    """One worker's environments. They are built at the first call, which then reports any mistake."""
+
+    def __init__(self, describe: Callable[[Config], Description], config: Config) -> None:
+        self._make, self._calls = lambda: simulators(config, describe(config), workers=0), 0
+        self._envs: VectorEnv | None = None
+
+    def play(self, earlier: int, calls: Sequence[Array]) -> State | Step | None:
+        """A round's first call has seeds, and the others actions. None if it missed the `earlier` calls."""
+        if earlier not in (0, self._calls):
+            return None
+        self._envs, self._calls = self._envs or self._make(), earlier + len(calls)
+        for number, argument in enumerate(calls, earlier):
+            if number:
+                self._envs.send(argument)
+            result = self._envs.receive() if number else self._envs.reset(argument.tolist())
+        return result
+
+
+class RemoteEnvs:
+    """The workers' environments as one `VectorEnv`.
+
+    They are reset after each round, which lasts as long as an episode can. So a worker that replaces a lost
+    one has only that round's actions to repeat, and the run goes on as if nothing had happened.
     """
 
-    saved = ("episodes",)
+    def __init__(self, actors: Actors, plan: Plan) -> None:
+        self.spec, self.steps_per_action = plan.environment.spec, plan.config.env.action_repeat
+        self.num_envs = plan.config.ray.collectors * plan.config.env.num_envs
+        self._shares = np.split(np.arange(self.num_envs), plan.config.ray.collectors)
+        self._actors, self._round_length, self.close = actors, actions_per_episode(plan), actors.close
 
-    def __init__(self, plan: Plan, make_plan: Callable[[Config], Plan]) -> None:
-        super().__init__(plan)
-        self._make_worker = partial(make_worker, make_plan, plan.config)
-        env, count = plan.config.env, plan.config.ray.collectors
-        self.stride = count * env.num_envs * actions_per_episode(plan) * env.action_repeat
-        self.episodes: list[dict[str, float]] = []
-        self._corrections = corrections_of(plan.description.task)
+    def reset(self, seeds: Sequence[int]) -> State:
+        self._calls: list[Array] = []
+        self._request(np.array(seeds))
+        return self._reply()
 
-    def collector(self, agent: Agent, sink: Sink, clock: Clock, cleanup: ExitStack) -> Collecting:
-        config, is_live = self.plan.config, self.plan.description.single_instance
-        require(not is_live, "A live environment cannot go to Ray. Give env its class.")
-        require(
-            config.total_steps > self.stride,
-            f"A round of these collectors has {self.stride:,} steps, and learning begins after the first. "
-            "Raise total_steps, or lower env.num_envs.",
+    def send(self, actions: Array) -> None:
+        self.spec.check_actions(actions, self.num_envs)
+        self._request(actions.copy())
+
+    def receive(self) -> Step:
+        step = self._reply()
+        if len(self._calls) <= self._round_length:
+            return step
+        # An episode that began late in the round ends before this step, as it does before a diverged one.
+        is_open = ~(step.terminated | step.truncated)
+        start = self.reset(episode_seeds(int(self._calls[0][0]), "training", self.num_envs))
+        return replace(
+            step, start=start, truncated=step.truncated | is_open, discarded=step.discarded | is_open
         )
-        self.workers = cleanup.enter_context(RayWorkers(self._make_worker, **dict(config.ray)))
-        self.agent, self.sink, self.clock = agent, sink, clock
-        return self
 
-    def begin_step(self) -> None:
-        names = [f"round {self.clock.env_steps} {index}" for index in range(self.plan.config.ray.collectors)]
-        shared = {name: part.state_dict() for name, part in shared_parts(self.plan).items()}
-        self._sent = asdict(self._corrections)
-        request = Round(to_arrays(self.agent.state_dict()), self.clock.updates, shared)
-        self.workers.send(request, [derive(self.plan.config.seed, name) for name in names])
+    def _request(self, argument: Array) -> None:
+        for worker, share in enumerate(self._shares):
+            self._actors.request(worker, len(self._calls), [argument[share]])
+        self._calls.append(argument)
 
-    def finish_step(self) -> bool:
-        if (rollouts := self.workers.receive()) is None:
-            return False
-        for rollout in rollouts:
-            self.sink.add_episodes(rollout.episodes)
-            self.episodes += rollout.statistics
-            for extension, found in zip(self.plan.extensions, rollout.found, strict=True):
-                extension.add_round(found)
-        self.clock.env_steps += self.stride
-        return True
+    def _reply(self) -> Any:
+        replies = []
+        for worker, share in enumerate(self._shares):
+            while (reply := self._actors.reply(worker)) is None:
+                self._actors.request(worker, 0, [argument[share] for argument in self._calls])
+            replies.append(reply)
+        return joined(replies, self._shares)
 
-    def shared(self) -> dict[str, Stateful]:
-        return {"corrections": self._corrections}
+    def state_dict(self) -> None:
+        return None
 
-    def end_round(self) -> StateDict:
-        """Only the workers see real steps, so only their audits can correct the learner's task."""
-        return asdict(self._corrections)
-
-    def add_round(self, found: StateDict) -> None:
-        self._corrections.load_state_dict({key: found[key] for key in found if found[key] != self._sent[key]})
-
-
-def make_worker(make_plan: Callable[[Config], Plan], config: Config) -> RolloutWorker:
-    """Build what a remote collector runs. It uses one core, and lasts as long as its process."""
-    torch.set_num_threads(1)
-    return RolloutWorker(make_plan(config.updated({"cores": 1, "device": "cpu", "env.workers": 0})))
+    def load_state_dict(self, state: StateDict) -> None:
+        raise NotImplementedError("A resumed run begins a new round.")

@@ -64,8 +64,8 @@ class WaypointExtension(Extension):
     def explorers(self) -> dict[str, Explorer]:
         return {"waypoints": NextWaypoint(self.waypoints)}
 
-    def shared(self) -> dict[str, Stateful]:
-        return {"waypoints": self}
+    def add_saved(self, saved: dict[str, Stateful]) -> None:
+        saved["waypoints"] = self
 
     def after_step(self) -> None:
         # The buffer of a run with start_from begins empty, so a new map would know less than the old.

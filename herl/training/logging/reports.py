@@ -5,14 +5,16 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
 from tqdm import tqdm
 
 from herl.core.notice import warn
+from herl.evaluation.diagnosis import explain_failures
 from herl.evaluation.rollout import Score
 from herl.runs.progress import make_row, read_progress, write_progress
 from herl.training.callbacks import Callback, Run
 
-UPDATES_BEFORE_WARNINGS = 1000
+UPDATES_BEFORE_WARNINGS, STEADY_EPISODES = 1000, 32
 
 
 class Metrics(Callback):
@@ -43,6 +45,7 @@ class Console(Callback):
 
     def __init__(self, first_step: int, total_steps: int, unit: str) -> None:
         self.total_steps, self.unit = total_steps, unit
+        self._recent: list[Score] = []
         # A notebook's output is no terminal, but it redraws a line as one does.
         in_notebook = type(sys.stdout).__module__.startswith("ipykernel")
         self.bar = tqdm(
@@ -62,8 +65,15 @@ class Console(Callback):
             self.bar.update(min(run.steps, self.total_steps) - self.bar.n)
 
     def on_evaluation(self, run: Run, score: Score) -> None:
-        brief = f"success {describe_success(score.success_rate)}"
-        outcome = f"{brief} of {score.episodes:<3}  return {score.mean_return:7.2f}"
+        # A single evaluation is too small to follow, so the last three are pooled.
+        self._recent = [*self._recent[-2:], score] if score.episodes < STEADY_EPISODES else [score]
+        pooled = np.concatenate([each.success for each in self._recent])
+        brief = (
+            f"success {describe_success(pooled.mean() if score.episodes else math.nan)} of {len(pooled):<3}"
+        )
+        if not np.isnan(score.distance).all():
+            brief += f"  distance {score.distance.mean():.3g}"
+        outcome = f"{brief}  return {score.mean_return:7.2f}"
         if not score.episodes:
             brief = outcome = f"actor loss {run.metrics.get('loss/actor', math.nan):.3g}"
         if not self.bar.disable:
@@ -71,6 +81,12 @@ class Console(Callback):
         speed, unit = run.metrics["time/steps_per_second"], self.unit
         left = tqdm.format_interval(max(0, self.total_steps - run.steps) / speed)
         print(f"{unit} {run.steps:>9,}  {outcome}  {speed:5.0f} {unit}s/s  at most {left} left", flush=True)
+
+    def on_end(self, run: Run) -> None:
+        self.bar.close()
+        if run.status in ("finished", "stopped") and self._recent:
+            for line in explain_failures(self._recent[-1].outcomes):
+                print(line)
 
 
 @dataclass

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from collections import deque
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
@@ -19,6 +20,7 @@ from herl.core.notice import warn
 from herl.core.stopping import waiting_for
 from herl.core.types import Array, GoalTask
 from herl.errors import require
+from herl.evaluation.diagnosis import Outcome
 from herl.evaluation.rollout import Score
 from herl.replay import ReplayBuffer
 from herl.training.callbacks import Callback, Run
@@ -58,13 +60,13 @@ class Picture(Callback):
     name: str
     _failed = False
 
-    def draw(self, run: Run) -> None:
+    def draw(self, run: Run, score: Score) -> None:
         raise NotImplementedError
 
     def on_evaluation(self, run: Run, score: Score) -> None:
         try:
             if not self._failed:
-                self.draw(run)
+                self.draw(run, score)
         except Exception as error:
             self._failed = True
             warn(f"training goes on without {self.name}: {error}")
@@ -92,6 +94,23 @@ class MapView:
         return image.repeat(PIXELS_PER_CELL, axis=0).repeat(PIXELS_PER_CELL, axis=1)
 
 
+class SuccessMap(Picture):
+    """The goals of the latest evaluations' episodes: blue where they succeeded, and orange where not."""
+
+    name = "the map of successes"
+
+    def __init__(self, board: Board) -> None:
+        self.board, self._recent = board, deque[Outcome](maxlen=100)
+
+    def draw(self, run: Run, score: Score) -> None:
+        self._recent += score.outcomes
+        goals = np.array([each.goal for each in self._recent])
+        won = np.array([each.kind == "success" for each in self._recent])
+        view = MapView(goals, margin=0.05 * np.ptp(goals, axis=0).max() or 1.0)
+        image = view.draw([(goals[won], BLUE, None), (goals[~won], ORANGE, None)])
+        self.board.writer.add_image("eval/success_map", image, run.steps, dataformats="HWC")
+
+
 class GoalMap(Picture):
     """The goals of the latest batches in orange, over the goals that those transitions really had in blue."""
 
@@ -101,7 +120,7 @@ class GoalMap(Picture):
         self.board, self.learner, self.buffer, self.task = board, learner, buffer, task
         self._view: MapView | None = None
 
-    def draw(self, run: Run) -> None:
+    def draw(self, run: Run, score: Score) -> None:
         if (batch := self.learner.latest_block) is None:
             return
         chosen = batch.state.desired_goal
@@ -132,7 +151,7 @@ class Videos(Picture):
         variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
         self._launch = partial(subprocess.run, cwd=Path.cwd(), env=variables, capture_output=True, text=True)
 
-    def draw(self, run: Run) -> None:
+    def draw(self, run: Run, score: Score) -> None:
         previous, self._previous = self._previous, run.steps
         if run.steps // self.every == previous // self.every:
             return
