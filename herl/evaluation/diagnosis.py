@@ -12,10 +12,10 @@ from herl.geometry import distance
 ADVICE = {
     "crashed": "Make a crash cost more than the steps that it saves, or lower actions.scale.",
     "arrived and left": "Raise agent.action_penalty or env.strictness.",
-    "never touched": "Name the effector with task.effector, or give demonstrations.path.",
+    "never touched": "Train longer, name the effector with task.effector, or give demonstrations.path.",
     "dropped": "Train longer, or raise agent.action_penalty.",
     "too slow": "Raise task.max_episode_steps, or lower agent.action_penalty.",
-    "stopped short": "Train longer. If the goals lie far away, try curriculum=frontier.",
+    "stopped short": "Train longer. Goals that lie far away also need curriculum=frontier.",
 }
 """What to try for each kind of failure. An episode is of the first kind that fits it."""
 LEAST_EVIDENCE = 16
