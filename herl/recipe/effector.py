@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -213,3 +213,20 @@ class Search:
         weight = length(steps.T) ** 0.5
         pushes, steps = pushes * weight, steps / np.where(weight > 0, weight, 1)
         return float(-np.log(share + 0.005).mean()), (unit(pushes) * unit(steps)).sum(1)
+
+
+class Scene(NamedTuple):
+    """Play in which an effector has pushed an object."""
+
+    motion: Motion
+    effector: Effector
+
+    @property
+    def needs_lifting(self) -> bool:
+        return self.share_of_goals_above(self.motion.tolerance) > 0.15
+
+    def share_of_goals_above(self, height: float) -> float:
+        """The share of the goals that lie this far off the plane in which pushes move the object."""
+        _, starts, goals = self.motion.play.first
+        heights = length(np.delete(goals - starts, self.motion.plane, axis=1))
+        return float(np.mean(heights > height + 3 * self.motion.noise))

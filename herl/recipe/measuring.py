@@ -8,18 +8,16 @@ from herl.core.notice import Notice
 from herl.core.types import Array, VectorEnv
 from herl.envs import Description
 from herl.envs.inspection.playing import Controller, Play, play_episode
-from herl.envs.inspection.statistics import correlation, fit_linear, length, spread, standardized
+from herl.envs.inspection.statistics import fit_linear, length, spread
 from herl.recipe.arm import try_arm
-from herl.recipe.details import Scene
-from herl.recipe.effector import Effector, Motion, Search
+from herl.recipe.effector import Effector, Motion, Scene, Search
 from herl.recipe.steering import find_steering
 from herl.structure import Servos, TaskStructure
-from herl.tasks.corrections import bonus_bounds
 
 ROUND = 8
 """The episodes between two looks at the evidence."""
 FEWEST_EPISODES = 48
-"""The least for a task with an object. Fewer would not show which inputs are details."""
+"""The least for a task with an object. With fewer, the model of the effector's steps is rough."""
 MOST_ROUNDS = 30
 CORRELATION = 0.8
 """The correlation between consecutive random actions. Uncorrelated ones would only tremble on the spot."""
@@ -156,37 +154,18 @@ def is_complete(structure: TaskStructure) -> bool:
 def _read_scene(
     scene: Scene, trials: Trials, description: Description, structure: TaskStructure
 ) -> tuple[TaskStructure, Handling]:
-    play, motion, effector = scene.play, scene.motion, scene.effector
+    (motion, effector), play = scene, scene.motion.play
     if not is_complete(description.structure):
-        details, servos = scene.find_details(_places_matter(scene, description)), _find_servos(trials)
-        structure = TaskStructure(
-            effector.indices, details=details, servos=servos, effector_offset=effector.offset
-        )
-    rows = ~play.is_steered & ~motion.moving
-    push = (
-        play.action - structure.servos.holding(play.before.observation) if structure.servos else play.action
-    )
+        servos = _find_servos(trials)
+        structure = TaskStructure(effector.indices, effector_offset=effector.offset, servos=servos)
+    rows, servos = ~play.is_steered & ~motion.moving, structure.servos
+    push = play.action - servos.holding(play.before.observation) if servos else play.action
     return structure, Handling(
         contact=float(np.median(length(effector.gap(play.after)[motion.onset]))),
         speed=float(length(effector.step(play.change.observation)[rows]).mean() / length(push[rows]).mean()),
         needs_lifting=scene.needs_lifting,
         has_only_high_goals=scene.share_of_goals_above(2 * motion.tolerance) > 0.9,
     )
-
-
-def _places_matter(scene: Scene, description: Description) -> bool:
-    """Whether play crashed or strayed, or what `step` adds to `compute_reward` depends on the place."""
-    play, task = scene.play, description.task
-    assert task
-    transitions = play.after.achieved_goal, play.before.desired_goal, play.extras
-    strayed = play.truncated & ~play.discarded & (play.number < description.spec.max_episode_steps)
-    crashes = (play.terminated | strayed) & ~play.success & ~task.terminated(*transitions)
-    # Under sensor noise, a bonus is known only within bounds. Take the value that is nearest to none.
-    bonus = np.clip(0, *bonus_bounds(task, *transitions, play.reward, description.goal_noise))
-    varies = np.ptp(bonus) > 1e-4 * np.abs(play.reward).max()
-    places = standardized(np.hstack([play.after.achieved_goal, scene.effector.position(play.after)]))
-    links = correlation(np.hstack([places, np.abs(places)]), bonus[:, None])
-    return bool(crashes.any() or (varies and np.abs(links).max() > 0.3))
 
 
 def _find_servos(trials: Trials) -> Servos | None:

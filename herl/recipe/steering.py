@@ -10,8 +10,7 @@ import numpy as np
 from herl.core.types import Array, State, VectorEnv
 from herl.envs.inspection.playing import Play, play_episode
 from herl.envs.inspection.statistics import length, spread
-from herl.recipe.details import Scene
-from herl.recipe.effector import Search
+from herl.recipe.effector import Scene, Search
 from herl.recipe.script import steered_script
 from herl.structure import Steering, TaskStructure
 
@@ -59,11 +58,10 @@ def find_steering(env: VectorEnv, scene: Scene, contact: float) -> tuple[Steerin
 
 def _grippers(env: VectorEnv, scene: Scene, speeds: Array) -> Iterator[dict[str, Any]]:
     """An action that hardly moves the effector may work a gripper. Either sign may open it."""
-    scale = spread(scene.play.after.observation)
+    scale = spread(scene.motion.play.after.observation)
     for action in np.eye(len(speeds))[speeds < 0.2 * speeds.max()]:
-        ends = [
-            play_episode(env, 0, np.tile(each, (15, 1))).after.observation[-1] for each in (-action, action)
-        ]
+        plays = (play_episode(env, 0, np.tile(each, (15, 1))) for each in (-action, action))
+        ends = [each.after.observation[-1] for each in plays]
         moves = np.abs(ends[1] - ends[0]) / scale * scene.motion.is_robot
         for sign in (1, -1) if moves.any() else ():
             closed, opened = (float(each[moves.argmax()]) for each in ends[::sign])

@@ -25,7 +25,6 @@ def test_a_scrambled_scene_in_millimetres_is_read_in_full():
     assert (found.is_object, handling.needs_lifting) == (True, False)
     assert (handling.contact, handling.speed) == pytest.approx((1000 * CONTACT, 1000 * PACE), rel=0.05)
     assert (structure.effector, structure.effector_offset, structure.servos) == ((7, 2), 0, None)
-    assert structure.details == (0, 2, 4, 7)
     # A step of one tolerance along x takes an action of TOLERANCE / PACE.
     np.testing.assert_allclose(1000 * PACE * np.array(structure.steering.moving), np.eye(2), atol=0.05)
     assert found.scripted == (True,) * 12
@@ -91,31 +90,6 @@ def test_the_action_that_opens_a_gripper_and_the_width_of_the_object_are_found(s
     assert sum(found.scripted) >= 10
 
 
-class NearAStove(Pusher):
-    """Something happens where the finger's x is above 0.12, or also where it is below -0.12."""
-
-    def __init__(self, event, both_sides=False):
-        super().__init__()
-        self.event, self.both_sides = event, both_sides
-
-    def step(self, action):
-        seen, reward, _, late, info = super().step(action)
-        is_there = bool((abs(self.finger[0]) if self.both_sides else self.finger[0]) > 0.12)
-        crash, stray, cost = (is_there and self.event == each for each in ("crash", "stray", "cost"))
-        effort = 0.01 * np.square(action).sum() if self.event == "effort" else 0
-        return seen, reward - cost - effort, crash, late or stray, info
-
-
-@pytest.mark.parametrize("event", ["crash", "stray", "cost"])
-@pytest.mark.parametrize("both_sides", [False, True])
-def test_the_place_is_no_detail_if_something_happens_there(event, both_sides):
-    assert measured(NearAStove, event=event, both_sides=both_sides).structure.details == ()
-
-
-def test_a_cost_of_effort_leaves_the_place_a_detail():
-    assert measured(NearAStove, event="effort").structure.details == (0, 1, 2, 3)
-
-
 @pytest.mark.parametrize("form", ["discrete", "live"])
 def test_rewards_are_scaled_in_a_task_that_is_not_played(form):
     class InMillimetres(Pusher):
@@ -136,9 +110,8 @@ def test_rewards_are_scaled_in_a_task_that_is_not_played(form):
 
 
 @pytest.mark.parametrize("angle", [None, 0.0, 1.0])
-def test_an_angle_that_decides_where_an_object_is_touched_is_no_detail(angle):
-    structure = measured(Paddle, angle=angle).structure
-    assert (structure.effector, structure.details) == ((0, 1), (0, 1, 2, 3))
+def test_the_effector_of_a_long_object_is_found_at_any_angle(angle):
+    assert measured(Paddle, angle=angle).structure.effector == (0, 1)
 
 
 def test_an_angle_in_the_goal_is_no_coordinate_of_the_effector():
@@ -174,7 +147,7 @@ def test_an_agent_is_recognised_after_one_round():
 def test_a_hidden_fetch_robot_is_found_to_be_what_its_preset_says():
     found = measured("experiments.suite:HiddenPickAndPlace-v0")
     known = describe("FetchPickAndPlace-v4").structure
-    assert (found.structure.effector, found.structure.details) == (known.effector, known.details)
+    assert found.structure.effector == known.effector
     assert found.handling.needs_lifting
     assert found.structure.steering.opening == (0, 0, 0, 1)
     assert sum(found.scripted) >= 9

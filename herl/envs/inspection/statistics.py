@@ -1,13 +1,8 @@
 """The statistics that probing and the recipe need. None of them depends on the units of its data."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from herl.core.types import Array
-
-MOST_ROWS = 600
-"""The most rows that a kernel model is fitted to. Its cost grows with their cube."""
 
 
 def length(vectors: Array) -> Array:
@@ -67,24 +62,3 @@ def fit_linear(inputs: Array, outputs: Array) -> tuple[Array, Array]:
     gram = scaled.T @ scaled + 1e-3 * len(scaled) * np.eye(scaled.shape[1])
     weights = np.linalg.solve(gram, scaled.T @ outputs) / spread(inputs)[:, None]
     return weights, outputs.mean(0) - inputs.mean(0) @ weights
-
-
-def fit_kernel(inputs: Array, outputs: Array) -> Callable[[Array], Array]:
-    """Kernel ridge regression from [N, D] to [N, E], with the sum of a linear and a Gaussian kernel."""
-    stride = -(-len(inputs) // MOST_ROWS)
-    centre, scale, level = inputs.mean(0), spread(inputs) * inputs.shape[1] ** 0.5, outputs.mean(0)
-    known = (inputs[::stride] - centre) / scale
-
-    def kernel(points: Array) -> Array:
-        products = points @ known.T
-        squares = np.square(points).sum(1)[:, None] + np.square(known).sum(1) - 2 * products
-        return np.asarray(5 * products + np.exp(-squares))
-
-    weights = np.linalg.solve(kernel(known) + 0.3 * np.eye(len(known)), outputs[::stride] - level)
-    return lambda points: kernel((points - centre) / scale) @ weights + level
-
-
-def cross_error(inputs: Array, outputs: Array, half: Array) -> float:
-    """The mean error of kernel models in two-fold cross-validation. `half` [N] marks one of the folds."""
-    errors = [fit_kernel(inputs[at], outputs[at])(inputs[~at]) - outputs[~at] for at in (half, ~half)]
-    return float(np.abs(np.concatenate(errors)).mean())
