@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from herl.core import serialization
-from herl.core.types import Episode, State
+from herl.core import Episode, State, serialization
 
 FORMAT = serialization.Format("demonstrations")
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from herl.core.types import Array
+from herl.core import Array
 
 Points = TypeVar("Points", bound=Any)
 """An array or a tensor."""
@@ -47,9 +47,8 @@ def euler_angles(matrix: Array) -> Array:
 
 def euler_quaternion(angles: Array) -> Array:
     """[..., 4] quaternions of Euler angles [..., 3]."""
-    (cos_a, cos_b, cos_c), (sin_a, sin_b, sin_c) = (
-        np.moveaxis(function(angles / 2), -1, 0) for function in (np.cos, np.sin)
-    )
+    halves = np.moveaxis(angles / 2, -1, 0)
+    (cos_a, cos_b, cos_c), (sin_a, sin_b, sin_c) = np.cos(halves), np.sin(halves)
     parts = [
         cos_a * cos_b * cos_c - sin_a * sin_b * sin_c,
         sin_a * cos_b * cos_c + cos_a * sin_b * sin_c,

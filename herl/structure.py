@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from herl.core.types import Array
+from herl.core import Array
 
 
 @dataclass(frozen=True)

@@ -40,9 +40,8 @@ class ArmKinematics:
         quarter_turn = np.pad([[0, -1], [1, 0]], (0, 2))
         # A turn about z is the sum of these three, times 1, its cosine and its sine.
         terms = [each @ frames[1:] for each in (np.diag([0, 0, 1, 1]), np.diag([1, 1, 0, 0]), quarter_turn)]
-        self._base, self._terms, self._eye = (
-            xp.asarray(np.array(each), dtype=xp.float32) for each in (frames[0], terms, np.eye(6))
-        )
+        arrays = (xp.asarray(np.array(each), dtype=xp.float32) for each in (frames[0], terms, np.eye(6)))
+        self._base, self._terms, self._eye = arrays
 
     @property
     def xp(self) -> Any:
@@ -110,9 +109,8 @@ class Tool:
         self.stride, self.joint_stride = speed * arm.seconds, joint_speed * arm.seconds
         low, high = np.sort([servos.low, servos.high], axis=0)[:, : self.hinges]
         self.kinematics = ArmKinematics(arm.chain, low, high, xp)
-        self._low, self._high, self._box_low, self._box_high = (
-            xp.asarray(each, dtype=xp.float32) for each in (servos.low, servos.high, arm.low, arm.high)
-        )
+        self._low, self._high = (xp.asarray(each, dtype=xp.float32) for each in (servos.low, servos.high))
+        self._box_low, self._box_high = (xp.asarray(each, dtype=xp.float32) for each in (arm.low, arm.high))
 
     def observe(self, observation: Values, memory: Values) -> Values:
         """The observations [B, O] with the features that `FEATURES` lists."""

@@ -16,23 +16,6 @@ from herl.agents.td3 import TD3
 from herl.agents.tqc import TQC
 
 __all__ = [
-    "DDPG",
-    "DQN",
-    "GCBC",
-    "IQL",
-    "MLP",
-    "SAC",
-    "TD3",
-    "TQC",
-    "Actions",
-    "ActorCritic",
-    "Adam",
-    "Agent",
-    "BaseAgent",
-    "Inputs",
-    "Policy",
-    "Recurrent",
-    "TensorBatch",
-    "Traits",
-    "UpdateBatches",
-]
+    "DDPG", "DQN", "GCBC", "IQL", "MLP", "SAC", "TD3", "TQC", "Actions", "ActorCritic", "Adam", "Agent",
+    "BaseAgent", "Inputs", "Policy", "Recurrent", "TensorBatch", "Traits", "UpdateBatches",
+]  # fmt: skip

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, ClassVar
 
 import torch
@@ -12,8 +12,7 @@ from torch import Tensor
 from herl.agents.base import BaseAgent, TensorBatch, UpdateBatches, parameter_pairs
 from herl.agents.interface import Traits
 from herl.agents.networks import MLP, Actions, Adam
-from herl.core.ranges import Count, Weight
-from herl.errors import require
+from herl.core import Count, InputError, Weight
 from herl.jit.operations import polyak_update
 
 Critics = Annotated[int, Interval(ge=1, le=1000)]
@@ -52,36 +51,24 @@ class ActorCritic(BaseAgent):
         halving = self.halving_updates
         self.predicted = self.inputs.size - self.inputs.state_size if self.dynamics_weight else 0
         """How many outputs the critic has for the dynamics loss. They come last."""
-        require(
-            self.predicted or not self.dynamics_weight,
-            "agent.dynamics_weight needs goals, and this task has none. Set it to 0.",
-        )
+        if self.dynamics_weight and not self.predicted:
+            raise InputError("agent.dynamics_weight needs goals, and this task has none. Set it to 0.")
         self.build_policy(self.actions, self.action_size * (2 if self.stochastic else 1), self.memory_size())
         inputs = self.inputs.size + self.memory_size() + self.action_size
         outputs = self.critic_outputs() + self.predicted
         self.critic = MLP(inputs, self.hidden, outputs, self.layer_norm, self.critics, self.initial_weights)
         self.critic.to(self.device)
         self.target_critic = deepcopy(self.critic).requires_grad_(False)
-        self.actor_optimizer = Adam(
-            self.actor.parameters(), self.learning_rate, halving and halving / self.policy_delay
-        )
-        self.critic_optimizer = Adam(
-            [*self.critic.parameters(), *self.policy.memory_parameters(), *self.policy.encoder_parameters()],
-            self.learning_rate,
-            halving,
-        )
+        actor_halving = halving and halving / self.policy_delay
+        self.actor_optimizer = Adam(self.actor.parameters(), self.learning_rate, actor_halving)
+        shared = [*self.policy.memory_parameters(), *self.policy.encoder_parameters()]
+        self.critic_optimizer = Adam([*self.critic.parameters(), *shared], self.learning_rate, halving)
         self._target_pairs = parameter_pairs(self.target_critic, self.critic)
 
     @property
     def traits(self) -> Traits:
-        return Traits(
-            images=True,
-            stochastic=self.stochastic,
-            imitates=self.cloning > 0,
-            actor_batches=True,
-            second_goals=True,
-            subgoals=True,
-        )
+        always = Traits(images=True, actor_batches=True, second_goals=True, subgoals=True)
+        return replace(always, stochastic=self.stochastic, imitates=self.cloning > 0)
 
     def saved_attributes(self) -> list[str]:
         return [*super().saved_attributes(), "critic", "target_critic", "actor_optimizer", "critic_optimizer"]

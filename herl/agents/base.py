@@ -20,9 +20,8 @@ from herl.agents.inputs import Inputs
 from herl.agents.interface import Traits
 from herl.agents.networks import Actions
 from herl.agents.policy.network import PolicyNetwork
+from herl.core import Array, Batch, State, StateDict, require
 from herl.core.ranges import Positive, Rate, Width, require_ranges
-from herl.core.types import Array, Batch, State, StateDict
-from herl.errors import require
 from herl.jit.operations import polyak_update
 from herl.jit.step import CompiledStep
 from herl.jit.tracing import Results

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from herl.agents.actor_critic import ActorCritic
 from herl.agents.base import TensorBatch
-from herl.core.ranges import Weight
+from herl.core import Weight
 
 
 @dataclass(kw_only=True, eq=False)

@@ -9,8 +9,7 @@ from torch import Tensor
 from herl.agents.base import BaseAgent, TensorBatch, UpdateBatches, parameter_pairs
 from herl.agents.interface import Traits
 from herl.agents.networks import Actions, Adam
-from herl.core.ranges import Rate, Width
-from herl.core.spec import EnvSpec
+from herl.core import EnvSpec, Rate, Width
 from herl.jit.operations import polyak_update
 
 
@@ -36,9 +35,8 @@ class DQN(BaseAgent):
         self.build_policy(Actions(None), self.action_size + 1, choices=self.choices)
         self.network = self.actor
         self.target_network = deepcopy(self.network).requires_grad_(False)
-        self.optimizer = Adam(
-            [*self.network.parameters(), *self.policy.encoder_parameters()], self.learning_rate
-        )
+        parameters = [*self.network.parameters(), *self.policy.encoder_parameters()]
+        self.optimizer = Adam(parameters, self.learning_rate)
         self._target_pairs = parameter_pairs(self.target_network, self.network)
         self.uniform = torch.tensor([1 / n for n in self.choices for _ in range(n)], device=self.device)
 

@@ -21,9 +21,8 @@ class GCBC(BaseAgent):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.build_policy(self.actions, self.action_size)
-        self.optimizer = Adam(
-            [*self.actor.parameters(), *self.policy.encoder_parameters()], self.learning_rate
-        )
+        parameters = [*self.actor.parameters(), *self.policy.encoder_parameters()]
+        self.optimizer = Adam(parameters, self.learning_rate)
 
     @property
     def traits(self) -> Traits:

@@ -9,8 +9,7 @@ import torch
 from herl.agents.ddpg import DDPG
 from herl.agents.images import with_images
 from herl.agents.inputs import Inputs
-from herl.core.spec import Entry, EnvSpec
-from herl.core.types import Array, Batch, State
+from herl.core import Array, Batch, Entry, EnvSpec, State
 from herl.jit.step import require_agreement
 
 

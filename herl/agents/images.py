@@ -10,8 +10,7 @@ from torch.nn.functional import pad
 
 from herl.agents.inputs import Inputs
 from herl.agents.networks import MLP
-from herl.core.spec import PARTS, Entry, EnvSpec, spans
-from herl.errors import require
+from herl.core import PARTS, Entry, EnvSpec, require, spans
 
 ESTIMATOR_HIDDEN = (128,)
 MakeEncoder = Callable[[int, int, int], nn.Module]
@@ -127,9 +126,8 @@ class ImageInputs(nn.Module):
         self.vectors, self.settings = vectors, {"features": features, "shift": shift, "encoder": encoder}
         self.images = [[each for each in spans(getattr(spec, part)) if each[0].is_image] for part in PARTS]
         kinds = {_kind(entry): entry for entry in spec.entries if entry.is_image}
-        self.encoders = nn.ModuleDict(
-            {kind: ImageEncoder(entry, features, shift, encoder) for kind, entry in kinds.items()}
-        )
+        encoders = {kind: ImageEncoder(entry, features, shift, encoder) for kind, entry in kinds.items()}
+        self.encoders = nn.ModuleDict(encoders)
         sizes = [sum(self._encoder(entry).size for entry, _ in part) for part in self.images]
         self.state_size = sizes[0] + (sizes[1] if vectors.settings.achieved_goal else 0) + vectors.state_size
         self.size = self.state_size + vectors.size - vectors.state_size + sizes[2]

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from herl.agents.poses import PoseInputs, Touch
 from herl.core.ranges import Positive, PositiveOrInfinite, Rate, Share, require_ranges
-from herl.errors import require
+from herl.errors import InputError, require
 from herl.geometry import effector_position
 from herl.structure import Body
 
@@ -164,14 +164,9 @@ class Inputs(nn.Module):
 
 def _check(settings: InputSettings, has_body: bool, has_grip: bool) -> None:
     require_ranges(InputSettings, vars(settings), "inputs.")
-    require(
-        has_body or not settings.rotations,
-        "inputs.rotations needs goals that are poses. Give task.structure a body, or set it to false.",
-    )
-    require(
-        (has_grip and settings.rotations) or not settings.touch,
-        "inputs.touch needs inputs.rotations=true and a task.structure with a grip. Or set it to false.",
-    )
-    require(
-        not (settings.min_aspect and settings.rotations), "With inputs.rotations, set inputs.min_aspect=0."
-    )
+    advice = "inputs.rotations needs goals that are poses. Give task.structure a body, or set it to false."
+    require(has_body or not settings.rotations, advice)
+    advice = "inputs.touch needs inputs.rotations=true and a task.structure with a grip. Or set it to false."
+    require((has_grip and settings.rotations) or not settings.touch, advice)
+    if settings.min_aspect and settings.rotations:
+        raise InputError("With inputs.rotations, set inputs.min_aspect=0.")

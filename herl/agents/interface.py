@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from torch import Tensor, nn
 
-from herl.core.types import Array, Batch, State
+from herl.core import Array, Batch, State
 
 
 @dataclass(frozen=True, kw_only=True)

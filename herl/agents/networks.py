@@ -9,9 +9,7 @@ import torch
 from annotated_types import Interval
 from torch import Tensor, nn
 
-from herl.core.ranges import Rate, checks_ranges
-from herl.core.types import Array
-from herl.errors import require
+from herl.core import Array, Rate, checks_ranges, require
 from herl.jit.operations import adam_step
 from herl.structure import Servos
 
@@ -41,10 +39,8 @@ class MLP(nn.Module):
         for index, (fan_in, fan_out) in enumerate(pairwise([inputs, *hidden, outputs])):
             fan_in += inputs if shortcut and index == len(hidden) else 0
             bound = fan_in**-0.5
-            weight, bias = (
-                nn.Parameter(torch.empty(*stack, rows, fan_out).uniform_(-bound, bound, generator=generator))
-                for rows in (fan_in, 1)
-            )
+            empty = (torch.empty(*stack, rows, fan_out) for rows in (fan_in, 1))
+            weight, bias = (nn.Parameter(each.uniform_(-bound, bound, generator=generator)) for each in empty)
             self.register_parameter(f"weight_{index}", weight)
             self.register_parameter(f"bias_{index}", bias)
             self.layers.append((weight, bias))

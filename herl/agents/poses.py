@@ -143,10 +143,8 @@ class Touch(nn.Module):
         surface's outward normal times a nearness, which is 1 on contact.
         """
         leading = observation.shape[:-1]
-        joints, place, axes = (
-            each.reshape(-1, size).T.contiguous()
-            for each, size in ((observation, observation.shape[-1]), (position, 3), (rotation.mT, 9))
-        )
+        sized = (observation, observation.shape[-1]), (position, 3), (rotation.mT, 9)
+        joints, place, axes = (each.reshape(-1, size).T.contiguous() for each, size in sized)
         palm = self.wrist(joints)[-1][0]
         place = _apply(palm[:3], place - palm[3])
         axes = _apply(palm[:3], axes.reshape(3, 3, -1))

@@ -14,8 +14,7 @@ from torch import Tensor
 from herl.agents.base import TensorBatch
 from herl.agents.ddpg import DDPG
 from herl.agents.interface import Traits
-from herl.core.ranges import Width
-from herl.core.types import HIDDEN, Batch
+from herl.core import HIDDEN, Batch, Width
 
 
 @dataclass(kw_only=True, eq=False)
@@ -34,13 +33,9 @@ class Recurrent(DDPG):
 
     @property
     def traits(self) -> Traits:
-        return replace(
-            super().traits,
-            hidden_size=self.memory,
-            sequence=(self.sequence_length, self.burn_in),
-            # A sequence is centred on the drawn transition, and near an episode's end half of it is padding.
-            transitions_per_draw=max(1, self.sequence_length // 2),
-        )
+        # A sequence is centred on the drawn transition, and near an episode's end half of it is padding.
+        sequence, real = (self.sequence_length, self.burn_in), max(1, self.sequence_length // 2)
+        return replace(super().traits, hidden_size=self.memory, sequence=sequence, transitions_per_draw=real)
 
     def memory_size(self) -> int:
         return self.memory

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from herl.agents.actor_critic import Critics
 from herl.agents.ddpg import DDPG
-from herl.core.ranges import Weight
+from herl.core import Weight
 
 
 @dataclass(kw_only=True, eq=False)

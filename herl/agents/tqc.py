@@ -10,7 +10,7 @@ from torch import Tensor
 from herl.agents.base import TensorBatch
 from herl.agents.networks import MLP
 from herl.agents.sac import SAC
-from herl.errors import require
+from herl.errors import InputError
 
 
 def quantile_loss(quantiles: Tensor, samples: Tensor, fractions: Tensor) -> Tensor:
@@ -38,9 +38,8 @@ class TQC(SAC):
     dropped: int = 1
 
     def __post_init__(self) -> None:
-        require(
-            0 <= self.dropped < self.quantiles, "agent.dropped must be 0 or more and below agent.quantiles."
-        )
+        if not 0 <= self.dropped < self.quantiles:
+            raise InputError("agent.dropped must be 0 or more and below agent.quantiles.")
         super().__post_init__()
         self.fractions = (torch.arange(self.quantiles, device=self.device) + 0.5) / self.quantiles
 
@@ -59,10 +58,8 @@ class TQC(SAC):
         outputs = self.target_critic(torch.cat([rows.next_inputs, action], dim=-1))
         pooled = outputs[..., : self.quantiles].transpose(0, 1).flatten(1)
         kept = pooled.sort(-1).values[:, : self.critics * (self.quantiles - self.dropped)]
-        soft = (
-            self.bounded(kept, self.entropy_margin(rows))
-            - self.log_temperature.exp() * log_probability[:, None]
-        )
+        entropy = -self.log_temperature.exp() * log_probability[:, None]
+        soft = self.bounded(kept, self.entropy_margin(rows)) + entropy
         return rows.reward[:, None] + rows.discount[:, None] * soft
 
     def critic_loss(self, rows: TensorBatch) -> tuple[Tensor, Tensor]:

@@ -8,10 +8,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from herl.config import Config
 from herl.config.compose import Composer
 from herl.config.overrides import PATH_KEYS
 from herl.config.schema import PARTIAL, leaves
-from herl.config.settings import Config
 from herl.datasets.formats import is_minari_id
 from herl.envs.registry import name_of
 from herl.errors import InputError, require
@@ -37,19 +37,15 @@ def compose_call(env: Any, overrides: Any, keywords: Mapping[str, Any], config_d
 
 def listed(overrides: Iterable[str] | None) -> list[str]:
     words = list(overrides or ()) if isinstance(overrides, Iterable | None) else [overrides]
-    require(
-        not isinstance(overrides, str | Mapping) and all(isinstance(each, str) for each in words),
-        'overrides must be a list of strings, such as ["agent=sac", "replay.n_step=3"].',
-    )
+    if isinstance(overrides, str | Mapping) or not all(isinstance(each, str) for each in words):
+        raise InputError('overrides must be a list of strings, such as ["agent=sac", "replay.n_step=3"].')
     return words
 
 
 def check_hooks(config: Config, callbacks: Sequence[Callback]) -> None:
     """Refuse now what would fail only when training first calls it."""
-    require(
-        isinstance(callbacks, Sequence) and all(isinstance(each, Callback) for each in callbacks),
-        "callbacks must be a list of instances of herl.Callback, as in callbacks=[Mine()].",
-    )
+    if not (isinstance(callbacks, Sequence) and all(isinstance(each, Callback) for each in callbacks)):
+        raise InputError("callbacks must be a list of instances of herl.Callback, as in callbacks=[Mine()].")
     for callback, name in product(callbacks, (name for name in vars(Callback) if name.startswith("on_"))):
         _, *wanted = signature(getattr(Callback, name)).parameters
         _require_takes(getattr(callback, name), wanted, f"{type(callback).__name__}.{name}")

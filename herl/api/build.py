@@ -15,11 +15,10 @@ from herl.building.collecting import make_collector, make_evaluator
 from herl.building.plan import Plan
 from herl.building.replay import make_buffer
 from herl.building.starting import inherit_networks
-from herl.config.settings import Config
+from herl.config import Config
+from herl.core import InputError, RunError, Stateful
 from herl.core.threads import end_pool
-from herl.core.types import Stateful
 from herl.envs.inspection.recalling import remember
-from herl.errors import RunError, require
 from herl.evaluation.evaluator import Evaluator
 from herl.evaluation.rollout import Score
 from herl.replay import ReplayBuffer
@@ -91,10 +90,8 @@ def _make_learner(plan: Plan, agent: Agent, buffer: ReplayBuffer, clock: Clock) 
     if clock.is_offline:
         settings |= {"updates_per_step": 1, "warmup_steps": 0}
     blocks = {name: sample for each in plan.extensions for name, sample in each.other_blocks().items()}
-    require(
-        "demonstrations" in blocks or not agent.traits.imitates,
-        "agent.cloning needs episodes to imitate. Set demonstrations.path.",
-    )
+    if "demonstrations" not in blocks and agent.traits.imitates:
+        raise InputError("agent.cloning needs episodes to imitate. Set demonstrations.path.")
     if config.actor_sampler or config.actor_goals:
         blocks = {"actor_block": partial(buffer.sample, channel="actor"), **blocks}
     return Learner(agent, buffer, blocks, clock, plan.cores - 1, **settings)

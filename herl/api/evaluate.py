@@ -11,27 +11,21 @@ from typing import Any
 
 import torch
 
-from herl.agents.policy import Policy
+from herl.agents import Policy
 from herl.agents.policy.comparison import space_differences
 from herl.agents.policy.file import POLICY_FILE, NetworkNeededError
 from herl.api.arguments import compose_call
 from herl.api.loading import load_policy
 from herl.api.own_network import load_with_own_network
 from herl.api.train import OBJECTS_OF_RUN
+from herl.config import Values, as_text, is_under, leaves, read_config
 from herl.config.consent import require_consent
 from herl.config.merging import overridden
 from herl.config.overrides import flattened, key_of, read_override
-from herl.config.schema import Values, as_text, is_under, leaves
-from herl.config.stored import read_config
-from herl.core.notice import warn
-from herl.core.seeds import episode_seeds
-from herl.core.spec import EnvSpec
-from herl.envs import Description
+from herl.core import EnvSpec, episode_seeds, require, warn
+from herl.envs import NO_ENV, Description, Perturbations, make_perturbed_env
 from herl.envs.description import ANY_SUCCESS, SUCCESS_KEYS
 from herl.envs.inspection.recalling import recall
-from herl.envs.perturbations import Perturbations, make_perturbed_env
-from herl.envs.registry import NO_ENV
-from herl.errors import require
 from herl.evaluation.rollout import Score, score
 from herl.runs.folder import CONFIG_FILE, RECORD_FILE, read_record, warn_of_changed_versions
 
@@ -137,11 +131,9 @@ def read_perturbations(overrides: Sequence[str]) -> Perturbations:
 
 
 def _require_same_spaces(here: EnvSpec, trained: EnvSpec) -> None:
-    fix = (
-        "Train with env.id beside the dataset, or save the bounds in it as action_low and action_high."
-        if trained.id == NO_ENV
-        else "Give the env.kwargs and task settings that it was trained with."
-    )
+    fix = "Give the env.kwargs and task settings that it was trained with."
+    if trained.id == NO_ENV:
+        fix = "Train with env.id beside the dataset, or save the bounds in it as action_low and action_high."
     details = "".join(f": {each}" for each in space_differences(here, trained)[:1])
     require(
         replace(here, id=trained.id, max_episode_steps=trained.max_episode_steps) == trained

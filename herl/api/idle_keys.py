@@ -5,10 +5,13 @@ from collections.abc import Collection
 
 from herl.agents import Agent
 from herl.building.plan import Plan
+from herl.config import TARGET, leaves
 from herl.config.groups import GROUPS
 from herl.config.merging import completed
-from herl.config.schema import TARGET, leaves
 from herl.errors import require
+
+COLLECTING = r"exploration\..*|learning\.(updates_per_step|warmup_steps)|replay\.capacity"
+COLLECTING += r"|student\.acting_share|env\.(num_envs|reduced_physics|training_goals)"
 
 
 def refuse_idle_keys(plan: Plan, agent: Agent, typed: Collection[str]) -> None:
@@ -26,11 +29,7 @@ def refuse_idle_keys(plan: Plan, agent: Agent, typed: Collection[str]) -> None:
         r"exploration\.script_share": (plan.has_script, "a script, which herl has not found for this task"),
         r"images\..*": (found.spec.has_images, "images in the observation"),
         r"relay\..*|exploration\.relay_.*": (values["replay.relay"], "replay.relay=true"),
-        r"exploration\..*|learning\.(updates_per_step|warmup_steps)|replay\.capacity|student\.acting_share"
-        r"|env\.(num_envs|reduced_physics|training_goals)": (
-            not values["dataset"],
-            "a run without a dataset",
-        ),
+        COLLECTING: (not values["dataset"], "a run without a dataset"),
         r"exploration\.(noise|spread|correlation)": (not agent.traits.stochastic, "a deterministic agent"),
         r"exploration\.(spread|correlation)": (values["exploration.noise"], "exploration.noise above 0"),
         r"inputs\.(goal|direction_scale|mismatch|min_aspect)": (found.task, "a task with goals"),
@@ -54,7 +53,5 @@ def refuse_idle_keys(plan: Plan, agent: Agent, typed: Collection[str]) -> None:
     for key in typed:
         if values.get(key) and values[key] != defaults.get(key):
             for pattern, (is_met, need) in needs.items():
-                require(
-                    is_met or not re.fullmatch(pattern, key),
-                    f"{key} would have no effect in this run, because it needs {need}. Leave it out.",
-                )
+                advice = f"{key} would have no effect in this run, because it needs {need}. Leave it out."
+                require(is_met or not re.fullmatch(pattern, key), advice)

@@ -4,7 +4,7 @@ import os
 
 from torch import nn
 
-from herl.agents.policy import Policy
+from herl.agents import Policy
 from herl.agents.policy.file import read_policy_file
 from herl.extensions import held_actions, tool, waypoints
 

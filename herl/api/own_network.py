@@ -8,18 +8,17 @@ from pathlib import Path
 import gymnasium
 import torch
 
-from herl.agents.policy import Policy
+from herl.agents import Policy
 from herl.api.loading import load_policy
 from herl.building.agent import make_agent
 from herl.building.plan import Plan
-from herl.config.stored import read_config, trusted_config
-from herl.core.spec import EnvSpec
+from herl.config import read_config, trusted_config
+from herl.core import EnvSpec, InputError
 from herl.envs import Description
 from herl.envs.inspection.describing import with_structure
 from herl.envs.inspection.recalling import recall
 from herl.envs.registry import Blueprint
 from herl.envs.wrappers import sparse_reward
-from herl.errors import InputError
 from herl.extensions.student import Student
 from herl.runs.folder import read_record
 from herl.tasks.task import FunctionTask

@@ -7,15 +7,12 @@ from typing import Any
 
 from herl.building.plan import Plan
 from herl.building.starting import inherit_settings
+from herl.config import TARGET, Config
 from herl.config.groups import as_overrides
-from herl.config.schema import TARGET
-from herl.config.settings import Config
-from herl.core.types import Episode
-from herl.envs import Description, describe
+from herl.core import Episode, InputError, require
+from herl.envs import NO_ENV, Description, describe
 from herl.envs.inspection.playing import GENTLE
 from herl.envs.inspection.task import ProbedTask
-from herl.envs.registry import NO_ENV
-from herl.errors import require
 from herl.extensions import offline
 from herl.extensions.curriculum import Curriculum
 from herl.extensions.demonstrations import Demonstrations
@@ -138,10 +135,8 @@ def _training_task(config: Config, description: Description, gamma: float) -> Ta
         "env.strictness needs goals that are positions or the Hand's sparse poses, and episodes that "
         "go on after success. Set it to 1.",
     )
-    require(
-        not config.env.end_on_drop or (own and own.reward_range),
-        "env.end_on_drop needs a Shadow Hand task with a sparse reward. Set it to false.",
-    )
+    if config.env.end_on_drop and not (own and own.reward_range):
+        raise InputError("env.end_on_drop needs a Shadow Hand task with a sparse reward. Set it to false.")
     require(own or not shaping, "replay.shaping needs goals, and this task has none. Set it to 0.")
     if own is None:
         return None

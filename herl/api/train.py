@@ -15,21 +15,17 @@ from weakref import WeakKeyDictionary
 
 import torch
 
-from herl.agents import BaseAgent
-from herl.agents.policy import Policy
+from herl.agents import BaseAgent, Policy
 from herl.agents.policy.file import POLICY_FILE
 from herl.api.arguments import check_hooks, with_absolute_paths
 from herl.api.build import Parts, assemble, make_trainer
 from herl.api.idle_keys import refuse_idle_keys
 from herl.building.agent import choose_device
+from herl.config import Config
 from herl.config.consent import record_consent
 from herl.config.groups import as_overrides
-from herl.config.settings import Config
-from herl.core import machine
-from herl.core.imports import require_extra
-from herl.core.stopping import Abandoned, StopRequest
-from herl.envs.registry import NO_ENV
-from herl.errors import HerlError, RunError, require
+from herl.core import Abandoned, HerlError, InputError, RunError, StopRequest, machine, require, require_extra
+from herl.envs import NO_ENV
 from herl.runs.folder import (
     CHECKPOINT_FILE,
     RunFolder,
@@ -128,9 +124,8 @@ def train(
 @contextmanager
 def plain_torch() -> Iterator[None]:
     """Compute with gradients and in float32. Afterwards, the caller has their modes and threads again."""
-    require(
-        torch.get_default_device().type == "cpu", "Leave torch's default device the CPU, and set device=."
-    )
+    if torch.get_default_device().type != "cpu":
+        raise InputError("Leave torch's default device the CPU, and set device=.")
     dtype, threads = torch.get_default_dtype(), torch.get_num_threads()
     torch.set_default_dtype(torch.float32)
     try:
@@ -153,10 +148,8 @@ def _explaining_failures(stop: StopRequest) -> Iterator[None]:
         is_allocation = re.search(r"(n't|not) allocate memory|out of memory|bad_alloc", str(error))
         if isinstance(error, HerlError) or not (isinstance(error, MemoryError) or is_allocation):
             raise
-        raise RunError(
-            "The run is out of memory. Lower replay.capacity, learning.batch_size, agent.hidden or "
-            "env.num_envs."
-        ) from error
+        advice = "Lower replay.capacity, learning.batch_size, agent.hidden or env.num_envs."
+        raise RunError(f"The run is out of memory. {advice}") from error
 
 
 def _give_up(trainer: Trainer, run: Run) -> None:
@@ -187,10 +180,8 @@ def _open(
     if config.resume:
         clock, stride = parts.clock, parts.collector.stride if parts.collector else 1
         restore(folder, parts.saved, parts.plan.task, parts.evaluator.policy, clock)
-        require(
-            clock.steps < parts.plan.budget + stride,
-            f"This run has {clock.steps:,} {clock.unit}s already. Give a total_{clock.unit}s above that.",
-        )
+        advice = f"This run has {clock.steps:,} {clock.unit}s already. Give a total_{clock.unit}s above that."
+        require(clock.steps < parts.plan.budget + stride, advice)
     else:
         subject = "offline" if config.env.id == NO_ENV else config.env.id
         folder = cleanup.enter_context(RunFolder(Path(config.run_dir or claim_fresh_path(subject, here))))
@@ -221,14 +212,9 @@ def _record_start(parts: Parts, folder: RunFolder, board: Board, record: dict[st
     record_consent(config.to_dict(), folder.path, run_id)
     # With this id, the user's consent also covers a copy of the policy's file.
     parts.evaluator.policy.environment = (parts.evaluator.policy.environment or {}) | {"run_id": run_id}
-    record |= {
-        "run_id": run_id,
-        "env_id": None if config.env.id == NO_ENV else config.env.id,
-        "status": "running",
-        "error": None,
-        "versions": machine.versions(),
-        "hardware": machine.hardware() | {"device": choose_device(parts.plan)},
-    }
+    env_id, device = None if config.env.id == NO_ENV else config.env.id, choose_device(parts.plan)
+    record |= {"run_id": run_id, "env_id": env_id, "status": "running", "error": None}
+    record |= {"versions": machine.versions(), "hardware": machine.hardware() | {"device": device}}
     folder.begin(text, record)
     board.add_config(text, as_overrides(config.to_dict()), parts.clock.steps)
 
@@ -261,10 +247,8 @@ def _conclude(run: Run) -> Result:
     elif run.policy.spec.id != NO_ENV:
         last = run.progress[-1]
         success = last["eval_success"]
-        print(
-            f"Success {describe_success(success)} and return {last['eval_return']:.2f} on "
-            f"{last['eval_episodes']:.0f} episodes of {run.policy.spec.id}."
-        )
+        played = f"{last['eval_episodes']:.0f} episodes of {run.policy.spec.id}"
+        print(f"Success {describe_success(success)} and return {last['eval_return']:.2f} on {played}.")
     print(f"The results are in {run.run_dir}.", flush=True)
     run.policy.network.cpu()
     run.policy.reset()

@@ -12,10 +12,7 @@ from herl.agents.gpu import gpu_fault
 from herl.agents.images import ImageInputs, with_images
 from herl.building.plan import Plan
 from herl.config.schema import TARGET, accepts
-from herl.core.notice import warn
-from herl.core.seeds import derive
-from herl.core.spec import EnvSpec
-from herl.errors import require, user_code
+from herl.core import EnvSpec, InputError, derive, require, user_code, warn
 
 PRODUCTS_PER_THREAD = 4e7
 """Multiply-adds in one forward pass that keep one more torch thread usefully busy."""
@@ -54,10 +51,8 @@ def _require_suitable(plan: Plan, agent: Agent, takes_actions: bool) -> None:
     missing = [member for member in vars(Agent) if not member.startswith("_") and not hasattr(agent, member)]
     require(not missing, f"{name} is not an agent: it lacks {', '.join(missing)}. See herl.agents.Agent.")
     kind, other = ("discrete", "dqn") if spec.is_discrete else ("continuous", "ddpg")
-    require(
-        agent.traits.discrete == spec.is_discrete,
-        f"{spec.id} has {kind} actions, which {name} cannot take. Set agent={other}.",
-    )
+    if agent.traits.discrete != spec.is_discrete:
+        raise InputError(f"{spec.id} has {kind} actions, which {name} cannot take. Set agent={other}.")
     require(
         agent.traits.images or not spec.has_images,
         f"{spec.id} has images, which {name} does not learn from. Choose another agent, or let yours train "

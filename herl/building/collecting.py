@@ -7,16 +7,12 @@ from dataclasses import replace
 from herl.agents import Agent, Policy
 from herl.building.agent import learner_threads
 from herl.building.plan import Plan
-from herl.config.settings import Config
-from herl.core.notice import warn
-from herl.core.seeds import derive
-from herl.core.types import Array, State, VectorEnv
-from herl.envs import Description
+from herl.config import Config
+from herl.core import Array, State, VectorEnv, derive, require, warn
+from herl.envs import Description, make_perturbed_env
 from herl.envs.inspection.auditing import Audited
 from herl.envs.inspection.playing import GENTLE, gently, resting_actions
 from herl.envs.past_actions import WithPastActions
-from herl.envs.perturbations import make_perturbed_env
-from herl.errors import require
 from herl.evaluation.evaluator import Evaluator
 from herl.training.clock import Clock
 from herl.training.collector import Collector, Sink

@@ -5,10 +5,8 @@ from functools import cached_property
 
 from herl.agents import Actions
 from herl.building import Extension
-from herl.config.settings import Config
-from herl.core import machine
-from herl.core.spec import EnvSpec
-from herl.core.types import Episode
+from herl.config import Config
+from herl.core import EnvSpec, Episode, machine
 from herl.envs import Description
 from herl.envs.tool_view import make_tool, seen_through
 from herl.recipe import Choice

@@ -7,13 +7,8 @@ import numpy as np
 
 from herl.agents import Agent
 from herl.building.plan import Plan
-from herl.core import machine
-from herl.core.notice import warn
-from herl.core.seeds import derive
-from herl.core.spec import EnvSpec
-from herl.core.types import HIDDEN, Episode, State
+from herl.core import HIDDEN, EnvSpec, Episode, InputError, State, derive, machine, require, suggest, warn
 from herl.envs.past_actions import episode_with_past_actions, symmetry_with_past_actions
-from herl.errors import require, suggest
 from herl.replay import ReplayBuffer, Sequences
 from herl.replay.store import pixels_of
 from herl.structure import Symmetry
@@ -94,10 +89,8 @@ def _symmetries(plan: Plan, agent: Agent) -> list[Symmetry]:
     for name in names:
         hint = suggest(name, known) if known else "It has none: set replay.symmetries=[]."
         require(name in known, f"{plan.description.spec.id} has no symmetry '{name}'. {hint}")
-    require(
-        not (names and plan.agent_spec.has_images),
-        "The mirror image of a camera's frame is not known. Set replay.symmetries=[].",
-    )
+    if names and plan.agent_spec.has_images:
+        raise InputError("The mirror image of a camera's frame is not known. Set replay.symmetries=[].")
     if names and agent.traits.hidden_size:
         warn("a stored hidden state has no mirror image, so this agent trains without replay.symmetries.")
         return []
@@ -111,12 +104,9 @@ def _require_room(plan: Plan, agent: Agent) -> None:
     require(capacity >= steps, f"replay.capacity must hold an episode, which can have {steps} steps.")
     sizes = (plan.observation_size(spec), spec.goal_size, spec.goal_size)
     extras = {name: np.zeros((steps, *shape), dtype) for name, (_, shape, dtype) in columns.items()}
-    example = Episode(
-        State(*(np.zeros((steps + 1, size)) for size in sizes)),
-        np.zeros((steps, spec.action_size)),
-        np.zeros(steps),
-        extras=extras | {HIDDEN: np.zeros((steps, agent.traits.hidden_size))},
-    )
+    states = State(*(np.zeros((steps + 1, size)) for size in sizes))
+    extras[HIDDEN] = np.zeros((steps, agent.traits.hidden_size))
+    example = Episode(states, np.zeros((steps, spec.action_size)), np.zeros(steps), extras=extras)
     needed, free = ReplayBuffer.bytes_needed(capacity, example, pixels_of(spec)), machine.free_memory()
     require(
         needed < free,

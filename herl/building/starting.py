@@ -11,12 +11,11 @@ from herl.agents.policy.comparison import network_differences, space_differences
 from herl.agents.policy.file import NetworkNeededError, read_policy_file
 from herl.agents.state import from_arrays
 from herl.building.plan import Plan
+from herl.config import read_config
 from herl.config.consent import foreign_effects
 from herl.config.schema import Values, defaults_of, leaves, targets
 from herl.config.settings import SECTIONS, Config
-from herl.config.stored import read_config
-from herl.core.seeds import derive
-from herl.errors import InputError, require
+from herl.core import InputError, derive, require
 from herl.recipe import Choice
 from herl.runs.folder import CHECKPOINT_FILE, CONFIG_FILE, RunFolder, read_record
 from herl.training.clock import Clock
@@ -41,10 +40,7 @@ def inherit_settings(config: Config, own: list[Choice], uses_recipe: bool) -> tu
     elif not uses_recipe:
         chosen = {}
     chosen.pop("total_steps", None)
-    own = [
-        Choice(reason, {key: settings[key] for key in settings if not key.startswith(SHAPING)})
-        for reason, settings in own
-    ]
+    own = [Choice(why, {key: each[key] for key in each if not key.startswith(SHAPING)}) for why, each in own]
     return _over_presets(config, earlier, folder), [*own, Choice("start_from was trained so", chosen)]
 
 
@@ -98,10 +94,8 @@ def inherit_networks(plan: Plan, agent: Agent, clock: Clock) -> None:
     try:
         agent.load_state_dict(theirs)
     except (RuntimeError, KeyError) as error:
-        raise InputError(
-            f"The networks of {folder} have another shape. Give this run its agent, agent.hidden, "
-            "agent.dynamics_weight and inputs."
-        ) from error
+        advice = "Give this run its agent, agent.hidden, agent.dynamics_weight and inputs."
+        raise InputError(f"The networks of {folder} have another shape. {advice}") from error
     agent.reseed(derive(plan.config.seed, "agent") + 1)
     clock.updates = 0 if clock.is_offline else state["clock"]["updates"]
     for extension in plan.extensions:

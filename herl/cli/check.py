@@ -12,17 +12,13 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-from herl.core.imports import find_modules_here
-from herl.errors import InputError, require
+from herl.core import InputError, find_modules_here, require
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "id", help="a Gymnasium id, module:id if that module registers it, module:Class or env=arm"
-    )
-    parser.add_argument(
-        "overrides", nargs="*", help="env.kwargs.*, arm.* and task.* settings, as for herl train"
-    )
+    add = parser.add_argument
+    add("id", help="a Gymnasium id, module:id if that module registers it, module:Class or env=arm")
+    add("overrides", nargs="*", help="env.kwargs.*, arm.* and task.* settings, as for herl train")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -39,10 +35,8 @@ def run(arguments: argparse.Namespace) -> int:
         id, overrides = ARM_ID, [each for each in words if each != "env=arm"]
     settings = list(map(read_override, overrides))
     for key, _, _ in settings:
-        require(
-            key.startswith(("env.kwargs", "arm.", "task.")),
-            f"'{key}' has no bearing on the check. Give only env.kwargs.*, arm.* and task.* settings.",
-        )
+        advice = f"'{key}' has no bearing on the check. Give only env.kwargs.*, arm.* and task.* settings."
+        require(key.startswith(("env.kwargs", "arm.", "task.")), advice)
     config = overridden({"env": {"id": id}}, settings, {})
     verdicts = check(id, config.env_kwargs, config.task_overrides())
     for level, text in verdicts:

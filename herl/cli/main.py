@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from herl.core.stopping import exiting_on_signals
 from herl.errors import HerlError, suggest
 
 COMMANDS = {
@@ -40,9 +39,8 @@ examples:
 
 def make_parser(command: str) -> argparse.ArgumentParser:
     module = importlib.import_module(f"herl.cli.{command}")
-    parser = argparse.ArgumentParser(
-        f"herl {command}", description=module.__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    style = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(f"herl {command}", description=module.__doc__, formatter_class=style)
     module.add_arguments(parser)
     parser.set_defaults(run_command=module.run)
     if command in ("train", "eval", "robustness", "export", "record"):
@@ -64,15 +62,16 @@ def main(words: Sequence[str] | None = None) -> int:
     # Searching torch's many objects for garbage would delay both the start and the exit by half a second.
     gc.set_threshold(10_000)
     atexit.register(gc.freeze)
+    from herl.core.stopping import exiting_on_signals  # Only now, since it imports NumPy.
+
     parser = make_parser(command)
     try:
         with exiting_on_signals(), ExitStack() as stack:
             arguments = parser.parse_intermixed_args(rest)
             # An environment may change the current folder before these are written.
-            for name in {"output", "video", "report"} & {
-                key for key, value in vars(arguments).items() if value
-            }:
-                setattr(arguments, name, Path(getattr(arguments, name)).expanduser().absolute())
+            for name in ("output", "video", "report"):
+                if path := getattr(arguments, name, None):
+                    setattr(arguments, name, Path(path).expanduser().absolute())
             if getattr(arguments, "trust", False):
                 from herl.config.consent import trusting
 

@@ -10,8 +10,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from herl.core.notice import warn
-from herl.errors import require, suggest
+from herl.core import require, suggest, warn
 
 AXES = {"steps": "env_steps", "time": "wall_seconds", "updates": "updates"}
 

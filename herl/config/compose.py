@@ -197,10 +197,8 @@ class Composer(ExitStack):
             raise InputError(f"There is no {key}={text}. {hint}")
         # Without this header, Hydra puts a preset's keys under its group, and the errors make no sense.
         for file in (folder / key / f"{chosen}.yaml" for folder in self._folders if key not in GROUPS):
-            require(
-                not file.is_file() or re.match(rb"\s*#\s*@package", file.read_bytes()),
-                f"{file} must begin with '# @package _global_', in UTF-8 without a byte-order mark.",
-            )
+            advice = f"{file} must begin with '# @package _global_', in UTF-8 without a byte-order mark."
+            require(not file.is_file() or re.match(rb"\s*#\s*@package", file.read_bytes()), advice)
         return f"{group}={text}"
 
 
@@ -222,10 +220,8 @@ def _read_primary(file: Path) -> Values:
         return dict(escaped(saved), run_dir=None)
     with short_errors(f"{file}: "), file.open("rb") as stream:
         content = unresolved(OmegaConf.load(stream))
-    require(
-        isinstance(content, dict) and isinstance(content.get("defaults", []), list),
-        f"{file} must hold keys and their values, such as 'seed: 1', and its defaults must be a list.",
-    )
+    advice = f"{file} must hold keys and their values, such as 'seed: 1', and its defaults must be a list."
+    require(isinstance(content, dict) and isinstance(content.get("defaults", []), list), advice)
     is_copy_of_a_run = "resume" in content and has_begun(Path(str(content.get("run_dir"))))
     return dict(content, run_dir=None) if is_copy_of_a_run else content
 
@@ -239,10 +235,8 @@ def _with_groups(primary: Values, file: Path, chosen: Collection[str]) -> Values
     built = {group for group in GROUPS if _names_class(primary, group)}
     has_env = isinstance(primary.get("env"), dict) and "id" in primary["env"]
     for group, is_fixed in {"env": has_env, "experiment": has_env and built}.items():
-        require(
-            not (is_fixed and group in chosen),
-            f"{file} takes the place of the option for {group}. Leave out {group}=, and set single keys.",
-        )
+        advice = f"{file} takes the place of the option for {group}. Leave out {group}=, and set single keys."
+        require(not (is_fixed and group in chosen), advice)
     primary = {key: value for key, value in primary.items() if key not in built or key not in chosen}
     entries = primary.get("defaults", [])
     if "config" in entries:

@@ -16,9 +16,8 @@ from herl.agents.inputs import InputSettings
 from herl.config.schema import Values
 from herl.core.ranges import GREATEST, Count, Positive, Share, Width
 from herl.datasets import LogSettings
-from herl.envs import TaskOverrides
+from herl.envs import Perturbations, TaskOverrides
 from herl.envs.arm import ArmSettings
-from herl.envs.perturbations import Perturbations
 from herl.tool import JOINT_SPEED
 
 

@@ -17,11 +17,8 @@ from herl.config.groups import GROUPS
 from herl.config.overrides import Setting, escaped, flattened
 from herl.config.schema import TARGET, Values, defaults_of, is_under, keys_of, leaves, targets
 from herl.config.settings import Config, checked, owners_of
-from herl.core import machine
-from herl.envs import TaskOverrides
-from herl.envs.perturbations import Perturbations
-from herl.envs.registry import NO_ENV
-from herl.errors import HerlError, InputError, require, suggest
+from herl.core import HerlError, InputError, machine, require, suggest
+from herl.envs import NO_ENV, Perturbations, TaskOverrides
 
 MOST_LAYERS = 256
 # Hydra and OmegaConf let the built-in errors out for some malformed values.
@@ -114,10 +111,8 @@ def _refuse_conflicts(config: Config) -> None:
     """Refuse values that are valid one by one but not together, before any environment is built."""
     _check_dataset(config)
     limit = config.env.kwargs.get("max_episode_steps")
-    require(
-        not isinstance(limit, int | float) or 0 < limit <= 1_000_000,
-        f"env.kwargs.max_episode_steps must be between 1 and 1,000,000, not {limit}.",
-    )
+    if isinstance(limit, int | float) and not 0 < limit <= 1_000_000:
+        raise InputError(f"env.kwargs.max_episode_steps must be between 1 and 1,000,000, not {limit}.")
     # Those of herl's parts that need no environment are built on trial, so that their own checks run.
     Perturbations(**dict(config.perturb))
     if not targets(dict(config.task)):
@@ -133,23 +128,17 @@ def _refuse_conflicts(config: Config) -> None:
 
 def _check_dataset(config: Config) -> None:
     if not config.dataset:
-        require(
-            config.total_updates is None,
-            "total_updates is the budget of a run on a dataset. Give dataset=FILE, or set total_steps.",
-        )
+        advice = "total_updates is the budget of a run on a dataset. Give dataset=FILE, or set total_steps."
+        require(config.total_updates is None, advice)
         return
-    require(
-        "total_steps" not in config.typed or "total_updates" in config.typed,
-        "A run on a dataset takes no environment steps. Give total_updates instead of total_steps.",
-    )
+    advice = "A run on a dataset takes no environment steps. Give total_updates instead of total_steps."
+    require("total_steps" not in config.typed or "total_updates" in config.typed, advice)
     collecting = {"curriculum=none": config.curriculum, "ray.collectors=0": config.ray.collectors}
     collecting |= {f"demonstrations.{key}=null": value for key, value in config.demonstrations}
     fixes = " ".join(fix for fix, is_needed in collecting.items() if is_needed)
     require(not fixes, f"A run on a dataset learns from that alone, and collects nothing. Set {fixes}.")
-    require(
-        config.env.id != NO_ENV or not config.films.every,
-        "Videos need an environment. Give env.id, or set films.every=null.",
-    )
+    if config.env.id == NO_ENV and config.films.every:
+        raise InputError("Videos need an environment. Give env.id, or set films.every=null.")
 
 
 def _check_memory(config: Config) -> None:

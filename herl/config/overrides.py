@@ -41,10 +41,8 @@ def quote(text: str) -> str:
 def parse(override: str, quote_paths: bool = True) -> Override:
     """Hydra's reading of an override, except that a path needs no quotes."""
     key, equals, value = override.partition("=")
-    require(
-        key_of(key) and (equals or key.startswith("~")),
-        f"'{override}' is not an override. Write KEY=VALUE, such as env=fetch_push.",
-    )
+    if not (key_of(key) and (equals or key.startswith("~"))):
+        raise InputError(f"'{override}' is not an override. Write KEY=VALUE, such as env=fetch_push.")
     if quote_paths and equals and key_of(key) in UNQUOTED and not re.match(r"""null$|['"]""", value):
         require(value, f"{key}= is empty. Give it a path, or leave it out.")
         override = f"{key}={quote(value)}"
@@ -79,10 +77,8 @@ def _plain(value: Any, key: str, objects: dict[str, Any]) -> Any:
         plain: dict[str, Any] = {}
         for name, each in value.items():
             require(isinstance(name, str), f"{key}.{name} is no config key. A section takes a dict of names.")
-            is_class = name == TARGET and callable(each)
-            plain |= (
-                _named(each, key, objects) if is_class else {name: _plain(each, f"{key}.{name}", objects)}
-            )
+            is_class, path = name == TARGET and callable(each), f"{key}.{name}"
+            plain |= _named(each, key, objects) if is_class else {name: _plain(each, path, objects)}
         return plain
     if callable(value):
         return _named(value, key, objects)

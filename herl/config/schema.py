@@ -12,9 +12,8 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin, get_
 
 from pydantic import BeforeValidator, ConfigDict, Field, Strict, TypeAdapter, ValidationError
 
-from herl.core.imports import find_modules_here
+from herl.core import InputError, find_modules_here, require
 from herl.core.ranges import BOUNDS, GREATEST
-from herl.errors import InputError, require
 
 Values = dict[str, Any]
 """A config or a part of one, as nested plain values."""
@@ -45,11 +44,9 @@ def keys_of(owner: Callable[..., Any]) -> dict[str, Key]:
         annotations = get_type_hints(owner, include_extras=True)
     except (NameError, TypeError):
         annotations = {}
-    return {
-        name: Key(annotations.get(name, Any), deepcopy(default), limits)
-        for name, default in defaults.items()
-        if isinstance(default, int | float | str | list | tuple | dict | None)
-    }
+    plain = int | float | str | list | tuple | dict | None
+    names = [name for name in defaults if isinstance(defaults[name], plain)]
+    return {name: Key(annotations.get(name, Any), deepcopy(defaults[name]), limits) for name in names}
 
 
 def defaults_of(owner: Callable[..., Any]) -> Values:

@@ -15,13 +15,10 @@ from omegaconf import OmegaConf
 from herl.config.groups import GROUPS, packaged_options, read_option
 from herl.config.keys import ClassArguments, RunSettings, Section
 from herl.config.schema import PARTIAL, TARGET, Values, accepts, convert, is_under, keys_of, leaves, locate
-from herl.core.imports import find_modules_here
+from herl.core import InputError, find_modules_here, require, suggest
 from herl.datasets import LogSettings
-from herl.envs import TaskOverrides
+from herl.envs import NO_ENV, Perturbations, TaskOverrides
 from herl.envs.arm import ARM_ID, ArmSettings
-from herl.envs.perturbations import Perturbations
-from herl.envs.registry import NO_ENV
-from herl.errors import InputError, require, suggest
 
 Owners = dict[str, Callable[..., Any]]
 """Like `SECTIONS`, but also with the class of each group, and with the top level under the empty name."""
@@ -57,10 +54,8 @@ class Config(RunSettings):
     def env_kwargs(self) -> Values:
         """The environment's arguments. For an arm, the keys under `arm` are among them."""
         given = {key: value for key, value in self.arm if value != getattr(ArmSettings, key)}
-        require(
-            not given or self.env.id.endswith(ARM_ID),
-            f"arm.{min(given, default='')} would have no effect on {self.env.id}. Add env=arm.",
-        )
+        advice = f"arm.{min(given, default='')} would have no effect on {self.env.id}. Add env=arm."
+        require(not given or self.env.id.endswith(ARM_ID), advice)
         return self.env.kwargs | given
 
     @property
@@ -143,9 +138,8 @@ class Config(RunSettings):
         try:
             inspect.signature(function).bind(**bound.keywords)
         except TypeError as error:
-            raise InputError(
-                f"Cannot call {name}: {error}. Set it, or add {PARTIAL}: true if herl is to call it."
-            ) from None
+            advice = f"Set it, or add {PARTIAL}: true if herl is to call it."
+            raise InputError(f"Cannot call {name}: {error}. {advice}") from None
         return bound()
 
     def to_dict(self) -> Values:
@@ -166,10 +160,8 @@ def owners_of(values: Values, objects: Mapping[str, Any]) -> Owners:
     owners: Owners = {"": RunSettings}
     for name in (*GROUPS, *SECTIONS):
         section = values.get(name)
-        require(
-            isinstance(section, dict | None),
-            f"{name} is a section, but holds {section!r}. Set its keys, as in {name}.KEY=VALUE.",
-        )
+        advice = f"{name} is a section, but holds {section!r}. Set its keys, as in {name}.KEY=VALUE."
+        require(isinstance(section, dict | None), advice)
         if name in SECTIONS:
             owners[name] = SECTIONS[name]
         elif section and section.get(TARGET) is not None and "${" not in str(section[TARGET]):

@@ -13,7 +13,7 @@ from herl.config.merging import overridden
 from herl.config.overrides import Setting, flattened, key_of, read_override
 from herl.config.schema import TARGET, Values, is_under, leaves
 from herl.config.settings import Config, checked
-from herl.envs.registry import NO_ENV
+from herl.envs import NO_ENV
 from herl.errors import InputError, require
 from herl.runs.folder import CONFIG_FILE, printable, read_record
 from herl.runs.migrations import CONFIG
@@ -56,11 +56,9 @@ def read_config(folder: Path) -> Values:
 def _is_complete(values: Values) -> bool:
     """Whether it has what every release has written. The groups come last, so a cut loses one of them."""
     groups = [values[name] for name in GROUPS if name in values or name not in ("curriculum", "actor_goals")]
-    return (
-        all(isinstance(each, dict) for each in (values["env"]["kwargs"], values["task"], values["agent"]))
-        and isinstance(values["env"]["id"], str)
-        and all(each is None or isinstance(each[TARGET], str) for each in groups)
-    )
+    sections = values["env"]["kwargs"], values["task"], values["agent"]
+    names = [values["env"]["id"], *(each[TARGET] for each in groups if each is not None)]
+    return all(isinstance(each, dict) for each in sections) and all(isinstance(each, str) for each in names)
 
 
 def trusted_config(
@@ -83,10 +81,8 @@ def resumed_config(choices: Sequence[str], settings: Sequence[Setting], objects:
     trackers = {key: name for key, name in saved["tracking"].items() if f"tracking.{key}" not in typed}
     before = trusted_config(saved | {"tracking": trackers}, folder, objects)
     for key in typed.keys() & FOLDER_KEYS:
-        require(
-            Path(str(typed[key])).expanduser().resolve() == folder.resolve(),
-            "A resumed run stays in its folder. To branch it, copy the folder and resume the copy.",
-        )
+        advice = "A resumed run stays in its folder. To branch it, copy the folder and resume the copy."
+        require(Path(str(typed[key])).expanduser().resolve() == folder.resolve(), advice)
     for choice in choices:
         require(
             key_of(choice) in FOLDER_KEYS,

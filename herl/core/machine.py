@@ -24,10 +24,8 @@ def _words(file: Path) -> list[str]:
 def available_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     """The cores that this process may use, within its affinity and its container's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    limit = _words(cgroup / "cpu.max") or [
-        *_words(cgroup / "cpu/cpu.cfs_quota_us"),
-        *_words(cgroup / "cpu/cpu.cfs_period_us"),
-    ]
+    old_files = cgroup / "cpu/cpu.cfs_quota_us", cgroup / "cpu/cpu.cfs_period_us"
+    limit = _words(cgroup / "cpu.max") or [word for file in old_files for word in _words(file)]
     if len(limit) == 2 and limit[0].isdigit():
         cores = min(cores, math.ceil(int(limit[0]) / int(limit[1])))
     return cores

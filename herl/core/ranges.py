@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar, cast, get_args
 
 from annotated_types import Interval
 
-from herl.errors import require
+from herl.errors import InputError
 
 GREATEST = 10**18
 Count = Annotated[int, Interval(ge=1, le=GREATEST)]
@@ -31,10 +31,8 @@ def require_ranges(function: Callable[..., Any], values: dict[str, Any], prefix:
         value = values.get(name)
         for bound, limit in _limits(parameter.annotation) if value is not None else ():
             numbers = value if isinstance(value, list | tuple) else [value]
-            require(
-                all(getattr(operator, bound)(number, limit) for number in numbers),
-                f"{prefix}{name} must be {BOUNDS[bound]} {limit:,.16g}, not {value}.",
-            )
+            if not all(getattr(operator, bound)(number, limit) for number in numbers):
+                raise InputError(f"{prefix}{name} must be {BOUNDS[bound]} {limit:,.16g}, not {value}.")
 
 
 def checks_ranges(constructor: Constructor) -> Constructor:

@@ -154,10 +154,8 @@ def _encode(value: Any, store: Callable[[Array], int], where: str) -> Any:
     if isinstance(value, list | tuple):
         items = [_encode(item, store, f"{where}[{index}]") for index, item in enumerate(value)]
         return items if isinstance(value, list) else {"tuple": items}
-    raise InputError(
-        f"Cannot store {where}, a {type(value).__name__}, without pickle. "
-        "Use dicts, lists, numeric arrays, numbers, strings and None."
-    )
+    advice = "Use dicts, lists, numeric arrays, numbers, strings and None."
+    raise InputError(f"Cannot store {where}, a {type(value).__name__}, without pickle. {advice}")
 
 
 def _decode(value: Any, fetch: Callable[[int], Array]) -> Any:

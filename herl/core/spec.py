@@ -242,10 +242,8 @@ def _nested(leaves: list[tuple[Keys, Any]]) -> Any:
     """Dicts and tuples that hold each value at its path."""
     if not leaves[0][0]:
         return leaves[0][1]
-    branches = {
-        key: _nested([(path[1:], value) for path, value in group])
-        for key, group in groupby(leaves, lambda leaf: leaf[0][0])
-    }
+    groups = groupby(leaves, lambda leaf: leaf[0][0])
+    branches = {key: _nested([(path[1:], value) for path, value in group]) for key, group in groups}
     return tuple(branches.values()) if list(branches) == list(range(len(branches))) else branches
 
 

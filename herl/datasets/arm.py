@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from herl.core.types import Array
+from herl.core import Array, require
 from herl.datasets.reading import Log, in_pieces
 from herl.envs import Description
-from herl.errors import require
 from herl.tool import ArmKinematics
 
 SLACK = 0.25

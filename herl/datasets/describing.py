@@ -5,14 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from herl.core.spec import Entry, EnvSpec
-from herl.core.types import Array
+from herl.core import Array, Entry, EnvSpec, InputError, require
 from herl.datasets.formats import is_image
 from herl.datasets.reading import Log
 from herl.envs import Description, TaskOverrides
 from herl.envs.inspection.describing import with_structure
 from herl.envs.registry import NO_ENV, Blueprint, find
-from herl.errors import InputError, require
 from herl.geometry import distance
 from herl.tasks.geometric import PositionTask
 

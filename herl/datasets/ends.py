@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from herl.core.types import Array
+from herl.core import Array, require
 from herl.datasets.table import Table
-from herl.errors import require
 
 ENDS = "(ends)"
 FLAGS = {

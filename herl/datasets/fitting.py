@@ -2,21 +2,19 @@
 
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from herl.core.notice import warn
-from herl.core.spec import PARTS, Entry, EnvSpec
-from herl.core.types import Array, Episode, State
+from herl.core import PARTS, Array, Entry, EnvSpec, Episode, InputError, State, require, user_code, warn
 from herl.datasets import LogSettings
 from herl.datasets.arm import into_scene
 from herl.datasets.reading import Log, in_pieces, read_log
 from herl.envs import Description, TaskOverrides
 from herl.envs.description import GOAL_MOVE, task_number
 from herl.envs.gym_backend import begin_episode
-from herl.errors import InputError, require, user_code
 
 ACTION_LIMIT = 1.001
 """For a recorded action on the scale of [-1, 1], which rounding can put just outside its bounds."""
@@ -47,9 +45,7 @@ def fit_log(
         into_scene(log, description)
     spec, task, before, stops = description.spec, description.task, log.before, np.cumsum(log.lengths + 1)
     action = _actions(log, spec)
-    observation, achieved, desired = (
-        _part(log, spec, *each) for each in zip(State._fields, PARTS, strict=True)
-    )
+    observation, achieved, desired = map(partial(_part, log, spec), State._fields, PARTS)
     if achieved is None and overrides.state_to_goal:
         with user_code("task.state_to_goal"):
             goals = [np.ravel(overrides.state_to_goal(row)) for row in log.joined("observation")]
@@ -149,10 +145,8 @@ def _extras(log: Log, goals: Array, description: Description) -> dict[str, Array
         values = np.asarray(given.get(column, given.get(key)))
         if column == "task" and values.ndim == 1 and values.dtype.kind not in "iu":
             values = np.array([task_number(each) for each in values.astype(str)])
-        require(
-            values.ndim and values.shape[1:] == shape and values.dtype.kind in "biuf",
-            f"{log.name} lacks info['{key}'] as numbers of the shape {shape}. Record it with each step.",
-        )
+        advice = f"{log.name} lacks info['{key}'] as numbers of the shape {shape}. Record it with each step."
+        require(values.ndim and values.shape[1:] == shape and values.dtype.kind in "biuf", advice)
         extras[column] = values.astype(dtype)
     return extras
 

@@ -12,15 +12,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from herl.core import machine
-from herl.core.imports import require_extra
-from herl.core.notice import with_progress
+from herl.core import Array, InputError, machine, require, require_extra, with_progress
 from herl.core.serialization import is_herl_file, naming_damage
-from herl.core.types import Array
 from herl.datasets import LogSettings
 from herl.datasets.table import Table
 from herl.demonstrations import load_episodes
-from herl.errors import InputError, require
 
 Parts = dict[str, dict[str, Array]]
 """A file's arrays, by their episode's name if the file keeps episodes apart, and else under ""."""

@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from herl.core.types import Array, State
+from herl.core import Array, InputError, State, require
 from herl.datasets import LogSettings
 from herl.datasets.ends import ENDS, Endings, find_endings
 from herl.datasets.formats import is_minari_id, read_tables
 from herl.datasets.rows import as_rows
 from herl.datasets.table import USUAL_NAMES, Table
 from herl.envs import Description
-from herl.errors import InputError, require
 
 
 @dataclass
@@ -46,9 +45,8 @@ class Log:
                 parts = [np.hstack([each.reshape(len(each), -1) for each in parts])]
                 # Views of the result replace its parts, so that a large log is held only once.
                 views = np.split(parts[0], np.cumsum([each[0].size for each in arrays.values()])[:-1], 1)
-                arrays |= {
-                    key: view.reshape(arrays[key].shape) for key, view in zip(arrays, views, strict=True)
-                }
+                for key, view in zip(arrays, views, strict=True):
+                    arrays[key] = view.reshape(arrays[key].shape)
             self._joined[role] = parts[0]
         return self._joined.get(role)
 
@@ -58,9 +56,7 @@ class Log:
     def finite(self, role: str, key: str, values: Array) -> Array:
         if not np.isfinite(values).all():
             episode, step = self.place(role, np.nonzero(~np.isfinite(values))[0][0])
-            raise InputError(
-                f"{episode}: '{key}' holds NaN or infinity at step {step}. Mend or drop the episode."
-            )
+            raise InputError(f"{episode}: '{key}' holds NaN or infinity at step {step}. Mend or drop it.")
         return values
 
     def place(self, role: str, row: int) -> tuple[str, int]:
@@ -110,9 +106,8 @@ def read_log(
     arrays = {role: {key: gather(role, *each) for key, each in roles[role].items()} for role in roles}
     infos = {re.sub("^infos?[/.]", "", key): each for key, each in table.arrays.items()}
     wanted = {key for column, (key_, _, _) in (env.columns if env else {}).items() for key in (column, key_)}
-    arrays["info"] = {
-        key: infos[key][is_step] for key in wanted & infos.keys() if infos[key].shape[:1] == is_step.shape
-    }
+    present = [key for key in wanted & infos.keys() if infos[key].shape[:1] == is_step.shape]
+    arrays["info"] = {key: infos[key][is_step] for key in present}
     names = {role: [name for each in roles[role].values() for name in table.names(each)] for role in roles}
     bounds = [table[name] for name in (table.find("action_low"), table.find("action_high")) if name]
     require(len(bounds) != 1, f"{table.name} needs both 'action_low' and 'action_high', or neither.")

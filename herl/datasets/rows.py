@@ -8,10 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from herl.core.types import Array
+from herl.core import Array, InputError, require
 from herl.datasets.ends import ENDS, FLAGS, is_blank, is_time, marked_ends, read_flags
 from herl.datasets.table import Table
-from herl.errors import InputError, require
 
 IDS = "episode(_ids?|_index|_number)?"
 CLOCK = "frame(_index)?|(time_?)?step|t|time(stamp)?"

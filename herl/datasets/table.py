@@ -7,9 +7,8 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from herl.core.types import Array, State
+from herl.core import Array, InputError, State, require
 from herl.datasets import LogSettings
-from herl.errors import InputError, require
 
 USUAL_NAMES = {
     "observation": ["observations?", "obs", "states?"],

@@ -8,11 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import gymnasium
 import numpy as np
 
+from herl.core import EnvSpec, GoalTask, require
 from herl.core.ranges import Steps
-from herl.core.spec import EnvSpec
-from herl.core.types import GoalTask
 from herl.envs.registry import NO_ENV, Blueprint
-from herl.errors import require
 from herl.structure import TaskStructure
 
 if TYPE_CHECKING:

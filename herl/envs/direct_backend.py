@@ -13,11 +13,9 @@ from typing import Any, Protocol
 import mujoco
 import numpy as np
 
-from herl.core.spec import EnvSpec
+from herl.core import Array, EnvSpec, State, StateDict, Step, require
 from herl.core.threads import SharedWork, end_pool
-from herl.core.types import Array, State, StateDict, Step
 from herl.envs.simulations import DivergenceWarning, divergence_counters
-from herl.errors import require
 
 INTEGRATION = mujoco.mjtState.mjSTATE_INTEGRATION
 
@@ -130,10 +128,8 @@ class DirectVectorEnv:
         }
 
     def load_state_dict(self, state: StateDict) -> None:
-        require(
-            state["physics"].shape == self.state_dict()["physics"].shape,
-            "The saved simulators differ in number, task or physics. Resume with the saved settings.",
-        )
+        advice = "The saved simulators differ in number, task or physics. Resume with the saved settings."
+        require(state["physics"].shape == self.state_dict()["physics"].shape, advice)
         for index, data in enumerate(self._robot.data):
             mujoco.mj_setState(self._robot.model, data, state["physics"][index], INTEGRATION)
             data.xpos, data.xquat = state["positions"][index], state["rotations"][index]

@@ -16,9 +16,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from herl.core.spec import EnvSpec
-from herl.core.stopping import Abandoned, abandon_if_overdue, waiting_for
-from herl.core.types import Array, State, StateDict, Step
+from herl.core import Abandoned, Array, EnvSpec, State, StateDict, Step, abandon_if_overdue, waiting_for
 from herl.envs.description import GOAL_MOVE, Description, reports_success, task_number
 from herl.envs.simulations import DivergenceWarning, GymnasiumClone, divergence_counters, find_simulations
 from herl.envs.worker import Worker

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from herl.core.types import Array, Episode, State, StateDict, Step, VectorEnv
+from herl.core import Array, Episode, State, StateDict, Step, VectorEnv
 from herl.envs.vector import VectorEnvWrapper
 from herl.structure import Reflection, Symmetry
 
@@ -59,12 +59,9 @@ def symmetry_with_past_actions(symmetry: Symmetry, count: int) -> Symmetry:
     """Extend a symmetry to the past actions, which are mirrored like the present one."""
     parts = [symmetry.observation, *[symmetry.action] * count]
     firsts = np.cumsum([0, *(len(part.order) for part in parts)])
-    observation = Reflection(
-        np.concatenate([part.order + first for part, first in zip(parts, firsts, strict=False)]),
-        np.concatenate([part.sign for part in parts]),
-        np.concatenate([part.offset for part in parts]),
-    )
-    return replace(symmetry, observation=observation)
+    order = np.concatenate([part.order + first for part, first in zip(parts, firsts, strict=False)])
+    sign, offset = (np.concatenate([getattr(part, name) for part in parts]) for name in ("sign", "offset"))
+    return replace(symmetry, observation=Reflection(order, sign, offset))
 
 
 def _joined(state: State, *past: Array) -> State:

@@ -16,14 +16,11 @@ from weakref import WeakValueDictionary
 import gymnasium
 import numpy as np
 
-from herl.core.seeds import derive
-from herl.core.spec import EnvSpec
-from herl.core.types import Array, State, StateDict, Step, VectorEnv
+from herl.core import Array, EnvSpec, InputError, State, StateDict, Step, VectorEnv, derive, require
 from herl.envs.description import IF_SIMULATED, Description
 from herl.envs.gym_backend import stack
 from herl.envs.simulations import GymnasiumClone, find_simulations, held_by
 from herl.envs.vector import VectorEnvWrapper, make_vector_env
-from herl.errors import InputError, require
 from herl.structure import Servos
 from herl.tool import Tool
 

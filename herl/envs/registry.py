@@ -17,7 +17,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec as Registration
 
-from herl.core.stopping import waiting_for
+from herl.core import waiting_for
 from herl.envs.wrappers import Borrowed, TimeLimit
 from herl.errors import HerlError, InputError, require, user_code, user_frames
 
@@ -146,10 +146,8 @@ def _loading(name: str, doing: str, awaited: str) -> Iterator[None]:
         try:
             yield
         except ModuleNotFoundError as error:
-            raise InputError(
-                f"Cannot load '{name}': there is no module '{error.name}'. "
-                "Check its spelling, install its package, or add its folder to PYTHONPATH."
-            ) from None
+            advice = "Check its spelling, install its package, or add its folder to PYTHONPATH."
+            raise InputError(f"Cannot load '{name}': there is no module '{error.name}'. {advice}") from None
         except gymnasium.error.DependencyNotInstalled as error:
             raise InputError(f"Cannot load '{name}': {error}") from None
 
@@ -235,10 +233,8 @@ class Blueprint:
             except TypeError as error:
                 self._explain_arguments(error, arguments)
                 raise
-        require(
-            isinstance(env, gymnasium.Env),
-            f"{self.id} gave a {type(env).__name__}, but an environment must be a gymnasium.Env.",
-        )
+        advice = f"{self.id} gave a {type(env).__name__}, but an environment must be a gymnasium.Env."
+        require(isinstance(env, gymnasium.Env), advice)
         # Each maze of Gymnasium-Robotics writes its model to a new temporary file, and never removes it.
         if (file := Path(getattr(env.unwrapped, "tmp_xml_file_path", ""))).match("ant_maze?*.xml"):
             file.unlink(missing_ok=True)
@@ -252,10 +248,8 @@ class Blueprint:
     def _explain_arguments(self, error: TypeError, arguments: dict[str, Any]) -> None:
         """Raise if a constructor's `TypeError` is one that `env.kwargs` can mend."""
         text = str(error).split(" was raised from")[0]
-        require(
-            not any(f"unexpected keyword argument '{key}'" in text for key in arguments),
-            f"{self.id} does not take these env.kwargs: {text}.",
-        )
+        if any(f"unexpected keyword argument '{key}'" in text for key in arguments):
+            raise InputError(f"{self.id} does not take these env.kwargs: {text}.")
         # `gymnasium.make` re-raises the error. If it began inside the constructor, it is a bug in that code.
         missing = re.search(r"missing \d+ required [\w-]+ arguments?: (.*)", text)
         if missing and not user_frames(error.__context__ or error):

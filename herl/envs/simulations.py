@@ -14,8 +14,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from herl.core.notice import warn
-from herl.core.types import Array
+from herl.core import Array, warn
 
 LEAVES = (int, float, str, type, ModuleType, FunctionType, gymnasium.Space)
 MOST_OBJECTS = 2000

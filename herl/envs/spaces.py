@@ -9,10 +9,9 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from herl.core import Array, InputError, require, suggest, user_code
 from herl.core.spec import Entry, EnvSpec, Keys
-from herl.core.types import Array
 from herl.envs.description import TaskOverrides
-from herl.errors import InputError, require, suggest, user_code
 
 GOAL_KEYS = ("achieved_goal", "desired_goal")
 FEWEST_PIXELS = 256
@@ -158,10 +157,8 @@ def _split(space: gymnasium.Space, entries: list[Entry], overrides: TaskOverride
         "task.state_to_goal and task.fixed_goal.",
     )
     for first, second in [("achieved_goal_indices", "state_to_goal"), ("desired_goal_indices", "fixed_goal")]:
-        require(
-            (getattr(overrides, first) is None) != (getattr(overrides, second) is None),
-            f"Set exactly one of task.{first} and task.{second}.",
-        )
+        if (getattr(overrides, first) is None) == (getattr(overrides, second) is None):
+            raise InputError(f"Set exactly one of task.{first} and task.{second}.")
     numbers = range(sum(entry.size for entry in entries if not entry.is_image))
     achieved, desired = overrides.achieved_goal_indices or [], overrides.desired_goal_indices or []
     require(

@@ -5,11 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from herl.core.spec import Entry, EnvSpec
-from herl.core.types import Array, State, StateDict, Step, VectorEnv
+from herl.core import Array, Entry, EnvSpec, State, StateDict, Step, VectorEnv, require
 from herl.envs.description import Description
 from herl.envs.vector import VectorEnvWrapper
-from herl.errors import require
 from herl.structure import TaskStructure
 from herl.tool import FEATURES, Tool
 
@@ -80,9 +78,8 @@ class WithTool(VectorEnvWrapper):
 
     def load_state_dict(self, state: StateDict) -> None:
         is_same = self.tool.arm.chain.has_links_of(state["frames"])
-        require(
-            is_same, "The arm's file has other links than this run began with. Restore it, or start anew."
-        )
+        advice = "The arm's file has other links than this run began with. Restore it, or start anew."
+        require(is_same, advice)
         self.envs.load_state_dict(state["envs"])
         self._memory, self._observation = state["memory"].copy(), state["observation"]
 

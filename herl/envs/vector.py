@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from herl.core.types import Array, State, StateDict, Step, VectorEnv
+from herl.core import Array, State, StateDict, Step, VectorEnv, require, suggest
 from herl.envs.description import Description
 from herl.envs.gym_backend import GymnasiumVectorEnv
-from herl.errors import require, suggest
 
 BACKENDS = ("auto", "direct", "gymnasium")
 
@@ -53,10 +52,8 @@ def make_vector_env(
     make_robot = None if backend == "gymnasium" else description.make_robot
     robot = make_robot(num_envs, reduced_physics) if make_robot else None
     terminates = robot.has_dropped if robot and end_on_drop else None
-    require(
-        terminates or not end_on_drop,
-        "Only the direct back end sees the Shadow Hand drop its object. Set env.end_on_drop=false.",
-    )
+    advice = "Only the direct back end sees the Shadow Hand drop its object. Set env.end_on_drop=false."
+    require(terminates or not end_on_drop, advice)
     if not robot:
         return GymnasiumVectorEnv(description, num_envs, workers, action_repeat)
     # Imported here so that other environments do not wait for MuJoCo to load.

@@ -18,8 +18,7 @@ from typing import Any
 
 from gymnasium.vector.utils import CloudpickleWrapper
 
-from herl.core.stopping import abandon_if_overdue, waiting_for
-from herl.errors import HerlError, RunError, user_code
+from herl.core import HerlError, RunError, abandon_if_overdue, user_code, waiting_for
 
 SECONDS_TO_CLOSE = 3
 

@@ -9,9 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.wrappers import TransformAction, TransformObservation
 
-from herl.core.spec import EnvSpec
-from herl.core.types import Array
-from herl.errors import require
+from herl.core import Array, EnvSpec, require
 from herl.geometry import distance
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from herl.core.types import Array, Episode, GoalTask
+from herl.core import Array, Episode, GoalTask
 from herl.geometry import distance
 
 ADVICE = {
@@ -60,9 +60,8 @@ def outcome_of(
     changes = np.abs(np.diff(episode.action.reshape(len(episode.action), -1).astype(float), axis=0)).max(1)
     path = achieved[np.linspace(0, len(achieved) - 1, min(len(achieved), 64)).astype(int), :64]
     figures = statistics["return"], statistics.get("distance", np.nan), changes.sum() / max(len(changes), 1)
-    return Outcome(
-        seed, kind, path[0], desired[0, :64].copy(), path, len(episode.action), *map(float, figures)
-    )
+    start, goal = path[0], desired[0, :64].copy()
+    return Outcome(seed, kind, start, goal, path, len(episode.action), *map(float, figures))
 
 
 def explain_failures(outcomes: Sequence[Outcome]) -> list[str]:

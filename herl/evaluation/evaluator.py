@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from herl.agents.policy import Policy
-from herl.core.seeds import episode_seeds
-from herl.core.types import GoalTask, SavesAttributes, VectorEnv
+from herl.agents import Policy
+from herl.core import GoalTask, SavesAttributes, VectorEnv, episode_seeds
 from herl.evaluation.rollout import Score, score
 from herl.evaluation.statistics import wilson_interval
 

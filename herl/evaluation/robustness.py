@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from herl.core import require, warn
 from herl.core.figures import Panel, draw_panels
-from herl.core.notice import warn
 from herl.envs.perturbations import NothingToPerturbError, Perturbations
-from herl.errors import require
 from herl.evaluation.rollout import Score
 from herl.evaluation.statistics import NORMAL_QUANTILE, wilson_interval
 

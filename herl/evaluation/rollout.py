@@ -8,10 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from herl import geometry
-from herl.agents.policy import Policy
-from herl.core.seeds import derive
-from herl.core.stopping import abandon_if_overdue
-from herl.core.types import Array, Episode, GoalTask, State, Step, VectorEnv
+from herl.agents import Policy
+from herl.core import Array, Episode, GoalTask, State, Step, VectorEnv, abandon_if_overdue, derive
 from herl.evaluation.diagnosis import Outcome, outcome_of
 from herl.evaluation.statistics import EpisodeStatistics, means
 

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from herl.core.types import Array, State, Step
+from herl.core import Array, State, Step
 
 NORMAL_QUANTILE = 1.959964
 """95% of a normal distribution lies within this many standard deviations of its mean."""

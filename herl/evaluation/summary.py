@@ -5,9 +5,8 @@ from typing import Any
 
 from gymnasium.envs.registration import EnvSpec as Registration
 
-from herl.core.types import Array
-from herl.envs import Description
-from herl.envs.perturbations import Perturbations
+from herl.core import Array
+from herl.envs import Description, Perturbations
 from herl.evaluation.rollout import Score
 from herl.evaluation.statistics import wilson_interval
 
@@ -21,11 +20,8 @@ def summarize(result: Score, description: Description, perturb: Perturbations) -
     for name, outcomes in {"success": result.success, "ever_success": result.ever_success}.items():
         rate = summary[f"{name}_rate"] = _mean(outcomes)
         summary[f"{name}_interval"] = None if rate is None else wilson_interval(rate, result.episodes)
-    return summary | {
-        "mean_return": _mean(result.returns),
-        "return_deviation": float(result.returns.std()),
-        "mean_final_distance": _mean(result.distance),
-    }
+    summary |= {"mean_return": _mean(result.returns), "return_deviation": float(result.returns.std())}
+    return summary | {"mean_final_distance": _mean(result.distance)}
 
 
 def describe_score(summary: dict[str, Any]) -> str:

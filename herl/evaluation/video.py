@@ -12,15 +12,11 @@ import gymnasium
 import imageio.v2 as imageio
 import numpy as np
 
-from herl.agents.policy import Policy
-from herl.core.imports import require_extra
+from herl.agents import Policy
+from herl.core import InputError, VectorEnv, replacing, require, require_extra, user_code
 from herl.core.machine import has_display
-from herl.core.serialization import replacing
-from herl.core.types import VectorEnv
-from herl.envs import Description
+from herl.envs import Description, Perturbations, make_perturbed_env
 from herl.envs.opengl import use_opengl
-from herl.envs.perturbations import Perturbations, make_perturbed_env
-from herl.errors import InputError, require, user_code
 from herl.evaluation.rollout import play
 
 

@@ -149,10 +149,8 @@ def through_norm_relu(
                 moment.value = passed.multiply_add(centred, moment.value)
         factors = [scale * share[0] * -1 for scale in scales]
         shifts = [total.value * factor for total, factor in zip(sums, factors, strict=True)]
-        slopes = [
-            moment.value * scale * scale * factor
-            for moment, scale, factor in zip(moments, scales, factors, strict=True)
-        ]
+        terms = zip(moments, scales, factors, strict=True)
+        slopes = [moment.value * scale * scale * factor for moment, scale, factor in terms]
         for feature in loop(width * ROWS, ROWS):
             for row, mean, scale, shift, slope in zip(strip, means, scales, shifts, slopes, strict=True):
                 centred = (values + feature)[row] - mean

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from herl.core.types import Array
+from herl.core import Array
 from herl.jit import functions, kernels, tile
 from herl.jit.builder import Vector
 from herl.jit.codes import DETACHED, MIXES_ROWS, ROW_BITS, Columns, batch_axis, row_codes

@@ -58,13 +58,10 @@ def addresses(kernels: Iterable[Kernel], processor: Processor) -> dict[Kernel, i
 
 def translate(kernels: list[Kernel], processor: Processor) -> tuple[llvm.ModuleRef, llvm.TargetMachine]:
     """The kernels' module and its machine. `machine.emit_assembly(module)` shows the code."""
-    machine = llvm.Target.from_triple(processor.triple).create_target_machine(
-        processor.name, processor.features, opt=1, jit=True
-    )
-    functions = (
-        write(f"kernel_{index}", kernel.function, dict(kernel.constants), processor)
-        for index, kernel in enumerate(kernels)
-    )
+    target = llvm.Target.from_triple(processor.triple)
+    machine = target.create_target_machine(processor.name, processor.features, opt=1, jit=True)
+    named = ((f"kernel_{index}", kernel) for index, kernel in enumerate(kernels))
+    functions = (write(name, kernel.function, dict(kernel.constants), processor) for name, kernel in named)
     module = llvm.parse_assembly("\n".join(functions))
     module.triple, module.data_layout = processor.triple, str(machine.target_data)
     module.verify()

@@ -29,23 +29,12 @@ def adam_step(
     # torch wants a count for each parameter, and adds this step to it.
     counts = list(steps.repeat(len(gradients)))
     steps.add_(1)
-    adam(
-        [parameter.detach() for parameter in parameters],
-        gradients,
-        means,
-        squares,
-        [],
-        counts,
-        fused=True,
-        # Reading the count would make a GPU wait, which a constant rate does not need.
-        lr=decayed_rate(learning_rate, halving, float(steps)) if halving else learning_rate,
-        beta1=ADAM_BETAS[0],
-        beta2=ADAM_BETAS[1],
-        weight_decay=0.0,
-        eps=ADAM_EPSILON,
-        amsgrad=False,
-        maximize=False,
-    )
+    # Reading the count would make a GPU wait, which a constant rate does not need.
+    rate = decayed_rate(learning_rate, halving, float(steps)) if halving else learning_rate
+    settings: dict = {"lr": rate, "beta1": ADAM_BETAS[0], "beta2": ADAM_BETAS[1], "eps": ADAM_EPSILON}
+    plain: dict = {"weight_decay": 0.0, "amsgrad": False, "maximize": False}
+    detached = [parameter.detach() for parameter in parameters]
+    adam(detached, gradients, means, squares, [], counts, fused=True, **settings, **plain)
 
 
 @wrap_torch_function(lambda followers, *_: followers)

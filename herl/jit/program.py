@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from herl.core.types import Array
+from herl.core import Array
 from herl.jit import machine_code
 from herl.jit.kernels import GRADIENT_WIDTH, ROWS
 from herl.jit.runner import WORK, Register, Runner, WorkItem

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from herl.core import Array
 from herl.core.threads import offer
-from herl.core.types import Array
 from herl.jit.builder import Integer, Pointer, Variable, integer, local, loop, repeat_while, when
 from herl.jit.machine_code import Kernel
 

@@ -9,9 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from herl.core.notice import warn
+from herl.core import Array, warn
 from herl.core.threads import pool_size
-from herl.core.types import Array
 from herl.jit.operations import ADAM_BETAS, decayed_rate
 from herl.jit.python_state import PythonState
 from herl.jit.tracing import NotCompilableError, Recorder, Results, StepFunction, require_support

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from herl.core.types import Array
+from herl.core import Array
 
 Results = tuple[Tensor, dict[str, Tensor]]
 StepFunction = Callable[[Any, dict[Any, Tensor]], Results]

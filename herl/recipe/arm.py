@@ -5,13 +5,12 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 
-from herl.core.types import VectorEnv
+from herl.core import InputError, VectorEnv, require
 from herl.envs import Description
 from herl.envs.gym_backend import begin_episode
 from herl.envs.inspection.playing import Play
 from herl.envs.simulations import find_simulations
 from herl.envs.tool_view import WithTool, make_tool
-from herl.errors import InputError, require
 from herl.recipe.script import script
 from herl.recipe.steering import play_script, score
 from herl.structure import Arm, TaskStructure

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from herl.core.types import Array, State
+from herl.core import Array, State
 from herl.envs.inspection.playing import Controller, Play
 from herl.envs.inspection.statistics import correlation, fit_linear, length, unit
 from herl.geometry import effector_position
@@ -163,9 +163,8 @@ class Search:
         """The effector's steps by action [A, G], and the `holding` and `moving` of a `Steering`."""
         size, (_, observed) = self.play.action.shape[1], self.play.after.observation.shape
         by_action, by_state = effector.step(self._weights[:size]), np.zeros((observed + 1, self._size))
-        by_state[[*self.motion.is_robot, True]] = effector.step(
-            np.vstack([self._weights[size:], self._intercept])
-        )
+        weights = np.vstack([self._weights[size:], self._intercept])
+        by_state[[*self.motion.is_robot, True]] = effector.step(weights)
         moving = np.linalg.pinv(by_action, rcond=0.05)
         return by_action, -by_state @ moving, moving
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from herl.core.types import Episode, State, Step
+from herl.core import Episode, State, Step
 from herl.envs import Description
 from herl.envs.inspection.playing import Play
 from herl.recipe.effector import Motion, Search

@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from herl.core.notice import Notice
-from herl.core.types import Array, VectorEnv
+from herl.core import Array, Notice, VectorEnv
 from herl.envs import Description
 from herl.envs.inspection.playing import Controller, Play, play_episode
 from herl.envs.inspection.statistics import fit_linear, length, spread

@@ -111,12 +111,8 @@ class Rules:
         if spec.has_training_only and self.is_point and self.must_stay:
             yield Choice("the student will be less precise than its teacher", {"env.strictness": 2.0})
         # A body with more joints than the goal has axes has a gait, which repeated actions would break.
-        if (
-            way >= LONG_WAY
-            and self.may_repeat
-            and not found.structure.arm
-            and spec.action_size <= spec.goal_size + 1
-        ):
+        has_gait = found.structure.arm or spec.action_size > spec.goal_size + 1
+        if way >= LONG_WAY and self.may_repeat and not has_gait:
             settings = {
                 "env.action_repeat": min(4, max(2, round(way / 15))),
                 "replay.gamma": 0.98,
@@ -141,9 +137,8 @@ class Rules:
         yield Choice(reason, settings)
         if self.found.structure.arm:
             return
-        yield Choice(
-            "play seldom moves the object", {"sampler": "prioritized", "learning.updates_per_step": 1.0}
-        )
+        settings = {"sampler": "prioritized", "learning.updates_per_step": 1.0}
+        yield Choice("play seldom moves the object", settings)
         if handling := self.found.handling:
             yield from self._for_the_structure(self.found.structure, handling)
             yield from () if self.found.scripted else self._for_lifting(handling)
@@ -172,9 +167,8 @@ class Rules:
 
     def _for_a_script(self, structure: TaskStructure, successes: Sequence[bool]) -> Choice:
         grasps = structure.arm.gripper if structure.arm else structure.steering and structure.steering.opening
-        reason = (
-            f"a script {'that grasps ' * bool(grasps)}solves {sum(successes)} of {len(successes)} episodes"
-        )
+        kind = "a script that grasps" if grasps else "a script"
+        reason = f"{kind} solves {sum(successes)} of {len(successes)} episodes"
         # Heavy imitation of a script that sometimes fails would hold the policy at the script's level.
         cloning = 64.0 if structure.arm and all(successes) else 2.0
         settings = {"agent.cloning": cloning, "exploration.random_share": 0.05}
@@ -241,12 +235,8 @@ class Rules:
 
 
 def _small_networks(learning_rate: float) -> dict[str, Any]:
-    return {
-        "agent.hidden": [64] * 3,
-        "agent.learning_rate": learning_rate,
-        "agent.tau": 0.15,
-        "replay.n_step": 3,
-    }
+    agent = {"agent.hidden": [64] * 3, "agent.learning_rate": learning_rate, "agent.tau": 0.15}
+    return agent | {"replay.n_step": 3}
 
 
 def _rounded(value: float) -> float:

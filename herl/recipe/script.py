@@ -6,7 +6,7 @@ particular robot, and every length in it is a multiple of the object's size. The
 
 import numpy as np
 
-from herl.core.types import Array, State
+from herl.core import Array, State
 from herl.geometry import effector_position
 from herl.structure import TaskStructure
 from herl.tool import FEATURES, Tool

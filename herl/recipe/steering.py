@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from herl.core.types import Array, State, VectorEnv
+from herl.core import Array, State, VectorEnv
 from herl.envs.inspection.playing import Play, play_episode
 from herl.envs.inspection.statistics import length, spread
 from herl.recipe.effector import Scene, Search

@@ -1,6 +1,6 @@
 """Hindsight replay as stages that combine freely. It needs only NumPy. See docs/replay.md."""
 
-from herl.core.types import Batch, Episode, GoalTask, State, Step
+from herl.core import Batch, Episode, GoalTask, State, Step
 from herl.replay.adapters import FlatObservations
 from herl.replay.batches import Sequences, Subtask
 from herl.replay.buffer import ReplayBuffer
@@ -13,30 +13,8 @@ from herl.replay.weighted_samplers import EnergySampler, EpisodeSampler, ImpactS
 from herl.tasks.task import FunctionTask
 
 __all__ = [
-    "Batch",
-    "CurriculumSelector",
-    "EnergySampler",
-    "Episode",
-    "EpisodeAssembler",
-    "EpisodeSampler",
-    "FlatObservations",
-    "FunctionTask",
-    "GoalMixture",
-    "GoalTask",
-    "ImpactSampler",
-    "MovingSampler",
-    "PrioritizedSampler",
-    "RecentWindow",
-    "Relay",
-    "ReplayBuffer",
-    "Request",
-    "Rows",
-    "Sampler",
-    "Selector",
-    "Sequences",
-    "State",
-    "Step",
-    "Store",
-    "Subtask",
-    "Window",
-]
+    "Batch", "CurriculumSelector", "EnergySampler", "Episode", "EpisodeAssembler", "EpisodeSampler",
+    "FlatObservations", "FunctionTask", "GoalMixture", "GoalTask", "ImpactSampler", "MovingSampler",
+    "PrioritizedSampler", "RecentWindow", "Relay", "ReplayBuffer", "Request", "Rows", "Sampler", "Selector",
+    "Sequences", "State", "Step", "Store", "Subtask", "Window",
+]  # fmt: skip

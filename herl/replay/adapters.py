@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from herl.core.types import Array, Episode, Extras, State, Step
-from herl.errors import require
+from herl.core import Array, Episode, Extras, InputError, State, Step, require
 from herl.replay.store import Layout, as_array, checked_steps, differs, state_columns, to_episode, to_state
 
 
@@ -25,10 +24,8 @@ def as_vector_step(
     state: Any, action: Any, reward: Any, next_state: Any, terminated: Any, truncated: Any, extras: Extras
 ) -> tuple[State, Array, Step]:
     """One environment's step, as the state, action and `Step` of N = 1 environments."""
-    before, after = (
-        to_state({name: value[None] for name, value in state_columns(as_state(each)).items()})
-        for each in (state, next_state)
-    )
+    columns = (state_columns(as_state(each)) for each in (state, next_state))
+    before, after = (to_state({name: value[None] for name, value in each.items()}) for each in columns)
     terminated = as_array("terminated", False if terminated is None else terminated).ravel()
     truncated = as_array("truncated", False if truncated is None else truncated).ravel()
     extras = {key: as_array(f"extras.{key}", value)[None] for key, value in extras.items()}
@@ -62,10 +59,8 @@ def as_priorities(given: Any, count: int) -> Array:
     """[count] checked priorities, from one number or from one for each transition."""
     priorities = as_array("priority", given)
     require(priorities.shape in ((), (count,)), "Give one priority, or one for each transition.")
-    require(
-        priorities.dtype.kind != "U" and np.all((priorities >= 0) & (priorities < np.inf)),
-        "A priority is NaN, infinite or negative. Give numbers of 0 or more.",
-    )
+    if priorities.dtype.kind == "U" or not np.all((priorities >= 0) & (priorities < np.inf)):
+        raise InputError("A priority is NaN, infinite or negative. Give numbers of 0 or more.")
     return np.full(count, priorities, np.float64)
 
 

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from herl.core.types import HIDDEN, Array, Batch, Episode, State
-from herl.errors import require
+from herl.core import HIDDEN, Array, Batch, Episode, State, require
 from herl.replay.goals import GoalMixture
 from herl.replay.store import Averages, Rows, Stage, Store, Transitions, below
 from herl.structure import Reflection, Symmetry
@@ -196,9 +195,8 @@ class Sequences:
     def expand(self, draw: Draw) -> tuple[Draw, Array]:
         """The draw with L transitions in place of each one, and the ids [R, L] of their states."""
         states, trained = self._around(draw.rows)
-        ids, state, first, final, goals, original = (
-            values.repeat(self.length, axis=0) for values in (*draw.rows, draw.goals, draw.original)
-        )
+        drawn = *draw.rows, draw.goals, draw.original
+        ids, state, first, final, goals, original = (values.repeat(self.length, axis=0) for values in drawn)
         real = np.minimum(states.ravel(), final - 1)  # An episode's last transition stands in for padding.
         weight = draw.weight[..., None] * trained.reshape(*draw.weight.shape, -1)
         subgoal = None if draw.subgoal is None else draw.subgoal[..., None].repeat(self.length, axis=-1)
@@ -226,10 +224,8 @@ class Mirrors(Stage):
         given = (episode.states.observation, episode.states.achieved_goal, episode.action)
         shapes = [np.shape(values)[1:] for values in given]
         needed = [(part.size,) for part in (self._observation, self._goal, self._action)]
-        require(
-            shapes == needed,
-            f"The symmetries are for an observation, goal and action of shapes {needed}, not {shapes}.",
-        )
+        advice = f"The symmetries are for an observation, goal and action of shapes {needed}, not {shapes}."
+        require(shapes == needed, advice)
 
     def reflect(self, batch: Batch, codes: Array) -> Batch:
         """Bit s of a transition's code says whether symmetry s applies. A sequence has a single code."""
@@ -237,13 +233,10 @@ class Mirrors(Stage):
             codes = np.broadcast_to(codes[..., None], batch.reward.shape)
         observations = self._observation(codes, batch.state.observation, batch.next_state.observation)
         goals = self._goal(codes, *batch.state[1:], *batch.next_state[1:])
-        return replace(
-            batch,
-            state=State(observations[0], *goals[:2]),
-            action=self._action(codes, batch.action)[0],
-            next_state=State(observations[1], *goals[2:]),
-            second=batch.second and self.reflect(batch.second, codes),
-        )
+        state, next_state = State(observations[0], *goals[:2]), State(observations[1], *goals[2:])
+        (action,) = self._action(codes, batch.action)
+        second = batch.second and self.reflect(batch.second, codes)
+        return replace(batch, state=state, action=action, next_state=next_state, second=second)
 
 
 class _Compositions:

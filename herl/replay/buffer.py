@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from herl.core import serialization
-from herl.core.types import Array, Batch, Episode, Extras, GoalTask, State, StateDict, Step
+from herl.core import Array, Batch, Episode, Extras, GoalTask, State, StateDict, Step, serialization
 from herl.errors import InputError, require, suggest
 from herl.replay import adapters
 from herl.replay.batches import Augment, BatchBuilder, Draw, Mirrors, Sequences, Subtask, Transform
@@ -113,12 +112,9 @@ class ReplayBuffer:
 
         scoring = as_task(_NO_TASK if task is None else task)
         scoring = TrainingTask(scoring, gamma, shaping=shaping) if shaping else scoring
-        self._side_builder = BatchBuilder(
-            self._store, scoring, gamma, n_step, reward_scale, relay, mirrors, transform, augment
-        )
-        self._builder = replace(
-            self._side_builder, second_goals=second_goals, sequence=sequence, averages=self._averages
-        )
+        stages = relay, mirrors, transform, augment
+        self._side_builder = plain = BatchBuilder(self._store, scoring, gamma, n_step, reward_scale, *stages)
+        self._builder = replace(plain, second_goals=second_goals, sequence=sequence, averages=self._averages)
 
     def __len__(self) -> int:
         """The number of transitions that can be sampled, which are those of finished episodes."""
@@ -364,10 +360,8 @@ class ReplayBuffer:
         if errors.shape != needed:
             raise InputError(f"The errors have shape {errors.shape}, but these ids need {needed}.")
         require(np.isfinite(errors).all(), "A TD error is NaN or infinite. The critic has probably diverged.")
-        require(
-            ids.dtype.kind in "iu" and ids.max(initial=0) < self._store.stop,
-            "These are not ids of this buffer's transitions. Pass the batch's `ids`.",
-        )
+        if ids.dtype.kind not in "iu" or ids.max(initial=0) >= self._store.stop:
+            raise InputError("These are not ids of this buffer's transitions. Pass the batch's `ids`.")
         live = ids >= self._store.start
         ids, errors = ids[live].astype(np.int64, copy=False), np.abs(errors[live], dtype=np.float64)
         if len(ids):

@@ -8,9 +8,8 @@ import numpy as np
 from annotated_types import Interval
 from numpy.random import Generator
 
+from herl.core import Array, Episode, GoalTask, InputError, StateDict, require
 from herl.core.ranges import GREATEST, Count, Weight, checks_ranges
-from herl.core.types import Array, Episode, GoalTask, StateDict
-from herl.errors import InputError, require
 from herl.replay.store import Averages, Ring, Rows, Stage, Store, below
 
 GoalStrategy = Callable[[Store, Rows, Generator], Array]

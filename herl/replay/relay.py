@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from herl.core.types import Array, Episode
-from herl.errors import require
+from herl.core import Array, Episode, require
 from herl.geometry import effector_position
 from herl.replay.batches import Subtask
 from herl.replay.goals import future_states

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from herl.core import Array, Episode, InputError, StateDict
 from herl.core.ranges import Count, Positive, Rate, Share, Steps, Weight, checks_ranges
-from herl.core.types import Array, Episode, StateDict
-from herl.errors import InputError
 from herl.replay.store import Stage, below
 
 _GREATEST_P = 1e280

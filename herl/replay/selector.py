@@ -7,9 +7,7 @@ import numpy as np
 from annotated_types import Interval
 from numpy.random import Generator
 
-from herl.core.ranges import PositiveOrInfinite, Weight, checks_ranges
-from herl.core.types import Array
-from herl.errors import require
+from herl.core import Array, PositiveOrInfinite, Weight, checks_ranges, require
 from herl.replay.store import Rows, Stage, below
 
 

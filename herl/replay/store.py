@@ -12,10 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from herl.core.notice import warn
+from herl.core import HIDDEN, Array, Episode, Extras, GoalTask, State, StateDict, Step, warn
 from herl.core.serialization import Pieces
 from herl.core.spec import PARTS, EnvSpec, spans
-from herl.core.types import HIDDEN, Array, Episode, Extras, GoalTask, State, StateDict, Step
 from herl.errors import InputError, require
 
 Columns = dict[str, Array]
@@ -420,10 +419,8 @@ class EpisodeAssembler:
     @staticmethod
     def _allocate(example: Columns, layout: Layout) -> Columns:
         """Columns [time, N, ...]. They keep float64, because the task still has to recompute the rewards."""
-        return {
-            name: np.zeros((1, *value.shape), np.promote_types(value.dtype, layout[name][1]))
-            for name, value in example.items()
-        }
+        dtypes = {name: np.promote_types(value.dtype, layout[name][1]) for name, value in example.items()}
+        return {name: np.zeros((1, *example[name].shape), dtype) for name, dtype in dtypes.items()}
 
     def _make_room(self) -> None:
         longest = int(self._lengths.max(initial=0)) + 1
@@ -552,10 +549,8 @@ def _check_columns(layout: Layout, states: Columns, rows: Columns, state_count: 
     names = states.keys() | rows.keys()
     if names != layout.keys():
         missing, unknown = sorted(layout.keys() - names), sorted(names - layout.keys())
-        raise InputError(
-            f"The fields differ from those added before (missing: {missing}, new: {unknown}). "
-            "Give the same fields every time."
-        )
+        how = f"missing: {missing}, new: {unknown}"
+        raise InputError(f"The fields differ from those added before ({how}). Give the same ones every time.")
     for columns, count in (states, state_count), (rows, row_count):
         for name, value in columns.items():
             shape, dtype = layout[name]
@@ -568,7 +563,5 @@ def _check_columns(layout: Layout, states: Columns, rows: Columns, state_count: 
                 )
             must_be_finite = kind == "f" and value.size and not name.startswith("extras.")
             if must_be_finite and not np.abs(value).max() <= np.finfo(stored).max:
-                raise InputError(
-                    f"'{name}' holds NaN or infinity, or a number too large for {stored}. "
-                    "Check the environment and the policy."
-                )
+                fault = f"'{name}' holds NaN or infinity, or a number too large for {stored}"
+                raise InputError(f"{fault}. Check the environment and the policy.")

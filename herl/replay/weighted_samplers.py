@@ -8,8 +8,8 @@ from typing import Annotated
 import numpy as np
 from annotated_types import Interval
 
+from herl.core import Array, Episode, StateDict
 from herl.core.ranges import PositiveOrInfinite, Share, Steps, checks_ranges
-from herl.core.types import Array, Episode, StateDict
 from herl.replay.samplers import Request, Sampler, sorted_fractions
 from herl.replay.store import below
 
@@ -33,10 +33,8 @@ class _WeightedSampler(Sampler):
     def draw(self, request: Request) -> tuple[Array, Array | None]:
         random = request.random
         *counts, rest = random.multinomial(request.size, [*self._shares, 0]).tolist()
-        parts = [
-            mass.draw(request.starts, sorted_fractions(len(request.starts), count, random))
-            for mass, count in zip(self._masses, counts, strict=True)
-        ]
+        fractions = [sorted_fractions(len(request.starts), count, random) for count in counts]
+        parts = [mass.draw(request.starts, each) for mass, each in zip(self._masses, fractions, strict=True)]
         parts.append(super().draw(request._replace(size=rest))[0])
         return np.concatenate(parts, axis=1).take(random.permutation(request.size), axis=1), None
 

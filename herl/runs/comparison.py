@@ -12,10 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from herl.core import Array, InputError, require, suggest, warn
 from herl.core.figures import Panel, draw_panels
-from herl.core.notice import warn
-from herl.core.types import Array
-from herl.errors import InputError, require, suggest
 from herl.runs.folder import RECORD_FILE, WITHDRAWN, has_begun, has_ended, printable, read_record
 from herl.runs.progress import read_progress
 
@@ -148,10 +146,8 @@ def mean_curve(runs: Sequence[StoredRun], x: str, y: str) -> Array:
     """
     positions = np.unique(np.concatenate([run.progress[x] for run in runs]))
     positions = positions[positions >= max(run.progress[x][0] for run in runs)]
-    curves = [
-        np.interp(positions, run.progress[x], run.progress[y], right=None if run.ended else np.nan)
-        for run in runs
-    ]
+    ends = [(run.progress, None if run.ended else np.nan) for run in runs]
+    curves = [np.interp(positions, progress[x], progress[y], right=right) for progress, right in ends]
     points = []
     for position, values in zip(positions, np.transpose(curves), strict=True):
         if len(known := values[~np.isnan(values)]):

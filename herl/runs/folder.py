@@ -10,10 +10,7 @@ from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
-from herl.core import machine, serialization
-from herl.core.notice import warn
-from herl.core.types import StateDict
-from herl.errors import InputError, require
+from herl.core import InputError, StateDict, machine, require, serialization, warn
 from herl.runs.migrations import CHECKPOINT, CONFIG
 from herl.tasks.task import Task
 

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from herl.core.serialization import Format
-from herl.core.types import StateDict
+from herl.core import Format, StateDict
 from herl.tasks.task import Task, TrainingTask
 
 
@@ -37,10 +36,8 @@ def _checkpoint_from_1(state: StateDict, task: Task | None) -> None:
     learner["next_blocks"] = {}
     collector["episodes"] = []
     if explorer := collector.pop("explorer", None):
-        explorers = {
-            "noise": {"noise": explorer.get("drift", 0.0)},
-            "detours": {"goals": explorer.get("detours")},
-        }
+        noise, detours = {"noise": explorer.get("drift", 0.0)}, {"goals": explorer.get("detours")}
+        explorers = {"noise": noise, "detours": detours}
         collector["exploration"] = {"random": explorer["random"], "explorers": explorers}
         collector["hidden"] = collector.pop("memory")
         collector["statistics"] = {"return": collector.pop("returns"), "travel": collector.pop("travel")}

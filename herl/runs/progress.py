@@ -5,8 +5,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from herl.core.notice import warn
-from herl.errors import InputError, require
+from herl.core import InputError, require, warn
 from herl.runs.folder import ENDED, PROGRESS_FILE, has_begun, read_record, write_text
 
 COUNTERS = ("env_steps", "updates", "wall_seconds", "eval_episodes")
@@ -58,9 +57,8 @@ def _parse(file: Path) -> list[Row]:
             require(name in names, f"it has no column {name}")
         for cells in filter(lambda cells: any(map(str.strip, cells)), lines):
             require(len(cells) == len(names), f"it has {len(cells)} values for {len(names)} columns")
-            row = {
-                name: float(cell.strip() or "nan") for name, cell in zip(names, cells, strict=True) if name
-            }
+            pairs = zip(names, cells, strict=True)
+            row = {name: float(cell.strip() or "nan") for name, cell in pairs if name}
             require(all(math.isfinite(row.get(name, 0)) for name in COUNTERS), "a count or time is missing")
             rows.append(row)
     except (ValueError, csv.Error) as error:

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from herl.core.types import Array, Extras, GoalTask, StateDict
+from herl.core import Array, Extras, GoalTask, StateDict
 from herl.geometry import distance
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from herl import geometry
-from herl.core.types import Array, Extras
+from herl.core import Array, Extras
 from herl.tasks.task import Task
 
 

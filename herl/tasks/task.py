@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from herl import geometry
-from herl.core.types import HIDDEN, Array, Episode, Extras, GoalTask
-from herl.errors import InputError, require
+from herl.core import HIDDEN, Array, Episode, Extras, GoalTask, InputError, require
 
 if TYPE_CHECKING:
     from herl.replay.store import Transitions

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from herl.agents import Policy
 from herl.agents.state import from_arrays, to_arrays
-from herl.core.stopping import Abandoned
-from herl.core.types import StateDict
+from herl.core import Abandoned, StateDict
 from herl.evaluation.evaluator import Evaluator
 from herl.evaluation.rollout import Score
 from herl.runs.folder import BEST_POLICY_FILE

@@ -7,12 +7,10 @@ from itertools import count
 from pathlib import Path
 from time import perf_counter
 
-from herl.agents.policy import Policy
+from herl.agents import Policy
 from herl.agents.policy.comparison import network_differences
 from herl.agents.policy.file import POLICY_FILE, NetworkNeededError, read_policy_file
-from herl.core.notice import warn
-from herl.core.types import Stateful
-from herl.errors import InputError, require
+from herl.core import InputError, Stateful, require, warn
 from herl.evaluation.rollout import Score
 from herl.replay import ReplayBuffer
 from herl.runs.folder import CHECKPOINT_FILE, CONFIG_FILE, SMALL_FILES, WITHDRAWN, RunFolder, read_record

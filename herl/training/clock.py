@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from time import perf_counter
 
-from herl.core.types import StateDict
+from herl.core import StateDict
 
 
 class Clock:

@@ -6,8 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from herl.core.seeds import episode_seeds
-from herl.core.types import HIDDEN, Array, Episode, State, StateDict, Step, VectorEnv
+from herl.core import HIDDEN, Array, Episode, State, StateDict, Step, VectorEnv, episode_seeds
 from herl.evaluation.statistics import EpisodeStatistics
 from herl.training.clock import Clock
 from herl.training.exploration import Exploration

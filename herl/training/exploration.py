@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from herl.agents import Agent
-from herl.core.types import Array, SavesAttributes, State, StateDict
+from herl.core import Array, SavesAttributes, State, StateDict
 
 
 class Context(NamedTuple):

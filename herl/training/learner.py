@@ -8,12 +8,10 @@ from torch import Tensor
 
 from herl.agents import Agent
 from herl.agents.state import from_arrays, to_arrays
+from herl.core import Array, Batch, RunError, SavesAttributes, State, StateDict, warn
 from herl.core.machine import release_freed_memory
-from herl.core.notice import warn
 from herl.core.stopping import is_overdue
 from herl.core.threads import SharedWork
-from herl.core.types import Array, Batch, SavesAttributes, State, StateDict
-from herl.errors import RunError
 from herl.replay import ReplayBuffer
 from herl.training.clock import Clock
 

@@ -8,8 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from herl.core.spec import EnvSpec
-from herl.core.types import Array, Batch
+from herl.core import Array, Batch, EnvSpec
 from herl.envs.perturbations import ObservationNoise
 from herl.tool import Tool
 from herl.training.exploration import Aim, Context, Explorer

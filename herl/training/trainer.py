@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from herl.core.stopping import Abandoned, StopRequest
+from herl.core import Abandoned, StopRequest
 from herl.evaluation.evaluator import Evaluator
 from herl.evaluation.statistics import means
 from herl.training.callbacks import Callback, Run

@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from herl.core.types import Array, GoalTask, State, StateDict, Step, VectorEnv
-from herl.envs.vector import VectorEnvWrapper
-from herl.errors import require
+from herl.core import Array, GoalTask, State, StateDict, Step, VectorEnv, require
+from herl.envs import VectorEnvWrapper
 
 GoalHook = Callable[[State, np.random.Generator], Array]
 """From the first states [n, ...] of new episodes, which hold the task's own goals, to goals [n, G]."""
@@ -47,10 +46,8 @@ class WithTrainingGoals(VectorEnvWrapper):
         if fresh.any():
             first = State(*(part[fresh] for part in state))
             goals = np.asarray(self.hook(first, self.random))
-            require(
-                goals.shape == first.desired_goal.shape and np.isfinite(goals).all(),
-                f"env.training_goals must return finite goals of shape {first.desired_goal.shape}.",
-            )
+            advice = f"env.training_goals must return finite goals of shape {first.desired_goal.shape}."
+            require(goals.shape == first.desired_goal.shape and np.isfinite(goals).all(), advice)
             self._goals[fresh] = goals
         return state._replace(desired_goal=self._goals.copy())
 

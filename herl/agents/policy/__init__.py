@@ -11,9 +11,7 @@ from torch import Tensor, nn
 
 from herl.agents.policy.file import write_policy_file
 from herl.agents.policy.network import PolicyNetwork
-from herl.core.spec import EnvSpec
-from herl.core.types import Array, State
-from herl.errors import InputError, RunError, require
+from herl.core import Array, EnvSpec, InputError, RunError, State, require
 
 Tensors = tuple[Tensor, Tensor, Tensor]
 """The observations, achieved goals and desired goals of flat states, [B, ...] each."""

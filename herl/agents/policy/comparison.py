@@ -8,7 +8,7 @@ from torch import nn
 
 from herl.agents.images import ImageInputs
 from herl.agents.policy.network import PolicyNetwork
-from herl.core.spec import EnvSpec
+from herl.core import EnvSpec
 
 
 def network_differences(here: nn.Module, there: nn.Module) -> list[str]:
@@ -36,12 +36,8 @@ def _settings(network: PolicyNetwork) -> dict[str, Any]:
     sections = {"agent": network.arguments, "inputs": inputs, "actions": actions}
     if isinstance(network.inputs, ImageInputs):
         sections["images"] = network.inputs.settings | {"encoder": bool(network.inputs.settings["encoder"])}
-    return {
-        f"{name}.{key}": value
-        for name, section in sections.items()
-        for key, value in section.items()
-        if not unused.get(key)
-    }
+    used = ((name, key) for name in sections for key in sections[name] if not unused.get(key))
+    return {f"{name}.{key}": sections[name][key] for name, key in used}
 
 
 def _spaces(spec: EnvSpec, by_size: bool) -> dict[str, Any]:

@@ -14,9 +14,7 @@ from herl.agents.images import ImageInputs, with_images
 from herl.agents.inputs import Inputs
 from herl.agents.networks import Actions
 from herl.agents.policy.network import PolicyNetwork
-from herl.core.serialization import Format, replacing
-from herl.core.spec import EnvSpec
-from herl.errors import InputError, RunError, require
+from herl.core import EnvSpec, Format, InputError, RunError, replacing, require
 
 POLICY_FILE = "policy.pt"
 
@@ -77,9 +75,8 @@ def read_policy_file(path: str | os.PathLike[str], network: nn.Module | None = N
     require(isinstance(network, nn.Module | None), "load_policy's network must be a torch.nn.Module.")
     path = Path(path).expanduser()
     file = path / POLICY_FILE if path.is_dir() else path
-    require(
-        file.is_file(), f"There is no policy at {file}. Give a run folder or the {POLICY_FILE} inside it."
-    )
+    if not file.is_file():
+        raise InputError(f"There is no policy at {file}. Give a run folder or the {POLICY_FILE} inside it.")
     damaged = f"{file} is damaged or is no herl policy. Copy it again from its run, or resume that run."
     try:
         content = torch.load(_verified(file), map_location="cpu", weights_only=True)

@@ -32,18 +32,11 @@ class PolicyNetwork(nn.Module):
         super().__init__()
         self.inputs, self.actions = inputs, actions
         self.action_size, self.memory_size, self.choices = action_size, memory_size, list(choices)
-        self.arguments = {
-            "action_size": action_size,
-            "outputs": outputs,
-            "hidden": list(hidden),
-            "layer_norm": layer_norm,
-            "memory_size": memory_size,
-            "choices": self.choices,
-        }
+        self.arguments = {"action_size": action_size, "outputs": outputs, "choices": self.choices}
+        self.arguments |= {"hidden": list(hidden), "layer_norm": layer_norm, "memory_size": memory_size}
         self.greedy = Greedy(choices)
-        self.actor = MLP(
-            inputs.size + memory_size, hidden, outputs, layer_norm, None, generator, shortcut=bool(choices)
-        )
+        size = inputs.size + memory_size
+        self.actor = MLP(size, hidden, outputs, layer_norm, None, generator, shortcut=bool(choices))
         self.memory = nn.GRU(inputs.state_size, memory_size, batch_first=True) if memory_size else None
         for parameter in self.memory_parameters():
             nn.init.uniform_(parameter, -(memory_size**-0.5), memory_size**-0.5, generator)

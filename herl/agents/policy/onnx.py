@@ -12,11 +12,7 @@ from torch import Tensor, nn
 
 from herl.agents.inputs import Inputs
 from herl.agents.policy import Policy
-from herl.core.imports import require_extra
-from herl.core.serialization import replacing
-from herl.core.spec import PARTS, Entry, EnvSpec
-from herl.core.types import Array
-from herl.errors import RunError, require
+from herl.core import PARTS, Array, Entry, EnvSpec, InputError, RunError, replacing, require_extra
 
 OPSET = 18
 TOLERANCE = 1e-3
@@ -47,15 +43,7 @@ class Deployed(nn.Module):
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         spec, given = self.spec, dict(zip(self.input_names, inputs, strict=True))
         batch = inputs[0].shape[0]
-        parts = [
-            [
-                torch.zeros(batch, entry.size)
-                if entry.training_only
-                else _read(entry, given[input_name(entry)])
-                for entry in getattr(spec, part)
-            ]
-            for part in PARTS
-        ]
+        parts = [[_read(entry, given, batch) for entry in getattr(spec, part)] for part in PARTS]
         if spec.fixed_goal:
             parts[2] = [torch.tensor(spec.fixed_goal).expand(batch, -1)]
         state = [torch.cat(part, dim=1) if part else torch.zeros(batch, 0) for part in parts]
@@ -82,8 +70,10 @@ def _one_if_finite(values: Tensor) -> Tensor:
     return torch.ones(1, 1).index_select(0, faults)
 
 
-def _read(entry: Entry, values: Tensor) -> Tensor:
-    values = values.reshape(values.shape[0], -1)
+def _read(entry: Entry, given: dict[str, Tensor], batch: int) -> Tensor:
+    if entry.training_only:
+        return torch.zeros(batch, entry.size)
+    values = given[input_name(entry)].reshape(batch, -1)
     if entry.is_image:
         # A symbol out of range becomes infinity, which the graph refuses.
         return values.float() / (values < entry.symbols).float() if entry.symbols else values.float()
@@ -104,9 +94,8 @@ def export(policy: Policy, file: Path) -> str:
 
     deployed = Deployed(policy).eval()
     names = deployed.input_names + deployed.output_names
-    require(
-        len(set(names)) == len(names), f"The observation's keys clash with other names: {names}. Rename them."
-    )
+    if len(set(names)) != len(names):
+        raise InputError(f"The observation's keys clash with other names: {names}. Rename them.")
     content = _convert(deployed, _random_inputs(policy, 2, np.random.default_rng(0)))
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     difference = _difference(policy.fresh(), session)

@@ -9,14 +9,11 @@ from pathlib import Path
 import herl
 from herl.cli.sweep.jobs import Job, LocalJob, RayJob, launch_with_plugin, run_jobs
 from herl.cli.sweep.planning import claim_folders, expand, job_config
+from herl.config import Config, leaves
 from herl.config.compose import Composer
 from herl.config.merging import short_errors
-from herl.config.schema import leaves
-from herl.config.settings import Config
-from herl.core import machine
-from herl.core.imports import require_extra
+from herl.core import machine, require, require_extra
 from herl.core.stopping import exiting_on_signals
-from herl.errors import require
 from herl.extensions.ray.cluster import connect
 from herl.runs.folder import has_ended
 

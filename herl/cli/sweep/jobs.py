@@ -27,12 +27,11 @@ from omegaconf import DictConfig
 
 from herl.api.train import StoppedAtStartError, train
 from herl.cli.sweep.planning import job_config
+from herl.config import Config
 from herl.config.merging import short_errors
 from herl.config.overrides import escaped, quote
-from herl.config.settings import Config
-from herl.core.imports import find_modules_here
+from herl.core import HerlError, RunError, find_modules_here, require
 from herl.core.stopping import StopRequest, exiting_on_signals, signal_main_thread, stopping_before
-from herl.errors import HerlError, RunError, require
 from herl.extensions.ray.cluster import RETRIES
 from herl.runs.folder import has_ended
 
@@ -235,9 +234,8 @@ def launch_with_plugin(jobs: Sequence[Job], tree: DictConfig, folder: Path) -> N
         results = launcher.launch(overrides, 0)
     except RuntimeError as error:
         raise RunError(f"The launcher failed, or lost a job. Jobs that it started go on. {error}") from error
-    raise_failures(
-        [(job, why) for job, each in zip(jobs, results, strict=True) if (why := each.return_value)]
-    )
+    outcomes = zip(jobs, results, strict=True)
+    raise_failures([(job, each.return_value) for job, each in outcomes if each.return_value])
 
 
 def _run_until_requeued(jobs: Sequence[Job], _: DictConfig) -> str:

@@ -10,13 +10,11 @@ from pathlib import Path
 from hydra.core.override_parser.types import Glob, RangeSweep
 
 from herl.api.arguments import with_absolute_paths
+from herl.config import Config, is_under, leaves, read_config, trusted_config
 from herl.config.compose import Composer
 from herl.config.merging import short_errors
 from herl.config.overrides import key_of, parse
-from herl.config.schema import is_under, leaves
-from herl.config.settings import Config
-from herl.config.stored import read_config, trusted_config
-from herl.errors import require
+from herl.errors import InputError, require
 from herl.runs.folder import claim_fresh_path, has_begun, require_no_run
 
 MOST_JOBS = 10_000
@@ -64,14 +62,10 @@ def claim_folders(configs: Sequence[Config], subfolders: Sequence[str]) -> tuple
     first = configs[0]
     bases = [Path(config.resume or config.run_dir or "").expanduser() for config in configs]
     is_numbered = not any(subfolders) and not len(set(bases)) == len(bases) > 1
-    folders = [
-        base / (str(number) if is_numbered else subfolder)
-        for number, (base, subfolder) in enumerate(zip(bases, subfolders, strict=True))
-    ]
-    require(
-        len(set(folders)) == len(folders) and set(folders).isdisjoint(each.parent for each in folders),
-        "hydra.sweep.subdir gives several jobs the same folder. Put ${hydra.job.num} in it.",
-    )
+    names = map(str, range(len(bases))) if is_numbered else subfolders
+    folders = [base / name for base, name in zip(bases, names, strict=True)]
+    if len(set(folders)) != len(folders) or not set(folders).isdisjoint(each.parent for each in folders):
+        raise InputError("hydra.sweep.subdir gives several jobs the same folder. Put ${hydra.job.num} in it.")
     if not (first.resume or first.run_dir):
         fresh = claim_fresh_path("sweep")
         return fresh, [fresh / folder for folder in folders]
@@ -83,10 +77,8 @@ def claim_folders(configs: Sequence[Config], subfolders: Sequence[str]) -> tuple
         return top, folders
     if len(set(bases)) == 1:
         require_no_run(top)
-    require(
-        not any(map(has_begun, [*folders, *(top.glob("*") if is_numbered else ())])),
-        f"{top} already holds runs. Continue them with resume in place of run_dir, or choose another.",
-    )
+    advice = f"{top} already holds runs. Continue them with resume in place of run_dir, or choose another."
+    require(not any(map(has_begun, [*folders, *(top.glob("*") if is_numbered else ())])), advice)
     return top, folders
 
 

@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 
 from annotated_types import Interval
 
-from herl.core.ranges import Positive
+from herl.core import Positive
 
 ARM_ID = "Arm-v0"
 Coordinate = Annotated[float, Interval(ge=-1000, le=1000)]

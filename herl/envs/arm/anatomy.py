@@ -8,8 +8,7 @@ import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from herl.core.types import Array
-from herl.errors import require, suggest
+from herl.core import Array, InputError, require, suggest
 from herl.structure import Chain
 
 HINGE, SLIDE = mujoco.mjtJoint.mjJNT_HINGE, mujoco.mjtJoint.mjJNT_SLIDE
@@ -35,9 +34,8 @@ class Anatomy:
         above = {joint: [each for each in _ancestors(model, joint) if each in moving] for joint in moving}
         if names:
             for name in names:
-                require(
-                    name in known, f"arm.joints names '{name}', which is no joint. {suggest(name, known)}"
-                )
+                if name not in known:
+                    raise InputError(f"arm.joints names '{name}', which is no joint. {suggest(name, known)}")
             joints = [known.index(name) for name in names]
         else:
             rows = [_row_from(joint, above) for joint in moving if not above[joint]]

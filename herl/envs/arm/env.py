@@ -12,13 +12,12 @@ import mujoco
 import numpy as np
 from gymnasium import spaces
 
+from herl.core import Array, InputError, require
 from herl.core.ranges import require_ranges
-from herl.core.types import Array
 from herl.envs.arm import ArmSettings
 from herl.envs.arm.scene import TOLERANCE, ArmScene
 from herl.envs.camera import Camera
 from herl.envs.description import Description, Verdict
-from herl.errors import InputError, require
 from herl.tasks.geometric import PositionTask
 
 SECONDS = {"reach": 2.0, "push": 4.0, "pick_and_place": 3.0}
@@ -59,9 +58,7 @@ class ArmRobot:
             if np.linalg.norm(goal - achieved) > 1.5 * TOLERANCE * scene.size:
                 break
         else:
-            raise InputError(
-                "Nearly every episode would begin at its goal. Widen arm.region or arm.goal_region."
-            )
+            raise InputError("Most episodes would begin at their goal. Widen arm.region or arm.goal_region.")
         if scene.has_object:
             yaw = random.uniform(-np.pi, np.pi)
             data.qpos[-7:] = [*start, np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)]

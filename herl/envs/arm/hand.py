@@ -8,10 +8,9 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from herl.core.types import Array
+from herl.core import Array, require
 from herl.envs.arm import anatomy
 from herl.envs.arm.anatomy import Anatomy, control_for, pose_of, posed
-from herl.errors import require
 from herl.structure import Arm
 
 OPENINGS = 25
@@ -64,9 +63,7 @@ class Hand:
             trials[:, finger] = pair
             widths = [self._distances(self._points(self._settle(each))[0], wrist).mean() for each in trials]
             self.controls[:, finger] = pair[np.argsort(widths)]
-        self.states = [
-            self._settle(each) for each in np.linspace(self.controls[0], self.controls[1], OPENINGS)
-        ]
+        self.states = list(map(self._settle, np.linspace(self.controls[0], self.controls[1], OPENINGS)))
 
         points, bodies = self._points(self.states[0])
         is_tip = points @ self.pointing > (points @ self.pointing).max() - 0.02 * arm.reach

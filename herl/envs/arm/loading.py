@@ -14,11 +14,10 @@ import mujoco
 import numpy as np
 from scipy.spatial import ConvexHull
 
-from herl.core.types import Array
+from herl.core import Array, InputError, require
 from herl.envs.arm import ArmSettings
 from herl.envs.arm.anatomy import Anatomy, driven_joint, is_servo, mesh_of, pose_of, posed
 from herl.envs.arm.hand import Hand
-from herl.errors import InputError, require
 
 FIRM = {"solref": [0.01, 1], "solimp": [0.9, 0.999, 0.002, 0.5, 2]}
 """A lighter body has softer contacts. With MuJoCo's defaults, a gripper sinks into a small cube."""
@@ -33,13 +32,10 @@ def read(file: Path) -> mujoco.MjSpec:
     require(file.is_file(), f"There is no file {file}. Set arm.file to an arm's MJCF or URDF file.")
     try:
         # MuJoCo is less strict about comments and declarations than Python's parser is.
-        root = ElementTree.fromstring(
-            re.sub(r"(?s)<!--.*?-->|<\?.*?\?>", "", file.read_text("utf-8", "replace"))
-        )
-        require(
-            not any("xacro" in each.tag for each in root.iter()),
-            f"{file} is a xacro template. Make a URDF of it first: xacro {file.name} > arm.urdf",
-        )
+        text = file.read_text("utf-8", "replace")
+        root = ElementTree.fromstring(re.sub(r"(?s)<!--.*?-->|<\?.*?\?>", "", text))
+        advice = f"{file} is a xacro template. Make a URDF of it first: xacro {file.name} > arm.urdf"
+        require(not any("xacro" in each.tag for each in root.iter()), advice)
         spec = mujoco.MjSpec.from_file(str(file))
     except (ElementTree.ParseError, ValueError) as error:
         fix = "Mend that. It must be UTF-8, and its name must end in .xml or .urdf"

@@ -7,12 +7,10 @@ import gymnasium
 import mujoco
 import numpy as np
 
-from herl.core.spec import EnvSpec
-from herl.core.types import Array
+from herl.core import Array, EnvSpec, InputError, require
 from herl.envs.arm.anatomy import Anatomy, control_for, is_servo
 from herl.envs.arm.hand import Hand
 from herl.envs.gym_backend import begin_episode, take_step
-from herl.errors import InputError, require
 from herl.structure import Servos, TaskStructure
 
 EPISODES = 50
@@ -54,9 +52,8 @@ def guess_structures(spec: EnvSpec, env: gymnasium.Env, data: mujoco.MjData) -> 
     hand, rest, places = Hand(arm), positions[:, address + 2].min(), np.vstack([starts, goals])
     places, table = np.c_[places, np.full(len(places), rest)][:, :3], rest - size / 2
     for grasps in (True, False) if hand.can_grasp and size < hand.gaps.max() else (False,):
-        found = hand.describe(
-            hand.fit(size, grasps), indices[: len(arm.joints)], places, table, float(seconds[0])
-        )
+        hinges = indices[: len(arm.joints)]
+        found = hand.describe(hand.fit(size, grasps), hinges, places, table, float(seconds[0]))
         yield TaskStructure(details=orientation, servos=facts, arm=replace(found, orientation=orientation))
 
 

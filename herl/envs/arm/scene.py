@@ -7,12 +7,11 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
-from herl.core.types import Array
+from herl.core import Array, require
 from herl.envs.arm import ArmSettings, loading
 from herl.envs.arm.anatomy import Anatomy, control_for, posed
 from herl.envs.arm.hand import Hand
 from herl.envs.arm.workspace import Pairs, as_typed, find_workspace
-from herl.errors import require
 from herl.structure import Servos, TaskStructure
 from herl.tool import ArmKinematics
 

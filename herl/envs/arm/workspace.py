@@ -6,9 +6,8 @@ from itertools import product
 
 import numpy as np
 
-from herl.core.types import Array
+from herl.core import Array, InputError, require
 from herl.envs.arm import ArmSettings
-from herl.errors import InputError, require
 from herl.tool import ArmKinematics
 
 REGION_WIDTH = 5
@@ -35,10 +34,8 @@ def find_workspace(
     regions, homes = _candidates(kinematics, settings, size)
     if not settings.home:
         homes = _move(kinematics, homes, np.insert(regions[:, 0].mean(1), 2, heights[0], axis=1), 60)[0]
-    corners = [
-        np.insert(regions[:, which, [x, y], [0, 1]], 2, heights[1 + which], axis=1)
-        for which, x, y in product((0, 1), repeat=3)
-    ]
+    choices = product((0, 1), repeat=3)
+    corners = [np.insert(regions[:, at, [x, y], [0, 1]], 2, heights[1 + at], axis=1) for at, x, y in choices]
     moves = [_move(kinematics, homes, each, 25) for each in corners]
     angles, misses, tilts = map(np.array, zip(*moves, strict=True))
     low, high = kinematics.low, kinematics.high

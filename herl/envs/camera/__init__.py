@@ -6,7 +6,7 @@ from typing import Any
 
 import mujoco
 
-from herl.core.types import Array
+from herl.core import Array
 from herl.envs.opengl import use_opengl
 
 

@@ -8,12 +8,11 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from herl.core.types import Array
+from herl.core import Array, require
 from herl.envs.camera import Camera
 from herl.envs.registry import Blueprint, find
 from herl.envs.robotics.fetch import describe_fetch
 from herl.envs.simulations import GymnasiumClone
-from herl.errors import require
 from herl.structure import Reflection, TaskStructure
 
 GRIPPER = [0, 1, 2, 9, 10, 20, 21, 22, 23, 24]

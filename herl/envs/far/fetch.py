@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 from gymnasium_robotics.envs.fetch.pick_and_place import MujocoFetchPickAndPlaceEnv
 
-from herl.core.types import Array
+from herl.core import Array
 from herl.geometry import euler_angles
 
 BLOCK_SIZE = 0.05

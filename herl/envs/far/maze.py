@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from herl.core.types import Array
+from herl.core import Array
 
 LAYOUT = """
 #############
@@ -44,10 +44,8 @@ class FarMaze(gymnasium.Env):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[dict[str, Array], dict]:
         super().reset(seed=seed)
-        self.position, self.goal = (
-            np.argwhere(mark == CELLS)[0] + 0.5 + self.np_random.uniform(-SCATTER, SCATTER, 2)
-            for mark in "SG"
-        )
+        centres = (np.argwhere(mark == CELLS)[0] + 0.5 for mark in "SG")
+        self.position, self.goal = (each + self.np_random.uniform(-SCATTER, SCATTER, 2) for each in centres)
         return self._observe(), {}
 
     def step(self, action: Array) -> tuple[dict[str, Array], float, bool, bool, dict]:

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from herl.core.types import Array, State, Step, VectorEnv
+from herl.core import Array, HerlError, State, Step, VectorEnv
 from herl.envs.description import Description, Verdict
 from herl.envs.inspection.playing import Play
 from herl.envs.vector import VectorEnvWrapper
-from herl.errors import HerlError
 from herl.geometry import distance
 from herl.tasks.corrections import bonus_bounds, corrections_of, plausible_goals
 
@@ -157,12 +156,9 @@ class Audited(VectorEnvWrapper):
         # This loses no ending at the goal, because the task recomputes those for each goal.
         is_late = step.terminated & (number == self._audit.corrections.time_limit)
         is_cut = step.truncated & ~step.terminated & (step.discarded != 1) & (step.success != 1)
-        return replace(
-            step,
-            terminated=step.terminated & ~is_late,
-            truncated=step.truncated | is_late,
-            stranded=is_cut & (number < self._limit),
-        )
+        terminated, truncated = step.terminated & ~is_late, step.truncated | is_late
+        stranded = is_cut & (number < self._limit)
+        return replace(step, terminated=terminated, truncated=truncated, stranded=stranded)
 
     def finish(self) -> None:
         """Audit the last steps. A failure here must not hide the one that may have ended the run."""

@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from herl.core.types import Array, GoalTask, VectorEnv
+from herl.core import Array, GoalTask, HerlError, VectorEnv
 from herl.envs.description import Description, TaskOverrides, Verdict
 from herl.envs.inspection.auditing import Audit
 from herl.envs.inspection.describing import describe
 from herl.envs.inspection.playing import LONG, SHORT, Play, gently, play_episode, random_actions
 from herl.envs.registry import EnvLike
 from herl.envs.vector import make_vector_env
-from herl.errors import HerlError
 from herl.geometry import distance
 from herl.tasks.corrections import noise_reach
 

@@ -10,8 +10,8 @@ import numpy as np
 from gymnasium import Env
 from gymnasium.envs.registration import EnvSpec as Registration
 
+from herl.core import Entry, EnvSpec
 from herl.core.machine import has_display
-from herl.core.spec import Entry, EnvSpec
 from herl.envs import registry
 from herl.envs.description import Description, TaskOverrides
 from herl.envs.inspection import evidence, observations, safety
@@ -61,10 +61,8 @@ def make_blueprint(id: EnvLike, kwargs: dict, overrides: TaskOverrides) -> tuple
         is_whole = isinstance(limit, Real) and not isinstance(limit, bool) and limit % 1 == 0
         text = f"env.kwargs.max_episode_steps must be a whole number above 0, not {limit}."
         require(is_whole and limit >= 1, text)
-        require(
-            overrides.max_episode_steps in (None, limit),
-            "env.kwargs.max_episode_steps and task.max_episode_steps differ. Give only one of them.",
-        )
+        advice = "env.kwargs.max_episode_steps and task.max_episode_steps differ. Give only one of them."
+        require(overrides.max_episode_steps in (None, limit), advice)
         kwargs["max_episode_steps"] = int(limit)
         overrides = replace(overrides, max_episode_steps=int(limit))
     overrides.check()
@@ -92,10 +90,8 @@ def outline(
 ) -> Description:
     """The part of a description that follows from an instance and its spec, without taking a step."""
     is_mujoco = hasattr(env.unwrapped, "mujoco_renderer") or "gymnasium_robotics" in str(type(env.unwrapped))
-    require(
-        env.render_mode != "human" or has_display() or not is_mujoco,
-        "render_mode=human needs a display, and there is none. Leave it out, and use herl eval --video.",
-    )
+    advice = "render_mode=human needs a display, and there is none. Leave it out, and use herl eval --video."
+    require(env.render_mode != "human" or has_display() or not is_mujoco, advice)
     keys = overrides.training_only
     spec = mark_training_only(spec, env.metadata.get("training_only", ()) if keys is None else keys)
     hooks = partial(apply_hooks, spec=spec, overrides=overrides, goal_key=goal_key)
@@ -264,10 +260,8 @@ def with_structure(description: Description, overrides: TaskOverrides) -> Descri
     if arm := structure.arm:
         indices += arm.orientation
         is_driven = servos and list(servos.joints[: len(arm.chain.joints)]) == list(arm.chain.joints)
-        require(
-            is_driven and spec.goal_size == 3,
-            "The structure's arm needs servos for its joints, and 3D goals.",
-        )
+        if not is_driven or spec.goal_size != 3:
+            raise InputError("The structure's arm needs servos for its joints, and 3D goals.")
     if grip:
         chains = grip.wrist, *grip.fingers
         indices += [joint for chain in chains for joint in chain.joints]
@@ -278,15 +272,11 @@ def with_structure(description: Description, overrides: TaskOverrides) -> Descri
             "The grip needs a half_size of 3 numbers, a wrist of at least 1 hinge, and fingers of at least "
             "3. A chain of n hinges needs n + 1 frames of 12 numbers.",
         )
-    require(
-        all(0 <= index < size for index in indices),
-        f"The structure's details, body, servos and grip must lie between 0 and {size - 1}.",
-    )
+    if not all(0 <= index < size for index in indices):
+        raise InputError(f"The structure's details, body, servos and grip must lie between 0 and {size - 1}.")
     for name, symmetry in structure.symmetries.items():
         sizes = tuple(len(part.order) for part in (symmetry.observation, symmetry.goal, symmetry.action))
         expected = (size, spec.goal_size, spec.action_size)
-        require(
-            sizes == expected,
-            f"The symmetry '{name}' has the observation, goal and action sizes {sizes}, not {expected}.",
-        )
+        advice = f"The symmetry '{name}' has the observation, goal and action sizes {sizes}, not {expected}."
+        require(sizes == expected, advice)
     return replace(description, structure=structure)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from herl.core.types import Array
+from herl.core import Array, require
 from herl.envs.description import SUCCESS_KEYS
 from herl.envs.inspection.planting import Planter, SeenGoals
 from herl.envs.inspection.playing import (
@@ -16,7 +16,6 @@ from herl.envs.inspection.playing import (
     random_actions,
     resting_actions,
 )
-from herl.errors import require
 
 STEPS = 600
 LONGEST_OWN_LIMIT = 2000

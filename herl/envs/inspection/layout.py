@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from herl.core.spec import Entry, EnvSpec
-from herl.core.types import Array
+from herl.core import Array, Entry, EnvSpec, require
 from herl.envs.description import TaskOverrides, Verdict
 from herl.envs.inspection.planting import Planter, SeenGoals, numbers_in
 from herl.envs.inspection.playing import Play, Spare, play_episode, random_actions
@@ -17,7 +16,6 @@ from herl.envs.inspection.statistics import best_threshold
 from herl.envs.inspection.task import goal_method
 from herl.envs.spaces import GOAL_KEYS, read_spec, select
 from herl.envs.wrappers import GoalFromInfo, apply_hooks, replaces_reward, sparse_reward
-from herl.errors import require
 from herl.geometry import distance
 
 GOAL_FIELDS = ("goal", "desired_goal", "target")

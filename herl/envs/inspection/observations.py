@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from herl.core.spec import spans
-from herl.core.types import Array
+from herl.core import Array, spans
 from herl.envs.inspection.evidence import Evidence
 from herl.envs.inspection.statistics import correlation, is_linear, ranks
 from herl.geometry import distance

@@ -13,10 +13,9 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from herl.core.types import Array
+from herl.core import Array, RunError
 from herl.envs.inspection.playing import Play, Spare, play_episode, resting_actions
 from herl.envs.wrappers import GoalFromInfo
-from herl.errors import RunError
 from herl.geometry import distance
 
 BISECTIONS = 14

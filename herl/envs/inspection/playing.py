@@ -8,13 +8,10 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from herl.core.notice import Notice
-from herl.core.spec import EnvSpec
+from herl.core import Array, EnvSpec, Notice, State, Step, VectorEnv, require
 from herl.core.stopping import abandon_if_asked
-from herl.core.types import Array, State, Step, VectorEnv
 from herl.envs.description import ANY_SUCCESS, IF_SIMULATED, Description, TaskOverrides, reports_success
 from herl.envs.gym_backend import read_state, reset, stack, take_step
-from herl.errors import require
 from herl.structure import Servos
 
 SHORT, LONG = 50, 1000
@@ -210,6 +207,5 @@ class Spare:
         info = {key: value.copy() if isinstance(value, np.ndarray) else value for key, value in info.items()}
         success = reports_success(info, self.overrides.success_key or ANY_SUCCESS)
         reached, flags = stack([state]), np.array([[terminated], [truncated], [success]])
-        return Step(
-            reached, reached, np.array([reward]), flags[0], flags[1], flags[2], {"info": np.array([info])}
-        )
+        extras = {"info": np.array([info])}
+        return Step(reached, reached, np.array([reward]), flags[0], flags[1], flags[2], extras)

@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec as Registration
 
-from herl.core.spec import PARTS, EnvSpec
+from herl.core import PARTS, EnvSpec
 from herl.envs.description import ANY_SUCCESS, Description, TaskOverrides
 from herl.envs.gym_backend import reset
 from herl.envs.inspection import describing

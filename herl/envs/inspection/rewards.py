@@ -7,14 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from herl.core.types import Array
+from herl.core import Array, HerlError, InputError, require, suggest
 from herl.envs.description import GOAL_MOVE, SUCCESS_KEYS
 from herl.envs.inspection.evidence import Evidence
 from herl.envs.inspection.observations import follows_goal
 from herl.envs.inspection.statistics import best_threshold
 from herl.envs.inspection.task import GoalFunction, ProbedTask, column_name, goal_method
 from herl.envs.wrappers import replaces_reward
-from herl.errors import HerlError, InputError, require, suggest
 from herl.geometry import distance
 from herl.tasks.corrections import Corrections, bonus_bounds, plausible_goals
 
@@ -52,22 +51,18 @@ class RewardProbe:
         spare, overrides, goals = self.spare, self.spare.overrides, self.evidence.goals
         function = self._find_function("compute_reward")
         if function is None:
-            raise InputError(
-                f"{spare.id} has goals but no compute_reward(achieved_goal, desired_goal, info). "
-                f"Add that method, {OWN_REWARD}."
-            )
+            method = "compute_reward(achieved_goal, desired_goal, info)"
+            raise InputError(f"{spare.id} has goals but no {method}. Add that method, {OWN_REWARD}.")
         rewards, at_achieved = self._try_reward(function)
         self._adapt(function, rewards, overrides.batched_reward)
-        spare.note(
-            "compute_reward takes batches"
-            if function.batched
-            else "compute_reward is called one goal at a time, which is slower, because it gets batches wrong"
-        )
+        slowly = "is called one goal at a time, which is slower, because it gets batches wrong"
+        spare.note(f"compute_reward {'takes batches' if function.batched else slowly}")
         at_goal = function(self.pairs.goal, self.pairs.goal, self._pair_extras())
         # A cost of the achieved place cancels in the first difference, and a goal's own prize in the second.
         by_achieved, by_goal = _has_two_levels(at_achieved - rewards), _has_two_levels(at_goal - rewards)
         # A rare event may change what seemed constant, so only a slow function is spared its second call.
         is_constant = np.ptp([at_goal, at_achieved]) == 0 and not function.info_keys and not function.batched
+        radius = spare.description.reward_radius
         self.task = ProbedTask(
             function,
             is_sparse=by_achieved or by_goal,
@@ -75,9 +70,7 @@ class RewardProbe:
             best_reward=float(at_goal[0]) if is_constant else None,
             noise=self.evidence.noise,
             embedding=overrides.goal_embedding,
-            is_made_by_herl=bool(
-                spare.description.reward_radius or (overrides.tolerance and not overrides.reward)
-            ),
+            is_made_by_herl=bool(radius or (overrides.tolerance and not overrides.reward)),
             reward_unit=float((at_goal - rewards)[: self.evidence.unplanted].max()),
             corrections=Corrections(-np.inf if overrides.ends_on_success is False else None),
         )

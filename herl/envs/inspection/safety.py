@@ -7,13 +7,12 @@ from dataclasses import replace
 import gymnasium
 import numpy as np
 
-from herl.core.types import Array, VectorEnv
+from herl.core import Array, HerlError, InputError, VectorEnv, require, user_code
 from herl.envs.description import IF_SIMULATED, Description, TaskOverrides
 from herl.envs.inspection.playing import Spare, play_episode, random_actions
 from herl.envs.registry import BUILT_IN, Blueprint
 from herl.envs.vector import make_vector_env
 from herl.envs.wrappers import layers
-from herl.errors import HerlError, InputError, require, user_code
 
 STEPS, TRIALS = 5, 10
 IF_REAL = "Give a real robot as an instance: env=robot in Python, or env.id=my_file:robot."

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from herl.core.types import Array
+from herl.core import Array
 
 
 def length(vectors: Array) -> Array:

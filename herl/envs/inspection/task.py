@@ -10,9 +10,8 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from herl.core.types import Array, Episode, Extras
+from herl.core import Array, Episode, Extras, InputError, user_code
 from herl.envs.description import GOAL_MOVE
-from herl.errors import InputError, user_code
 from herl.tasks.corrections import Corrections, plausible_goals
 from herl.tasks.task import Task
 

@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, RenderCollection, TimeLimit
 
-from herl.envs.description import Description, Verdict
+from herl.envs.description import Description
 from herl.envs.wrappers import Borrowed, layers
 from herl.errors import require
 
@@ -45,15 +45,9 @@ def describe_robot(description: Description, env: Any) -> Description:
     require(reward in ("sparse", "dense"), f"env.kwargs.reward_type must be sparse or dense, not {reward}.")
     describe = describe_fetch if _class_name(env).startswith(FETCH) else describe_hand
     task, structure, make_robot = describe(env)
-    verdict = Verdict("ok", f"a stock gymnasium-robotics task with a {reward} reward")
-    description = replace(
-        description,
-        task=task,
-        structure=structure,
-        success_key="is_success",
-        tolerance=task.tolerance,
-        verdicts=(*description.verdicts, verdict),
-    )
+    description = description.with_verdict(f"a stock gymnasium-robotics task with a {reward} reward")
+    description = replace(description, task=task, tolerance=task.tolerance, structure=structure)
+    description = replace(description, success_key="is_success")
     # Neither the direct back end nor a clone has a window of its own.
     if description.single_instance or env.render_mode == "human":
         return description

@@ -12,7 +12,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from herl.core.types import Array
+from herl.core import Array
 from herl.envs.direct_backend import Robot
 from herl.envs.simulations import clone
 from herl.geometry import euler_angles

@@ -8,10 +8,9 @@ import mujoco
 import numpy as np
 from gymnasium_robotics.utils.mujoco_utils import MujocoModelNames
 
-from herl.core.types import Array
+from herl.core import Array, require
 from herl.envs.direct_backend import Robot
 from herl.envs.simulations import clone
-from herl.errors import require
 from herl.structure import Body, Chain, Grip, Servos, TaskStructure
 from herl.tasks.geometric import PoseTask, PositionTask
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from herl.building import Extension
 from herl.building.plan import Plan
-from herl.core.types import Array, Stateful, VectorEnv
-from herl.errors import require
+from herl.core import Array, Stateful, VectorEnv, require
 from herl.evaluation.rollout import Score
 from herl.extensions.curriculum.episodes import Onwards, Roaming, WithFrontierGoals
 from herl.extensions.curriculum.frontier import Frontier

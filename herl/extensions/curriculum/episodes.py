@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from herl.core.types import Array, GoalTask, State, StateDict, Step, VectorEnv
+from herl.core import Array, GoalTask, State, StateDict, Step, VectorEnv
 from herl.extensions.curriculum.frontier import Attempt, Frontier
 from herl.geometry import distance
 from herl.training.exploration import Aim, Context, Explorer
@@ -39,9 +39,7 @@ class WithFrontierGoals(WithTrainingGoals):
     """Training goals that a `Frontier` chooses. It learns from each episode that ends."""
 
     def __init__(self, envs: VectorEnv, task: GoalTask, frontier: Frontier) -> None:
-        super().__init__(
-            envs, task, lambda first, random: frontier.choose(first.achieved_goal, first.desired_goal, random)
-        )
+        super().__init__(envs, task, lambda first, random: frontier.choose(first[1], first[2], random))
         self.frontier = frontier
         self._patience = math.ceil(PATIENCE * self.spec.max_episode_steps / self.steps_per_action)
         self._trails: dict[int, Trail] = {}
@@ -79,9 +77,8 @@ class WithFrontierGoals(WithTrainingGoals):
 
     def _end(self, env: int) -> None:
         trail = self._trails[env]
-        self.frontier.add(
-            Attempt(trail.achieved, self._goals[env].copy(), self._own[env].copy(), trail.arrived)
-        )
+        goal, own = self._goals[env].copy(), self._own[env].copy()
+        self.frontier.add(Attempt(trail.achieved, goal, own, trail.arrived))
 
     def _begin(self, state: State, fresh: Array) -> State:
         goals = super()._begin(state, fresh).desired_goal

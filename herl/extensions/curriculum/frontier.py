@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from herl.core.types import Array, GoalTask, SavesAttributes, StateDict
-from herl.errors import require
+from herl.core import Array, GoalTask, SavesAttributes, StateDict, require
 from herl.geometry import distance
 
 RESOLUTION = 28

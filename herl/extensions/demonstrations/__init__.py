@@ -3,9 +3,8 @@
 from herl.agents import Agent
 from herl.building import Extension
 from herl.building.replay import as_collected, plain_buffer, sequences_for
-from herl.core.types import Stateful
+from herl.core import Stateful, require
 from herl.datasets.fitting import load_demonstrations
-from herl.errors import require
 from herl.replay import GoalMixture, ReplayBuffer
 from herl.runs.folder import has_checkpoint
 from herl.training.collector import Sink

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from herl.building import Extension
-from herl.core.types import Array
+from herl.core import Array
 from herl.training.exploration import Aim, Context, Explorer
 
 

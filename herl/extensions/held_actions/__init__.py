@@ -11,8 +11,7 @@ from torch import Tensor
 from herl.agents import Agent
 from herl.agents.policy import Policy, PolicyPart, Tensors
 from herl.building import Extension
-from herl.core.spec import EnvSpec
-from herl.errors import require
+from herl.core import EnvSpec, require
 
 NEW_GOAL = 0.1
 """A goal counts as new once it has moved by this share of the way that was left when the action was chosen.

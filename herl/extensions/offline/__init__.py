@@ -6,15 +6,12 @@ from typing import Any
 from herl.agents import Agent
 from herl.building import Extension
 from herl.building.replay import as_collected
-from herl.config.schema import TARGET
-from herl.config.settings import Config
-from herl.core.notice import with_progress
-from herl.core.types import Episode, StateDict, Stateful
+from herl.config import TARGET, Config
+from herl.core import Episode, StateDict, Stateful, require, with_progress
 from herl.datasets.describing import describe_log
 from herl.datasets.fitting import fit_log
 from herl.datasets.reading import read_log
 from herl.envs import Description
-from herl.errors import require
 from herl.extensions.waypoints.search import REACH, map_waypoints
 from herl.recipe import Choice
 from herl.recipe.logs import for_an_object, for_smooth_actions

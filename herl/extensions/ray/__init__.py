@@ -10,12 +10,10 @@ import numpy as np
 from herl.building import Extension
 from herl.building.collecting import actions_per_episode, simulators
 from herl.building.plan import Plan
-from herl.config.settings import Config
-from herl.core.seeds import episode_seeds
-from herl.core.types import Array, State, StateDict, Step, VectorEnv
+from herl.config import Config
+from herl.core import Array, InputError, State, StateDict, Step, VectorEnv, episode_seeds
 from herl.envs import Description
 from herl.envs.gym_backend import joined
-from herl.errors import require
 from herl.extensions.ray.cluster import Actors
 
 
@@ -24,12 +22,10 @@ class RayCollectors(Extension):
 
     def __init__(self, plan: Plan, describe: Callable[[Config], Description]) -> None:
         super().__init__(plan)
-        require(
-            not plan.environment.single_instance, "A live environment cannot go to Ray. Give env its class."
-        )
-        require(
-            plan.environment.has_time_limit, "Ray's collectors need a time limit: task.max_episode_steps."
-        )
+        if plan.environment.single_instance:
+            raise InputError("A live environment cannot go to Ray. Give env its class.")
+        if not plan.environment.has_time_limit:
+            raise InputError("Ray's collectors need a time limit: task.max_episode_steps.")
         self._make_host = partial(RemoteHost, describe, plan.config)
 
     def make_envs(self) -> VectorEnv:
@@ -84,9 +80,8 @@ class RemoteEnvs:
         # An episode that began late in the round ends before this step, as it does before a diverged one.
         is_open = ~(step.terminated | step.truncated)
         start = self.reset(episode_seeds(int(self._calls[0][0]), "training", self.num_envs))
-        return replace(
-            step, start=start, truncated=step.truncated | is_open, discarded=step.discarded | is_open
-        )
+        truncated, discarded = step.truncated | is_open, step.discarded | is_open
+        return replace(step, start=start, truncated=truncated, discarded=discarded)
 
     def _request(self, argument: Array) -> None:
         for worker, share in enumerate(self._shares):

@@ -6,9 +6,7 @@ from functools import partial
 from itertools import count
 from typing import Any
 
-from herl.core.imports import require_extra
-from herl.core.stopping import abandon_if_overdue
-from herl.errors import HerlError, InputError, RunError, require
+from herl.core import HerlError, InputError, RunError, abandon_if_overdue, require, require_extra
 
 SECONDS_TO_WAIT = 30
 RETRIES = 20

@@ -11,7 +11,7 @@ import numpy as np
 from herl.agents import Agent
 from herl.building import Extension
 from herl.building.plan import Plan
-from herl.core.types import Array, Batch, State
+from herl.core import Array, Batch, State
 from herl.recipe.script import script, steered_script
 from herl.replay import ReplayBuffer
 from herl.training.collector import Sink

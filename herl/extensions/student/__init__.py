@@ -10,9 +10,7 @@ import numpy as np
 from herl.agents import Agent
 from herl.building import Extension
 from herl.building.replay import plain_buffer
-from herl.core.spec import EnvSpec
-from herl.core.types import Array, Batch, Episode, State, Stateful, Step
-from herl.errors import require
+from herl.core import Array, Batch, EnvSpec, Episode, State, Stateful, Step, require
 from herl.extensions.student.agent import TeacherAndStudent
 from herl.replay import GoalMixture
 from herl.training.collector import Sink

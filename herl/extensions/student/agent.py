@@ -11,16 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from herl.agents import Adam, Agent, Traits
 from herl.agents.base import deployed_copy, parameter_pairs
 from herl.agents.images import EstimatedInputs
-from herl.agents.interface import Agent, Traits
-from herl.agents.networks import Adam
 from herl.agents.policy.network import PolicyNetwork
 from herl.building.agent import choose_device, make_inputs
 from herl.building.plan import Plan
-from herl.core.seeds import derive
-from herl.core.types import Array, Batch, State, StateDict
-from herl.errors import require
+from herl.core import Array, Batch, State, StateDict, derive, require
 from herl.jit.operations import polyak_update
 
 GOALS_PER_STATE = 4
@@ -38,10 +35,8 @@ class TeacherAndStudent:
         inputs = cast(EstimatedInputs, make_inputs(plan, spec, is_plain=False))
         seed, device = derive(plan.config.seed, "student"), choose_device(plan)
         joints = actions.arguments["servos"]["joints"] if actions.relative else ()  # type: ignore[index]
-        require(
-            not set(joints) & set(inputs.hidden.tolist()),
-            "actions.relative reads joints that are training-only. Unmark them, or set it to null.",
-        )
+        advice = "actions.relative reads joints that are training-only. Unmark them, or set it to null."
+        require(not set(joints) & set(inputs.hidden.tolist()), advice)
         self.teacher, self.inputs, self.settings, self.device = teacher, inputs, settings, device
         size, initial = spec.action_size, torch.Generator().manual_seed(seed)
         self.policy = PolicyNetwork(
@@ -106,9 +101,8 @@ class TeacherAndStudent:
 
         goals = torch.cat([goal.roll(places, 0) for places in range(GOALS_PER_STATE)])
         true = (*self.inputs.strip(observation), achieved)
-        vectors, achieved, estimated, *features = (
-            each.repeat(GOALS_PER_STATE, 1) for each in (*true, estimated, *features)
-        )
+        repeated = (each.repeat(GOALS_PER_STATE, 1) for each in (*true, estimated, *features))
+        vectors, achieved, estimated, *features = repeated
         with torch.no_grad():
             label = self.teacher.deployed(vectors, achieved, goals, goals[:, :0])[0]
         outputs = self.policy.actor(self.inputs.for_goals(features, estimated, goals))

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from herl.agents.policy import PastActions, Policy, PolicyPart, Tensors
-from herl.core.spec import EnvSpec
+from herl.core import EnvSpec
 from herl.structure import Arm, Chain, Servos
 from herl.tool import Tool
 

@@ -3,9 +3,8 @@
 from herl.agents import Policy
 from herl.building import Extension
 from herl.building.plan import Plan
-from herl.core.types import VectorEnv
+from herl.core import VectorEnv, require
 from herl.envs.tool_view import WithTool
-from herl.errors import require
 from herl.extensions.tool import ToolControl
 
 

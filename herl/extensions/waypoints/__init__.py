@@ -8,8 +8,7 @@ import torch
 from herl.agents import Agent, Policy
 from herl.agents.state import from_arrays, to_arrays
 from herl.building import Extension
-from herl.core.types import Episode, StateDict, Stateful
-from herl.errors import require
+from herl.core import Episode, StateDict, Stateful, require
 from herl.extensions.waypoints.search import Waypoints, map_waypoints
 from herl.runs.folder import has_checkpoint
 from herl.training.exploration import Aim, Context, Explorer

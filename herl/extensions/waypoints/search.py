@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from herl.agents.policy import PolicyPart, Tensors
-from herl.core.types import Array
+from herl.core import Array
 from herl.geometry import distance
 
 REACH = 20

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from tqdm import tqdm
 
-from herl.core.notice import warn
+from herl.core import warn
 from herl.evaluation.diagnosis import explain_failures
 from herl.evaluation.rollout import Score
 from herl.runs.progress import make_row, read_progress, write_progress
@@ -68,9 +68,7 @@ class Console(Callback):
         # A single evaluation is too small to follow, so the last three are pooled.
         self._recent = [*self._recent[-2:], score] if score.episodes < STEADY_EPISODES else [score]
         pooled = np.concatenate([each.success for each in self._recent])
-        brief = (
-            f"success {describe_success(pooled.mean() if score.episodes else math.nan)} of {len(pooled):<3}"
-        )
+        brief = f"success {describe_success(pooled.mean() if len(pooled) else math.nan)} of {len(pooled):<3}"
         if not np.isnan(score.distance).all():
             brief += f"  distance {score.distance.mean():.3g}"
         outcome = f"{brief}  return {score.mean_return:7.2f}"

@@ -16,10 +16,7 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from torch.utils.tensorboard import SummaryWriter
 
 from herl.agents.policy.file import POLICY_FILE
-from herl.core.notice import warn
-from herl.core.stopping import waiting_for
-from herl.core.types import Array, GoalTask
-from herl.errors import require
+from herl.core import Array, GoalTask, require, waiting_for, warn
 from herl.evaluation.diagnosis import Outcome
 from herl.evaluation.rollout import Score
 from herl.replay import ReplayBuffer

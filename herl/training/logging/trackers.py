@@ -12,9 +12,8 @@ from queue import SimpleQueue
 from typing import Any
 from uuid import uuid4
 
-from herl.core.notice import warn
+from herl.core import RunError, require, warn
 from herl.core.stopping import is_asked_to_stop
-from herl.errors import RunError, require
 from herl.training.callbacks import Run
 
 SECONDS_TO_WAIT = 15.0
