@@ -10,7 +10,7 @@ from torch.nn.functional import pad
 
 from herl.agents.inputs import Inputs
 from herl.agents.networks import MLP
-from herl.core import PARTS, Entry, EnvSpec, require, spans
+from herl.core import PARTS, Entry, EnvSpec, InputError, require, spans
 
 ESTIMATOR_HIDDEN = (128,)
 MakeEncoder = Callable[[int, int, int], nn.Module]
@@ -61,19 +61,16 @@ class ImageEncoder(nn.Module):
         # A grid of symbols is never shifted, because that would describe another state.
         self.shift = 0 if self.symbols else min(self.height, self.width) // 32 if shift is None else shift
         size = channels * (self.symbols or 1), self.height + 2 * self.shift, self.width + 2 * self.shift
-        require(
-            make is None or (callable(make) and not isinstance(make, nn.Module)),
-            "images.encoder must be a class or function that takes channels, height and width. "
-            "In a config: {_target_: my_module.Encoder, _partial_: true}",
-        )
+        if make is not None and (isinstance(make, nn.Module) or not callable(make)):
+            cause = "images.encoder must be a class or function that takes channels, height and width"
+            raise InputError(f"{cause}. In a config: {{_target_: my_module.Encoder, _partial_: true}}")
         self.network = make(*size) if make else convolutions(*size, features, bool(self.symbols))
         require(isinstance(self.network, nn.Module), "images.encoder must return a torch.nn.Module.")
         with torch.no_grad():
             output = tuple(self.network(torch.zeros(2, *size)).shape)
-        require(
-            len(output) == 2 and output[0] == 2,
-            f"images.encoder turns {(2, *size)} into {output}. End it with Flatten, to give [B, features].",
-        )
+        if len(output) != 2 or output[0] != 2:
+            advice = "End it with Flatten, to give [B, features]."
+            raise InputError(f"images.encoder turns {(2, *size)} into {output}. {advice}")
         self.size = int(output[1])
         self.count = nn.Buffer(torch.zeros(()))
         self.moments = nn.Buffer(torch.tensor([[128.0], [128.0**2 + 64.0**2]]).repeat(1, channels))

@@ -9,7 +9,7 @@ import torch
 from annotated_types import Interval
 from torch import Tensor, nn
 
-from herl.core import Array, Rate, checks_ranges, require
+from herl.core import Array, InputError, Rate, checks_ranges, require
 from herl.jit.operations import adam_step
 from herl.structure import Servos
 
@@ -126,11 +126,9 @@ class Actions(nn.Module):
     ) -> None:
         super().__init__()
         require(scale == 1 or relative is None, "actions.relative has its own scale. Set actions.scale=1.")
-        require(
-            servos or relative is None,
-            "actions.relative needs actions that are joint targets. Give task.structure its servos, "
-            "or set it to null.",
-        )
+        if not servos and relative is not None:
+            advice = "Give task.structure its servos, or set it to null."
+            raise InputError(f"actions.relative needs actions that are joint targets. {advice}")
         self.arguments = {"servos": servos, "relative": relative, "scale": scale}
         self.relative, self.scale = relative, scale
         if servos and relative:

@@ -130,11 +130,9 @@ def _may_steer(config: Config) -> bool:
 
 def _training_task(config: Config, description: Description, gamma: float) -> Task | None:
     own, strictness, shaping = description.task, config.env.strictness, config.replay.shaping
-    require(
-        strictness == 1 or _has_tolerance(description),
-        "env.strictness needs goals that are positions or the Hand's sparse poses, and episodes that "
-        "go on after success. Set it to 1.",
-    )
+    if strictness != 1 and not _has_tolerance(description):
+        cause = "env.strictness needs goals that are positions or the Hand's sparse poses"
+        raise InputError(f"{cause}, and episodes that go on after success. Set it to 1.")
     if config.env.end_on_drop and not (own and own.reward_range):
         raise InputError("env.end_on_drop needs a Shadow Hand task with a sparse reward. Set it to false.")
     require(own or not shaping, "replay.shaping needs goals, and this task has none. Set it to 0.")

@@ -26,16 +26,8 @@ from herl.config.consent import record_consent
 from herl.config.groups import as_overrides
 from herl.core import Abandoned, HerlError, InputError, RunError, StopRequest, machine, require, require_extra
 from herl.envs import NO_ENV
-from herl.runs.folder import (
-    CHECKPOINT_FILE,
-    RunFolder,
-    claim_fresh_path,
-    read_record,
-    require_no_run,
-    require_resumable,
-    update_record,
-    warn_of_changed_versions,
-)
+from herl.runs import folder as files
+from herl.runs.folder import RunFolder, claim_fresh_path, read_record, require_no_run, update_record
 from herl.training.callbacks import Callback, Run, Status
 from herl.training.checkpoints import restore
 from herl.training.logging.reports import describe_success
@@ -166,13 +158,10 @@ def _open(
     """Build the parts and lock the folder. A mistake shows before a new run has one, and leaves nothing."""
     if config.resume:
         folder = cleanup.enter_context(RunFolder(Path(config.resume)))
-        require_resumable(folder.path)
-        warn_of_changed_versions(folder.path)
-        require(
-            config.env.id in config.objects or not read_record(folder.path).get("live_instance"),
-            "This run was given a live instance, which herl cannot build again. Resume it from Python: "
-            "herl.train(env=..., resume=...).",
-        )
+        files.require_resumable(folder.path)
+        if config.env.id not in config.objects and read_record(folder.path).get("live_instance"):
+            advice = "Resume it from Python: herl.train(env=..., resume=...)."
+            raise InputError(f"This run was given a live instance, which herl cannot build again. {advice}")
     elif config.run_dir:
         require_no_run(Path(config.run_dir))
     parts = assemble(config, cleanup, started)
@@ -231,7 +220,7 @@ def _record_failure(path: Path, error: BaseException) -> None:
     status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
     with suppress(OSError):  # The disk may be full.
         update_record(path, status=status, error=str(error))
-    if (path / CHECKPOINT_FILE).exists():
+    if (path / files.CHECKPOINT_FILE).exists():
         print(f"The last checkpoint is kept: {_resume_command(path)}", file=sys.stderr)
 
 

@@ -31,32 +31,18 @@ def make_buffer(plan: Plan, agent: Agent) -> ReplayBuffer:
         extension.add_stages(stages)
     if not plan.dataset:
         _require_room(plan, agent)
-    return plain_buffer(
-        plan,
-        plan.agent_spec,
-        "replay",
-        n_step=settings.n_step,
-        reward_scale=settings.reward_scale,
-        symmetries=_symmetries(plan, agent),
-        symmetry_updates=settings.symmetry_updates,
-        transform=config.build(settings.transform),
-        sequence=sequences_for(agent),
-        **stages,
-    )
+    stages |= {key: getattr(settings, key) for key in ("n_step", "reward_scale", "symmetry_updates")}
+    stages |= {"symmetries": _symmetries(plan, agent), "transform": config.build(settings.transform)}
+    return plain_buffer(plan, plan.agent_spec, "replay", sequence=sequences_for(agent), **stages)
 
 
 def plain_buffer(plan: Plan, spec: EnvSpec, stream: str, **arguments: Any) -> ReplayBuffer:
     """A buffer for states of this spec, with what all buffers of a run share. `stream` names its seed."""
     noise = plan.config.perturbations.bounds("observation_noise")
-    return ReplayBuffer(
-        sum(len(each.action) for each in plan.dataset) or plan.config.replay.capacity,
-        plan.task,
-        gamma=plan.gamma,
-        augment=NoisySensors(spec, noise, plan.tool).augment if noise[1] else None,
-        seed=derive(plan.config.seed, stream),
-        pixels=pixels_of(spec),
-        **arguments,
-    )
+    capacity = sum(len(each.action) for each in plan.dataset) or plan.config.replay.capacity
+    arguments["augment"] = NoisySensors(spec, noise, plan.tool).augment if noise[1] else None
+    seed = derive(plan.config.seed, stream)
+    return ReplayBuffer(capacity, plan.task, gamma=plan.gamma, seed=seed, pixels=pixels_of(spec), **arguments)
 
 
 def sequences_for(agent: Agent) -> Sequences | None:
@@ -108,9 +94,6 @@ def _require_room(plan: Plan, agent: Agent) -> None:
     extras[HIDDEN] = np.zeros((steps, agent.traits.hidden_size))
     example = Episode(states, np.zeros((steps, spec.action_size)), np.zeros(steps), extras=extras)
     needed, free = ReplayBuffer.bytes_needed(capacity, example, pixels_of(spec)), machine.free_memory()
-    require(
-        needed < free,
-        f"A buffer of {capacity:,} transitions needs {needed / 2**30:.1f} GiB of memory, and "
-        f"{free / 2**30:.1f} GiB are free. Lower replay.capacity"
-        + (", or shrink the images." if spec.has_images else "."),
-    )
+    size = f"needs {needed / 2**30:.1f} GiB of memory, and {free / 2**30:.1f} GiB are free"
+    advice = "Lower replay.capacity" + (", or shrink the images." if spec.has_images else ".")
+    require(needed < free, f"A buffer of {capacity:,} transitions {size}. {advice}")

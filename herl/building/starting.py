@@ -81,11 +81,8 @@ def inherit_networks(plan: Plan, agent: Agent, clock: Clock) -> None:
         here, there = plan.config.perturbations.longest_delay, other.content.get("past_actions", 0)
         if here != there:
             differences = [f"the longest perturb.action_delay is {here} here and {there} there"]
-        require(
-            not differences,
-            f"In this run, the policy of {folder} would have another shape or be another function: "
-            f"{'; '.join(differences)}. Give this run the same settings.",
-        )
+        cause = f"In this run, the policy of {folder} would have another shape or be another function"
+        require(not differences, f"{cause}: {'; '.join(differences)}. Give this run the same settings.")
     theirs = from_arrays(state["learner"]["agent"])
     if isinstance(agent, ActorCritic) and "tensors" in theirs:
         # IQL's state value is of no use to another algorithm, but its actor and critic are.

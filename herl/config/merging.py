@@ -149,8 +149,6 @@ def _check_memory(config: Config) -> None:
     numbers = 5 * sum(a * b for a, b in pairwise(widths)) + 2 * batch_size * sum(widths)
     numbers += batch_size * networks * agent.get("quantiles", 1) ** 2
     needed, free = 4 * networks * numbers, machine.free_memory()
-    require(
-        needed < free or config.device == "cuda",
-        f"An update needs over {needed / 2**30:,.1f} GiB of memory, and {free / 2**30:,.1f} GiB are free. "
-        "Lower learning.batch_size, agent.hidden or agent.critics.",
-    )
+    if needed > free and config.device != "cuda":
+        cause = f"An update needs over {needed / 2**30:,.1f} GiB of memory, and {free / 2**30:,.1f} are free"
+        raise InputError(f"{cause}. Lower learning.batch_size, agent.hidden or agent.critics.")

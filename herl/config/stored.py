@@ -84,18 +84,14 @@ def resumed_config(choices: Sequence[str], settings: Sequence[Setting], objects:
         advice = "A resumed run stays in its folder. To branch it, copy the folder and resume the copy."
         require(Path(str(typed[key])).expanduser().resolve() == folder.resolve(), advice)
     for choice in choices:
-        require(
-            key_of(choice) in FOLDER_KEYS,
-            f"A resumed run keeps the {key_of(choice)} that it began with. "
-            f"Leave out {choice}, or start a new run.",
-        )
+        if key_of(choice) not in FOLDER_KEYS:
+            advice = f"Leave out {choice}, or start a new run."
+            raise InputError(f"A resumed run keeps the {key_of(choice)} that it began with. {advice}")
     after = overridden(saved, [each for each in settings if each.key not in FOLDER_KEYS], objects)
     old, new = dict(leaves(before.to_dict())), dict(leaves(after.to_dict()))
     for key in sorted((old.keys() | new.keys()) - {"task.simulated", "task.joint_targets"}):
         is_switched = key in SWITCHES and bool(old.get(key)) != bool(new.get(key))
-        require(
-            old.get(key) == new.get(key) or not (is_switched or is_under(key, *FIXED)),
-            f"{key} cannot change on resuming from {old.get(key)} to {new.get(key)}. "
-            "Leave it out, or begin a new run, perhaps with start_from.",
-        )
+        if old.get(key) != new.get(key) and (is_switched or is_under(key, *FIXED)):
+            cause = f"{key} cannot change on resuming from {old.get(key)} to {new.get(key)}"
+            raise InputError(f"{cause}. Leave it out, or begin a new run, perhaps with start_from.")
     return after.updated({"run_dir": str(folder), "resume": str(folder)})

@@ -162,11 +162,8 @@ class EnvSpec:
         if len(batches) > 1:
             raise InputError(f"The observation's entries have different batch shapes: {sorted(batches)}.")
         batch = batches.pop()
-        if deployed:
-            parts = [
-                [np.zeros((*batch, each.size)) if isinstance(each, Entry) else each for each in part]
-                for part in parts
-            ]
+        for part in parts if deployed else ():
+            part[:] = [np.zeros((*batch, each.size)) if isinstance(each, Entry) else each for each in part]
         if self.fixed_goal:
             parts[2] = [np.broadcast_to(self.fixed_goal, (*batch, len(self.fixed_goal)))]
         state = State(*(np.concatenate(part or [np.empty((*batch, 0))], -1, dtype=dtype) for part in parts))

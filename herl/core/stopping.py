@@ -130,12 +130,6 @@ def abandon_if_overdue() -> None:
         raise Abandoned
 
 
-def abandon_if_asked() -> None:
-    """For work of which nothing would be saved, so that there is no reason to finish it."""
-    if is_asked_to_stop():
-        raise Abandoned
-
-
 @contextmanager
 def waiting_for(subject: str) -> Iterator[None]:
     """Mark a call that may hang. `Abandoned` can be raised anywhere inside, so change no saved state."""

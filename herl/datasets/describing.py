@@ -89,11 +89,9 @@ def _action_bounds(log: Log) -> tuple[Array, Array]:
         require((low < high).all() and np.isfinite(high - low).all(), advice)
         return low, high
     low, high = actions.min(0).astype(np.float32), actions.max(0).astype(np.float32)
-    require(
-        (actions % 1).any() or (low.min(), high.max()) == (-1, 1),
-        f"The actions of {log.name} are whole numbers. If they are discrete, give env.id. If not, save "
-        "'action_low' and 'action_high' with them.",
-    )
+    if not (actions % 1).any() and (low.min(), high.max()) != (-1, 1):
+        advice = "If they are discrete, give env.id. If not, save 'action_low' and 'action_high' with them."
+        raise InputError(f"The actions of {log.name} are whole numbers. {advice}")
     for name, values in zip(log.names["action"], actions.reshape(len(actions), -1).T, strict=False):
         least, most = np.quantile(values, 0.002, method="higher"), np.quantile(values, 0.998, method="lower")
         is_glitch = (np.abs(2 * values - least - most) > 10 * (most - least)) & (most > least)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from herl.core import EnvSpec, GoalTask, require
+from herl.core import EnvSpec, GoalTask, InputError, require
 from herl.core.ranges import Steps
 from herl.envs.registry import NO_ENV, Blueprint
 from herl.structure import TaskStructure
@@ -108,10 +108,9 @@ class TaskOverrides:
         limit = self.max_episode_steps
         require(limit is None or limit == int(limit), f"task.max_episode_steps must be whole, not {limit}.")
         for name in ("goal_embedding", "state_to_goal", "reward"):
-            require(
-                getattr(self, name) is None or callable(getattr(self, name)),
-                f"task.{name} must be a function. In a config: {{_target_: my_module.name, _partial_: true}}",
-            )
+            if getattr(self, name) is not None and not callable(getattr(self, name)):
+                advice = "In a config: {_target_: my_module.name, _partial_: true}"
+                raise InputError(f"task.{name} must be a function. {advice}")
         bounds = self.reward_range or (0, 1)
         require(len(bounds) == 2 and bounds[0] < bounds[1], "task.reward_range must be [least, greatest].")
 
@@ -155,7 +154,7 @@ class Description:
     """The extras to store: each column's key in `info`, its shape and its dtype."""
     interface: Mapping[str, Any] = field(default_factory=dict)
     """Plain values for logs and the exported file: the names of the numbers of the "observation" and the
-    "action", and for an arm its "rate", its "home" and the positions of its closed and open "gripper"."""
+    "action", and for an arm what the runner needs to know."""
     make_robot: Callable[[int, bool], "Robot"] | None = field(default=None, repr=False)
     """Builds the direct back end's robot from the number of environments and `reduced_physics`."""
     verdicts: tuple[Verdict, ...] = ()

@@ -208,11 +208,8 @@ class Blueprint:
         source, arguments = self.source, copy.deepcopy(self.kwargs) | kwargs
         if isinstance(source, gymnasium.Env):
             arguments.pop("max_episode_steps", None)
-            require(
-                not arguments,
-                f"{self.id} is a live instance, so it cannot be given {', '.join(arguments)}. "
-                "Pass its class instead, or give the arguments when you build it.",
-            )
+            cause = f"{self.id} is a live instance, so it cannot be given {', '.join(arguments)}"
+            require(not arguments, f"{cause}. Pass its class, or give the arguments when you build it.")
             return Borrowed(source)
         if isinstance(source, Registration) and ":" in self.id:
             _import(self.id.rpartition(":")[0])
@@ -239,10 +236,9 @@ class Blueprint:
         if (file := Path(getattr(env.unwrapped, "tmp_xml_file_path", ""))).match("ant_maze?*.xml"):
             file.unlink(missing_ok=True)
         for space in ("observation_space", "action_space"):
-            require(
-                isinstance(getattr(env, space, None), gymnasium.Space),
-                f"{self.id} has no {space}. Set self.{space} to one of gymnasium.spaces in its constructor.",
-            )
+            if not isinstance(getattr(env, space, None), gymnasium.Space):
+                advice = f"Set self.{space} to one of gymnasium.spaces in its constructor."
+                raise InputError(f"{self.id} has no {space}. {advice}")
         return env
 
     def _explain_arguments(self, error: TypeError, arguments: dict[str, Any]) -> None:

@@ -33,23 +33,14 @@ def read_spec(id: str, env: gymnasium.Env, overrides: TaskOverrides) -> EnvSpec:
         observation, achieved, desired = _split(env.observation_space, entries, overrides)
     sizes = [sum(entry.size for entry in part) for part in (achieved, desired)]
     sizes[1] += len(overrides.fixed_goal or ())
-    require(
-        sizes[0] == sizes[1],
-        f"{id} has {sizes[0]} numbers in achieved_goal and {sizes[1]} in desired_goal. "
-        "Hindsight puts one in the place of the other, so give both the same space.",
-    )
+    if sizes[0] != sizes[1]:
+        cause = f"{id} has {sizes[0]} numbers in achieved_goal and {sizes[1]} in desired_goal"
+        raise InputError(f"{cause}. Hindsight swaps one for the other, so give both the same space.")
     leaks, size = overrides.goal_leaks or [], sum(each.size for each in observation if not each.is_image)
     require(set(leaks) <= set(range(size)), f"task.goal_leaks must lie between 0 and {size - 1}.")
-    return EnvSpec(
-        id,
-        overrides.max_episode_steps or 0,
-        tuple(observation),
-        tuple(achieved),
-        tuple(desired),
-        fixed_goal=tuple(map(float, overrides.fixed_goal or ())),
-        blanked=tuple(leaks),
-        **_action_fields(id, env.action_space),
-    )
+    parts, limit = (tuple(observation), tuple(achieved), tuple(desired)), overrides.max_episode_steps or 0
+    goal, actions = tuple(map(float, overrides.fixed_goal or ())), _action_fields(id, env.action_space)
+    return EnvSpec(id, limit, *parts, fixed_goal=goal, blanked=tuple(leaks), **actions)
 
 
 def mark_training_only(spec: EnvSpec, keys: Sequence[str]) -> EnvSpec:
@@ -134,11 +125,9 @@ def _entry(path: Keys, space: gymnasium.Space) -> Entry:
         values = int(space.high.max()) + 1
         if np.prod(shape) >= FEWEST_PIXELS:
             return Entry(path, shape, is_image=True, symbols=values if values <= MOST_SYMBOLS else 0)
-    require(
-        len(shape) < 2 or np.prod(shape) < 4096,
-        f"{name} looks like an image, with shape {shape}, but holds {space.dtype}. "
-        "Make it a Box of uint8 from 0 to 255, with an ObservationWrapper if need be.",
-    )
+    if not (len(shape) < 2 or np.prod(shape) < 4096):
+        advice = "Make it a Box of uint8 from 0 to 255, with an ObservationWrapper if need be."
+        raise InputError(f"{name} looks like an image, with shape {shape}, but holds {space.dtype}. {advice}")
     return Entry(path, shape)
 
 
@@ -151,11 +140,9 @@ def select(entries: Sequence[Entry], indices: Sequence[int]) -> list[Entry]:
 
 def _split(space: gymnasium.Space, entries: list[Entry], overrides: TaskOverrides) -> tuple[list[Entry], ...]:
     """Divide entries into observation, achieved goal and desired goal. The goal indices skip any images."""
-    require(
-        not isinstance(space, spaces.Dict) or not set(GOAL_KEYS) <= set(space),
-        "The observation has the keys achieved_goal and desired_goal already. Leave out the goal indices, "
-        "task.state_to_goal and task.fixed_goal.",
-    )
+    if isinstance(space, spaces.Dict) and set(GOAL_KEYS) <= set(space):
+        advice = "Leave out the goal indices, task.state_to_goal and task.fixed_goal."
+        raise InputError(f"The observation has the keys achieved_goal and desired_goal already. {advice}")
     for first, second in [("achieved_goal_indices", "state_to_goal"), ("desired_goal_indices", "fixed_goal")]:
         if (getattr(overrides, first) is None) == (getattr(overrides, second) is None):
             raise InputError(f"Set exactly one of task.{first} and task.{second}.")

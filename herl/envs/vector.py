@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from herl.core import Array, State, StateDict, Step, VectorEnv, require, suggest
+from herl.core import Array, InputError, State, StateDict, Step, VectorEnv, require, suggest
 from herl.envs.description import Description
 from herl.envs.gym_backend import GymnasiumVectorEnv
 
@@ -37,15 +37,12 @@ def make_vector_env(
     require(num_envs >= 1, f"num_envs must be at least 1, not {num_envs}.")
     require(action_repeat >= 1, f"action_repeat must be at least 1, not {action_repeat}.")
     require(workers >= 0, f"workers must be at least 0, not {workers}.")
-    require(
-        num_envs == 1 or not description.single_instance,
-        f"There is only one instance of {spec.id}, not {num_envs}. Set env.num_envs=1, or pass its class.",
-    )
-    require(
-        description.supports_direct or backend != "direct",
-        "The direct back end steps only the stock Fetch and Hand tasks that herl builds itself, "
-        f"not {spec.id}. Use the back end 'auto' or 'gymnasium'.",
-    )
+    if num_envs != 1 and description.single_instance:
+        advice = "Set env.num_envs=1, or pass its class."
+        raise InputError(f"There is only one instance of {spec.id}, not {num_envs}. {advice}")
+    if backend == "direct" and not description.supports_direct:
+        cause = "The direct back end steps only the stock Fetch and Hand tasks that herl builds itself"
+        raise InputError(f"{cause}, not {spec.id}. Use the back end 'auto' or 'gymnasium'.")
     workers = 0 if description.single_instance else min(workers, num_envs)
     if description.one_per_process:
         workers = num_envs

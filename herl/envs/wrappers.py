@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.wrappers import TransformAction, TransformObservation
 
-from herl.core import Array, EnvSpec, require
+from herl.core import Array, EnvSpec, InputError, require
 from herl.geometry import distance
 
 if TYPE_CHECKING:
@@ -53,10 +53,9 @@ class TimeLimit(gymnasium.Wrapper):
         return self.env.reset(**arguments)
 
     def step(self, action: Any) -> Outcome:
-        require(
-            self._limit or self._elapsed < ENDLESS,
-            f"An episode has not ended in {ENDLESS:,} steps. Give it a time limit: task.max_episode_steps.",
-        )
+        if not (self._limit or self._elapsed < ENDLESS):
+            advice = "Give it a time limit: task.max_episode_steps."
+            raise InputError(f"An episode has not ended in {ENDLESS:,} steps. {advice}")
         # Resetting their counters, unlike ignoring `truncated`, keeps the environment's own truncations.
         for inner in self._overruled:
             inner._elapsed_steps = -1

@@ -1,14 +1,13 @@
 """Evaluation during training, and the sequential test that decides whether a task is solved."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from herl.agents import Policy
 from herl.core import GoalTask, SavesAttributes, VectorEnv, episode_seeds
-from herl.evaluation.rollout import Score, score
+from herl.evaluation.rollout import Rule, Score, score
 from herl.evaluation.statistics import wilson_interval
 
 MARGIN = 0.05
@@ -103,7 +102,7 @@ class Evaluator(SavesAttributes):
         """Score the policy of that step on episodes that no decision has depended on."""
         return self._score(policy, self.final_episodes, f"{env_steps} in full")
 
-    def _score(self, policy: Policy, episodes: int, draw: str, is_enough: Callable | None = None) -> Score:
+    def _score(self, policy: Policy, episodes: int, draw: str, is_enough: Rule = None) -> Score:
         if self.envs is None:
             return Score(np.empty(0), np.empty(0), np.empty(0), np.empty(0))
         seeds = episode_seeds(self.seed, "evaluation", episodes, draw)

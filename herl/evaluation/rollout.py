@@ -13,6 +13,8 @@ from herl.core import Array, Episode, GoalTask, State, Step, VectorEnv, abandon_
 from herl.evaluation.diagnosis import Outcome, outcome_of
 from herl.evaluation.statistics import EpisodeStatistics, means
 
+Rule = Callable[[int, int], bool] | None
+
 
 class ScoredEpisode(NamedTuple):
     statistics: dict[str, float]
@@ -126,11 +128,7 @@ class Score:
 
 
 def score(
-    policy: Policy,
-    envs: VectorEnv,
-    task: GoalTask | None,
-    seeds: Sequence[int],
-    is_enough: Callable[[int, int], bool] | None = None,
+    policy: Policy, envs: VectorEnv, task: GoalTask | None, seeds: Sequence[int], is_enough: Rule = None
 ) -> Score:
     """Score one episode for each seed. Stop after a batch of them if `is_enough(successes, episodes)`."""
     episodes, outcomes, successes = [], [], 0

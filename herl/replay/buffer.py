@@ -146,10 +146,9 @@ class ReplayBuffer:
     def _attach(self, name: str, stage: Stage, kind: type[Stage]) -> None:
         found, task = type(stage).__name__, self._given_task
         require(isinstance(stage, kind), f"The {name} must derive from herl.replay.{kind.__name__}: {found}.")
-        require(
-            task is not None or not stage.needs_task,
-            f"The {name} ({found}) works on goals, and this task has none. Choose another, or give a task.",
-        )
+        if task is None and stage.needs_task:
+            advice = "Choose another, or give a task."
+            raise InputError(f"The {name} ({found}) works on goals, and this task has none. {advice}")
         stage.attach(self._store, _NO_TASK if task is None else task, self._averages)
         self._stages[name] = stage
 

@@ -88,11 +88,8 @@ class TaskPools(Stage):
     def _task_name(self, episode: Episode) -> str:
         if self.key is None:
             return str(self.task_of(episode)) if self.task_of else ""
-        require(
-            self.key in episode.extras,
-            f"The task_key '{self.key}' is not among the stored extras {sorted(episode.extras)}. "
-            "Store that info field with each step.",
-        )
+        cause = f"The task_key '{self.key}' is not among the stored extras {sorted(episode.extras)}"
+        require(self.key in episode.extras, f"{cause}. Store that info field with each step.")
         return str(episode.extras[self.key][0].tolist())
 
     def added(self, ids: Array, episode: Episode) -> None:

@@ -258,12 +258,9 @@ class Store(Ring):
         self.start, self.state_ring.start = self.stop, self.state_ring.stop
 
     def state_dict(self, copy: bool = True) -> StateDict:
-        return {
-            "layout": dict(self.layout),
-            "rows": super().state_dict(copy),
-            "states": self.state_ring.state_dict(copy),
-            "has": [self.has_moving_goals, self.has_bonuses, self.has_crashes],
-        }
+        rings = {"rows": super().state_dict(copy), "states": self.state_ring.state_dict(copy)}
+        has = [self.has_moving_goals, self.has_bonuses, self.has_crashes]
+        return rings | {"layout": dict(self.layout), "has": has}
 
     def load_state_dict(self, state: StateDict) -> None:
         self.layout = _saved_layout(state)
@@ -371,11 +368,8 @@ class EpisodeAssembler:
         before, rows, after, terminated, truncated, layout = checked_steps(state, action, step, layout)
         count = len(terminated)
         if count != len(self._lengths) or layout != self.layout:
-            require(
-                not len(self),
-                f"Episodes of {len(self._lengths)} environments are open, but this step has {count}. "
-                "Close the open episodes first.",
-            )
+            cause = f"Episodes of {len(self._lengths)} environments are open, but this step has {count}"
+            require(not len(self), f"{cause}. Close the open episodes first.")
             self._lengths = np.zeros(count, np.int64)
             self._states, self._rows = self._allocate(before, layout), self._allocate(rows, layout)
         envs = np.arange(count)

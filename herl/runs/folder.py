@@ -48,6 +48,7 @@ def require_no_run(path: Path) -> None:
 
 def require_resumable(path: Path) -> None:
     """Raise if the run has lost its checkpoint. Only a run that never wrote one may begin again."""
+    warn_of_changed_versions(path)
     # The first release did not record this, so the results of its runs tell.
     had_one = read_record(path).get("checkpointed", has_ended(path) or any(path.glob("*policy.pt")))
     require(

@@ -70,14 +70,9 @@ class Collector:
             self.exploration.end_episodes(ended)
 
     def state_dict(self) -> StateDict:
-        return {
-            "exploration": self.exploration.state_dict(),
-            "envs": self.envs.state_dict(),
-            "state": list(self.state),
-            "hidden": self.hidden,
-            "statistics": self.statistics.totals,
-            "episodes": self.episodes,
-        }
+        parts = {"exploration": self.exploration.state_dict(), "envs": self.envs.state_dict()}
+        own = {"state": list(self.state), "hidden": self.hidden, "episodes": self.episodes}
+        return parts | own | {"statistics": self.statistics.totals}
 
     def load_state_dict(self, state: StateDict) -> None:
         """Load the clock and the buffer first: a simulator that cannot be saved begins new episodes."""

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from herl.agents.policy.file import write_policy_file
 from herl.agents.policy.network import PolicyNetwork
-from herl.core import Array, EnvSpec, InputError, RunError, State, require
+from herl.core import Array, EnvSpec, InputError, RunError, State
 
 Tensors = tuple[Tensor, Tensor, Tensor]
 """The observations, achieved goals and desired goals of flat states, [B, ...] each."""
@@ -109,11 +109,9 @@ class Policy:
         parts = [torch.tensor(part, device=device).reshape(count, part.shape[-1]) for part in arrays]
         if hidden is None or (len(hidden) != count and not self._needs_its_state()):
             hidden = torch.zeros(count, self.hidden_size, device=device)
-        require(
-            len(hidden) == count,
-            f"This policy remembers {len(hidden)} episodes but got {count} observations. "
-            "Call reset() before changing the batch size.",
-        )
+        if len(hidden) != count:
+            cause = f"This policy remembers {len(hidden)} episodes but got {count} observations"
+            raise InputError(f"{cause}. Call reset() before changing the batch size.")
         output, hidden = self.step(parts, hidden)
         action = output.cpu().numpy()
         if not np.isfinite(action).all():

@@ -118,15 +118,10 @@ def _convert(deployed: Deployed, example: dict[str, Array]) -> bytes:
     # The exporter warns of its own internals, about which a user can do nothing.
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
-            deployed,
-            tuple(map(torch.from_numpy, example.values())),
-            input_names=deployed.input_names,
-            output_names=deployed.output_names,
-            dynamic_shapes=(tuple({0: "batch"} for _ in example),),
-            opset_version=OPSET,
-            verbose=False,
-        )
+        inputs, batched = tuple(map(torch.from_numpy, example.values())), tuple({0: "batch"} for _ in example)
+        options: dict = {"input_names": deployed.input_names, "output_names": deployed.output_names}
+        options |= {"dynamic_shapes": (batched,), "opset_version": OPSET, "verbose": False}
+        program = torch.onnx.export(deployed, inputs, **options)
     assert program
     for node in program.model.graph:
         # These hold stack traces, with the paths of this machine.

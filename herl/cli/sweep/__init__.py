@@ -12,7 +12,7 @@ from herl.cli.sweep.planning import claim_folders, expand, job_config
 from herl.config import Config, leaves
 from herl.config.compose import Composer
 from herl.config.merging import short_errors
-from herl.core import machine, require, require_extra
+from herl.core import InputError, machine, require, require_extra
 from herl.core.stopping import exiting_on_signals
 from herl.extensions.ray.cluster import connect
 from herl.runs.folder import has_ended
@@ -41,11 +41,9 @@ def sweep(composer: Composer, overrides: Sequence[str], at_once: int, on_ray: bo
     ways = [at_once > 1, on_ray, launcher != "basic"]
     require(ways.count(True) <= 1, "Give only one of --jobs, --ray and hydra/launcher.")
     if on_ray:
-        require(
-            not any(config.ray.collectors for config in configs),
-            "Jobs on Ray could hold the cores that their collectors wait for. "
-            "Leave out --ray or ray.collectors.",
-        )
+        if any(config.ray.collectors for config in configs):
+            advice = "Leave out --ray or ray.collectors."
+            raise InputError(f"Jobs on Ray could hold the cores that their collectors wait for. {advice}")
         connect(configs[0].ray.address, max(config.cores or 1 for config in configs))
     top, folders = claim_folders(configs, subfolders)
     # A key that has no effect in one job may be needed by another, unless the jobs differ only in amounts.

@@ -30,7 +30,7 @@ from herl.cli.sweep.planning import job_config
 from herl.config import Config
 from herl.config.merging import short_errors
 from herl.config.overrides import escaped, quote
-from herl.core import HerlError, RunError, find_modules_here, require
+from herl.core import HerlError, InputError, RunError, find_modules_here
 from herl.core.stopping import StopRequest, exiting_on_signals, signal_main_thread, stopping_before
 from herl.extensions.ray.cluster import RETRIES
 from herl.runs.folder import has_ended
@@ -205,10 +205,9 @@ class RayJob:
 
 
 def _run_on_node(job: Job, working_folder: Path, gpus: int) -> str:
-    require(
-        (working_folder / job.log).exists(),
-        f"The node {platform.node()} does not see {job.folder}. Start the sweep in a folder that all share.",
-    )
+    if not (working_folder / job.log).exists():
+        advice = "Start the sweep in a folder that all share."
+        raise InputError(f"The node {platform.node()} does not see {job.folder}. {advice}")
     if not gpus:
         os.environ[GPUS] = ""
     with chdir(working_folder), job.log.open("a", 1) as log, redirect_stdout(log), redirect_stderr(log):

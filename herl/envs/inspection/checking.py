@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from typing import Any
 
 import numpy as np
 
@@ -32,9 +31,7 @@ class Report(list[Verdict]):
     description: Description | None = None
 
 
-def check(
-    id: EnvLike, kwargs: dict[str, Any] | None = None, overrides: TaskOverrides | None = None
-) -> Report:
+def check(id: EnvLike, kwargs: dict | None = None, overrides: TaskOverrides | None = None) -> Report:
     """Test an environment. Whatever would stop `describe` or a run becomes a fault in the list."""
     report = Report()
     try:

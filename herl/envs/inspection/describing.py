@@ -4,7 +4,6 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from numbers import Real
-from typing import Any
 
 import numpy as np
 from gymnasium import Env
@@ -29,9 +28,7 @@ from herl.structure import TaskStructure
 MOST_PIXELS = 4096
 
 
-def describe(
-    id: EnvLike, kwargs: dict[str, Any] | None = None, overrides: TaskOverrides | None = None
-) -> Description:
+def describe(id: EnvLike, kwargs: dict | None = None, overrides: TaskOverrides | None = None) -> Description:
     """Build one instance of an environment and find out what training on it needs to know.
 
     Args:
@@ -238,11 +235,9 @@ def with_structure(description: Description, overrides: TaskOverrides) -> Descri
     structure = replace(structure, servos=given_servos(spec, overrides) or structure.servos)
     size, effector = spec.without_images().observation_size, structure.effector
     body, servos, grip = structure.body, structure.servos, structure.grip
-    require(
-        len(effector) in (0, spec.goal_size) and all(0 <= index < size for index in effector),
-        f"The effector must be {spec.goal_size} indices, one for each number of a goal, "
-        f"between 0 and {size - 1}. Got {list(effector)}.",
-    )
+    if len(effector) not in (0, spec.goal_size) or not all(0 <= index < size for index in effector):
+        cause = f"The effector must be {spec.goal_size} indices, one for each number of a goal"
+        raise InputError(f"{cause}, between 0 and {size - 1}. Got {list(effector)}.")
     indices = list(structure.details)
     if body:
         indices += [*body.orientation, *body.spin]

@@ -6,16 +6,9 @@ import numpy as np
 
 from herl.core import Array, require
 from herl.envs.description import SUCCESS_KEYS
+from herl.envs.inspection import playing
 from herl.envs.inspection.planting import Planter, SeenGoals
-from herl.envs.inspection.playing import (
-    LONG,
-    SHORT,
-    Play,
-    Spare,
-    play_episode,
-    random_actions,
-    resting_actions,
-)
+from herl.envs.inspection.playing import Play, Spare, play_episode, random_actions, resting_actions
 
 STEPS = 600
 LONGEST_OWN_LIMIT = 2000
@@ -47,14 +40,16 @@ def play_around(spare: Spare, steps: int) -> list[Play]:
     """Short episodes with about this many steps in all. Held actions travel far, to walls and crashes."""
     episodes: list[Play] = []
     while (seed := sum(map(len, episodes))) < steps:
-        episodes.append(play_episode(spare, seed, random_actions(spare.spec, seed, SHORT, hold=1 + seed % 7)))
+        episodes.append(
+            play_episode(spare, seed, random_actions(spare.spec, seed, playing.SHORT, hold=1 + seed % 7))
+        )
     return episodes
 
 
 def play_to_the_end(spare: Spare) -> list[Play]:
     """Whole episodes, which show what happens only in a last step, and a time limit that nobody stated."""
     limit, episodes = spare.spec.max_episode_steps, list[Play]()
-    if 0 < limit <= SHORT or limit > LONG:
+    if 0 < limit <= playing.SHORT or limit > playing.LONG:
         return []
     for seed in range(3 if limit else 20):
         episodes.append(last := play_whole(spare, seed))
@@ -93,7 +88,7 @@ def find_length(spare: Spare, play: Play) -> None:
         length = longest
     elif not length:
         # A trained policy lasts longer than random play, unless a clock ended the longest episodes.
-        length = max(SHORT, longest if truncations.count(longest) >= 3 else 2 * longest)
+        length = max(playing.SHORT, longest if truncations.count(longest) >= 3 else 2 * longest)
         spare.update(has_time_limit=False)
         spare.note(
             f"episodes were truncated after {min(truncations)} to {max(truncations)} steps, so the time "

@@ -9,7 +9,7 @@ import gymnasium
 import numpy as np
 
 from herl.core import Array, EnvSpec, Notice, State, Step, VectorEnv, require
-from herl.core.stopping import abandon_if_asked
+from herl.core.stopping import Abandoned, is_asked_to_stop
 from herl.envs.description import ANY_SUCCESS, IF_SIMULATED, Description, TaskOverrides, reports_success
 from herl.envs.gym_backend import read_state, reset, stack, take_step
 from herl.structure import Servos
@@ -112,7 +112,8 @@ def play_episode(
     """
     state, transitions = start if isinstance(start, State) else env.reset([start]), []
     for number, action in enumerate(actions, 1):
-        abandon_if_asked()
+        if is_asked_to_stop():  # Nothing of this would be saved, so there is no reason to finish it.
+            raise Abandoned
         if controller:
             action = controller(State(*(part[0] for part in state)), action)
         env.send(action[None])

@@ -98,11 +98,8 @@ class RewardProbe:
             # If compute_terminated has this rule too, it need not be called for each transition.
             task = replace(task, ending_shortfall=worst / 2)
         elif on_success and not ends_at_goal:
-            require(
-                successes.any(),
-                f"herl cannot tell which of the dense rewards of {self.spare.id} mean success. "
-                f"To say so, {OWN_ENDING}.",
-            )
+            cause = f"herl cannot tell which of the dense rewards of {self.spare.id} mean success"
+            require(successes.any(), f"{cause}. To say so, {OWN_ENDING}.")
             successes |= ended & play.success
             threshold = best_threshold(shortfalls[0, successes], shortfalls[0, ~ended])
             task = replace(task, ending_shortfall=threshold)

@@ -11,7 +11,7 @@ from torch import Tensor
 from herl.agents import Agent
 from herl.agents.policy import Policy, PolicyPart, Tensors
 from herl.building import Extension
-from herl.core import EnvSpec, require
+from herl.core import EnvSpec, InputError
 
 NEW_GOAL = 0.1
 """A goal counts as new once it has moved by this share of the way that was left when the action was chosen.
@@ -29,11 +29,9 @@ class HeldActions(Extension):
     def wrap_agent(self, agent: Agent) -> Agent:
         config = self.plan.config
         is_delayed, is_shown = config.perturbations.longest_delay, config.demonstrations.are_given
-        require(
-            self.plan.dataset or not (agent.traits.hidden_size or is_shown or is_delayed),
-            "A run with a hidden state, demonstrations or perturb.action_delay goes step by step, so it "
-            "needs env.action_repeat=1.",
-        )
+        if not self.plan.dataset and (agent.traits.hidden_size or is_shown or is_delayed):
+            cause = "A run with a hidden state, demonstrations or perturb.action_delay goes step by step"
+            raise InputError(f"{cause}, so it needs env.action_repeat=1.")
         return agent
 
     def extend_policy(self, policy: Policy) -> None:

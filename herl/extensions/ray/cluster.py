@@ -28,11 +28,8 @@ def connect(address: str, cores: int) -> None:
         # Ray's own handler would exit without saving.
         signal.signal(signal.SIGTERM, on_termination)
     offered = int(ray.cluster_resources().get("CPU", 0))
-    require(
-        offered >= cores,
-        f"This needs {cores} cores of the Ray cluster, which has {offered}. "
-        "Add a node with `ray start --address=HOST:PORT`, or lower ray.collectors or cores.",
-    )
+    advice = "Add a node with `ray start --address=HOST:PORT`, or lower ray.collectors or cores."
+    require(offered >= cores, f"This needs {cores} cores of the Ray cluster, which has {offered}. {advice}")
 
 
 class Actors:

@@ -118,12 +118,9 @@ class TeacherAndStudent:
         self.generator.manual_seed(seed + 1)
 
     def state_dict(self) -> StateDict:
-        return {
-            "teacher": self.teacher.state_dict(),
-            "tensors": dict(self._modules().state_dict()),
-            "generator": {self.device: self.generator.get_state()},
-            "updates": self.updates,
-        }
+        own = {"tensors": dict(self._modules().state_dict()), "updates": self.updates}
+        generator = {self.device: self.generator.get_state()}
+        return own | {"teacher": self.teacher.state_dict(), "generator": generator}
 
     def load_state_dict(self, state: StateDict) -> None:
         self.teacher.load_state_dict(state["teacher"])

@@ -3,7 +3,7 @@
 from herl.agents import Policy
 from herl.building import Extension
 from herl.building.plan import Plan
-from herl.core import VectorEnv, require
+from herl.core import InputError, VectorEnv
 from herl.envs.tool_view import WithTool
 from herl.extensions.tool import ToolControl
 
@@ -12,10 +12,9 @@ class ToolTraining(Extension):
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
         config = plan.config
-        require(
-            config.env.action_repeat == 1 and not (config.dataset or config.demonstrations.are_given),
-            "env.action_repeat, demonstrations and a dataset need joint targets. Set tool.speed=null.",
-        )
+        if config.env.action_repeat != 1 or config.dataset or config.demonstrations.are_given:
+            advice = "Set tool.speed=null."
+            raise InputError(f"env.action_repeat, demonstrations and a dataset need joint targets. {advice}")
         assert plan.tool
         self.tool = plan.tool
 

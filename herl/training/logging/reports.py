@@ -48,17 +48,10 @@ class Console(Callback):
         self._recent: list[Score] = []
         # A notebook's output is no terminal, but it redraws a line as one does.
         in_notebook = type(sys.stdout).__module__.startswith("ipykernel")
-        self.bar = tqdm(
-            initial=first_step,
-            total=total_steps,
-            file=sys.stdout,
-            disable=False if in_notebook else None,
-            unit=f" {unit}s",
-            unit_scale=True,
-            smoothing=0.05,
-            dynamic_ncols=not in_notebook,
-            bar_format="{desc}{bar} {n_fmt}/{total_fmt}, {rate_noinv_fmt}, at most {remaining} left",
-        )
+        layout = "{desc}{bar} {n_fmt}/{total_fmt}, {rate_noinv_fmt}, at most {remaining} left"
+        style: dict = {"bar_format": layout, "unit": f" {unit}s", "unit_scale": True, "smoothing": 0.05}
+        style |= {"disable": False} if in_notebook else {"disable": None, "dynamic_ncols": True}
+        self.bar = tqdm(initial=first_step, total=total_steps, file=sys.stdout, **style)
 
     def on_step(self, run: Run) -> None:
         if not self.bar.disable:

@@ -20,16 +20,9 @@ SECONDS_TO_WAIT = 15.0
 """How long a tracker may take to start, and again to accept the last scalars."""
 SECONDS_AFTER_SIGNAL = 3.0
 WANDB_PRIVACY: dict[str, Any] = {
-    "console": "off",
-    "host": "herl",
-    "program": "herl",
-    "save_code": False,
-    "disable_code": True,
-    "disable_git": True,
-    "x_disable_meta": True,
-    "x_disable_stats": True,
-    "x_disable_machine_info": True,
-    "x_save_requirements": False,
+    **{"console": "off", "host": "herl", "program": "herl", "save_code": False, "x_save_requirements": False},
+    **dict.fromkeys(("disable_code", "disable_git"), True),
+    **dict.fromkeys(("x_disable_meta", "x_disable_stats", "x_disable_machine_info"), True),
 }
 """Without these, W&B's client sends much more than it is given."""
 
