@@ -22,7 +22,7 @@ LEAST_EVIDENCE = 16
 """A split needs this chi-squared statistic. Chance gives the best of a dozen features about 10."""
 
 
-class Outcome(NamedTuple):
+class EpisodeOutcome(NamedTuple):
     """One scored episode. Its goals are flat, and in the environment's own units."""
 
     seed: int
@@ -41,7 +41,7 @@ class Outcome(NamedTuple):
 
 def outcome_of(
     seed: int, episode: Episode, statistics: Mapping[str, float], task: GoalTask | None
-) -> Outcome:
+) -> EpisodeOutcome:
     _, achieved, desired = episode.states
     kind = {1: "success", 0: "failed"}.get(statistics["success"], "unknown")  # type: ignore[call-overload]
     if kind == "failed" and task:
@@ -61,10 +61,10 @@ def outcome_of(
     path = achieved[np.linspace(0, len(achieved) - 1, min(len(achieved), 64)).astype(int), :64]
     figures = statistics["return"], statistics.get("distance", np.nan), changes.sum() / max(len(changes), 1)
     start, goal = path[0], desired[0, :64].copy()
-    return Outcome(seed, kind, start, goal, path, len(episode.action), *map(float, figures))
+    return EpisodeOutcome(seed, kind, start, goal, path, len(episode.action), *map(float, figures))
 
 
-def explain_failures(outcomes: Sequence[Outcome]) -> list[str]:
+def explain_failures(outcomes: Sequence[EpisodeOutcome]) -> list[str]:
     """Sentences on the kinds of failure, on the simplest split, and on what to try."""
     kinds = Counter(each.kind for each in outcomes if each.kind in ADVICE).most_common()
     if not kinds:
@@ -74,7 +74,7 @@ def explain_failures(outcomes: Sequence[Outcome]) -> list[str]:
     return [f"The failures among {len(outcomes)} episodes: {counts}.", *_simplest_split(outcomes), advice]
 
 
-def _simplest_split(outcomes: Sequence[Outcome]) -> list[str]:
+def _simplest_split(outcomes: Sequence[EpisodeOutcome]) -> list[str]:
     """The one threshold, on one number of the start or the goal, that best tells failures from successes."""
     starts, goals = np.array([each.start for each in outcomes]), np.array([each.goal for each in outcomes])
     names = "xyz" if goals.shape[1] <= 3 else [f"number {index}" for index in range(goals.shape[1])]

@@ -8,15 +8,17 @@ import jinja2
 import numpy as np
 
 from herl.errors import HerlError
-from herl.evaluation.diagnosis import Outcome, explain_failures
+from herl.evaluation.diagnosis import EpisodeOutcome, explain_failures
 
 Film = Callable[[list[int], Path], None]
 """Writes a video of the episodes with some seeds."""
 
 
-def write_report(folder: Path, title: str, summary: str, outcomes: Sequence[Outcome], film: Film) -> None:
+def write_report(
+    folder: Path, title: str, summary: str, outcomes: Sequence[EpisodeOutcome], film: Film
+) -> None:
     _write_table(folder / "episodes.csv", outcomes)
-    groups: dict[str, list[Outcome]] = {}
+    groups: dict[str, list[EpisodeOutcome]] = {}
     for outcome in sorted(outcomes, key=lambda each: each.final_distance):
         groups.setdefault(outcome.kind, []).append(outcome)
     typical, why_no_videos = {kind: group[len(group) // 2] for kind, group in groups.items()}, ""
@@ -34,7 +36,7 @@ def write_report(folder: Path, title: str, summary: str, outcomes: Sequence[Outc
     (folder / "index.html").write_text(template.render(content, title=title, summary=summary), "utf-8")
 
 
-def _write_table(file: Path, outcomes: Sequence[Outcome]) -> None:
+def _write_table(file: Path, outcomes: Sequence[EpisodeOutcome]) -> None:
     rows = []
     for each in outcomes:
         success = "" if each.kind == "unknown" else int(each.kind == "success")

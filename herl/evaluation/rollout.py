@@ -10,7 +10,7 @@ import numpy as np
 from herl import geometry
 from herl.agents import Policy
 from herl.core import Array, Episode, GoalTask, State, Step, VectorEnv, abandon_if_overdue, derive
-from herl.evaluation.diagnosis import Outcome, outcome_of
+from herl.evaluation.diagnosis import EpisodeOutcome, outcome_of
 from herl.evaluation.statistics import EpisodeStatistics, means
 
 Rule = Callable[[int, int], bool] | None
@@ -100,7 +100,7 @@ class Score:
     """Between the achieved and the desired goal at the last step; NaN without goals."""
     info: Mapping[str, float] = field(default_factory=dict)
     """Means of the numeric fields of `info`: "info/KEY" over all steps, and "final_info/KEY" at the last."""
-    outcomes: Sequence[Outcome] = ()
+    outcomes: Sequence[EpisodeOutcome] = ()
     """Each episode's seed, start, goal and kind of ending."""
 
     @property

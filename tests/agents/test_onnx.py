@@ -80,7 +80,7 @@ def test_onnxruntime_alone_called_at_every_step_gives_the_episodes_that_were_sco
 @pytest.mark.slow
 def test_an_export_that_acts_differently_is_not_written(train, toy, monkeypatch, capsys):
     run = train(*toy)
-    monkeypatch.setattr(export, "_read", lambda entry, values: -values)
+    monkeypatch.setattr(export, "_read", lambda entry, given, batch: -given[export.input_name(entry)])
     assert main(["export", str(run)]) == 1
     assert "differ from torch's" in capsys.readouterr().err
     assert not (run / "policy.onnx").exists()

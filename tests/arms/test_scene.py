@@ -3,6 +3,7 @@
 from contextlib import closing
 
 import gymnasium
+import imageio.v3 as imageio
 import numpy as np
 import pytest
 
@@ -195,4 +196,6 @@ def test_check_says_what_was_found_and_draws_it(tmp_path, monkeypatch, capsys):
     text = " ".join(capsys.readouterr().out.split())
     assert "added position servos to pan, lift, elbow, flex, roll, grip" in text
     assert "a script that grasps solves" in text
-    assert (tmp_path / "runs" / "check_arm.png").stat().st_size > 5000
+    pixels = imageio.imread(tmp_path / "runs" / "check_arm.png").reshape(-1, 3).astype(int)
+    # The goal is red, the cube green and the tool's point blue.
+    assert set(pixels[np.ptp(pixels, axis=1) > 100].argmax(1)) == {0, 1, 2}

@@ -40,7 +40,7 @@ MISTAKES = [
     ("films.episodes=0", "films.episodes must be"),
     ("checkpoints.every_seconds=-1", "checkpoints.every_seconds must be"),
     ("replay.shaping=-1", "shaping must be"),
-    ("ray.collectors=50", "Raise total_steps"),
+    ("ray.collectors=50", "allows no update"),
     ("-m --ray ray.collectors=1", "Leave out --ray or"),
     ("--ray", "Add -m"),
     ("replay.relay=true", "task.effector"),

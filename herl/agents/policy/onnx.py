@@ -73,7 +73,8 @@ def _one_if_finite(values: Tensor) -> Tensor:
 def _read(entry: Entry, given: dict[str, Tensor], batch: int) -> Tensor:
     if entry.training_only:
         return torch.zeros(batch, entry.size)
-    values = given[input_name(entry)].reshape(batch, -1)
+    values = given[input_name(entry)]
+    values = values.reshape(values.shape[0], -1)
     if entry.is_image:
         # A symbol out of range becomes infinity, which the graph refuses.
         return values.float() / (values < entry.symbols).float() if entry.symbols else values.float()

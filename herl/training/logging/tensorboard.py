@@ -17,7 +17,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from herl.agents.policy.file import POLICY_FILE
 from herl.core import Array, GoalTask, require, waiting_for, warn
-from herl.evaluation.diagnosis import Outcome
+from herl.evaluation.diagnosis import EpisodeOutcome
 from herl.evaluation.rollout import Score
 from herl.replay import ReplayBuffer
 from herl.training.callbacks import Callback, Run
@@ -97,7 +97,7 @@ class SuccessMap(Picture):
     name = "the map of successes"
 
     def __init__(self, board: Board) -> None:
-        self.board, self._recent = board, deque[Outcome](maxlen=100)
+        self.board, self._recent = board, deque[EpisodeOutcome](maxlen=100)
 
     def draw(self, run: Run, score: Score) -> None:
         self._recent += score.outcomes
