@@ -59,6 +59,7 @@ def through_the_runner(run: Path, file: Path, seeds: list[int], faults: int) -> 
         goal, space = robot.begin(seed, faults), robot.env.action_space
         options = {"unit": "degrees", "object_pose": robot.object_pose, "clock": robot}
         Runner(run / "policy.onnx", robot, **options, **CALIBRATION).run(goal)
+        robot.sleep(1 / robot.rate)
         successes.append(robot.info["is_success"])
         steps.append(np.abs(np.diff(robot.sent, axis=0)).max())
         excesses.append(np.maximum(space.low - robot.sent[1:], robot.sent[1:] - space.high).max())

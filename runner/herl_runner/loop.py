@@ -1,5 +1,6 @@
 """The timed loop. It holds the arm by sending nothing, since a position servo keeps its last target."""
 
+import itertools
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -18,6 +19,7 @@ HOME_TOLERANCE = 0.15
 """A joint that ends this many radians from home is blocked, or has the wrong sign."""
 FROZEN_LEAD = 0.3
 """A reading that repeats to the last digit, while a joint is this many radians from its target, is stale."""
+BLOCKED = "Either its torque is off, or it is blocked and still pushing: then cut the power."
 
 
 class Robot(Protocol):
@@ -34,7 +36,7 @@ class Result(NamedTuple):
     distance: float
     """From the object, or else the tool, to the goal at the last reading, in metres."""
     held: int
-    """In how many periods the arm was held for want of a good reading."""
+    """How often the arm was held, because a reading was bad or slow."""
 
 
 class _Skip(Exception):
@@ -87,28 +89,22 @@ class Runner:
         if self.log:
             self.log.mkdir(parents=True, exist_ok=True)
         self._targets = self._joints = np.full(len(self.policy.joints), np.nan)
-        self._held = 0
+        self._held, self._due = 0, -math.inf
 
     def go_home(self) -> None:
         """Move slowly to the pose in which training began. The way is straight in the joints' angles."""
         home, hinges, rate = self.policy.home, self.policy.hinges, self.policy.rate
         stride, at_home = min(HOME_SPEED / rate, self.max_step), 0
-
-        def approach(_: Array) -> Array:
-            way = home - self._targets
-            return np.asarray(self._targets + way / max(1, np.abs(way).max() / stride))
-
-        for step, (joints, targets) in enumerate(self._steps(approach, with_object=False)):
-            at_home += np.allclose(targets, home, atol=1e-3)
-            if self.dry_run or at_home > rate / 2:
+        most_steps = 2 * (self.policy.high - self.policy.low).max() / stride + rate
+        for step, seen in enumerate(self._steps(lambda _: _towards(self._targets, home, stride), False)):
+            if seen is None and not self.dry_run:
+                continue
+            at_home += np.allclose(self._targets, home, atol=1e-3)
+            lags = np.abs(self._joints - self._targets)[:hinges]
+            if self.dry_run or at_home > rate / 2 or lags.max() > FROZEN_LEAD or step > most_steps:
                 break
-            lags = np.abs(joints - targets)[:hinges]
-            if lags.max() > FROZEN_LEAD or step * stride > 2 * (self.policy.high - self.policy.low).max():
-                break
-        misses = np.abs(joints - home)[:hinges]
-        if misses.max() > HOME_TOLERANCE and not self.dry_run:
-            joint = self.policy.joints[np.abs(joints - targets)[:hinges].argmax()]
-            raise RunnerError(f"{joint} does not follow its target. Is it blocked, or is its torque off?")
+        if not self.dry_run and np.abs(self._joints - home)[:hinges].max() > HOME_TOLERANCE:
+            raise RunnerError(f"{self.policy.joints[lags.argmax()]} does not follow its target. {BLOCKED}")
 
     def run(self, goal: Sequence[float], seconds: float | None = None) -> Result:
         """Act towards a point [3] in metres, by default for as long as an episode of training."""
@@ -119,55 +115,64 @@ class Runner:
         policy.reset()
         rows: list[tuple[Array, Array, int]] = []
         try:
-            for observation, targets in self._steps(lambda seen: policy(seen, point), policy.has_object):
-                rows.append((observation, targets, self._held))
-                if len(rows) == count:
+            for period, seen in enumerate(self._steps(lambda now: policy(now, point), policy.has_object), 1):
+                rows += [] if seen is None else [(seen, self._targets, self._held)]
+                if (period if self.dry_run else len(rows)) == count:
                     break
         finally:
             if self.log and rows:
                 _save(self.log, rows, point)
-        return Result(float(np.linalg.norm(policy.achieved(rows[-1][0]) - point)), self._held)
+        distance = np.linalg.norm(policy.achieved(rows[-1][0]) - point) if rows else math.nan
+        return Result(float(distance), self._held)
 
-    def _steps(self, choose: Callable[[Array], Array], with_object: bool) -> Iterator[tuple[Array, Array]]:
-        """In each period with a good reading, send `choose(observation)`. Yields that and what was sent."""
-        due = last_good = self.clock.monotonic()
-        self._held, steps = 0, 0
-        while True:
+    def _steps(self, choose: Callable[[Array], Array], with_object: bool) -> Iterator[Array | None]:
+        """In each period, send `choose(observation)` and yield the observation, or hold and yield None."""
+        period, self._held, has_begun, cause = 1 / self.policy.rate, 0, False, ""
+        last_good = max(self.clock.monotonic(), self._due) - period
+        for number in itertools.count():
+            # After a delay, the loop does not hurry to catch up.
+            self.clock.sleep(max(0, self._due - self.clock.monotonic()))
+            now = self.clock.monotonic()
+            self._due = (self._due if now < self._due + period / 10 else now) + period
+            observation, was_held, cause = None, bool(cause), ""
             try:
-                observation = self._read(with_object, is_first=steps == 0)
-                if not steps:
+                seen = self._read(with_object, is_first=not has_begun)
+                if not has_begun:
                     self._begin_at(self._joints)
-                self._send(choose(observation))
+                wanted = choose(seen)
+                # A late command must not be followed by the next at once.
+                self.clock.sleep(max(0, last_good + period / 2 - self.clock.monotonic()))
+                self._send(wanted)
+                observation, has_begun = seen, True
             # LeRobot raises ConnectionError for a lost packet, and TimeoutError for a late image.
-            except (_Skip, ConnectionError, TimeoutError) as cause:
-                self._held += 1
-                if self.clock.monotonic() - last_good > self.patience:
-                    raise RunnerError(f"The arm has been held for {self.patience:g} s: {cause}") from cause
-            else:
-                if self.dry_run and steps % round(self.policy.rate) == 0:
-                    self._show(observation)
-                last_good, steps = self.clock.monotonic(), steps + 1
-                yield observation, self._targets
-            finally:
-                # After a delay, the loop does not hurry to catch up.
-                due = max(due + 1 / self.policy.rate, self.clock.monotonic())
-                self.clock.sleep(max(0, due - self.clock.monotonic()))
+            except (_Skip, ConnectionError, TimeoutError) as error:
+                self._held, cause = self._held + 1, str(error) or repr(error)
+            waited = self.clock.monotonic() - last_good
+            if not cause:
+                # A slow reading has held the arm as a bad one would.
+                self._held += waited > 1.5 * period and not was_held
+                last_good = self.clock.monotonic()
+            if self.dry_run and number % round(self.policy.rate) == 0:
+                self._show(observation, cause)
+            if cause and waited > self.patience and not self.dry_run:
+                raise RunnerError(f"The arm has been held for {self.patience:g} s: {cause}")
+            yield observation
 
     def _read(self, with_object: bool, is_first: bool) -> Array:
         begun, message = self.clock.monotonic(), self.robot.get_observation() or {}
-        joints, pose = self.units.from_robot(message), self._pose() if with_object else np.zeros(0)
-        if lacking := [
-            key for key, value in zip(self.units.keys, joints, strict=True) if not np.isfinite(value)
-        ]:
+        joints, before = self.units.from_robot(message), self._joints
+        for index in np.flatnonzero(~np.isfinite(joints))[:1]:
+            given = ", ".join(message) or "nothing"
             raise _Skip(
-                f"the robot gives no {lacking[0]}, but {', '.join(message)}. Check the argument names."
+                f"the robot gives no {self.units.keys[index]}, but {given}. Check the argument names."
             )
+        self._joints = joints
+        pose = self._pose() if with_object else np.zeros(0)
         if (age := self.clock.monotonic() - begun) > self.max_age:
             raise _Skip(f"a reading took {age:.2f} s, and max_age is {self.max_age:g}.")
         is_far = np.abs(joints - self._targets)[: self.policy.hinges].max() > FROZEN_LEAD
-        if is_far and (joints == self._joints).all() and not (self.dry_run or is_first):
-            raise _Skip("its readings do not change. Is it blocked, or is its torque off?")
-        self._joints = joints
+        if is_far and (joints == before).all() and not (self.dry_run or is_first):
+            raise _Skip(f"its readings do not change. {BLOCKED}")
         return np.append(joints, pose)
 
     def _pose(self) -> Array:
@@ -186,21 +191,19 @@ class Runner:
         return np.append(pose[:3], pose[3:] / np.linalg.norm(pose[3:]))
 
     def _begin_at(self, joints: Array) -> None:
-        """Keep the last targets if the arm is still near them. Otherwise they are where it is now."""
-        inside = joints.clip(self.policy.low, self.policy.high)
-        beyond = np.abs(joints - inside)
+        """A joint that is more than a step from its last target starts from where it is now."""
+        beyond = np.abs(joints - joints.clip(self.policy.low, self.policy.high))
         if beyond.max() > self.max_step and not self.dry_run:
             raise RunnerError(
                 f"{self.policy.joints[beyond.argmax()]} is {beyond.max():.2f} rad beyond its limits in the "
                 "arm's file. Check unit, offsets and signs in a dry run, or move the joint inside by hand."
             )
-        if not np.abs(joints - self._targets)[: self.policy.hinges].max() < FROZEN_LEAD:
-            self._targets = inside if self.dry_run else joints
+        self._targets = np.where(np.abs(joints - self._targets) <= self.max_step, self._targets, joints)
 
     def _send(self, wanted: Array) -> None:
         if not np.isfinite(wanted).all():
             raise RunnerError("The policy's targets are not finite. Export it again.")
-        targets = wanted.clip(self._targets - self.max_step, self._targets + self.max_step)
+        targets = _towards(self._targets, wanted.clip(self.policy.low, self.policy.high), self.max_step)
         targets = targets.clip(self.policy.low, self.policy.high)
         if not self.dry_run:
             # The robot may have limits of its own, and returns what it really sent.
@@ -208,14 +211,24 @@ class Runner:
             targets = np.where(np.isfinite(sent), sent, targets)
         self._targets = targets
 
-    def _show(self, observation: Array) -> None:
-        count, tool = len(self.policy.joints), self.policy.tool(observation)
-        sent = ", ".join(f"{key} {value:.1f}" for key, value in self.units.to_robot(self._targets).items())
-        seen = (
-            f", the object at {observation[count : count + 3].round(3)} m" if observation[count:].size else ""
-        )
-        print(f"The joints are at {observation[:count].round(2)} rad, the tool at {tool.round(3)} m{seen}.")
-        print(f"  It would send {sent}", flush=True)
+    def _show(self, observation: Array | None, cause: str) -> None:
+        def as_text(values: Array) -> str:
+            return ", ".join(f"{key} {value:.1f}" for key, value in self.units.to_robot(values).items())
+
+        joints, tool = self._joints.round(2), self.policy.tool(self._joints).round(3)
+        lines = [
+            f"The robot reads {as_text(self._joints)}.",
+            f"That is {joints} rad, with the tool at {tool} m.",
+        ]
+        if observation is not None and len(observation) > len(self._joints):
+            lines += [f"The object is at {observation[-7:-4].round(3)} m."]
+        lines += [f"It would hold: {cause}" if cause else f"It would send {as_text(self._targets)}."]
+        print("\n  ".join(lines), flush=True)
+
+
+def _towards(start: Array, end: Array, most: float) -> Array:
+    """A step on the straight way, so that a limit on one joint does not bend the path of the tool."""
+    return np.asarray(start + (end - start) / max(1, np.abs(end - start).max() / most))
 
 
 def _save(folder: Path, rows: list[tuple[Array, Array, int]], goal: Array) -> None:

@@ -37,10 +37,10 @@ class Units:
             self._scale *= np.pi / 180
         if unit == "percent":
             self._zero, self._scale = (arm.high + arm.low) / 2, (arm.high - arm.low) / 200
-        if arm.gripper and unit != "radians":
-            closed, opened = arm.gripper
-            self._zero[-1], self._scale[-1] = closed, (opened - closed) / 100
         self._scale *= [signs.get(joint, 1) for joint in arm.joints]
+        if arm.gripper and unit != "radians":
+            closed, opened = arm.gripper[:: signs.get(arm.joints[-1], 1)]
+            self._zero[-1], self._scale[-1] = closed, (opened - closed) / 100
 
     def from_robot(self, message: Mapping[str, Any]) -> Array:
         """[A] the joints' values, with NaN for those that are missing."""

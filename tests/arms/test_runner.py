@@ -180,6 +180,39 @@ def test_an_arm_without_torque_is_noticed_on_the_way_home(runner, monkeypatch):
         runner(robot).go_home()
 
 
+def test_joints_that_were_moved_between_two_calls_do_not_snap_back(runner):
+    robot = Watched()
+    driver = runner(robot)
+    driver.go_home()
+    robot.targets = robot.targets + np.eye(len(robot.keys))[0] * 0.2
+    robot.sleep(1)
+    start, robot.sent = robot.state["observation"][: len(robot.keys)], []
+    driver.go_home()
+    assert np.abs(robot.sent[0] - start).max() == pytest.approx(0.5 / 30, abs=1e-3)
+
+
+def test_a_slow_camera_is_counted_and_no_logged_step_leads_across_the_gap(runner, tmp_path):
+    robot = Watched(faults={3: lambda reading: robot.sleep(0.08) or reading})
+    assert runner(robot, log=tmp_path).run(robot.reset(0), seconds=0.2).held == 1
+    assert np.load(next(tmp_path.iterdir()))["episode_ids"].tolist() == [0, 0, 0, 1, 1, 1]
+    assert 30 * np.diff(robot.times).min() == pytest.approx(0.5)
+
+
+def test_a_gripper_with_the_other_sign_has_its_ends_swapped(runner):
+    robot = Watched()
+    driver = runner(robot, signs={robot.keys[-1].removesuffix(".pos"): -1})
+    assert driver.units.from_robot(dict.fromkeys(robot.keys, 100))[-1] == pytest.approx(
+        driver.policy.gripper[0]
+    )
+
+
+def test_a_dry_run_shows_the_joints_while_the_cube_is_hidden(runner, capsys):
+    robot = Watched()
+    assert runner(robot, dry_run=True, object_pose=lambda: None).run(robot.reset(0)).held == 90
+    said = capsys.readouterr().out
+    assert (said.count("finds no object"), "nan" in said) == (3, False)
+
+
 def test_a_dry_run_sends_nothing(runner, capsys, tmp_path):
     robot = Watched()
     driver = runner(robot, dry_run=True, log=tmp_path)
