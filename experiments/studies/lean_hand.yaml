@@ -7,5 +7,4 @@ score_episodes: 400
 variants:
   Block: env=hand_block exploration.noise=0.2 exploration.detour_rate=0 env.end_on_drop=false
   Pen: env=hand_pen exploration.noise=0.26 exploration.detour_rate=0 env.end_on_drop=false env.strictness=1
-  Egg: env=hand_egg exploration.noise=0.2 exploration.detour_rate=0 env.end_on_drop=false
   HandReach: env=hand_reach exploration.noise=0.26 total_steps=576000
