@@ -7,6 +7,9 @@ import pytest
 from herl.cli.main import main
 from herl.config.compose import Composer
 
+# Test modules import onnxruntime themselves, and it would report that to its maker.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 TOY = (
     "env=custom",
     "env.id=tests.toy_envs:PointReach-v0",

@@ -1,11 +1,11 @@
 """An arm's exported policy. Shapes use J hinges and A joints, of which the last may be a gripper."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 
 Array = np.ndarray[Any, np.dtype[Any]]
 
@@ -14,7 +14,7 @@ class ArmPolicy:
     """Everything is in the units and the world frame of the arm's file."""
 
     def __init__(self, file: str | Path) -> None:
-        self._session = onnxruntime.InferenceSession(Path(file).read_bytes(), _on_one_thread())
+        self._session = _open(Path(file))
         self._shapes = {each.name: each.shape for each in self._session.get_inputs()}
         metadata = self._session.get_modelmeta().custom_metadata_map
         facts = _interface(metadata)
@@ -76,8 +76,12 @@ def _interface(metadata: dict[str, str]) -> dict[str, Any]:
     return dict((environment.get("found") or {}).get("interface") or {})
 
 
-def _on_one_thread() -> Any:
-    """The network is small, and idle threads would spin on the cores that a camera needs."""
+def _open(file: Path) -> Any:
+    # onnxruntime would report its use to its maker, and reads this variable as it is imported.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    # The network is small, and idle threads would spin on the cores that a camera needs.
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    return options
+    return onnxruntime.InferenceSession(file.read_bytes(), options)

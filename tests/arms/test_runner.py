@@ -259,8 +259,11 @@ def test_herl_learns_from_the_log(runner, train, tmp_path, capsys):
     assert read_progress(run)[-1]["updates"] == 10
 
 
-def test_it_imports_only_numpy_and_onnxruntime():
-    code = "import sys, herl_runner; print(*sys.modules)"
+def test_it_imports_only_numpy_and_onnxruntime_and_switches_off_its_telemetry(exported, monkeypatch):
+    code = f"herl_runner.arm.ArmPolicy({str(exported('reach'))!r})"
+    code = f"import os, sys, herl_runner; {code}; print(os.environ['ORT_DISABLE_TELEMETRY'], *sys.modules)"
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
     folder = Path(__file__).parents[2] / "runner"
-    modules = subprocess.check_output([sys.executable, "-c", code], cwd=folder, text=True).split()
+    switch, *modules = subprocess.check_output([sys.executable, "-c", code], cwd=folder, text=True).split()
+    assert switch == "1"
     assert {"herl", "torch", "gymnasium", "mujoco", "scipy", "onnx"}.isdisjoint(modules)

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import warnings
 from pathlib import Path
 from typing import Any
@@ -91,6 +92,7 @@ def _read(entry: Entry, given: dict[str, Tensor], batch: int) -> Tensor:
 def export(policy: Policy, file: Path) -> str:
     """Write the file only if onnxruntime acts as the policy does. Returns a description of it."""
     require_extra("export", "Exporting", "onnx", "onnxscript", "onnxruntime")
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
     deployed = Deployed(policy).eval()
