@@ -61,8 +61,10 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.report:
             write_report(arguments.report, str(arguments.path), describe_score(summary), score.outcomes, film)
             print(f"Wrote {arguments.report / 'index.html'}.")
-    text = "\n".join([describe_score(summary), *explain_failures(score.outcomes)])
-    print(json.dumps(summary) if arguments.json else text)
+    if arguments.json:
+        print(json.dumps(summary))
+    else:
+        print(describe_score(summary), *explain_failures(score.outcomes), sep="\n")
     return 0
 
 

@@ -125,15 +125,17 @@ def _part(log: Log, spec: EnvSpec, role: str, part: str) -> Any:
         return None
     try:
         readers = [(key, replace(entry, path=()).read) for entry, key in zip(entries, keys, strict=True)]
-        values = [log.finite(role, key, in_pieces(read, named[key])) for key, read in readers]
-        return np.hstack(values).reshape(len(values[0]), size)
-    except (KeyError, ValueError) as error:
+        values = [in_pieces(read, named[key]) for key, read in readers]
+        flat = np.hstack(values).reshape(len(values[0]), size)
+    except (KeyError, ValueError):
         held = f"{sum(each[0].size for each in own.values())} numbers ({', '.join(log.names[role]):.200})"
-        require("NaN" not in str(error), str(error))
         raise InputError(
             f"{log.name}: '{role}' does not fit {spec.id}: it has {held}, and each step needs {size}. "
             f"Give the environment that it was recorded in, or set columns.{role}."
         ) from None
+    for key, each in zip(keys, values, strict=True):
+        log.finite(role, key, each)
+    return flat
 
 
 def _extras(log: Log, goals: Array, description: Description) -> dict[str, Array]:

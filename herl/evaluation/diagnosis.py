@@ -45,7 +45,8 @@ def outcome_of(
     _, achieved, desired = episode.states
     kind = {1: "success", 0: "failed"}.get(statistics["success"], "unknown")  # type: ignore[call-overload]
     if kind == "failed" and task:
-        points, gaps = task.embed(achieved), distance(task.embed(achieved), task.embed(desired))
+        points = task.embed(achieved)
+        gaps = distance(points, task.embed(desired))
         # What lies still at first is taken for an object, and the third number of its goal for its height.
         is_object = achieved.shape[1] in (3, 7) and distance(points[1], points[0]) < 0.02 * gaps[0]
         height = achieved[:, 2] if is_object else np.zeros(1)
