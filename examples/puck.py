@@ -4,8 +4,6 @@ From the project's folder:
 
     herl check examples.puck:Puck-v0
     herl train env=custom env.id=examples.puck:Puck-v0
-
-docs/environments.md walks through this file.
 """
 
 import gymnasium

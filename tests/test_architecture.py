@@ -33,7 +33,7 @@ def test_a_transition_passes_through_the_files_that_the_page_lists(tmp_path):
     few += ["total_steps=320", "evaluation.final_episodes=1", "agent.compiled=false"]
     herl.train("fetch_push", overrides=few, callbacks=[Profiles()], run_dir=tmp_path)
     files = {Path(each).relative_to(PACKAGE).as_posix() for each in called if PACKAGE in Path(each).parents}
-    table = PAGE[PAGE.index("| It is |") : PAGE.index("## The core")]
+    table = PAGE[PAGE.index("| It is |") : PAGE.index("## The folders")]
     listed = {name for row in table.splitlines() if row for name in re.findall("`(.*?)`", row.split("|")[2])}
     assert {each for each in files - BOOKKEEPING if not each.startswith("jit/")} == listed
     assert len(listed) == 20

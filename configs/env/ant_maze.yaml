@@ -1,5 +1,5 @@
 # @package _global_
-# The ant walks around a U. Uses a dense reward from the straight distance to the goal. See docs/curriculum.md.
+# The ant walks around a U. Uses a dense reward from the straight distance to the goal. See docs/results.md.
 defaults:
   - _self_
   - override /curriculum: frontier

@@ -1,6 +1,6 @@
 # @package _global_
 # Uses knowledge of the task: the relay, symmetry augmentation and which inputs are details.
-# See docs/recipes.md.
+# See docs/results.md.
 defaults:
   - shared/fetch_object
   - _self_

@@ -1,5 +1,5 @@
 # @package _global_
-# PickAndPlace with every goal in the air. See docs/curriculum.md.
+# PickAndPlace with every goal in the air. See docs/results.md.
 defaults:
   - fetch_pick_and_place
   - _self_

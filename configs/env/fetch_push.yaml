@@ -1,6 +1,6 @@
 # @package _global_
 # Uses knowledge of the task: where the gripper is, the symmetries, and which inputs are details.
-# See docs/recipes.md.
+# See docs/results.md.
 defaults:
   - shared/fetch_object
   - _self_

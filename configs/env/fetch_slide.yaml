@@ -1,6 +1,6 @@
 # @package _global_
 # Uses knowledge of the task: symmetry augmentation, and a dense reward from the distance to the goal.
-# See docs/recipes.md.
+# See docs/results.md.
 defaults:
   - shared/fetch_object
   - _self_

@@ -1,6 +1,6 @@
 # @package _global_
 # Fetch puts one block on another. Uses knowledge of the task: the relay, and which inputs are details.
-# The curriculum gains nothing here. See docs/curriculum.md.
+# The curriculum gains nothing here. See docs/results.md.
 defaults:
   - fetch_pick_and_place
   - _self_

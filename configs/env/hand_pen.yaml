@@ -1,6 +1,6 @@
 # @package _global_
 # Uses knowledge of the task: the object's shape, the joints behind the actions, and a dense reward from the
-# distance to the goal. See docs/recipes.md.
+# distance to the goal. See docs/results.md.
 defaults:
   - shared/hand_object
   - _self_

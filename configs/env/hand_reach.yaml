@@ -1,6 +1,6 @@
 # @package _global_
 # Uses knowledge of the task: the joints behind the actions, and a dense reward from the distance to the goal.
-# See docs/recipes.md.
+# See docs/results.md.
 defaults:
   - override /goals: future
 env:

@@ -1,5 +1,5 @@
 # @package _global_
-# A winding maze, from one corner to the other. See docs/curriculum.md.
+# A winding maze, from one corner to the other. See docs/results.md.
 defaults:
   - _self_
   - override /curriculum: frontier

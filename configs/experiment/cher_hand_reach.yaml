@@ -1,6 +1,6 @@
 # @package _global_
 # The settings of Fang et al. 2019, with their 20 workers merged: a cycle is 40 episodes and 40 updates of
-# 20 x 64 transitions, and a run is 2,500 cycles. Never run to the end. See docs/recipes.md.
+# 20 x 64 transitions, and a run is 2,500 cycles. See experiments/README.md.
 defaults:
   - override /env: custom
   - override /recipe: plain

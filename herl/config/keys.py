@@ -1,4 +1,4 @@
-"""Every config key, with its type, range, default and description. docs/configuration.md is made from these.
+"""Every config key, with its type, range, default and description. docs/keys.md is made from these.
 
 A number without a range of its own is between 0 and 10^18. A key of type `Any` names the user's code, as in
 `{_target_: my_module.function, _partial_: true}`.
@@ -36,13 +36,13 @@ class ClassArguments(Section, SimpleNamespace):
 class EnvSettings(Section):
     id: str = ""
     """A Gymnasium id with an optional `module:` prefix, or `module:Name` of a class or factory.
-    See docs/environments.md#ids-classes-factories-and-instances."""
+    See docs/environments.md#ways-to-name-it."""
     kwargs: dict[str, Any] = field(default_factory=dict)
     """The environment's arguments."""
     num_envs: Annotated[int, Field(ge=1, le=16_384)] = 8
     """The number of parallel copies."""
     backend: Literal["auto", "direct", "gymnasium"] = "auto"
-    """`direct` steps MuJoCo itself, and `auto` takes it where it can. See docs/environments.md#stepping."""
+    """`direct` steps MuJoCo itself, and `auto` takes it where it can."""
     workers: Annotated[int, Field(ge=0, le=1024)] | None = None
     """Threads or processes that step the copies. By default, the cores that torch leaves."""
     reduced_physics: bool = False
@@ -50,7 +50,7 @@ class EnvSettings(Section):
     end_on_drop: bool = False
     """End a training episode, with the worst return, when the Shadow Hand drops its object."""
     action_repeat: Annotated[int, Field(ge=1, le=1000)] = 1
-    """In training, repeat each action for this number of steps. See docs/environments.md#action-repeat."""
+    """In training, repeat each action for this number of steps. With goals, its reward is the last one."""
     policy_repeats: bool = True
     """The evaluated and saved policy repeats its actions as training did."""
     strictness: Annotated[float, Field(ge=1, le=10)] = 1.0
@@ -70,7 +70,7 @@ class ToolSettings(Section):
 @dataclass(frozen=True)
 class ImageSettings(Section):
     features: Annotated[int, Field(ge=2, le=16_384)] = 64
-    """How many numbers the default encoder makes of an image. See docs/cameras.md#the-encoder."""
+    """How many numbers the default encoder makes of an image."""
     shift: Annotated[int, Field(ge=0, le=64)] | None = None
     """In training, images move at random by up to this many pixels. By default, 1/32 of their side."""
     encoder: Any = None
@@ -100,7 +100,7 @@ class ReplaySettings(Section):
     n_step: Annotated[int, Field(ge=1, le=1000)] = 1
     """The length of multi-step returns."""
     shaping: float = 0.0
-    """A dense training reward for each unit of distance gained on the goal. See docs/replay.md#returns."""
+    """A dense training reward for each unit of distance gained on the goal."""
     reward_scale: Positive = 1.0
     """Training multiplies the rewards by this. Logged returns stay the environment's."""
     symmetries: tuple[str, ...] = ()
@@ -142,7 +142,7 @@ class ExplorationSettings(Section):
     random_share: Share = 0.2
     """Epsilon, the probability of a uniformly random action."""
     script_share: Share = 0.5
-    """Where herl has a script for the task, the share of episodes that it begins. See docs/auto.md."""
+    """Where herl has a script for the task, the share of episodes that it begins."""
     relay_share: Share = 0.5
     """With the relay, the probability that an effector away from the object heads for it."""
     relay_updates: Count = 20_000
@@ -173,7 +173,7 @@ class EvaluationSettings(Section):
     episodes: Annotated[int, Field(ge=1, le=100_000)] = 20
     """Episodes in a periodic evaluation."""
     final_episodes: Annotated[int, Field(ge=1, le=100_000)] = 100
-    """The fresh episodes that give a run's reported score. See docs/runs.md#evaluation-and-stopping."""
+    """The fresh episodes that give a run's reported score."""
 
 
 @dataclass(frozen=True)
@@ -193,7 +193,7 @@ class VideoSettings(Section):
 @dataclass(frozen=True)
 class TrackingSettings(Section):
     wandb: str | None = None
-    """The name of a Weights & Biases project to log to. See docs/runs.md#weights--biases-and-mlflow."""
+    """The name of a Weights & Biases project to log to."""
     mlflow: str | None = None
     """The name of an MLflow experiment to log to."""
 
@@ -201,7 +201,7 @@ class TrackingSettings(Section):
 @dataclass(frozen=True)
 class RaySettings(Section):
     collectors: Annotated[int, Field(ge=0, le=10_000)] = 0
-    """Workers on a Ray cluster, each of which steps `env.num_envs` environments. See docs/scaling.md."""
+    """Workers on a Ray cluster, each of which steps `env.num_envs` environments. See docs/sweeps.md#ray."""
     address: str = "auto"
     """The cluster's `HOST:PORT`. `auto` is the cluster that `ray start` joined this machine to."""
 
@@ -211,7 +211,7 @@ class RunSettings:
     """The top level of a config, in the order in which `config.yaml` lists it."""
 
     recipe: Literal["auto", "plain"] = "plain"
-    """`auto` plays the task and chooses keys that you have not given. See docs/auto.md."""
+    """`auto` plays the task and chooses keys that you have not given."""
     seed: Annotated[int, Field(ge=0, le=2**128)] = 0
     """Every random stream derives from it."""
     total_steps: Count = 200_000
@@ -221,15 +221,15 @@ class RunSettings:
     total_updates: Count | None = None
     """The budget on a dataset. By default 50,000."""
     waypoints: Annotated[int, Field(ge=0, le=4096)] = 0
-    """How many achieved goals the policy keeps, to plan long trips over. See docs/curriculum.md#waypoints."""
+    """How many achieved goals the policy keeps, to plan long trips. See docs/how-it-works.md#waypoints."""
     stop_at_success: Share | None = 0.95
     """Stop once an evaluation confirms this success rate. `null` uses the whole budget."""
     run_dir: str | None = None
     """The output folder. By default, a fresh one under `runs/`."""
     resume: str | None = None
-    """A run folder to continue. See docs/runs.md#resuming."""
+    """A run folder to continue. See docs/runs.md#stop-and-resume."""
     start_from: str | None = None
-    """A run folder whose agent this run begins with. See docs/runs.md#starting-from-another-run."""
+    """A run folder whose agent this run begins with."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where the networks learn. `auto` takes a GPU only for large networks or images. CUDA is untested."""
     cores: Annotated[int, Field(ge=1, le=4096)] | None = None

@@ -19,7 +19,7 @@ class LogSettings:
     """The keys under `columns`, which say how to read a log. Where one is None, herl finds it out."""
 
     observation: list[str | int] | None = None
-    """Its columns, arrays or joints, in order. `*` matches any text. See docs/offline.md#naming-columns."""
+    """Its columns, arrays or joints, in order. `*` matches any text."""
     action: list[str | int] | None = None
     """Likewise for the action."""
     achieved_goal: list[str | int] | None = None
@@ -33,4 +33,4 @@ class LogSettings:
     crashes: bool = True
     """Whether a termination without a reward is a crash. If not, it only ends the recording."""
     unit: Literal["radians", "degrees", "percent"] | None = None
-    """The unit of an arm's joints. `percent` is LeRobot's -100 to 100. See docs/offline.md#logs-of-an-arm."""
+    """The unit of an arm's joints. `percent` is LeRobot's -100 to 100."""

@@ -1,4 +1,4 @@
-"""Hindsight replay as stages that combine freely. It needs only NumPy. See docs/replay.md."""
+"""Hindsight replay as stages that combine freely. It needs only NumPy."""
 
 from herl.core import Batch, Episode, GoalTask, State, Step
 from herl.replay.adapters import FlatObservations

@@ -189,7 +189,7 @@ STEPS_GIVEN = set()
 
 
 def shortly(store, rows, random, steps=5):
-    """The example of docs/replay.md, which also notes its setting."""
+    """The example of docs/extending.md, which also notes its setting."""
     STEPS_GIVEN.add(steps)
     later = rows.state + random.integers(1, steps + 1, len(rows.ids))
     return store.achieved(np.minimum(later, rows.final))
