@@ -167,6 +167,31 @@ def test_bad_input_gets_one_message_before_training(changes, keys, message, tmp_
 
 
 @pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"tool_point": [0, 0]}, "It needs 3 numbers"),
+        ({"tool_point": [0, 0, 0, 0]}, "at most 3 items"),
+        ({"goal_region": [0], "tool_point": [0]}, "It needs 4 numbers"),
+        ({"control_rate": "fast"}, "a valid number"),
+        ({"control_rate": 1000}, "less than or equal to 200"),
+        ({"object_size": np.nan}, "should be"),
+        ({"camera": 32.5}, "a valid integer"),
+        ({"joints": [1, 2, 3]}, "a valid string"),
+        ({"task": "throw"}, "'reach', 'push' or 'pick_and_place'"),
+    ],
+)
+def test_a_bad_argument_is_named_without_a_config_too(keys, message):
+    with pytest.raises(InputError, match=f"^arm.{next(iter(keys))}=.* is not valid.*{message}"):
+        make(**keys)
+
+
+def test_arguments_may_be_numpy_values():
+    region = np.array([0.15, 0.02, 0.2, 0.06])
+    scene = make(region=region, object_size=np.float32(1 / 64), control_rate=np.int64(50)).scene
+    assert (scene.regions[0].ravel().tolist(), scene.size) == (region.tolist(), 1 / 64)
+
+
+@pytest.mark.parametrize(
     "changes",
     [
         {

@@ -1,4 +1,4 @@
-"""The episodes of a `ArmScene`: as a `Robot` for the direct back end, and as a Gymnasium environment."""
+"""The episodes of an `ArmScene`: as a `Robot` for the direct back end, and as a Gymnasium environment."""
 
 import json
 from copy import copy
@@ -11,9 +11,9 @@ import gymnasium
 import mujoco
 import numpy as np
 from gymnasium import spaces
+from pydantic import TypeAdapter, ValidationError
 
 from herl.core import Array, InputError, require
-from herl.core.ranges import require_ranges
 from herl.envs.arm import ArmSettings
 from herl.envs.arm.scene import TOLERANCE, ArmScene
 from herl.envs.camera import Camera
@@ -175,9 +175,14 @@ def make_arm(render_mode: str | None = None, **keys: Any) -> gymnasium.Env:
     """The entry point of `Arm-v0`. The keys are the fields of `ArmSettings`."""
     known = vars(ArmSettings())
     require(set(keys) <= set(known), f"Arm-v0 takes only the arguments {', '.join(known)} and render_mode.")
-    paths: Any = {key: str(each) for key, each in keys.items() if isinstance(each, Path)}
-    settings = ArmSettings(**keys | paths)
-    require_ranges(ArmSettings, vars(settings), "arm.")
-    require(settings.task in SECONDS, f"arm.task must be one of {', '.join(SECONDS)}, not {settings.task!r}.")
+    paths = {key: str(each) for key, each in keys.items() if isinstance(each, Path)}
+    try:
+        settings = TypeAdapter(ArmSettings).validate_python(keys | paths)
+    except ValidationError as failure:
+        errors = failure.errors()
+        key, cause = str(errors[0]["loc"][0]), errors[0]["msg"]
+        if missing := [each["loc"] for each in errors if each["type"] == "missing" and key in each["loc"]]:
+            cause = f"It needs {int(missing[-1][1]) + 1} numbers"
+        raise InputError(f"arm.{key}={keys[key]} is not valid. {cause}.") from None
     steps = round(SECONDS[settings.task] * settings.control_rate)
     return gymnasium.wrappers.TimeLimit(ArmEnv(settings, render_mode), steps)
