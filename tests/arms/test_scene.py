@@ -1,6 +1,7 @@
 """From an arm's file to a task that is honest, and that the script can solve."""
 
 from contextlib import closing
+from dataclasses import replace
 
 import gymnasium
 import imageio.v3 as imageio
@@ -8,9 +9,10 @@ import numpy as np
 import pytest
 
 from herl.cli.main import main
-from herl.envs import describe, make_vector_env
+from herl.envs import TaskOverrides, describe, make_vector_env
 from herl.errors import InputError
 from herl.recipe.arm import try_arm
+from herl.structure import Chain
 from tests.arms.files import (
     ACTUATORS,
     JOINTS,
@@ -183,6 +185,22 @@ def test_bad_input_gets_one_message_before_training(changes, keys, message, tmp_
 def test_a_bad_argument_is_named_without_a_config_too(keys, message):
     with pytest.raises(InputError, match=f"^arm.{next(iter(keys))}=.* is not valid.*{message}"):
         make(**keys)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"low": (0, 0)}, "a low and a high of 3"),
+        ({"gripper": (0,)}, "a gripper of 0 or 2"),
+        ({"orientation": (1, 2)}, "an orientation of 0 or 4"),
+        ({"chain": Chain(tuple(range(6)), ((0,) * 12,) * 6)}, "1 frames of 12 numbers"),
+    ],
+)
+def test_a_given_arm_with_a_part_of_the_wrong_length_is_refused(changes, message):
+    structure = make().scene.structure
+    structure = replace(structure, arm=replace(structure.arm, **changes))
+    with pytest.raises(InputError, match=message):
+        describe("Arm-v0", overrides=TaskOverrides(structure=structure))
 
 
 def test_arguments_may_be_numpy_values():

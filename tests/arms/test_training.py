@@ -133,3 +133,9 @@ def test_an_arm_is_recognized_in_a_users_own_simulation(train):
 def test_an_arm_needs_joints_in_the_models_units_but_no_height_in_its_goals(id, kwargs, is_steered):
     choices = find_recipe(describe(id, kwargs), most_steps=0)
     assert any("tool.speed" in each.settings for each in choices) == is_steered
+
+
+def test_a_run_resumes_with_a_recognized_arm_whose_goals_have_no_height(train):
+    run = train("env.id=experiments.suite:ArmPush-v0", *SHORT[1:], "total_steps=200")
+    assert read_config(run)["task"]["structure"]["arm"]
+    assert main(["train", f"resume={run}", "total_steps=220"]) == 0

@@ -23,7 +23,7 @@ from herl.envs.robotics import describe_robot, is_stock_robot
 from herl.envs.spaces import mark_training_only, read_spec
 from herl.envs.wrappers import Borrowed, apply_hooks, replaces_reward, sparse_reward, time_limits
 from herl.errors import InputError, RunError, UserCodeError, require, user_code
-from herl.structure import TaskStructure
+from herl.structure import Chain, TaskStructure
 
 MOST_PIXELS = 4096
 
@@ -238,12 +238,13 @@ def with_structure(description: Description, overrides: TaskOverrides) -> Descri
     if len(effector) not in (0, spec.goal_size) or not all(0 <= index < size for index in effector):
         cause = f"The effector must be {spec.goal_size} indices, one for each number of a goal"
         raise InputError(f"{cause}, between 0 and {size - 1}. Got {list(effector)}.")
-    indices = list(structure.details)
+    indices, chains = list(structure.details), list[Chain]()
     if body:
         indices += [*body.orientation, *body.spin]
         require(
-            spec.goal_size == 7 and len(body.spin) in (0, 3),
-            "The structure's body needs goals of a position and a quaternion, and a spin of 0 or 3 indices.",
+            spec.goal_size == 7 and len(body.spin) in (0, 3) and len(body.orientation) in (0, 4),
+            "The structure's body needs goals of a position and a quaternion, a spin of 0 or 3 indices, and "
+            "an orientation of 0 or 4.",
         )
     if servos:
         indices += servos.joints
@@ -254,19 +255,26 @@ def with_structure(description: Description, overrides: TaskOverrides) -> Descri
         )
     if arm := structure.arm:
         indices += arm.orientation
+        chains.append(arm.chain)
         is_driven = servos and list(servos.joints[: len(arm.chain.joints)]) == list(arm.chain.joints)
-        if not is_driven or spec.goal_size != 3:
-            raise InputError("The structure's arm needs servos for its joints, and 3D goals.")
-    if grip:
-        chains = grip.wrist, *grip.fingers
-        indices += [joint for chain in chains for joint in chain.joints]
-        has_hinges = grip.wrist.joints and min((len(each.joints) for each in grip.fingers), default=0) >= 3
-        has_frames = all(list(map(len, each.frames)) == [12] * (len(each.joints) + 1) for each in chains)
+        has_box = len(arm.low) == len(arm.high) == 3
+        is_whole = has_box and len(arm.gripper) in (0, 2) and len(arm.orientation) in (0, 4)
         require(
-            len(grip.half_size) == 3 and has_hinges and has_frames,
-            "The grip needs a half_size of 3 numbers, a wrist of at least 1 hinge, and fingers of at least "
-            "3. A chain of n hinges needs n + 1 frames of 12 numbers.",
+            is_driven and is_whole and spec.goal_size in (2, 3),
+            "The structure's arm needs servos for its joints, goals of 2 or 3 numbers, a low and a high of "
+            "3, a gripper of 0 or 2, and an orientation of 0 or 4.",
         )
+    if grip:
+        chains += grip.wrist, *grip.fingers
+        has_hinges = grip.wrist.joints and min((len(each.joints) for each in grip.fingers), default=0) >= 3
+        require(
+            len(grip.half_size) == 3 and has_hinges,
+            "The grip needs a half_size of 3 numbers, a wrist of at least 1 hinge, and fingers of 3 or more.",
+        )
+    for chain in chains:
+        indices += chain.joints
+        has_frames = list(map(len, chain.frames)) == [12] * (len(chain.joints) + 1)
+        require(has_frames, "In the structure, a chain of n hinges needs n + 1 frames of 12 numbers.")
     if not all(0 <= index < size for index in indices):
         raise InputError(f"The structure's details, body, servos and grip must lie between 0 and {size - 1}.")
     for name, symmetry in structure.symmetries.items():
