@@ -1,7 +1,7 @@
 """Finding an arm's kinematics in the MuJoCo model of any environment, and trying an arm with the script."""
 
 import sys
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
@@ -20,10 +20,15 @@ SPEED = 10
 """The tool's speed, in sizes of the object a second."""
 
 
+class NoArmError(InputError):
+    """The environment holds a MuJoCo model, but herl cannot use it as an arm. The message says why."""
+
+
 def try_arm(env: VectorEnv, description: Description) -> tuple[TaskStructure, list[Play]] | None:
     """The task's structure, if it has an arm with which the script has some success, and those episodes."""
     is_given = description.structure.arm is not None
-    for structure in [description.structure] if is_given else _guesses(description):
+    structures = [description.structure] if is_given else _guesses(description)
+    for structure in structures:
         assert structure.arm
         tool = make_tool(replace(description, structure=structure), tool_speed(structure.arm), JOINT_SPEED)
         episodes = play_script(WithTool(env, tool), partial(script, tool))
@@ -35,6 +40,8 @@ def try_arm(env: VectorEnv, description: Description) -> tuple[TaskStructure, li
         "targets. Look at the picture of herl check, and set arm.object_size, arm.object_mass or "
         "arm.tool_point. recipe=plain trains without this test.",
     )
+    if structures:
+        raise NoArmError("a script that moves its tool must solve over a third of the episodes")
     return None
 
 
@@ -43,13 +50,16 @@ def tool_speed(arm: Arm) -> float:
 
 
 def _guesses(description: Description) -> list[TaskStructure]:
-    spec = description.spec
     is_open = description.structure == TaskStructure() and not description.one_per_process
-    if is_open and spec.goal_size in (2, 3) and "mujoco" in sys.modules:
+    if is_open and "mujoco" in sys.modules:
         # Imported here so that other environments do not wait for MuJoCo to load.
         from herl.envs.arm.recognizing import guess_structures
 
-        with closing(description.blueprint.make()) as env, suppress(InputError):
-            begin_episode(spec, env, 0)
-            return [each for data in find_simulations(env)[:1] for each in guess_structures(spec, env, data)]
+        with closing(description.blueprint.make()) as env:
+            begin_episode(description.spec, env, 0)
+            for data in find_simulations(env)[:1]:
+                try:
+                    return list(guess_structures(description.spec, env, data))
+                except InputError as error:
+                    raise NoArmError(error) from None
     return []

@@ -8,7 +8,7 @@ from herl.core import Array, Notice, VectorEnv
 from herl.envs import Description
 from herl.envs.inspection.playing import Controller, Play, play_episode
 from herl.envs.inspection.statistics import fit_linear, length, spread
-from herl.recipe.arm import try_arm
+from herl.recipe.arm import NoArmError, try_arm
 from herl.recipe.effector import Effector, Motion, Scene, Search
 from herl.recipe.steering import find_steering
 from herl.structure import Servos, TaskStructure
@@ -59,6 +59,8 @@ class Measurements:
     """The one that was given, or else what play showed."""
     handling: Handling | None
     """None if no effector was found."""
+    why_no_arm: str
+    """If there is a MuJoCo model in which no arm was found, the condition that it fails."""
 
 
 class Trials:
@@ -91,10 +93,13 @@ def measure(
     With `may_steer`, the script is tried: with an arm's kinematics, or else with the effector that is found.
     """
     trials, structure = Trials(env, seed=0), replace(description.structure, arm=None)
-    handling, scripted = None, list[Play]()
-    if found := may_steer and try_arm(env, description):
-        structure, scripted = found
-        trials.episodes += scripted
+    handling, scripted, why_no_arm = None, list[Play](), ""
+    try:
+        if found := may_steer and try_arm(env, description):
+            structure, scripted = found
+            trials.episodes += scripted
+    except NoArmError as error:
+        why_no_arm = str(error)
     first_round = trials.play(0 if scripted else ROUND)
     tolerance = description.tolerance or _distance(first_round) / 4
     may_push = not scripted and env.spec.goal_size <= min(MOST_AXES, env.spec.observation_size)
@@ -118,6 +123,7 @@ def measure(
         is_object=arm.has_object if arm else Motion(play, tolerance, description.goal_noise).is_object,
         structure=structure,
         handling=handling,
+        why_no_arm=why_no_arm,
     )
 
 

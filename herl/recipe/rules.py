@@ -94,6 +94,8 @@ class Rules:
         yield from rule(reason)
         if arm := found.structure.arm:
             yield from self._for_an_arm(arm)
+        elif found.why_no_arm:
+            yield Choice(f"herl finds no arm to steer in the MuJoCo model: {found.why_no_arm}", {})
         if found.scripted:
             yield self._for_a_script(found.structure, found.scripted)
 

@@ -7,9 +7,10 @@ import pytest
 import torch
 
 import herl
+from experiments.suite.arm import ArmPush
 from herl.cli.main import main
 from herl.config.stored import read_config
-from herl.envs import describe
+from herl.envs import TaskOverrides, describe
 from herl.recipe import find_recipe
 from tests.arms.files import edited, write_urdf
 
@@ -139,3 +140,38 @@ def test_a_run_resumes_with_a_recognized_arm_whose_goals_have_no_height(train):
     run = train("env.id=experiments.suite:ArmPush-v0", *SHORT[1:], "total_steps=200")
     assert read_config(run)["task"]["structure"]["arm"]
     assert main(["train", f"resume={run}", "total_steps=220"]) == 0
+
+
+class Reversed(ArmPush):
+    def step(self, action):
+        return super().step(action[::-1])
+
+
+class Shifted(ArmPush):
+    def observe(self):
+        parts = super().observe()
+        return parts | {"achieved_goal": parts["achieved_goal"] + 0.02}
+
+
+class WithMotors(ArmPush):
+    def __init__(self):
+        super().__init__()
+        self.model.actuator_biastype[:] = self.model.actuator_gainprm[:] = 0
+
+
+@pytest.mark.parametrize(
+    ("id", "kwargs", "condition"),
+    [
+        ("PointMaze_UMaze-v3", {}, "it must have exactly one row of three or more hinges"),
+        (HIDDEN, {"control": "tool"}, "the action must be one target for each of waist, shoulder, elbow"),
+        (HIDDEN, {"unit": 57.3}, "the observation must hold the qpos of waist, shoulder, elbow"),
+        (Reversed, {}, "in that order"),
+        (Shifted, {}, "the achieved goal must be the position in qpos of a body with a free joint"),
+        (WithMotors, {}, "must have a position actuator"),
+    ],
+)
+def test_the_recipe_names_the_condition_that_keeps_a_model_from_being_an_arm(id, kwargs, condition):
+    overrides = TaskOverrides(max_episode_steps=50)
+    choices = find_recipe(describe(id, kwargs, overrides), most_steps=0)
+    (reason,) = (each.reason for each in choices if "finds no arm" in each.reason)
+    assert condition in reason

@@ -17,15 +17,24 @@ EPISODES = 50
 
 
 def guess_structures(spec: EnvSpec, env: gymnasium.Env, data: mujoco.MjData) -> Iterator[TaskStructure]:
-    """Structures with an arm that grasps the object, and that pushes it. Raises if there is no such arm.
+    """Structures with an arm that grasps the object, and that pushes it.
 
     The observation must hold the joints as they are, each action must be a target for one of them in their
-    order, and the achieved goal must be a free body's position, or its x and y. Some real steps test that.
+    order, and the achieved goal must be a free body's position, or its x and y. Some real steps test that,
+    and an `InputError` names the first condition that does not hold.
     """
-    model, arm = data.model, Anatomy.of(data.model)
+    try:
+        model, arm = data.model, Anatomy.of(data.model)
+    except InputError:
+        # Its advice is about the keys under `arm`, which a user's own environment does not have.
+        raise InputError("it must have exactly one row of three or more hinges") from None
+    require(spec.goal_size in (2, 3), "a goal must be an object's position, or its x and y")
     joints = arm.joints + [each for each in arm.fingers if arm.servos([each])][:1]
     servos, rows = [each for each in arm.servos(joints) if is_servo(model, each)], []
-    require(len(servos) == len(joints) == spec.action_size, "the actions are not one for each servo")
+    names = ", ".join(model.joint(each).name or f"joint {each}" for each in joints)
+    require(len(servos) == len(joints), f"each of {names} must have a position actuator")
+    as_targets = f"the action must be one target for each of {names}, in that order and not as a change"
+    require(spec.action_size == len(joints), as_targets)
     actions = np.random.default_rng(0).uniform(-1, 1, (EPISODES, spec.action_size))
     for seed, action in enumerate(actions):
         start, begun = begin_episode(spec, env, seed)[0], data.time
@@ -38,16 +47,16 @@ def guess_structures(spec: EnvSpec, env: gymnasium.Env, data: mujoco.MjData) -> 
     targets = (controls - zero) / (one - zero)
     slope, middle = np.transpose([np.polyfit(*pair, 1) for pair in zip(actions.T, targets.T, strict=True)])
     is_linear = np.allclose(middle + slope * actions, targets, atol=1e-3) and abs(slope).min() > 1e-3
-    require(is_linear and seconds.min() > 0, "the actions are not the servos' targets")
-    indices = [_find(observations, positions[:, [address]])[0] for address in model.jnt_qposadr[joints]]
-    address = _find(positions, achieved, tolerance=0.005)[0]
+    require(is_linear and seconds.min() > 0, as_targets)
+    indices = [at for each in model.jnt_qposadr[joints] for at in _find(observations, positions[:, [each]])]
+    require(len(indices) == len(joints), f"the observation must hold the qpos of {names} unchanged")
+    as_body = "the achieved goal must be the position in qpos of a body with a free joint and a shape"
+    require(addresses := _find(positions, achieved, tolerance=0.005), as_body)
+    address = addresses[0]
     body = model.jnt_bodyid[np.searchsorted(model.jnt_qposadr, address, side="right") - 1]
     size = 2 * float(model.geom_aabb[model.geom_bodyid == body, 3:].max(initial=0))
-    require(model.body_dofnum[body] == 6 and size, "the achieved goal is not a free body")
-    try:
-        orientation = _find(observations, positions[:, address + 3 : address + 7])
-    except InputError:
-        orientation = ()
+    require(model.body_dofnum[body] == 6 and size, as_body)
+    orientation = _find(observations, positions[:, address + 3 : address + 7])
     facts = Servos(tuple(indices), tuple((middle - slope).tolist()), tuple((middle + slope).tolist()))
     hand, rest, places = Hand(arm), positions[:, address + 2].min(), np.vstack([starts, goals])
     places, table = np.c_[places, np.full(len(places), rest)][:, :3], rest - size / 2
@@ -58,9 +67,9 @@ def guess_structures(spec: EnvSpec, env: gymnasium.Env, data: mujoco.MjData) -> 
 
 
 def _find(table: Array, columns: Array, tolerance: float = 1e-5) -> tuple[int, ...]:
-    """The neighbouring indices at which a table [N, ...] holds these columns [N, C]."""
+    """The neighbouring indices at which a table [N, ...] holds these columns [N, C], if it does."""
     count = columns.shape[1]
     for first in range(table.shape[1] - count + 1):
         if np.allclose(table[:, first : first + count], columns, atol=tolerance):
             return tuple(range(first, first + count))
-    raise InputError("the observation does not hold the simulation's positions")
+    return ()
