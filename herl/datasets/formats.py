@@ -17,6 +17,7 @@ from herl.core.serialization import is_herl_file, naming_damage
 from herl.datasets import LogSettings
 from herl.datasets.table import Table
 from herl.demonstrations import load_episodes
+from herl.envs.spaces import FEWEST_FLOAT_PIXELS, FEWEST_PIXELS
 
 Parts = dict[str, dict[str, Array]]
 """A file's arrays, by their episode's name if the file keeps episodes apart, and else under ""."""
@@ -200,8 +201,8 @@ def _leaves(nested: Any, path: str = "") -> dict[str, Array]:
 
 
 def is_image(values: Any) -> bool:
-    """Whether each row of this array or HDF5 dataset is one."""
-    least, axes = (256, 3) if values.dtype == np.uint8 else (4096, 4)
+    """Whether each row of this array or HDF5 dataset is one. Floats [episodes, steps, O] are not."""
+    least, axes = (FEWEST_PIXELS, 3) if values.dtype == np.uint8 else (FEWEST_FLOAT_PIXELS, 4)
     return bool(values.ndim >= axes and math.prod(values.shape[1:]) >= least)
 
 

@@ -16,6 +16,8 @@ from herl.envs.description import TaskOverrides
 GOAL_KEYS = ("achieved_goal", "desired_goal")
 FEWEST_PIXELS = 256
 """A smaller array of bytes is read as a vector."""
+FEWEST_FLOAT_PIXELS = 4096
+"""From this size on, a matrix of another type is taken for an image that should have been bytes."""
 MOST_SYMBOLS = 32
 """An image whose space allows no more values than this is a symbolic grid."""
 
@@ -125,7 +127,7 @@ def _entry(path: Keys, space: gymnasium.Space) -> Entry:
         values = int(space.high.max()) + 1
         if np.prod(shape) >= FEWEST_PIXELS:
             return Entry(path, shape, is_image=True, symbols=values if values <= MOST_SYMBOLS else 0)
-    if not (len(shape) < 2 or np.prod(shape) < 4096):
+    if len(shape) > 1 and np.prod(shape) >= FEWEST_FLOAT_PIXELS:
         advice = "Make it a Box of uint8 from 0 to 255, with an ObservationWrapper if need be."
         raise InputError(f"{name} looks like an image, with shape {shape}, but holds {space.dtype}. {advice}")
     return Entry(path, shape)
