@@ -20,14 +20,16 @@ SPEED = 10
 """The tool's speed, in sizes of the object a second."""
 
 
-class NoArmError(InputError):
-    """The environment holds a MuJoCo model, but herl cannot use it as an arm. The message says why."""
+def try_arm(env: VectorEnv, description: Description) -> tuple[TaskStructure, list[Play]] | str:
+    """The task's structure, if it has an arm with which the script has some success, and those episodes.
 
-
-def try_arm(env: VectorEnv, description: Description) -> tuple[TaskStructure, list[Play]] | None:
-    """The task's structure, if it has an arm with which the script has some success, and those episodes."""
+    Otherwise, the condition that its MuJoCo model fails, or "" if there is no model to search.
+    """
     is_given = description.structure.arm is not None
-    structures = [description.structure] if is_given else _guesses(description)
+    try:
+        structures = [description.structure] if is_given else _guesses(description)
+    except InputError as error:
+        return str(error)
     for structure in structures:
         assert structure.arm
         tool = make_tool(replace(description, structure=structure), tool_speed(structure.arm), JOINT_SPEED)
@@ -40,9 +42,7 @@ def try_arm(env: VectorEnv, description: Description) -> tuple[TaskStructure, li
         "targets. Look at the picture of herl check, and set arm.object_size, arm.object_mass or "
         "arm.tool_point. recipe=plain trains without this test.",
     )
-    if structures:
-        raise NoArmError("a script that moves its tool must solve over a third of the episodes")
-    return None
+    return "a script that moves its tool must solve over a third of the episodes" if structures else ""
 
 
 def tool_speed(arm: Arm) -> float:
@@ -50,16 +50,13 @@ def tool_speed(arm: Arm) -> float:
 
 
 def _guesses(description: Description) -> list[TaskStructure]:
+    spec = description.spec
     is_open = description.structure == TaskStructure() and not description.one_per_process
     if is_open and "mujoco" in sys.modules:
         # Imported here so that other environments do not wait for MuJoCo to load.
         from herl.envs.arm.recognizing import guess_structures
 
         with closing(description.blueprint.make()) as env:
-            begin_episode(description.spec, env, 0)
-            for data in find_simulations(env)[:1]:
-                try:
-                    return list(guess_structures(description.spec, env, data))
-                except InputError as error:
-                    raise NoArmError(error) from None
+            begin_episode(spec, env, 0)
+            return [each for data in find_simulations(env)[:1] for each in guess_structures(spec, env, data)]
     return []

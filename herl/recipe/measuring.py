@@ -8,7 +8,7 @@ from herl.core import Array, Notice, VectorEnv
 from herl.envs import Description
 from herl.envs.inspection.playing import Controller, Play, play_episode
 from herl.envs.inspection.statistics import fit_linear, length, spread
-from herl.recipe.arm import NoArmError, try_arm
+from herl.recipe.arm import try_arm
 from herl.recipe.effector import Effector, Motion, Scene, Search
 from herl.recipe.steering import find_steering
 from herl.structure import Servos, TaskStructure
@@ -93,13 +93,11 @@ def measure(
     With `may_steer`, the script is tried: with an arm's kinematics, or else with the effector that is found.
     """
     trials, structure = Trials(env, seed=0), replace(description.structure, arm=None)
-    handling, scripted, why_no_arm = None, list[Play](), ""
-    try:
-        if found := may_steer and try_arm(env, description):
-            structure, scripted = found
-            trials.episodes += scripted
-    except NoArmError as error:
-        why_no_arm = str(error)
+    handling, scripted = None, list[Play]()
+    found = try_arm(env, description) if may_steer else ""
+    if isinstance(found, tuple):
+        structure, scripted = found
+        trials.episodes += scripted
     first_round = trials.play(0 if scripted else ROUND)
     tolerance = description.tolerance or _distance(first_round) / 4
     may_push = not scripted and env.spec.goal_size <= min(MOST_AXES, env.spec.observation_size)
@@ -123,7 +121,7 @@ def measure(
         is_object=arm.has_object if arm else Motion(play, tolerance, description.goal_noise).is_object,
         structure=structure,
         handling=handling,
-        why_no_arm=why_no_arm,
+        why_no_arm=found if isinstance(found, str) else "",
     )
 
 
