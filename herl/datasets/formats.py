@@ -40,11 +40,12 @@ def read_tables(name: str, settings: LogSettings, with_images: bool) -> list[Tab
     if path.is_dir():
         is_lerobot = (path / "meta/info.json").is_file()
         blank, folder = (_lerobot(path, settings), path / "data") if is_lerobot else (blank, path)
-        files = sorted((each for each in folder.rglob("[!.]*") if _reader(each)), key=_in_natural_order)
+        files = [each for each in folder.rglob("[!.]*") if each.suffix.lower() in READERS]
         require(files, f"{folder} holds no file that ends in {', '.join(READERS)}. Check the path.")
     tables = []
+    files.sort(key=_in_natural_order)
     for file in with_progress(files, f"Reading {path.name}") if files[1:] else files:
-        reader = _own if is_herl_file(file) else _reader(file)
+        reader: Any = _own if is_herl_file(file) else READERS.get(file.suffix.lower())
         require(reader, f"herl cannot read {file}. Save it as one of {', '.join(READERS)}.")
         with naming_damage(file, f"a file of the kind {file.suffix}"):
             parts = reader(file, with_images)
@@ -204,10 +205,6 @@ def is_image(values: Any) -> bool:
     """Whether each row of this array or HDF5 dataset is one. Floats [episodes, steps, O] are not."""
     least, axes = (FEWEST_PIXELS, 3) if values.dtype == np.uint8 else (FEWEST_FLOAT_PIXELS, 4)
     return bool(values.ndim >= axes and math.prod(values.shape[1:]) >= least)
-
-
-def _reader(file: Path) -> Any:
-    return READERS.get(file.suffix.lower())
 
 
 def _in_natural_order(name: object) -> str:

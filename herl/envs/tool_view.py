@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from herl.core import Array, Entry, EnvSpec, State, StateDict, Step, VectorEnv, require
+from herl.core import Array, Entry, EnvSpec, InputError, State, StateDict, Step, VectorEnv, require
 from herl.envs.description import Description
 from herl.envs.vector import VectorEnvWrapper
 from herl.structure import TaskStructure
@@ -14,12 +14,11 @@ from herl.tool import FEATURES, Tool
 
 def make_tool(description: Description, speed: float, joint_speed: float) -> Tool:
     arm, servos = description.structure.arm, description.structure.servos
-    require(
-        arm and servos,
-        f"tool.speed needs an arm's kinematics, and none are known for {description.spec.id}. Use "
-        "env=arm, give task.structure its arm and servos, or set tool.speed=null.",
-    )
-    assert arm and servos  # noqa: PT018
+    if not (arm and servos):
+        raise InputError(
+            f"tool.speed needs an arm's kinematics, and none are known for {description.spec.id}. Use "
+            "env=arm, give task.structure its arm and servos, or set tool.speed=null."
+        )
     return Tool(arm, servos, description.spec.without_images().observation_size, speed, joint_speed)
 
 

@@ -82,13 +82,10 @@ class Effector:
     indices: tuple[int, ...]
     offset: Literal[-1, 0, 1]
 
-    def position(self, state: State) -> Array:
-        """[..., G] in the coordinates of the goal."""
-        return effector_position(state.observation[..., self.indices], state.achieved_goal, self.offset)
-
     def gap(self, state: State) -> Array:
         """[..., G] from the effector to the object."""
-        return state.achieved_goal - self.position(state)
+        observation, achieved, _ = state
+        return achieved - effector_position(observation[..., self.indices], achieved, self.offset)
 
     def step(self, change: Array) -> Array:
         """[..., G] its movement while the object rests, given the change of the observation [..., O]."""

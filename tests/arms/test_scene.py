@@ -171,9 +171,9 @@ def test_bad_input_gets_one_message_before_training(changes, keys, message, tmp_
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"tool_point": [0, 0]}, "It needs 3 numbers"),
+        ({"tool_point": [0, 0]}, "It needs more numbers"),
         ({"tool_point": [0, 0, 0, 0]}, "at most 3 items"),
-        ({"goal_region": [0], "tool_point": [0]}, "It needs 4 numbers"),
+        ({"goal_region": [0]}, "It needs more numbers"),
         ({"control_rate": "fast"}, "a valid number"),
         ({"control_rate": 1000}, "less than or equal to 200"),
         ({"object_size": np.nan}, "should be"),

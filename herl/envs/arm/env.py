@@ -133,7 +133,6 @@ class ArmEnv(gymnasium.Env):
             structure=self.scene.structure,
             success_key="is_success",
             tolerance=self.task.tolerance,
-            observation_holds_achieved_goal=self.scene.has_object,
             verdicts=(*description.verdicts, *(Verdict("ok", each) for each in self.scene.findings)),
             interface=self.scene.interface,
             make_robot=partial(ArmRobot, self.scene) if is_direct else None,
@@ -179,10 +178,8 @@ def make_arm(render_mode: str | None = None, **keys: Any) -> gymnasium.Env:
     try:
         settings = TypeAdapter(ArmSettings).validate_python(keys | paths)
     except ValidationError as failure:
-        errors = failure.errors()
-        key, cause = str(errors[0]["loc"][0]), errors[0]["msg"]
-        if missing := [each["loc"] for each in errors if each["type"] == "missing" and key in each["loc"]]:
-            cause = f"It needs {int(missing[-1][1]) + 1} numbers"
+        error = failure.errors()[0]
+        key, cause = str(error["loc"][0]), error["msg"].replace("Field required", "It needs more numbers")
         raise InputError(f"arm.{key}={keys[key]} is not valid. {cause}.") from None
     steps = round(SECONDS[settings.task] * settings.control_rate)
     return gymnasium.wrappers.TimeLimit(ArmEnv(settings, render_mode), steps)

@@ -65,10 +65,9 @@ def _find_mesh(file: Path, folder: Path, name: str) -> Path:
     path = Path(name.replace("\\", "/").split("://")[-1])
     tails = [Path(*path.parts[first:]) for first in range(len(path.parts))]
     places = [place / tail for tail in tails for place in (file.parent / folder, *file.parents[:4])]
-    found = next((each for each in places if each.is_file()), None)
-    require(found, f"{file} needs the mesh {name}, which is missing. Copy it to {places[0].parent}.")
-    assert found
-    return found
+    if found := next(filter(Path.is_file, places), None):
+        return found
+    raise InputError(f"{file} needs the mesh {name}, which is missing. Copy it to {places[0].parent}.")
 
 
 def compiled(spec: mujoco.MjSpec) -> mujoco.MjModel:

@@ -19,7 +19,7 @@ from herl.envs.inspection.layout import find_layout
 from herl.envs.inspection.playing import Play, Spare, given_servos
 from herl.envs.inspection.rewards import RewardProbe
 from herl.envs.registry import Blueprint, EnvLike
-from herl.envs.robotics import describe_robot, is_stock_robot
+from herl.envs.robotics import describe_robot, is_known_robot
 from herl.envs.spaces import mark_training_only, read_spec
 from herl.envs.wrappers import Borrowed, apply_hooks, replaces_reward, sparse_reward, time_limits
 from herl.errors import InputError, RunError, UserCodeError, require, user_code
@@ -65,13 +65,6 @@ def make_blueprint(id: EnvLike, kwargs: dict, overrides: TaskOverrides) -> tuple
     overrides.check()
     source = registry.find(id) if isinstance(id, str) else id
     return Blueprint(registry.name_of(id), source, kwargs, overrides.max_episode_steps), overrides
-
-
-def is_known_robot(env: Env, overrides: TaskOverrides) -> bool:
-    """Whether it is a stock Fetch or Hand task, with no override that may contradict what herl knows."""
-    harmless = {"max_episode_steps", "effector", "structure", "simulated", "goal_in_info", "goal_leaks"}
-    given = {key for key, value in vars(overrides).items() if value is not None}
-    return is_stock_robot(env) and given <= {*harmless, "observation_holds_achieved_goal"}
 
 
 def with_twin(blueprint: Blueprint, env: Env) -> tuple[Blueprint, Env, Env | None]:
@@ -269,7 +262,7 @@ def with_structure(description: Description, overrides: TaskOverrides) -> Descri
         has_hinges = grip.wrist.joints and min((len(each.joints) for each in grip.fingers), default=0) >= 3
         require(
             len(grip.half_size) == 3 and has_hinges,
-            "The grip needs a half_size of 3 numbers, a wrist of at least 1 hinge, and fingers of 3 or more.",
+            "The grip needs a half_size of 3 numbers, a wrist of 1 hinge or more, and fingers of at least 3.",
         )
     for chain in chains:
         indices += chain.joints

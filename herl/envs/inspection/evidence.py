@@ -40,9 +40,8 @@ def play_around(spare: Spare, steps: int) -> list[Play]:
     """Short episodes with about this many steps in all. Held actions travel far, to walls and crashes."""
     episodes: list[Play] = []
     while (seed := sum(map(len, episodes))) < steps:
-        episodes.append(
-            play_episode(spare, seed, random_actions(spare.spec, seed, playing.SHORT, hold=1 + seed % 7))
-        )
+        actions = random_actions(spare.spec, seed, playing.SHORT, hold=1 + seed % 7)
+        episodes.append(play_episode(spare, seed, actions))
     return episodes
 
 

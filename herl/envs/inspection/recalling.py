@@ -14,7 +14,7 @@ from herl.envs.gym_backend import reset
 from herl.envs.inspection import describing
 from herl.envs.inspection.layout import GOAL_FIELDS
 from herl.envs.registry import EnvLike
-from herl.envs.robotics import describe_robot
+from herl.envs.robotics import describe_robot, is_known_robot
 from herl.envs.spaces import read_spec
 from herl.envs.wrappers import replaces_reward, sparse_reward
 from herl.structure import Servos, TaskStructure
@@ -58,7 +58,7 @@ def recall(id: EnvLike, kwargs: Plain, task: TaskOverrides, trained: EnvSpec, fo
     # Training may have seen this environment run beyond the limit of its class.
     if not is_same or limited.spec.max_episode_steps >= trained.max_episode_steps:
         description = limited
-    if describing.is_known_robot(env, task):
+    if is_known_robot(env, task):
         return describe_robot(description, env.unwrapped)
     env.close()
     goals = FunctionTask(partial(sparse_reward, 0), embed=task.goal_embedding) if trained.goal_size else None

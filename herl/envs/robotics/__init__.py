@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, RenderCollection, TimeLimit
 
-from herl.envs.description import Description
+from herl.envs.description import Description, TaskOverrides
 from herl.envs.wrappers import Borrowed, layers
 from herl.errors import require
 
@@ -17,11 +17,14 @@ ARM = "herl.envs.arm.env.ArmEnv"
 NEUTRAL_WRAPPERS = (Borrowed, TimeLimit, OrderEnforcing, PassiveEnvChecker, RenderCollection)
 
 
-def is_stock_robot(env: gymnasium.Env) -> bool:
-    """Whether this is an unchanged Fetch, Hand or arm. A subclass or a wrapper could change anything."""
+def is_known_robot(env: gymnasium.Env, overrides: TaskOverrides) -> bool:
+    """Whether it is a Fetch, Hand or arm that no subclass, wrapper or override may have changed."""
     *wrappers, inner = layers(env)
+    harmless = {"max_episode_steps", "effector", "structure", "simulated", "goal_in_info", "goal_leaks"}
+    given = {key for key, value in vars(overrides).items() if value is not None}
     is_robot = _class_name(inner).startswith((*FETCH, HAND, ARM))
-    return is_robot and all(type(wrapper) in NEUTRAL_WRAPPERS for wrapper in wrappers)
+    is_stock = is_robot and all(type(wrapper) in NEUTRAL_WRAPPERS for wrapper in wrappers)
+    return is_stock and given <= {*harmless, "observation_holds_achieved_goal"}
 
 
 def _class_name(env: gymnasium.Env) -> str:
