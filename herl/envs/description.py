@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from herl.core import EnvSpec, GoalTask, InputError, require
+from herl.core import EnvSpec, GoalTask, require
 from herl.core.ranges import Steps
 from herl.envs.registry import NO_ENV, Blueprint
 from herl.structure import TaskStructure
@@ -108,9 +108,8 @@ class TaskOverrides:
         limit = self.max_episode_steps
         require(limit is None or limit == int(limit), f"task.max_episode_steps must be whole, not {limit}.")
         for name in ("goal_embedding", "state_to_goal", "reward"):
-            if getattr(self, name) is not None and not callable(getattr(self, name)):
-                advice = "In a config: {_target_: my_module.name, _partial_: true}"
-                raise InputError(f"task.{name} must be a function. {advice}")
+            value, advice = getattr(self, name), "In a config: {_target_: my_module.name, _partial_: true}"
+            require(value is None or callable(value), f"task.{name} must be a function. {advice}")
         bounds = self.reward_range or (0, 1)
         require(len(bounds) == 2 and bounds[0] < bounds[1], "task.reward_range must be [least, greatest].")
 

@@ -35,9 +35,8 @@ def read_spec(id: str, env: gymnasium.Env, overrides: TaskOverrides) -> EnvSpec:
         observation, achieved, desired = _split(env.observation_space, entries, overrides)
     sizes = [sum(entry.size for entry in part) for part in (achieved, desired)]
     sizes[1] += len(overrides.fixed_goal or ())
-    if sizes[0] != sizes[1]:
-        cause = f"{id} has {sizes[0]} numbers in achieved_goal and {sizes[1]} in desired_goal"
-        raise InputError(f"{cause}. Hindsight swaps one for the other, so give both the same space.")
+    cause = f"{id} has {sizes[0]} numbers in achieved_goal and {sizes[1]} in desired_goal"
+    require(sizes[0] == sizes[1], f"{cause}. Hindsight swaps one for the other, so give both the same space.")
     leaks, size = overrides.goal_leaks or [], sum(each.size for each in observation if not each.is_image)
     require(set(leaks) <= set(range(size)), f"task.goal_leaks must lie between 0 and {size - 1}.")
     parts, limit = (tuple(observation), tuple(achieved), tuple(desired)), overrides.max_episode_steps or 0

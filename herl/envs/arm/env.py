@@ -131,7 +131,6 @@ class ArmEnv(gymnasium.Env):
             description,
             task=self.task,
             structure=self.scene.structure,
-            success_key="is_success",
             tolerance=self.task.tolerance,
             verdicts=(*description.verdicts, *(Verdict("ok", each) for each in self.scene.findings)),
             interface=self.scene.interface,

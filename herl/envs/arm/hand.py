@@ -69,7 +69,8 @@ class Hand:
         is_tip = points @ self.pointing > (points @ self.pointing).max() - 0.02 * arm.reach
         tips = {body: points[is_tip & (bodies == body)] for body in np.unique(bodies[is_tip]).tolist()}
         meeting = [*np.mean([(each.min(0) + each.max(0)) / 2 for each in tips.values()], axis=0), 1]
-        poses = np.array([[self._in_hand(data, body) for body in tips] for data in self.states])
+        hands = np.array([[pose_of(data, arm.hand)] for data in self.states])
+        poses = np.linalg.solve(hands, [[pose_of(data, body) for body in tips] for data in self.states])
         self.tips = (poses @ np.linalg.inv(poses[0]) @ meeting)[..., :3]
         self.gaps = np.linalg.norm(self.tips[:, :, None] - self.tips[:, None], axis=-1).max((1, 2))
         self.can_grasp = bool(self.gaps.max() > 0.01 * arm.reach)
@@ -107,9 +108,6 @@ class Hand:
         data.ctrl[servos], data.ctrl[self.servos] = control_for(self._model, servos, middle), controls
         mujoco.mj_step(self._model, data, round(1.5 / self._model.opt.timestep))
         return data
-
-    def _in_hand(self, data: mujoco.MjData, body: int) -> Array:
-        return np.linalg.solve(pose_of(data, self.arm.hand), pose_of(data, body))
 
     def _points(self, data: mujoco.MjData) -> tuple[Array, Array]:
         """The corners [P, 3] of the hand's shapes, and the moving body [P] that each belongs to."""

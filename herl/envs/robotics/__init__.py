@@ -33,6 +33,7 @@ def _class_name(env: gymnasium.Env) -> str:
 
 def describe_robot(description: Description, env: Any) -> Description:
     """Complete a description from the settings of an unwrapped environment that herl knows."""
+    description = replace(description, success_key="is_success")
     if _class_name(env) == ARM:
         return env.describe(description)
     # Imported here so that other environments do not wait for MuJoCo to load.
@@ -50,7 +51,6 @@ def describe_robot(description: Description, env: Any) -> Description:
     task, structure, make_robot = describe(env)
     description = description.with_verdict(f"a stock gymnasium-robotics task with a {reward} reward")
     description = replace(description, task=task, tolerance=task.tolerance, structure=structure)
-    description = replace(description, success_key="is_success")
     # Neither the direct back end nor a clone has a window of its own.
     if description.single_instance or env.render_mode == "human":
         return description
