@@ -115,17 +115,14 @@ def _csv(file: Path, with_images: bool) -> Parts:
     # 1,234 could be a thousand and more, but 0,234 and 1,23 cannot.
     has_comma = separator != "," and re.search(rb"\b0,\d|\d,(\d\d?|\d{4,})\b", rows)
     converting = csv.ConvertOptions(decimal_point="," if has_comma else ".", strings_can_be_null=True)
-    parsing = csv.ParseOptions(delimiter=separator, invalid_row_handler=_skip_blank, newlines_in_values=True)
+    parsing = csv.ParseOptions(delimiter=separator, newlines_in_values=True)
+    parsing.invalid_row_handler = lambda row: "error" if row.text.strip() else "skip"
     with naming_damage(file, "a table in UTF-8, with its header in the first line and rows as wide as that"):
         table = csv.read_csv(file, csv.ReadOptions(use_threads=False), parsing, converting)
     is_filled = np.any([column.is_valid().to_numpy() for column in table.columns], axis=0)
     # Each column's memory is free once it has been copied.
     table = [table.select([at]) for at in range(table.num_columns)]
     return _from_arrow(file, (table.pop(0).filter(is_filled) for _ in range(len(table))))
-
-
-def _skip_blank(row: Any) -> str:
-    return "error" if row.text.strip() else "skip"
 
 
 def _parquet(file: Path, with_images: bool) -> Parts:
