@@ -17,6 +17,7 @@ from herl.core.serialization import is_herl_file, naming_damage
 from herl.datasets import LogSettings
 from herl.datasets.table import Table
 from herl.demonstrations import load_episodes
+from herl.envs.spaces import FEWEST_FLOAT_PIXELS, FEWEST_PIXELS
 
 Parts = dict[str, dict[str, Array]]
 """A file's arrays, by their episode's name if the file keeps episodes apart, and else under ""."""
@@ -39,11 +40,12 @@ def read_tables(name: str, settings: LogSettings, with_images: bool) -> list[Tab
     if path.is_dir():
         is_lerobot = (path / "meta/info.json").is_file()
         blank, folder = (_lerobot(path, settings), path / "data") if is_lerobot else (blank, path)
-        files = sorted((each for each in folder.rglob("[!.]*") if _reader(each)), key=_in_natural_order)
+        files = [each for each in folder.rglob("[!.]*") if each.suffix.lower() in READERS]
         require(files, f"{folder} holds no file that ends in {', '.join(READERS)}. Check the path.")
     tables = []
+    files.sort(key=_in_natural_order)
     for file in with_progress(files, f"Reading {path.name}") if files[1:] else files:
-        reader = _own if is_herl_file(file) else _reader(file)
+        reader: Any = _own if is_herl_file(file) else READERS.get(file.suffix.lower())
         require(reader, f"herl cannot read {file}. Save it as one of {', '.join(READERS)}.")
         with naming_damage(file, f"a file of the kind {file.suffix}"):
             parts = reader(file, with_images)
@@ -113,17 +115,14 @@ def _csv(file: Path, with_images: bool) -> Parts:
     # 1,234 could be a thousand and more, but 0,234 and 1,23 cannot.
     has_comma = separator != "," and re.search(rb"\b0,\d|\d,(\d\d?|\d{4,})\b", rows)
     converting = csv.ConvertOptions(decimal_point="," if has_comma else ".", strings_can_be_null=True)
-    parsing = csv.ParseOptions(delimiter=separator, invalid_row_handler=_skip_blank, newlines_in_values=True)
+    parsing = csv.ParseOptions(delimiter=separator, newlines_in_values=True)
+    parsing.invalid_row_handler = lambda row: "error" if row.text.strip() else "skip"
     with naming_damage(file, "a table in UTF-8, with its header in the first line and rows as wide as that"):
         table = csv.read_csv(file, csv.ReadOptions(use_threads=False), parsing, converting)
     is_filled = np.any([column.is_valid().to_numpy() for column in table.columns], axis=0)
     # Each column's memory is free once it has been copied.
     table = [table.select([at]) for at in range(table.num_columns)]
     return _from_arrow(file, (table.pop(0).filter(is_filled) for _ in range(len(table))))
-
-
-def _skip_blank(row: Any) -> str:
-    return "error" if row.text.strip() else "skip"
 
 
 def _parquet(file: Path, with_images: bool) -> Parts:
@@ -200,13 +199,9 @@ def _leaves(nested: Any, path: str = "") -> dict[str, Array]:
 
 
 def is_image(values: Any) -> bool:
-    """Whether each row of this array or HDF5 dataset is one."""
-    least, axes = (256, 3) if values.dtype == np.uint8 else (4096, 4)
+    """Whether each row of this array or HDF5 dataset is one. Floats [episodes, steps, O] are not."""
+    least, axes = (FEWEST_PIXELS, 3) if values.dtype == np.uint8 else (FEWEST_FLOAT_PIXELS, 4)
     return bool(values.ndim >= axes and math.prod(values.shape[1:]) >= least)
-
-
-def _reader(file: Path) -> Any:
-    return READERS.get(file.suffix.lower())
 
 
 def _in_natural_order(name: object) -> str:

@@ -16,6 +16,8 @@ from herl.envs.description import TaskOverrides
 GOAL_KEYS = ("achieved_goal", "desired_goal")
 FEWEST_PIXELS = 256
 """A smaller array of bytes is read as a vector."""
+FEWEST_FLOAT_PIXELS = 4096
+"""From this size on, a matrix of another type is taken for an image that should have been bytes."""
 MOST_SYMBOLS = 32
 """An image whose space allows no more values than this is a symbolic grid."""
 
@@ -33,9 +35,8 @@ def read_spec(id: str, env: gymnasium.Env, overrides: TaskOverrides) -> EnvSpec:
         observation, achieved, desired = _split(env.observation_space, entries, overrides)
     sizes = [sum(entry.size for entry in part) for part in (achieved, desired)]
     sizes[1] += len(overrides.fixed_goal or ())
-    if sizes[0] != sizes[1]:
-        cause = f"{id} has {sizes[0]} numbers in achieved_goal and {sizes[1]} in desired_goal"
-        raise InputError(f"{cause}. Hindsight swaps one for the other, so give both the same space.")
+    cause = f"{id} has {sizes[0]} numbers in achieved_goal and {sizes[1]} in desired_goal"
+    require(sizes[0] == sizes[1], f"{cause}. Hindsight swaps one for the other, so give both the same space.")
     leaks, size = overrides.goal_leaks or [], sum(each.size for each in observation if not each.is_image)
     require(set(leaks) <= set(range(size)), f"task.goal_leaks must lie between 0 and {size - 1}.")
     parts, limit = (tuple(observation), tuple(achieved), tuple(desired)), overrides.max_episode_steps or 0
@@ -125,7 +126,7 @@ def _entry(path: Keys, space: gymnasium.Space) -> Entry:
         values = int(space.high.max()) + 1
         if np.prod(shape) >= FEWEST_PIXELS:
             return Entry(path, shape, is_image=True, symbols=values if values <= MOST_SYMBOLS else 0)
-    if not (len(shape) < 2 or np.prod(shape) < 4096):
+    if len(shape) > 1 and np.prod(shape) >= FEWEST_FLOAT_PIXELS:
         advice = "Make it a Box of uint8 from 0 to 255, with an ObservationWrapper if need be."
         raise InputError(f"{name} looks like an image, with shape {shape}, but holds {space.dtype}. {advice}")
     return Entry(path, shape)

@@ -59,6 +59,8 @@ class Measurements:
     """The one that was given, or else what play showed."""
     handling: Handling | None
     """None if no effector was found."""
+    why_no_arm: str
+    """If there is a MuJoCo model in which no arm was found, the condition that it fails."""
 
 
 class Trials:
@@ -92,7 +94,8 @@ def measure(
     """
     trials, structure = Trials(env, seed=0), replace(description.structure, arm=None)
     handling, scripted = None, list[Play]()
-    if found := may_steer and try_arm(env, description):
+    found = try_arm(env, description) if may_steer else ""
+    if isinstance(found, tuple):
         structure, scripted = found
         trials.episodes += scripted
     first_round = trials.play(0 if scripted else ROUND)
@@ -118,6 +121,7 @@ def measure(
         is_object=arm.has_object if arm else Motion(play, tolerance, description.goal_noise).is_object,
         structure=structure,
         handling=handling,
+        why_no_arm=found if isinstance(found, str) else "",
     )
 
 

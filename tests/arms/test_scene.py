@@ -1,6 +1,7 @@
 """From an arm's file to a task that is honest, and that the script can solve."""
 
 from contextlib import closing
+from dataclasses import replace
 
 import gymnasium
 import imageio.v3 as imageio
@@ -8,9 +9,10 @@ import numpy as np
 import pytest
 
 from herl.cli.main import main
-from herl.envs import describe, make_vector_env
+from herl.envs import TaskOverrides, describe, make_vector_env
 from herl.errors import InputError
 from herl.recipe.arm import try_arm
+from herl.structure import Chain
 from tests.arms.files import (
     ACTUATORS,
     JOINTS,
@@ -164,6 +166,47 @@ def test_bad_input_gets_one_message_before_training(changes, keys, message, tmp_
     assert message in error
     assert len(error.strip().splitlines()) == 1
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"tool_point": [0, 0]}, "It needs more numbers"),
+        ({"tool_point": [0, 0, 0, 0]}, "at most 3 items"),
+        ({"goal_region": [0]}, "It needs more numbers"),
+        ({"control_rate": "fast"}, "a valid number"),
+        ({"control_rate": 1000}, "less than or equal to 200"),
+        ({"object_size": np.nan}, "should be"),
+        ({"camera": 32.5}, "a valid integer"),
+        ({"joints": [1, 2, 3]}, "a valid string"),
+        ({"task": "throw"}, "'reach', 'push' or 'pick_and_place'"),
+    ],
+)
+def test_a_bad_argument_is_named_without_a_config_too(keys, message):
+    with pytest.raises(InputError, match=f"^arm.{next(iter(keys))}=.* is not valid.*{message}"):
+        make(**keys)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"low": (0, 0)}, "a low and a high of 3"),
+        ({"gripper": (0,)}, "a gripper of 0 or 2"),
+        ({"orientation": (1, 2)}, "an orientation of 0 or 4"),
+        ({"chain": Chain(tuple(range(6)), ((0,) * 12,) * 6)}, "1 frames of 12 numbers"),
+    ],
+)
+def test_a_given_arm_with_a_part_of_the_wrong_length_is_refused(changes, message):
+    structure = make().scene.structure
+    structure = replace(structure, arm=replace(structure.arm, **changes))
+    with pytest.raises(InputError, match=message):
+        describe("Arm-v0", overrides=TaskOverrides(structure=structure))
+
+
+def test_arguments_may_be_numpy_values():
+    region = np.array([0.15, 0.02, 0.2, 0.06])
+    scene = make(region=region, object_size=np.float32(1 / 64), control_rate=np.int64(50)).scene
+    assert (scene.regions[0].ravel().tolist(), scene.size) == (region.tolist(), 1 / 64)
 
 
 @pytest.mark.parametrize(

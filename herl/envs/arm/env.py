@@ -1,4 +1,4 @@
-"""The episodes of a `ArmScene`: as a `Robot` for the direct back end, and as a Gymnasium environment."""
+"""The episodes of an `ArmScene`: as a `Robot` for the direct back end, and as a Gymnasium environment."""
 
 import json
 from copy import copy
@@ -11,9 +11,9 @@ import gymnasium
 import mujoco
 import numpy as np
 from gymnasium import spaces
+from pydantic import TypeAdapter, ValidationError
 
 from herl.core import Array, InputError, require
-from herl.core.ranges import require_ranges
 from herl.envs.arm import ArmSettings
 from herl.envs.arm.scene import TOLERANCE, ArmScene
 from herl.envs.camera import Camera
@@ -131,9 +131,7 @@ class ArmEnv(gymnasium.Env):
             description,
             task=self.task,
             structure=self.scene.structure,
-            success_key="is_success",
             tolerance=self.task.tolerance,
-            observation_holds_achieved_goal=self.scene.has_object,
             verdicts=(*description.verdicts, *(Verdict("ok", each) for each in self.scene.findings)),
             interface=self.scene.interface,
             make_robot=partial(ArmRobot, self.scene) if is_direct else None,
@@ -175,9 +173,12 @@ def make_arm(render_mode: str | None = None, **keys: Any) -> gymnasium.Env:
     """The entry point of `Arm-v0`. The keys are the fields of `ArmSettings`."""
     known = vars(ArmSettings())
     require(set(keys) <= set(known), f"Arm-v0 takes only the arguments {', '.join(known)} and render_mode.")
-    paths: Any = {key: str(each) for key, each in keys.items() if isinstance(each, Path)}
-    settings = ArmSettings(**keys | paths)
-    require_ranges(ArmSettings, vars(settings), "arm.")
-    require(settings.task in SECONDS, f"arm.task must be one of {', '.join(SECONDS)}, not {settings.task!r}.")
+    paths = {key: str(each) for key, each in keys.items() if isinstance(each, Path)}
+    try:
+        settings = TypeAdapter(ArmSettings).validate_python(keys | paths)
+    except ValidationError as failure:
+        error = failure.errors()[0]
+        key, cause = str(error["loc"][0]), error["msg"].replace("Field required", "It needs more numbers")
+        raise InputError(f"arm.{key}={keys[key]} is not valid. {cause}.") from None
     steps = round(SECONDS[settings.task] * settings.control_rate)
     return gymnasium.wrappers.TimeLimit(ArmEnv(settings, render_mode), steps)
