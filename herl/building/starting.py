@@ -60,7 +60,8 @@ def _over_presets(config: Config, earlier: Values, folder: Path) -> Config:
     """On the same environment, the other run's networks win over a preset's, which may have changed since."""
     if earlier["env"]["id"] != config.env.id:
         return config
-    shape: Values = {name: defaults_of(SECTIONS[name]) | earlier[name] for name in ("inputs", "actions")}
+    sections = ("inputs", "actions")  # The first release's earliest runs have no `actions`.
+    shape: Values = {name: defaults_of(SECTIONS[name]) | (earlier.get(name) or {}) for name in sections}
     if "hidden" in config.agent and "hidden" in earlier["agent"]:
         shape["agent.hidden"] = earlier["agent"]["hidden"]
     if config.agent.get("dynamics_weight") and not earlier["agent"].get("dynamics_weight"):

@@ -71,6 +71,15 @@ def test_a_stored_block_is_finished_with_its_own_networks_although_the_preset_ha
     assert action.tolist() == pytest.approx(expected["action"], abs=1e-5)
 
 
+def test_a_run_starts_from_a_stored_one_whose_config_lacks_a_section(train, toy):
+    first = STORED / "format_1" / "sac"
+    alike = ("agent=sac", "agent.hidden=[4]", "inputs.min_deviation=1e-6")
+    second = train(*toy, *alike, f"start_from={first}", "total_steps=4")
+    expected = read_expected(first)
+    action = herl.load_policy(second)(expected["observations"][0])
+    assert action.tolist() == pytest.approx(expected["actions"][0], abs=1e-5)
+
+
 def test_a_stored_run_can_be_scored(stored, capsys):
     assert main(["eval", str(stored[0]), "--episodes=1", "--json", "--trust"]) == 0
     assert json.loads(capsys.readouterr().out)["mean_final_distance"] > 0
