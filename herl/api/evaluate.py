@@ -103,7 +103,7 @@ def open_env(policy: Policy, env: Any = None, overrides: Sequence[str] = ()) -> 
         require_consent(own, policy.file, objects=objects)
     sections = {"env": {key: values["env"][key] for key in ("id", "kwargs")}, "task": values["task"]}
     config = overridden(sections, settings, objects)
-    retyped = {key[4:]: getattr(config.arm, key[4:]) for key in typed if is_under(key, "arm")}
+    retyped = {key: value for key, value in config.arm if f"arm.{key}" in typed}
     config = config.updated({"env.kwargs": config.env_kwargs | retyped})
     if "max_episode_steps" in config.env.kwargs and not typed.get("task.max_episode_steps"):
         config = config.updated({"task.max_episode_steps": None})

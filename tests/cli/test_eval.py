@@ -52,6 +52,11 @@ def evaluate(capfd):
     return run
 
 
+def test_an_empty_arm_section_changes_no_score(train, toy, evaluate):
+    run = train(*toy, "total_steps=4")
+    assert evaluate(run, "--episodes=2", "arm=null") == evaluate(run, "--episodes=2")
+
+
 def test_the_score_is_that_of_a_plain_loop_over_the_runs_own_environment(train, toy, evaluate):
     run = train(*toy, "env.kwargs.tolerance=1.0", "task.max_episode_steps=12")
     policy, env = herl.load_policy(run), gymnasium.make("PointReach-v0", 12, tolerance=1.0)
