@@ -11,7 +11,7 @@ from typing import Any
 from herl.config import Config
 from herl.config.compose import Composer
 from herl.config.overrides import PATH_KEYS
-from herl.config.schema import PARTIAL, leaves
+from herl.config.schema import leaves, require_takes
 from herl.datasets.formats import is_minari_id
 from herl.envs.registry import name_of
 from herl.errors import InputError, require
@@ -42,27 +42,13 @@ def listed(overrides: Iterable[str] | None) -> list[str]:
     return words
 
 
-def check_hooks(config: Config, callbacks: Sequence[Callback]) -> None:
+def check_callbacks(callbacks: Sequence[Callback]) -> None:
     """Refuse now what would fail only when training first calls it."""
     if not (isinstance(callbacks, Sequence) and all(isinstance(each, Callback) for each in callbacks)):
         raise InputError("callbacks must be a list of instances of herl.Callback, as in callbacks=[Mine()].")
     for callback, name in product(callbacks, (name for name in vars(Callback) if name.startswith("on_"))):
         _, *wanted = signature(getattr(Callback, name)).parameters
-        _require_takes(getattr(callback, name), wanted, f"{type(callback).__name__}.{name}")
-    for key, hook, wanted in (
-        ("replay.transform", config.replay.transform, ["batch", "first", "last"]),
-        ("env.training_goals", config.env.training_goals, ["states", "rng"]),
-    ):
-        # A hook that is not partial is left alone, because building it here would run the user's code twice.
-        if hook and hook.get(PARTIAL):
-            _require_takes(config.build(hook), wanted, key)
-
-
-def _require_takes(function: Any, wanted: list[str], name: str) -> None:
-    try:
-        signature(function).bind(*wanted)
-    except TypeError:
-        raise InputError(f"{name} must be a function that takes ({', '.join(wanted)}).") from None
+        require_takes(getattr(callback, name), wanted, f"{type(callback).__name__}.{name}")
 
 
 def with_absolute_paths(config: Config, here: Path) -> Config:

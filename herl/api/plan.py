@@ -25,6 +25,7 @@ from herl.extensions.student import Student
 from herl.extensions.tool.training import ToolTraining
 from herl.extensions.waypoints import WaypointExtension
 from herl.recipe import Choice, explain, find_recipe
+from herl.replay import GoalMixture
 from herl.tasks.geometric import PoseTask
 from herl.tasks.task import Task, TrainingTask, as_task
 
@@ -32,6 +33,8 @@ from herl.tasks.task import Task, TrainingTask, as_task
 def make_plan(config: Config) -> Plan:
     require(config.agent, "A run needs an agent, such as agent=ddpg.")
     require(config.goals, "A run needs an option for goals. For plain replay, give goals=none.")
+    advice = "goals must derive from herl.replay.GoalMixture. Give a function of your own as goals.strategy."
+    require(isinstance(config.build(config.goals), GoalMixture), advice)
     # Plain replay has no use for a goal in `info`, so herl does not look for one.
     may_search_info = config.is_new and config.task.goal_in_info is None
     if may_search_info and as_overrides(config.to_dict())["goals"] == "none":
@@ -83,7 +86,8 @@ def describe_env(config: Config) -> Description:
 
 def relabels(config: Config) -> bool:
     mixtures = (config.goals, config.second_goals, config.actor_goals)
-    return any(config.build(each).needs_task for each in mixtures if each)
+    # The buffer refuses one that is no `GoalMixture`.
+    return any(getattr(config.build(each), "needs_task", False) for each in mixtures if each)
 
 
 def _choose(config: Config, description: Description, dataset: list[Episode]) -> tuple[Config, Choice]:

@@ -17,7 +17,7 @@ import torch
 
 from herl.agents import BaseAgent, Policy
 from herl.agents.policy.file import POLICY_FILE
-from herl.api.arguments import check_hooks, with_absolute_paths
+from herl.api.arguments import check_callbacks, with_absolute_paths
 from herl.api.build import Parts, assemble, make_trainer
 from herl.api.idle_keys import refuse_idle_keys
 from herl.building.agent import choose_device
@@ -78,7 +78,7 @@ def train(
     here = here or Path.cwd()
     config = with_absolute_paths(config, here)
     sys.path += [str(here / each) for each in sys.path if str(here / each) not in sys.path]
-    check_hooks(config, callbacks)
+    check_callbacks(callbacks)
     trackers, stop = [kind for kind in TRACKERS if getattr(config.tracking, kind.name)], StopRequest()
     for kind in trackers:
         require_extra(kind.name, f"tracking.{kind.name}", kind.name)

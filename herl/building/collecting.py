@@ -8,6 +8,7 @@ from herl.agents import Agent, Policy
 from herl.building.agent import learner_threads
 from herl.building.plan import Plan
 from herl.config import Config
+from herl.config.schema import require_takes
 from herl.core import Array, State, VectorEnv, derive, require, warn
 from herl.envs import Description, make_perturbed_env
 from herl.envs.inspection.auditing import Audited
@@ -58,8 +59,10 @@ def _training_envs(plan: Plan, cleanup: ExitStack) -> VectorEnv:
     if task and not plan.description.supports_direct:
         envs = Audited(envs, plan.environment, warn)
         cleanup.callback(envs.finish)
-    if hook := plan.config.build(settings.training_goals):
+    if settings.training_goals:
+        hook = plan.config.build(settings.training_goals)
         require(callable(hook) and task, "env.training_goals needs a function, and a task with goals.")
+        require_takes(hook, ["states", "rng"], "env.training_goals")
         assert task
         envs = WithTrainingGoals(envs, task, hook)
     for extension in plan.extensions:

@@ -7,6 +7,7 @@ import numpy as np
 
 from herl.agents import Agent
 from herl.building.plan import Plan
+from herl.config.schema import require_takes
 from herl.core import HIDDEN, EnvSpec, Episode, InputError, State, derive, machine, require, suggest, warn
 from herl.envs.past_actions import episode_with_past_actions, symmetry_with_past_actions
 from herl.replay import ReplayBuffer, Sequences
@@ -33,6 +34,8 @@ def make_buffer(plan: Plan, agent: Agent) -> ReplayBuffer:
         _require_room(plan, agent)
     stages |= {key: getattr(settings, key) for key in ("n_step", "reward_scale", "symmetry_updates")}
     stages |= {"symmetries": _symmetries(plan, agent), "transform": config.build(settings.transform)}
+    if settings.transform:
+        require_takes(stages["transform"], ["batch", "first", "last"], "replay.transform")
     return plain_buffer(plan, plan.agent_spec, "replay", sequence=sequences_for(agent), **stages)
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from functools import cache
 from pkgutil import resolve_name
@@ -57,6 +58,15 @@ def accepts(function: Callable[..., Any], name: str) -> bool:
     """Whether the function takes an argument of this name."""
     parameters = inspect.signature(function).parameters
     return name in parameters or any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+
+
+def require_takes(function: Any, wanted: Sequence[str], name: str) -> None:
+    """Refuse a user's function that cannot be called with these arguments, unless it has no signature."""
+    try:
+        with suppress(ValueError):
+            inspect.signature(function).bind(*wanted)
+    except TypeError:
+        raise InputError(f"{name} must be a function that takes ({', '.join(wanted)}).") from None
 
 
 def convert(name: str, value: Any, key: Key, is_group: bool, is_interpolated: bool) -> Any:

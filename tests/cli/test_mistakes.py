@@ -5,6 +5,16 @@ import torch
 
 from herl.cli.main import main
 
+
+class Unrelated:
+    pass
+
+
+class TakesNothing:
+    def __call__(self):
+        pass
+
+
 MISTAKES = [
     ("env=fetch_psuh", "Did you mean 'fetch_push'?"),
     ("agnet=sac", "Did you mean 'agent'?"),
@@ -25,6 +35,11 @@ MISTAKES = [
     ("selector.ratio=3", "selector is off"),
     ("goals=none goals.original=0", "sum to zero"),
     ("sampler._target_=nowhere.Sampler", "cannot import 'nowhere.Sampler'"),
+    (f"goals._target_={__name__}.Unrelated", "goals must derive from herl.replay.GoalMixture"),
+    (f"goals=none actor_goals._target_={__name__}.Unrelated", "actor_goals must derive from"),
+    (f"replay.transform={{_target_:{__name__}.Unrelated}}", "takes (batch, first, last)"),
+    (f"env.training_goals={{_target_:{__name__}.Unrelated}}", "env.training_goals needs a function"),
+    (f"env.training_goals={{_target_:{__name__}.TakesNothing}}", "takes (states, rng)"),
     ("inputs.rotations=true", "goals that are poses"),
     ("actions.relative=0.3", "joint targets"),
     ("actions.scale=1.5", "actions.scale"),
