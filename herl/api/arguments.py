@@ -12,9 +12,9 @@ from herl.config import Config
 from herl.config.compose import Composer
 from herl.config.overrides import PATH_KEYS
 from herl.config.schema import leaves, require_takes
+from herl.core import InputError, require, user_path
 from herl.datasets.formats import is_minari_id
 from herl.envs.registry import name_of
-from herl.errors import InputError, require
 from herl.training.callbacks import Callback
 
 
@@ -55,4 +55,4 @@ def with_absolute_paths(config: Config, here: Path) -> Config:
     """With absolute paths, `os.chdir` cannot mislead the run, and it can be resumed from any folder."""
     paths = {key: path for key, path in leaves(config.to_dict()) if key in PATH_KEYS and path}
     ids = [key for key in ("dataset", "demonstrations.path") if is_minari_id(paths.get(key, ""))]
-    return config.updated({key: str(here / Path(paths[key]).expanduser()) for key in paths if key not in ids})
+    return config.updated({key: str(here / user_path(paths[key])) for key in paths if key not in ids})

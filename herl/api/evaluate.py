@@ -22,7 +22,7 @@ from herl.config import Values, as_text, is_under, leaves, read_config
 from herl.config.consent import require_consent
 from herl.config.merging import overridden
 from herl.config.overrides import flattened, key_of, read_override
-from herl.core import EnvSpec, episode_seeds, require, warn
+from herl.core import EnvSpec, episode_seeds, require, user_path, warn
 from herl.envs import NO_ENV, Description, Perturbations, make_perturbed_env
 from herl.envs.description import ANY_SUCCESS, SUCCESS_KEYS
 from herl.envs.inspection.recalling import recall
@@ -74,7 +74,7 @@ def open_policy(policy: Policy | str | Path) -> Policy:
     if isinstance(policy, Policy):
         return policy
     require(isinstance(policy, str | Path), "Give a policy, such as result.policy, or the path of a run.")
-    path = Path(policy).expanduser()
+    path = user_path(policy)
     try:
         return load_policy(path)
     except NetworkNeededError:

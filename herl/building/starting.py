@@ -15,7 +15,7 @@ from herl.config import read_config
 from herl.config.consent import foreign_effects
 from herl.config.schema import Values, defaults_of, leaves, targets
 from herl.config.settings import SECTIONS, Config
-from herl.core import InputError, derive, require
+from herl.core import InputError, derive, require, user_path
 from herl.recipe import Choice
 from herl.runs.folder import CHECKPOINT_FILE, CONFIG_FILE, RunFolder, read_record
 from herl.training.clock import Clock
@@ -30,7 +30,7 @@ def inherit_settings(config: Config, own: list[Choice], uses_recipe: bool) -> tu
     The other run's choices take the place of the automatic recipe. If only one of the two runs collects, just
     those that shape the networks carry over. Typed keys stay, and are refused later if they do not fit.
     """
-    folder = Path(str(config.start_from)).expanduser()
+    folder = user_path(str(config.start_from))
     earlier = read_config(folder)
     chosen = _earlier_choices(folder, earlier)
     if config.dataset or earlier.get("dataset") or earlier.get("waypoints"):
@@ -72,7 +72,7 @@ def _over_presets(config: Config, earlier: Values, folder: Path) -> Config:
 
 def inherit_networks(plan: Plan, agent: Agent, clock: Clock) -> None:
     """Take over the networks, normalizer, optimizers and count of updates that the other run ended with."""
-    folder = Path(str(plan.config.start_from)).expanduser()
+    folder = user_path(str(plan.config.start_from))
     state = RunFolder(folder).read_checkpoint() or {}
     require(state, f"{folder / CHECKPOINT_FILE} is missing. Give start_from a run that has a checkpoint.")
     with suppress(NetworkNeededError):

@@ -8,7 +8,7 @@ examples:
 import argparse
 from pathlib import Path
 
-from herl.errors import require
+from herl.core import require, user_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    path = arguments.path.expanduser()
+    path = user_path(arguments.path)
     file = arguments.output or (path / "policy" if path.is_dir() else path).with_suffix(".onnx")
     require(file.suffix == ".onnx", "The output's name must end in .onnx, as in -o policy.onnx.")
     from herl.agents.policy.onnx import export

@@ -8,7 +8,6 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
-from pathlib import Path
 
 from herl.errors import HerlError, suggest
 
@@ -62,7 +61,8 @@ def main(words: Sequence[str] | None = None) -> int:
     # Searching torch's many objects for garbage would delay both the start and the exit by half a second.
     gc.set_threshold(10_000)
     atexit.register(gc.freeze)
-    from herl.core.stopping import exiting_on_signals  # Only now, since it imports NumPy.
+    from herl.core import user_path  # Only now, since these import NumPy.
+    from herl.core.stopping import exiting_on_signals
 
     parser = make_parser(command)
     try:
@@ -71,7 +71,7 @@ def main(words: Sequence[str] | None = None) -> int:
             # An environment may change the current folder before these are written.
             for name in ("output", "video", "report"):
                 if path := getattr(arguments, name, None):
-                    setattr(arguments, name, Path(path).expanduser().absolute())
+                    setattr(arguments, name, user_path(path).absolute())
             if getattr(arguments, "trust", False):
                 from herl.config.consent import trusting
 

@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 
 from herl.cli.eval import output_to_stderr
-from herl.errors import require
+from herl.core import require, user_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
     from herl.runs import comparison
 
     # A sweep's folders have an equals sign in their names.
-    overrides = [word for word in arguments.words if "=" in word and not Path(word).expanduser().exists()]
+    overrides = [word for word in arguments.words if "=" in word and not user_path(word).exists()]
     runs = [word for word in arguments.words if word not in overrides]
     require(runs, "Give a run folder or a policy's file, as in herl robustness runs/x.")
     levels = {}

@@ -24,7 +24,7 @@ from herl.config.overrides import Setting, escaped, flattened, key_of, parse, re
 from herl.config.schema import TARGET, Values, keys_of, leaves
 from herl.config.settings import Config
 from herl.config.stored import read_config, resumed_config
-from herl.errors import InputError, require, suggest
+from herl.core import InputError, require, suggest, user_path
 from herl.runs.folder import CONFIG_FILE, has_begun, holds_run
 
 PRIMARY, HYDRA_DEFAULTS = "primary", "hydra_defaults"
@@ -46,7 +46,7 @@ class Composer(ExitStack):
 
     def __init__(self, *user_folders: Path | None, name: str | None = None) -> None:
         super().__init__()
-        folders = [folder.expanduser() for folder in reversed(user_folders) if folder]
+        folders = [user_path(folder) for folder in reversed(user_folders) if folder]
         for folder in folders:
             require(folder.is_dir(), f"{folder} is not a folder. Give one that holds your YAML files.")
         self.objects: dict[str, Any] = {}
@@ -204,7 +204,7 @@ class Composer(ExitStack):
 
 def _find_primary(name: str, folders: Sequence[Path]) -> Path:
     """The first file of this name in the folders, or else the file at this path."""
-    file = Path(name if name.lower().endswith((".yaml", ".yml")) else f"{name}.yaml").expanduser()
+    file = user_path(name if name.lower().endswith((".yaml", ".yml")) else f"{name}.yaml")
     for path in (*(folder / file for folder in folders), file):
         if path.is_file():
             return path

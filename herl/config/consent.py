@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from herl.config.schema import Values, targets
-from herl.errors import require
+from herl.core import require, user_path
 from herl.runs.folder import has_begun, printable, read_record
 
 OWN_CLASS = re.compile(
@@ -100,7 +100,7 @@ def _write_receipts(run_id: str, effects: list[str], *folders: Path) -> None:
 
 def _receipts(run_id: str, effect: str, *folders: Path) -> Iterator[Path]:
     """The files that would prove consent, in the user's home and in these run folders."""
-    home = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"))  # noqa: PTH111
+    home = Path(os.environ.get("XDG_STATE_HOME") or user_path("~/.local/state"))
     places: dict[Path, Any] = {home / "herl" / "trusted": None} if home.is_absolute() else {}
     for folder in folders:
         with suppress(OSError):

@@ -13,8 +13,8 @@ from herl.config.merging import overridden
 from herl.config.overrides import Setting, flattened, key_of, read_override
 from herl.config.schema import TARGET, Values, is_under, leaves
 from herl.config.settings import Config, checked
+from herl.core import InputError, require, user_path
 from herl.envs import NO_ENV
-from herl.errors import InputError, require
 from herl.runs.folder import CONFIG_FILE, printable, read_record
 from herl.runs.migrations import CONFIG
 
@@ -75,14 +75,14 @@ def trusted_config(
 def resumed_config(choices: Sequence[str], settings: Sequence[Setting], objects: Mapping[str, Any]) -> Config:
     """The config that is saved in the `resume` folder, with the settings on top. No option may be chosen."""
     typed = flattened([*settings, *map(read_override, choices)])
-    folder = Path(str(typed["resume"])).expanduser()
+    folder = user_path(str(typed["resume"]))
     saved = read_config(folder)
     # A tracker that the user sets anew or switches off needs no consent.
     trackers = {key: name for key, name in saved["tracking"].items() if f"tracking.{key}" not in typed}
     before = trusted_config(saved | {"tracking": trackers}, folder, objects)
     for key in typed.keys() & FOLDER_KEYS:
         advice = "A resumed run stays in its folder. To branch it, copy the folder and resume the copy."
-        require(Path(str(typed[key])).expanduser().resolve() == folder.resolve(), advice)
+        require(user_path(str(typed[key])).resolve() == folder.resolve(), advice)
     for choice in choices:
         if key_of(choice) not in FOLDER_KEYS:
             advice = f"Leave out {choice}, or start a new run."

@@ -4,7 +4,7 @@ from herl.core.imports import find_modules_here, require_extra
 from herl.core.notice import Notice, warn, with_progress
 from herl.core.ranges import Count, Positive, PositiveOrInfinite, Rate, Share, Weight, Width, checks_ranges
 from herl.core.seeds import derive, episode_seeds
-from herl.core.serialization import Format, naming_damage, replacing
+from herl.core.serialization import Format, naming_damage, replacing, user_path
 from herl.core.spec import PARTS, Entry, EnvSpec, spans
 from herl.core.stopping import Abandoned, StopRequest, abandon_if_overdue, waiting_for
 from herl.core.types import (

@@ -58,6 +58,11 @@ class Pieces:
         return map(self.fetch, self.keys)
 
 
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """The path as a shell reads it. Unlike in `Path.expanduser`, a `~NAME` that is no user's stays."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A temporary path that takes the place of `path` in one step, once it has been written without error."""
@@ -81,7 +86,7 @@ def remove_leftovers(path: Path) -> None:
 def write(path: str | os.PathLike[str], format: Format, state: StateDict) -> None:
     """Write `state` so that a crash at any moment leaves either the old file or the new one."""
     numbers = count()
-    with replacing(Path(path).expanduser()) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+    with replacing(user_path(path)) as temporary, zipfile.ZipFile(temporary, "w") as archive:
 
         def store(array: Array) -> int:
             number = next(numbers)
@@ -105,7 +110,7 @@ def read(path: str | os.PathLike[str], format: Format, *context: Any) -> StateDi
 
     `Pieces` are read and verified as they are iterated over, and keep the file open while they exist.
     """
-    file, kind = Path(path).expanduser(), format.kind
+    file, kind = user_path(path), format.kind
     require(file.is_file(), f"There is no {kind} file at {file}. Check the path.")
 
     def fetch(number: int) -> Array:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from herl.core import Array, InputError, require, suggest, warn
+from herl.core import Array, InputError, require, suggest, user_path, warn
 from herl.core.figures import Panel, draw_panels
 from herl.runs.folder import RECORD_FILE, WITHDRAWN, has_begun, has_ended, printable, read_record
 from herl.runs.progress import read_progress
@@ -53,7 +53,7 @@ def has_env_steps(runs: Iterable[StoredRun]) -> bool:
 def find_runs(paths: Sequence[Path]) -> list[Path]:
     """The run folders at or below the paths, each once. Other programs' folders are left out."""
     folders: dict[Path, Path] = {}
-    for path in map(Path.expanduser, paths):
+    for path in map(user_path, paths):
         found = [file.parent for file in sorted(path.rglob(RECORD_FILE)) if _is_run(file.parent, path)]
         require(found, f"There is no run in {path}. Give a run's folder, or a folder that holds runs.")
         folders |= {folder.resolve(): folder for folder in found}

@@ -91,6 +91,26 @@ def test_a_mistake_is_named_before_training(toy, mistake, words, tmp_path, monke
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("eval ~runs/x --video ~runs/x.gif", "no policy at ~runs/x"),
+        ("export ~runs/x", "no policy at ~runs/x"),
+        ("robustness ~runs/x ~env.kwargs.size=1", "no policy at ~runs/x"),
+        ("plot ~runs/x", "no run in ~runs/x"),
+        ("train resume=~runs/x", "~runs/x is not a run folder"),
+        ("train start_from=~runs/x", "~runs/x is not a run folder"),
+        ("train -m seed=1,2 resume=~runs/x", "~runs/x holds no sweep"),
+        ("train -cd ~runs", "~runs is not a folder"),
+        ("train -cn ~runs/x", "no config ~runs/x.yaml"),
+    ],
+)
+def test_a_tilde_that_names_no_user_is_part_of_the_path(command, words, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(command.split()) == 1
+    assert words in capsys.readouterr().err
+
+
 def test_a_misspelt_command_gets_a_suggestion(capsys):
     assert main(["trian"]) == 2
     assert "Did you mean 'train'?" in capsys.readouterr().err

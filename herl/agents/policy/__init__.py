@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from herl.agents.policy.file import write_policy_file
 from herl.agents.policy.network import PolicyNetwork
-from herl.core import Array, EnvSpec, InputError, RunError, State
+from herl.core import Array, EnvSpec, InputError, RunError, State, user_path
 
 Tensors = tuple[Tensor, Tensor, Tensor]
 """The observations, achieved goals and desired goals of flat states, [B, ...] each."""
@@ -158,4 +158,4 @@ class Policy:
         entries = {"spec": self.spec.to_dict(), "environment": self.environment}
         for part in self.parts.values():
             entries |= part.entries()
-        write_policy_file(Path(path).expanduser(), self.network, self._network_hidden_size, entries)
+        write_policy_file(user_path(path), self.network, self._network_hidden_size, entries)

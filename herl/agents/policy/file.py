@@ -14,7 +14,7 @@ from herl.agents.images import ImageInputs, with_images
 from herl.agents.inputs import Inputs
 from herl.agents.networks import Actions
 from herl.agents.policy.network import PolicyNetwork
-from herl.core import EnvSpec, Format, InputError, RunError, replacing, require
+from herl.core import EnvSpec, Format, InputError, RunError, replacing, require, user_path
 
 POLICY_FILE = "policy.pt"
 
@@ -73,7 +73,7 @@ def read_policy_file(path: str | os.PathLike[str], network: nn.Module | None = N
         f"load_policy takes the path of a run folder or a {POLICY_FILE}, but got a {type(path).__name__}.",
     )
     require(isinstance(network, nn.Module | None), "load_policy's network must be a torch.nn.Module.")
-    path = Path(path).expanduser()
+    path = user_path(path)
     file = path / POLICY_FILE if path.is_dir() else path
     if not file.is_file():
         raise InputError(f"There is no policy at {file}. Give a run folder or the {POLICY_FILE} inside it.")

@@ -14,7 +14,7 @@ from herl.config import Config, is_under, leaves, read_config, trusted_config
 from herl.config.compose import Composer
 from herl.config.merging import short_errors
 from herl.config.overrides import key_of, parse
-from herl.errors import InputError, require
+from herl.core import InputError, require, user_path
 from herl.runs.folder import claim_fresh_path, has_begun, require_no_run
 
 MOST_JOBS = 10_000
@@ -37,7 +37,7 @@ def _values(composer: Composer, override: str) -> list[str]:
     key, _, text = override.partition("=")
     is_path = key_of(key) in SWEPT_PATHS and not re.match(r"""['"]|(choice|sort|shuffle)\(""", text)
     if is_path:
-        paths = [text] if Path(text).expanduser().exists() else re.split(r",(?![^{]*\})", text)
+        paths = [text] if user_path(text).exists() else re.split(r",(?![^{]*\})", text)
         return [f"{key}={path}" for path in paths]
     parsed = parse(override, quote_paths=key_of(key) not in SWEPT_PATHS)
     if not parsed.is_sweep_override():
@@ -60,7 +60,7 @@ def claim_folders(configs: Sequence[Config], subfolders: Sequence[str]) -> tuple
     If `run_dir` differs for every job, as `runs/${seed}` may, it is that job's own folder.
     """
     first = configs[0]
-    bases = [Path(config.resume or config.run_dir or "").expanduser() for config in configs]
+    bases = [user_path(config.resume or config.run_dir or "") for config in configs]
     is_numbered = not any(subfolders) and not len(set(bases)) == len(bases) > 1
     names = map(str, range(len(bases))) if is_numbered else subfolders
     folders = [base / name for base, name in zip(bases, names, strict=True)]
