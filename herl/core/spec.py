@@ -6,7 +6,7 @@ A spec holds only plain values, so that a saved policy can carry it and needs no
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import accumulate, groupby
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -203,7 +203,7 @@ class EnvSpec:
         parts = zip(self.action_entries, self.split_actions(actions), strict=True)
         arrays = [(entry.path, part.astype(entry.dtype)) for entry, part in parts]
         # A Discrete action must be a scalar, because the environment may use it as a key.
-        return _nested([(path, array[()] if self.is_discrete else array) for path, array in arrays])
+        return nested([(path, array[()] if self.is_discrete else array) for path, array in arrays])
 
     def unnest(self, actions: Any) -> Array:
         """The inverse of `nest`."""
@@ -235,12 +235,12 @@ def _one_hot(values: Array, counts: tuple[int, ...]) -> tuple[Array, Array]:
     return hot, hot.sum(-1, keepdims=True) == len(counts)
 
 
-def _nested(leaves: list[tuple[Keys, Any]]) -> Any:
+def nested(leaves: list[tuple[Keys, Any]]) -> Any:
     """Dicts and tuples that hold each value at its path."""
     if not leaves[0][0]:
         return leaves[0][1]
-    groups = groupby(leaves, lambda leaf: leaf[0][0])
-    branches = {key: _nested([(path[1:], value) for path, value in group]) for key, group in groups}
+    keys = dict.fromkeys(path[0] for path, _ in leaves)
+    branches = {key: nested([(path[1:], value) for path, value in leaves if path[0] == key]) for key in keys}
     return tuple(branches.values()) if list(branches) == list(range(len(branches))) else branches
 
 

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from herl.agents.inputs import Inputs
 from herl.agents.policy import Policy
 from herl.core import PARTS, Array, Entry, EnvSpec, InputError, RunError, replacing, require_extra
+from herl.core.spec import nested, spans
 
 OPSET = 18
 TOLERANCE = 1e-3
@@ -140,8 +141,7 @@ def _random_inputs(policy: Policy, batch: int, random: np.random.Generator) -> d
     """Observations like those of training, as any others would only be clipped, and a zero hidden state."""
     spec, statistics = policy.spec, _observation_statistics(policy)
     inputs: dict[str, Any] = {}
-    starts = np.cumsum([0, *(entry.size for entry in spec.observation_entries)])
-    seen = dict(zip(spec.observation_entries, starts, strict=False))
+    places = dict(spans(spec.observation_entries))
     for name, entry in named_entries(spec).items():
         shape = (batch, *entry.shape)
         if entry.categories:
@@ -150,8 +150,8 @@ def _random_inputs(policy: Policy, batch: int, random: np.random.Generator) -> d
         elif entry.is_image:
             inputs[name] = random.integers(entry.symbols or 256, size=shape, dtype=np.uint8)
         else:
-            known = entry in seen and entry.indices is None
-            mean, deviation = statistics[:, seen[entry] : seen[entry] + entry.size] if known else (0, 0.1)
+            known = entry in places and entry.indices is None
+            mean, deviation = statistics[:, places[entry]] if known else (0, 0.1)
             values = random.normal(mean, deviation, (batch, int(np.prod(entry.shape))))
             inputs[name] = np.reshape(values + entry.origin if entry.origin else np.float32(values), shape)
     if policy.hidden_size:
@@ -171,7 +171,7 @@ def _observation_statistics(policy: Policy) -> Array:
 
 def _difference(policy: Policy, session: Any) -> float:
     """The greatest one over short episodes at several batch sizes, each side keeping its own hidden state."""
-    random, differences = np.random.default_rng(1), []
+    random, differences, entries = np.random.default_rng(1), [], named_entries(policy.spec)
     goal_names = [input_name(entry) for entry in policy.spec.desired_entries if not entry.training_only]
     for batch in (1, 3, 64):
         policy.reset()
@@ -185,17 +185,7 @@ def _difference(policy: Policy, session: Any) -> float:
             remembered = {"memory": outputs.pop()} if policy.hidden_size else {}
             action = np.hstack([each.reshape(batch, -1) for each in outputs])
             action = action.reshape(batch, *policy.spec.action_shape)
-            expected = policy.spec.unnest(policy(_observation(policy.spec, inputs)))
+            observation = nested([(entry.path, inputs[name]) for name, entry in entries.items()])
+            expected = policy.spec.unnest(policy(observation))
             differences.append(np.abs(policy.spec.unscale(action) - policy.spec.unscale(expected)).max())
     return float(np.max(differences))
-
-
-def _observation(spec: EnvSpec, inputs: dict[str, Array]) -> Any:
-    """Named inputs, nested as the environment gives them."""
-    root: dict[Any, Any] = {}
-    for name, entry in named_entries(spec).items():
-        branch, (*keys, last) = root, ("root", *entry.path)
-        for key in keys:
-            branch = branch.setdefault(key, {})
-        branch[last] = inputs[name]
-    return root["root"]
