@@ -14,14 +14,9 @@ def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
     return result
 
 
-def clamp(x: Vector, low: float, high: float) -> Vector:
-    raised = select(x < low, x.like(low), x)
-    return select(raised > high, x.like(high), raised)
-
-
 def exp(x: Vector) -> Vector:
     """2^n exp(x - n log 2) for the nearest whole n. It stays above 1e-38, and overflows from 88.4 on."""
-    x = clamp(x, -87, 89)
+    x = x.maximum(-87).minimum(89)
     # Adding 1.5 * 2^23 rounds to a whole number, and leaves n + 127, the exponent of 2^n, in the lowest bits.
     rounder = 1.5 * 2**23 + 127
     biased = x.multiply_add(1 / math.log(2), rounder)
