@@ -5,6 +5,16 @@ import torch
 
 from herl.cli.main import main
 
+
+class Unrelated:
+    pass
+
+
+class TakesNothing:
+    def __call__(self):
+        pass
+
+
 MISTAKES = [
     ("env=fetch_psuh", "Did you mean 'fetch_push'?"),
     ("agnet=sac", "Did you mean 'agent'?"),
@@ -25,6 +35,11 @@ MISTAKES = [
     ("selector.ratio=3", "selector is off"),
     ("goals=none goals.original=0", "sum to zero"),
     ("sampler._target_=nowhere.Sampler", "cannot import 'nowhere.Sampler'"),
+    (f"goals._target_={__name__}.Unrelated", "goals must derive from herl.replay.GoalMixture"),
+    (f"goals=none actor_goals._target_={__name__}.Unrelated", "actor_goals must derive from"),
+    (f"replay.transform={{_target_:{__name__}.Unrelated}}", "takes (batch, first, last)"),
+    (f"env.training_goals={{_target_:{__name__}.Unrelated}}", "env.training_goals needs a function"),
+    (f"env.training_goals={{_target_:{__name__}.TakesNothing}}", "takes (states, rng)"),
     ("inputs.rotations=true", "goals that are poses"),
     ("actions.relative=0.3", "joint targets"),
     ("actions.scale=1.5", "actions.scale"),
@@ -74,6 +89,26 @@ def test_a_mistake_is_named_before_training(toy, mistake, words, tmp_path, monke
     assert "Traceback" not in message
     assert len(message.splitlines()) <= 4
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("eval ~runs/x --video ~runs/x.gif", "no policy at ~runs/x"),
+        ("export ~runs/x", "no policy at ~runs/x"),
+        ("robustness ~runs/x ~env.kwargs.size=1", "no policy at ~runs/x"),
+        ("plot ~runs/x", "no run in ~runs/x"),
+        ("train resume=~runs/x", "~runs/x is not a run folder"),
+        ("train start_from=~runs/x", "~runs/x is not a run folder"),
+        ("train -m seed=1,2 resume=~runs/x", "~runs/x holds no sweep"),
+        ("train -cd ~runs", "~runs is not a folder"),
+        ("train -cn ~runs/x", "no config ~runs/x.yaml"),
+    ],
+)
+def test_a_tilde_that_names_no_user_is_part_of_the_path(command, words, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(command.split()) == 1
+    assert words in capsys.readouterr().err
 
 
 def test_a_misspelt_command_gets_a_suggestion(capsys):
