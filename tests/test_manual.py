@@ -14,7 +14,7 @@ import pytest
 
 import herl
 from docs.make_reference import current_pages
-from herl.cli.main import main, make_parser
+from herl.cli.main import main
 from herl.runs.folder import read_record
 
 ROOT = Path(__file__).parent.parent
@@ -60,6 +60,8 @@ def commands(script):
 def shortened(words):
     if words[0] == "train" and any(each.startswith("dataset=") for each in words):
         return [*words, "total_updates=20"]
+    if words[0] == "train" and "resume=runs/x" in words:
+        return [*words, "total_steps=2000", "evaluation.final_episodes=2"]
     if words[0] == "train":
         return [*words, "total_steps=400", "evaluation.final_episodes=2"]
     if words[0] in ("eval", "robustness", "record") and "--replay" not in words:
@@ -72,9 +74,9 @@ def follow(page, change=shortened):
     names = {"__name__": "__main__"}
     for comment, language, code in BLOCK.findall(page.read_text(encoding="utf-8")):
         if comment.startswith("Needs") and language == "sh":
-            for command, *rest in commands(code):
-                make_parser(command).parse_intermixed_args(rest)
-                assert main([command, *(each for each in rest if each not in ("-m", "--ray")), "--cfg"]) == 0
+            for words in commands(code):
+                first_job = [re.sub(r"(seed=\d+),.*", r"\1", each) for each in words]
+                assert main([*(each for each in first_job if each not in ("-m", "--ray")), "--cfg"]) == 0
         elif comment.startswith("Needs"):
             compile(code, page.name, "exec")
         elif comment:

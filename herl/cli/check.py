@@ -60,8 +60,10 @@ def _draw(description: Any, file: Path) -> str:
     """Write a picture of an episode's start, and say where it is or why there is none."""
     import imageio.v3 as imageio
 
+    env = description.blueprint.build().unwrapped
+    env.reset(seed=0)
     try:
-        picture = description.blueprint.build().unwrapped.render()
+        picture = env.render()
     except InputError as error:
         return f"There is no picture. {error}"
     file.parent.mkdir(exist_ok=True)

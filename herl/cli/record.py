@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
         played = list(play(policy, env, seeds, noise=arguments.noise))
     successes = [each for each in played if each.statistics["success"] == 1]
     kept = [each.episode for each in (successes if arguments.successful else played) if each.episode]
-    require(kept, "No episode ended in success. Train the policy further, or leave out --successful.")
+    require(kept, "No episode reported success. Train the policy further, or leave out --successful.")
     save_episodes(file, kept)
     print(f"Saved {len(kept)} of {arguments.episodes} episodes to {file}.")
     if arguments.noise:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from herl.core import Array, InputError, machine, require, require_extra, with_progress
+from herl.core import Array, InputError, machine, require, require_extra, user_path, with_progress
 from herl.core.serialization import is_herl_file, naming_damage
 from herl.datasets import LogSettings
 from herl.datasets.table import Table
@@ -33,7 +33,7 @@ def is_minari_id(name: str) -> bool:
 
 def read_tables(name: str, settings: LogSettings, with_images: bool) -> list[Table]:
     """A table for each file, and for each episode that a file keeps apart."""
-    path = Path(name).expanduser()
+    path = user_path(name)
     if is_minari_id(name):
         return [Table(f"{name}, {key}", arrays, settings) for key, arrays in _minari(name).items()]
     blank, files = Table("", {}, settings), [path]

@@ -3,12 +3,11 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from herl.core import Array, InputError, State, require
+from herl.core import Array, InputError, State, require, user_path
 from herl.datasets import LogSettings
 from herl.datasets.ends import ENDS, Endings, find_endings
 from herl.datasets.formats import is_minari_id, read_tables
@@ -75,7 +74,7 @@ def read_log(
     name: str, settings: LogSettings, env: Description | None = None, purpose: str = "dataset"
 ) -> Log:
     """The environment, if there is one, says whether images are wanted and what a termination means."""
-    path = Path(name).expanduser()
+    path = user_path(name)
     require(path.exists() or is_minari_id(name), f"There is no {purpose} file at {path}. Check the path.")
     tables = read_tables(name, settings, with_images=bool(env and env.spec.has_images))
     require(tables, f"{name} holds no episode. Record some.")

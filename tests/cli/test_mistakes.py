@@ -101,6 +101,8 @@ def test_a_mistake_is_named_before_training(toy, mistake, words, tmp_path, monke
         ("train resume=~runs/x", "~runs/x is not a run folder"),
         ("train start_from=~runs/x", "~runs/x is not a run folder"),
         ("train -m seed=1,2 resume=~runs/x", "~runs/x holds no sweep"),
+        ("train dataset=~runs/x.npz", "~runs/x.npz"),
+        ("train env=arm arm.file=~runs/x.xml", "~runs/x.xml"),
         ("train -cd ~runs", "~runs is not a folder"),
         ("train -cn ~runs/x", "no config ~runs/x.yaml"),
     ],

@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 
 from annotated_types import Interval
 
-from herl.core import Positive
+from herl.core import Positive, user_path
 
 ARM_ID = "Arm-v0"
 Coordinate = Annotated[float, Interval(ge=-1000, le=1000)]
@@ -57,4 +57,4 @@ class ArmSettings:
 
     @property
     def path(self) -> Path:
-        return Path(self.file or Path(__file__).with_name("small_arm.xml")).expanduser().absolute()
+        return user_path(self.file or Path(__file__).with_name("small_arm.xml")).absolute()

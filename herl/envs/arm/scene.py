@@ -7,7 +7,7 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
-from herl.core import Array, require
+from herl.core import Array, require, user_path
 from herl.envs.arm import ArmSettings, loading
 from herl.envs.arm.anatomy import Anatomy, control_for, posed
 from herl.envs.arm.hand import Hand
@@ -97,7 +97,7 @@ class ArmScene:
         scenery.site("goal").size, shape.size = [self.size / 3] * 3, [self.size / 2] * 3
         shape.mass = settings.object_mass or max(LEAST_MASS, 1000 * self.size**3)
         if settings.object_mesh:
-            points = loading.mesh_points(Path(settings.object_mesh).expanduser())
+            points = loading.mesh_points(user_path(settings.object_mesh))
             points = (points - (points.min(0) + points.max(0)) / 2) * self.size / np.ptp(points, axis=0).max()
             shape.meshname = scenery.add_mesh(name="object", uservert=points.ravel(), maxhullvert=64).name
             shape.type, self.rest = mujoco.mjtGeom.mjGEOM_MESH, self.table - points[:, 2].min()
