@@ -75,8 +75,9 @@ def follow(page, change=shortened):
     for comment, language, code in BLOCK.findall(page.read_text(encoding="utf-8")):
         if comment.startswith("Needs") and language == "sh":
             for words in commands(code):
-                first_job = [re.sub(r"(seed=\d+),.*", r"\1", each) for each in words]
-                assert main([*(each for each in first_job if each not in ("-m", "--ray")), "--cfg"]) == 0
+                # --cfg takes a sweep only in this form.
+                words = ["hydra.mode=MULTIRUN" if each == "-m" else each for each in words if each != "--ray"]
+                assert main([*words, "--cfg"]) == 0
         elif comment.startswith("Needs"):
             compile(code, page.name, "exec")
         elif comment:
