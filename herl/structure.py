@@ -49,10 +49,11 @@ class Symmetry:
 
 @dataclass(frozen=True)
 class Body:
-    """A rigid body whose pose is the goal: three numbers of position, then a quaternion (w, x, y, z)."""
+    """A rigid body whose pose is the goal: a position and a quaternion (w, x, y, z), or x, y and an angle."""
 
     orientation: tuple[int, ...] = ()
-    """Where the observation repeats the quaternion, if it does."""
+    """Where the observation repeats the quaternion or the angle, if it does. With an angle's place, the
+    policy sees shifts in the body's frame, as suits `actions.heading`."""
     spin: tuple[int, ...] = ()
     """Where the observation holds the angular velocity in the body's own frame, if it does."""
     shape: Literal["any", "cube", "round"] = "any"

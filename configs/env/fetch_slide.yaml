@@ -4,6 +4,7 @@
 defaults:
   - shared/fetch_object
   - _self_
+  # Half of each batch comes from around the strike, and half of the goals from other episodes.
   - override /sampler: impacts
   - override /goals: desired
 env:
@@ -23,6 +24,7 @@ inputs:
   drop_details: false
 replay:
   gamma: 0.98
+  # With three steps, one run learned to wait behind the puck.
   n_step: 2
   shaping: 30
   symmetries: [left_right]

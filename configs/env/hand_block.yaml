@@ -3,16 +3,13 @@
 defaults:
   - shared/hand_object
   - _self_
+  # With future goals, the block passes through its goal and leaves again.
   - override /goals: partway
 env:
   id: HandManipulateBlockRotateXYZ-v1
+  # One step moves a finger so little that the critic cannot tell actions apart.
   action_repeat: 2
-  policy_repeats: true
 agent:
   action_penalty: 1.5
 replay:
   gamma: 0.94
-exploration:
-  noise: 0.08
-  spread: 6
-  detour_rate: 0.2

@@ -7,7 +7,6 @@ defaults:
   - override /goals: partway
 env:
   id: HandManipulatePenRotate-v1
-  strictness: 1.2
 total_steps: 3_000_000
 agent:
   action_penalty: 0.5
@@ -18,6 +17,4 @@ replay:
   n_step: 3
   shaping: 20
 exploration:
-  noise: 0.15
-  spread: 3
-  detour_rate: 0.05
+  noise: 0.26

@@ -16,17 +16,16 @@ agent:
   tau: 0.15
 inputs:
   direction_scale: 0.01
-  drop_details: true
   min_deviation: 0.001
 actions:
+  # With absolute targets, the actor flips between extremes and misses the tolerance.
   relative: 0.35
 replay:
   gamma: 0.9
   shaping: 50
 exploration:
   # OU noise. With uncorrelated noise, the ring finger settles on the wrong side of the middle one.
-  noise: 0.1
-  spread: 7
+  noise: 0.26
   correlation: 0.8
   random_share: 0
 learning:

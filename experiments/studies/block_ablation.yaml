@@ -6,6 +6,4 @@ seeds: [1]
 variants:
   the preset: ""
   goals=future: goals=future
-  exploration.detour_rate=0: exploration.detour_rate=0
   replay.shaping=0: replay.shaping=0
-  env.end_on_drop=false: env.end_on_drop=false

@@ -8,4 +8,3 @@ variants:
   actions.relative=null: actions.relative=null
   replay.n_step=1: replay.n_step=1
   env.strictness=1: env.strictness=1
-  env.end_on_drop=false: env.end_on_drop=false

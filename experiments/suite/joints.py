@@ -55,7 +55,7 @@ def wrapped(angle: np.ndarray) -> np.ndarray:
 class Drawer(gymnasium.Env):
     """Actions are steps of the finger. The observation is the positions of the four joints, and their speeds.
 
-    The finger starts above the drawer, which it can pull only from inside the handle. No episode begins solved.
+    The finger starts above the drawer, and has to dip into its handle to pull. No episode begins solved.
     """
 
     thing, span, tolerance = DRAWER, (0.0, 0.15), 0.01

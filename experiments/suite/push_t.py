@@ -17,7 +17,7 @@ class Physics(PushTEnv):
 
 
 class PushT(gymnasium.Env):
-    """The stock starts, goal and actions, which are targets for the pusher. As there, success ends an episode.
+    """The stock starts, goal and actions, which are targets for the pusher. Success ends an episode.
 
     The observation is the pusher's x and y, and then the block's pose: x, y and an angle from 0 to 2 pi.
     """

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from herl.agents.poses import PoseInputs, Touch
+from herl.agents.poses import PlanarInputs, PoseInputs, Touch
 from herl.core.ranges import Positive, PositiveOrInfinite, Rate, Share, require_ranges
 from herl.errors import InputError, require
 from herl.geometry import effector_position
@@ -86,9 +86,12 @@ class Inputs(nn.Module):
         self.effector, self.details, self.effector_offset = list(effector), list(details), effector_offset
         self.body, self.grip = body, grip if settings.touch else None
         touch = Touch(self.grip) if self.grip else None
-        self.poses = PoseInputs(Body(**body), touch) if body and settings.rotations else None
+        self.poses: PlanarInputs | PoseInputs | None = None
+        if body and settings.rotations:
+            self.poses = PlanarInputs(Body(**body)) if goal_size == 3 else PoseInputs(Body(**body), touch)
         dropped = [*details] if settings.drop_details else []
-        dropped += [*self.poses.body.orientation, *self.poses.body.spin] if self.poses else []
+        if isinstance(self.poses, PoseInputs):
+            dropped += [*self.poses.body.orientation, *self.poses.body.spin]
         self.kept = [index for index in range(observation_size) if index not in dropped]
         """The entries of the observation that are the first features."""
         blank = torch.zeros(observation_size), *torch.zeros(2, goal_size)
@@ -115,11 +118,14 @@ class Inputs(nn.Module):
         for offset in offsets:
             goals += self._direction(offset) + ([offset.abs()] if self.settings.mismatch else [])
         if self.effector:
-            effector = effector_position(observation[..., self.effector], achieved, self.effector_offset)
+            place, aim = achieved[..., : len(self.effector)], goal[..., : len(self.effector)]
+            effector = effector_position(observation[..., self.effector], place, self.effector_offset)
             flag = torch.zeros_like(goal[..., :1]) if subgoal is None else subgoal[..., None]
-            goals = [torch.cat(goals, dim=-1) * (1 - flag), (goal - effector) * flag, flag]
-            parts += self._direction(achieved - effector) if self.settings.effector_direction else []
-            parts += [achieved - effector] if self.settings.effector_gap else []
+            goals = [torch.cat(goals, dim=-1) * (1 - flag), (aim - effector) * flag, flag]
+            gap = place - effector
+            gap = self.poses.seen(gap, achieved) if isinstance(self.poses, PlanarInputs) else gap
+            parts += self._direction(gap) if self.settings.effector_direction else []
+            parts += [gap] if self.settings.effector_gap else []
         return torch.cat(parts + goals, dim=-1)
 
     def _state_and_offsets(

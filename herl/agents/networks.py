@@ -9,6 +9,7 @@ import torch
 from annotated_types import Interval
 from torch import Tensor, nn
 
+from herl.agents.poses import turned
 from herl.core import Array, InputError, Rate, checks_ranges, require
 from herl.jit.operations import adam_step
 from herl.structure import Servos
@@ -115,6 +116,8 @@ class Actions(nn.Module):
         relative: The longest move, where a joint's whole range is 2. None keeps actions absolute.
         scale: The share of the range that absolute actions use, about its middle. It tames motors that are so
             strong that exploration throws the robot over.
+        heading: Where the observation holds a body's angle. The policy then chooses the first two numbers of
+            an action, which must move the effector along x and y, in that body's frame.
     """
 
     @checks_ranges
@@ -123,40 +126,48 @@ class Actions(nn.Module):
         servos: Mapping[str, Any] | None,
         relative: Annotated[float, Interval(gt=0, le=2)] | None = None,
         scale: Rate = 1.0,
+        heading: int | None = None,
     ) -> None:
         super().__init__()
         require(scale == 1 or relative is None, "actions.relative has its own scale. Set actions.scale=1.")
         if not servos and relative is not None:
             advice = "Give task.structure its servos, or set it to null."
             raise InputError(f"actions.relative needs actions that are joint targets. {advice}")
-        self.arguments = {"servos": servos, "relative": relative, "scale": scale}
-        self.relative, self.scale = relative, scale
+        self.arguments = {"servos": servos, "relative": relative, "scale": scale, "heading": heading}
+        self.relative, self.scale, self.heading = relative, scale, heading
+        self.reads = [] if heading is None else [heading]
+        """The entries of the observation that an action depends on."""
         if servos and relative:
             given = Servos(**servos)
             low, high, self._joints = torch.tensor(given.low), torch.tensor(given.high), list(given.joints)
+            self.reads += self._joints
             self.slope = nn.Buffer(2 / (high - low), persistent=False)
             self.middle = nn.Buffer((high + low) / 2, persistent=False)
 
     def forward(self, observation: Tensor, choice: Tensor) -> Tensor:
         """[..., A] the environment's actions."""
+        if self.heading is not None:
+            choice = turned(choice, observation[..., self.heading, None]).clamp(-1, 1)
         if not self.relative:
             return self.scale * choice
         return (self._still(observation) + self.relative * choice).clamp(-1, 1)
 
     def choice(self, observation: Tensor, action: Tensor) -> Tensor:
         """[..., A] the inverse of `forward`. Actions that it cannot give have values beyond [-1, 1]."""
-        return (action - self._still(observation)) / self.relative if self.relative else action / self.scale
+        move = (action - self._still(observation)) / self.relative if self.relative else action / self.scale
+        return move if self.heading is None else turned(move, -observation[..., self.heading, None])
 
     def to_env(self, observation: Array, action: Array) -> Array:
         """`forward` on arrays."""
-        return self._on_arrays(self, observation, action) if self.relative else self.scale * action
+        return self._on_arrays(self, observation, action) if self.reads else self.scale * action
 
     def from_env(self, observation: Array, action: Array) -> Array:
         """`choice` on arrays."""
-        return self._on_arrays(self.choice, observation, action) if self.relative else action / self.scale
+        return self._on_arrays(self.choice, observation, action) if self.reads else action / self.scale
 
     def _on_arrays(self, function: Callable[..., Tensor], *arrays: Array) -> Array:
-        tensors = (torch.from_numpy(np.asarray(each, np.float32)).to(self.slope.device) for each in arrays)
+        device = self.slope.device if self.relative else "cpu"
+        tensors = (torch.from_numpy(np.asarray(each, np.float32)).to(device) for each in arrays)
         return function(*tensors).cpu().numpy()
 
     def _still(self, observation: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Features for goals that are poses [..., 7]: a position and a quaternion (w, x, y, z).
+"""Features for goals that are poses: a position and a quaternion (w, x, y, z), or x, y and an angle.
 
 With raw quaternions, a network has to learn each turn anew for every orientation that it starts from. For a
 hand that holds the body, there is also a sense of touch, which is computed from the joints' angles.
@@ -19,6 +19,29 @@ PADS = 3
 REACH = 0.02
 """A pad's signal decays over this distance from the body's surface, in metres."""
 EPSILON = 1e-6
+
+
+def turned(vector: Tensor, angle: Tensor) -> Tensor:
+    """Vectors [..., N] whose first two numbers are turned by angles [..., 1]."""
+    x, y, cosine, sine = vector[..., :1], vector[..., 1:2], angle.cos(), angle.sin()
+    return torch.cat([cosine * x - sine * y, sine * x + cosine * y, vector[..., 2:]], dim=-1)
+
+
+class PlanarInputs(nn.Module):
+    """As `PoseInputs`, for poses [..., 3] in a plane."""
+
+    def __init__(self, body: Body) -> None:
+        super().__init__()
+        self.body = body
+
+    def forward(self, observation: Tensor, pose: Tensor, goal: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        angle, (shift, turn) = pose[..., 2:], (goal - pose).split(2, dim=-1)
+        attitude = [] if self.body.orientation else [angle.cos(), angle.sin()]
+        return attitude, [self.seen(shift, pose), torch.cat([turn.sin(), turn.cos()], dim=-1)]
+
+    def seen(self, shift: Tensor, pose: Tensor) -> Tensor:
+        """[..., 2] in the frame in which the policy acts. In the body's, one push serves at every angle."""
+        return turned(shift, -pose[..., 2:]) if self.body.orientation else shift
 
 
 class PoseInputs(nn.Module):

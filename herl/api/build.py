@@ -31,7 +31,7 @@ from herl.training.clock import Clock
 from herl.training.collector import Collector, Sink
 from herl.training.learner import Learner
 from herl.training.logging.reports import Console, Metrics, Watchdog
-from herl.training.logging.tensorboard import Board, GoalMap, SuccessMap, Videos
+from herl.training.logging.tensorboard import Board, SuccessMap, Videos
 from herl.training.trainer import Trainer
 
 
@@ -111,8 +111,6 @@ def make_trainer(
         callbacks.append(Videos(board, run.steps, **dict(config.films)))
     if task and plan.description.success_key:
         callbacks.append(SuccessMap(board))
-    if config.selector and task:
-        callbacks.append(GoalMap(board, parts.learner, parts.buffer, task))
     if plan.description.single_instance and parts.collector:
         callbacks.append(RestartAfterEvaluation(parts.collector))
     if relabels(config):

@@ -86,7 +86,7 @@ def open_env(policy: Policy, env: Any = None, overrides: Sequence[str] = ()) -> 
     for override in overrides:
         require(
             is_under(key_of(override), "env.id", "env.kwargs", "arm", "task", "perturb") and "=" in override,
-            f"'{override}' does not describe the environment. Write env.kwargs.KEY=VALUE or task.KEY=VALUE.",
+            f"'{override}' does not describe the environment. Give keys of env.kwargs, arm, task or perturb.",
         )
     settings = [read_override(each) for each in overrides if not is_perturbation(each)]
     typed, objects = flattened(settings), dict(OBJECTS_OF_RUN.get(policy, {}))

@@ -16,7 +16,6 @@ from herl.envs.inspection.task import ProbedTask
 from herl.extensions import offline
 from herl.extensions.curriculum import Curriculum
 from herl.extensions.demonstrations import Demonstrations
-from herl.extensions.detours import DetourExtension
 from herl.extensions.held_actions import HeldActions
 from herl.extensions.ray import RayCollectors
 from herl.extensions.relay import RelayExtension
@@ -60,7 +59,6 @@ def make_plan(config: Config) -> Plan:
     plan = Plan(config, description, _training_task(config, description, gamma), gamma, chosen, dataset)
     # Where extensions take turns, as their explorers do, they do so in this order.
     switches: dict[Callable[[Plan], Any], Any] = {
-        DetourExtension: config.exploration.detour_rate,
         WaypointExtension: config.waypoints,
         Curriculum: config.curriculum,
         RelayExtension: config.replay.relay,
@@ -137,8 +135,6 @@ def _training_task(config: Config, description: Description, gamma: float) -> Ta
     if strictness != 1 and not _has_tolerance(description):
         cause = "env.strictness needs goals that are positions or the Hand's sparse poses"
         raise InputError(f"{cause}, and episodes that go on after success. Set it to 1.")
-    if config.env.end_on_drop and not (own and own.reward_range):
-        raise InputError("env.end_on_drop needs a Shadow Hand task with a sparse reward. Set it to false.")
     require(own or not shaping, "replay.shaping needs goals, and this task has none. Set it to 0.")
     if own is None:
         return None
@@ -151,7 +147,8 @@ def _training_task(config: Config, description: Description, gamma: float) -> Ta
         strictness,
         shaping,
         charges_stranding=not description.supports_direct,
-        charges_crashes=is_unpriced or config.env.end_on_drop,
+        # The buffer of a released Hand run has a crash wherever the object fell.
+        charges_crashes=is_unpriced or isinstance(own, PoseTask),
         spares_success=is_unpriced,
         farthest=farthest or 0.0,
     )

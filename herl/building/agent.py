@@ -64,6 +64,7 @@ def _require_suitable(plan: Plan, agent: Agent, takes_actions: bool) -> None:
         "actor_goals=null": config.actor_goals and not agent.traits.actor_batches,
         "replay.relay=false": config.replay.relay and not agent.traits.subgoals,
         "actions.relative=null": config.actions.relative and not takes_actions,
+        "actions.heading=null": config.actions.heading is not None and not takes_actions,
         "actions.scale=1": config.actions.scale != 1 and not takes_actions,
     }
     fixes = [fix for fix, is_needed in unsupported.items() if is_needed]

@@ -28,7 +28,7 @@ MOST_SMOKE_TEST_ENVS = 64
 def _check_budget(plan: Plan) -> None:
     """Updates wait for the warm-up and for the first episode. A run that ends sooner is only a smoke test."""
     config, count = plan.config, plan.config.env.num_envs * (plan.config.ray.collectors or 1)
-    is_sooner = plan.description.ends_early or config.env.end_on_drop or config.demonstrations.are_given
+    is_sooner = plan.description.ends_early or config.demonstrations.are_given
     first_episode = 0 if is_sooner else count * actions_per_episode(plan) * config.env.action_repeat
     if config.total_steps <= (waiting := max(first_episode, config.learning.warmup_steps)):
         text = (
@@ -46,7 +46,7 @@ def actions_per_episode(plan: Plan) -> int:
 def simulators(config: Config, description: Description, workers: int) -> VectorEnv:
     # The buffer must get true states, so `NoisySensors` adds the observation noise instead.
     perturb = replace(config.perturbations, observation_noise=0.0)
-    keys = ("backend", "reduced_physics", "action_repeat", "end_on_drop")
+    keys = ("backend", "reduced_physics", "action_repeat")
     options = {key: getattr(config.env, key) for key in keys}
     return make_perturbed_env(description, config.env.num_envs, perturb, workers=workers, **options)
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from herl.agents import Actions
 from herl.building import Extension
 from herl.config import Config
-from herl.core import EnvSpec, Episode, machine
+from herl.core import EnvSpec, Episode, machine, require
 from herl.envs import Description
 from herl.envs.tool_view import make_tool, seen_through
 from herl.recipe import Choice
@@ -48,7 +48,10 @@ class Plan:
     @property
     def actions(self) -> Actions:
         """How the policy's actions become the environment's."""
-        servos = self.description.structure.servos
+        structure, heading = self.description.structure, self.config.actions.heading
+        servos, angle = structure.servos, list(structure.body.orientation) if structure.body else []
+        advice = "actions.heading must be the orientation of the body in task.structure. Or set it to null."
+        require(heading is None or [heading] == angle, advice)
         return Actions(asdict(servos) if servos else None, **dict(self.config.actions))
 
     @property

@@ -29,8 +29,8 @@ def run(arguments: argparse.Namespace) -> int:
     from herl.recipe import explain, find_recipe
 
     find_modules_here()
-    words = [arguments.id, *arguments.overrides]
-    id, overrides = arguments.id, arguments.overrides
+    words = [each for each in (arguments.id, *arguments.overrides) if each != "env=custom"] or ["env=custom"]
+    id, overrides = words[0].removeprefix("env.id="), words[1:]
     if "env=arm" in words:
         id, overrides = ARM_ID, [each for each in words if each != "env=arm"]
     settings = list(map(read_override, overrides))

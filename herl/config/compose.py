@@ -194,7 +194,8 @@ class Composer(ExitStack):
             return f"~{group}" if chosen is None else f"~{group}={text}"
         if not (chosen in self.options(key) or re.search(r"/|\$\{", str(chosen))):
             hint = suggest("none" if chosen is None else str(chosen), self.options(key))
-            raise InputError(f"There is no {key}={text}. {hint}")
+            own = " For an environment of your own, write env.id=NAME." if key == "env" else ""
+            raise InputError(f"There is no {key}={text}. {hint}{own}")
         # Without this header, Hydra puts a preset's keys under its group, and the errors make no sense.
         for file in (folder / key / f"{chosen}.yaml" for folder in self._folders if key not in GROUPS):
             advice = f"{file} must begin with '# @package _global_', in UTF-8 without a byte-order mark."

@@ -47,8 +47,6 @@ class EnvSettings(Section):
     """Threads or processes that step the copies. By default, the cores that torch leaves."""
     reduced_physics: bool = False
     """Train on a faster, slightly inexact Fetch or Hand model, if the back end is direct."""
-    end_on_drop: bool = False
-    """End a training episode, with the worst return, when the Shadow Hand drops its object."""
     action_repeat: Annotated[int, Field(ge=1, le=1000)] = 1
     """In training, repeat each action for this number of steps. With goals, its reward is the last one."""
     policy_repeats: bool = True
@@ -151,9 +149,6 @@ class ExplorationSettings(Section):
     """Environment i of N has the noise `noise * spread ** (i / (N - 1))`."""
     correlation: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """The correlation between the noise of consecutive steps. Above 0, this is Ornstein-Uhlenbeck noise."""
-    detour_rate: Share = 0.0
-    """The probability, at each action, that every second environment turns to the goal of another until its
-    next detour or the end of its episode. Its transitions keep its own goal, so training's success falls."""
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ RESTORE = "Restore it from a copy of the run."
 FOLDER_KEYS = ("resume", "run_dir", "hydra.run.dir")
 FIXED = (
     *("recipe", "seed", "start_from", "waypoints", "task", "perturb", "inputs", "actions", "demonstrations"),
-    *("env.id", "env.kwargs", "env.num_envs", "env.backend", "env.reduced_physics", "env.end_on_drop"),
+    *("env.id", "env.kwargs", "env.num_envs", "env.backend", "env.reduced_physics"),
     *("env.action_repeat", "env.strictness", "env.training_goals"),
     *("arm", "tool", "images", "student.hidden", "replay.capacity", "replay.relay", "replay.symmetries"),
     *("agent.hidden", "agent.layer_norm", "agent.critics", "agent.quantiles", "agent.memory"),

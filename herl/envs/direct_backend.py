@@ -5,7 +5,7 @@ caller's thread does everything else, for the whole batch at once.
 """
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import copy
 from functools import partial
 from typing import Any, Protocol
@@ -31,8 +31,6 @@ class Robot(Protocol):
     """Whether `control` depends on the state, so that a repeated action must be applied again each step."""
     parallel_resets: bool
     """Whether a reset is mostly physics, which releases the GIL, and so is worth running in threads."""
-    has_dropped: Callable[[Array], Array] | None
-    """From achieved goals [N, G], whether [N] the robot has dropped its object. None if it cannot tell."""
 
     def reset(self, index: int, random: np.random.Generator) -> Array:
         """Begin an episode in one simulation, and return its desired goal [G]."""
@@ -45,16 +43,11 @@ class Robot(Protocol):
 
 
 class DirectVectorEnv:
-    """A robot's N simulations as a `VectorEnv`, scored by a `task` that has `reward` and `success`.
+    """A robot's N simulations as a `VectorEnv`, scored by a `task` that has `reward` and `success`."""
 
-    If there is a function `terminates`, it tells from achieved goals [N, G] which episodes [N] end.
-    """
-
-    def __init__(
-        self, robot: Robot, spec: EnvSpec, task: Any, threads: int, steps_per_action: int, terminates: Any
-    ) -> None:
+    def __init__(self, robot: Robot, spec: EnvSpec, task: Any, threads: int, steps_per_action: int) -> None:
         self.spec, self.num_envs, self.steps_per_action = spec, len(robot.data), steps_per_action
-        self._robot, self._task, self._terminates = robot, task, terminates
+        self._robot, self._task = robot, task
         # Absolute controls stay in force, so one call of MuJoCo covers all steps of an action.
         self._steps_per_call = 1 if robot.relative_control else steps_per_action
         self._step_with([robot.model] * self.num_envs)
@@ -104,9 +97,9 @@ class DirectVectorEnv:
         _, achieved, goal = reached
         reward = self._task.reward(achieved, goal, {})
         success = self._task.success(achieved, goal).astype(np.float32)
-        terminated = self._terminates(achieved) & ~diverged if self._terminates else np.zeros_like(diverged)
-        truncated = ((self._elapsed >= self.spec.max_episode_steps) & ~terminated) | diverged
-        (ended,) = (terminated | truncated).nonzero()
+        terminated = np.zeros_like(diverged)
+        truncated = (self._elapsed >= self.spec.max_episode_steps) | diverged
+        (ended,) = truncated.nonzero()
         self._start = self._begin_episodes(ended) if len(ended) else State(*(part.copy() for part in reached))
         info = {"is_success": success.copy()}
         return Step(reached, self._start, reward, terminated, truncated, success, {}, info, diverged)

@@ -123,7 +123,7 @@ def find(id: str) -> Source:
     require(not module, f"'{name}' is neither a registered id nor a class or factory in {module}.{nearest}")
     raise InputError(
         f"No environment is registered as '{name}'.{nearest} "
-        f"For an environment of your own, name the module that registers or defines it: my_module:{name}"
+        "For one of your own in my_module.py, give my_module:ItsId-v0 or my_module:ItsClass."
     )
 
 

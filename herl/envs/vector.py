@@ -16,7 +16,6 @@ def make_vector_env(
     backend: str = "auto",
     workers: int = 1,
     reduced_physics: bool = False,
-    end_on_drop: bool = False,
     action_repeat: int = 1,
 ) -> VectorEnv:
     """Make `num_envs` copies of an environment that step together.
@@ -28,7 +27,6 @@ def make_vector_env(
             the caller steps inside `receive`. Results do not depend on it. Instances that cannot share a
             process always get one each.
         reduced_physics: Use faster, approximate physics. Only the direct back end has any.
-        end_on_drop: Terminate an episode when the robot drops its object. The reward does not change.
         action_repeat: Repeat each action for this many steps. The transition has the last step's reward or,
             if there are no goals, the sum of the rewards.
     """
@@ -47,16 +45,13 @@ def make_vector_env(
     if description.one_per_process:
         workers = num_envs
     make_robot = None if backend == "gymnasium" else description.make_robot
-    robot = make_robot(num_envs, reduced_physics) if make_robot else None
-    terminates = robot.has_dropped if robot and end_on_drop else None
-    advice = "Only the direct back end sees the Shadow Hand drop its object. Set env.end_on_drop=false."
-    require(terminates or not end_on_drop, advice)
-    if not robot:
+    if not make_robot:
         return GymnasiumVectorEnv(description, num_envs, workers, action_repeat)
     # Imported here so that other environments do not wait for MuJoCo to load.
     from herl.envs.direct_backend import DirectVectorEnv
 
-    return DirectVectorEnv(robot, spec, description.task, workers, action_repeat, terminates)
+    robot = make_robot(num_envs, reduced_physics)
+    return DirectVectorEnv(robot, spec, description.task, workers, action_repeat)
 
 
 class VectorEnvWrapper:

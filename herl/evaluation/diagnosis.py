@@ -14,7 +14,7 @@ ADVICE = {
     "arrived and left": "Raise agent.action_penalty or env.strictness.",
     "never touched": "Train longer, name the effector with task.effector, or give demonstrations.path.",
     "dropped": "Train longer, or raise agent.action_penalty.",
-    "too slow": "Raise task.max_episode_steps, or lower agent.action_penalty.",
+    "too slow": "Lower agent.action_penalty, raise replay.gamma, or train anew with a longer time limit.",
     "stopped short": "Train longer. Goals that lie far away also need curriculum=frontier.",
 }
 """What to try for each kind of failure. An episode is of the first kind that fits it."""
@@ -71,7 +71,7 @@ def explain_failures(outcomes: Sequence[EpisodeOutcome]) -> list[str]:
     if not kinds:
         return []
     counts = ", ".join(f"{count} {kind}" for kind, count in kinds)
-    advice = f"Against the commonest kind: {ADVICE[kinds[0][0]]}"
+    advice = f"What may help against '{kinds[0][0]}': {ADVICE[kinds[0][0]]}"
     return [f"The failures among {len(outcomes)} episodes: {counts}.", *_simplest_split(outcomes), advice]
 
 
@@ -87,7 +87,7 @@ def _simplest_split(outcomes: Sequence[EpisodeOutcome]) -> list[str]:
         levels = np.unique(values.round(4))
         for threshold in ((levels[1:] + levels[:-1]) / 2)[:: 1 + len(levels) // 500]:
             above = values > threshold
-            if won.any() and 5 <= above.sum() <= len(won) - 5:
+            if min(won.sum(), (~won).sum()) >= 5 and 5 <= above.sum() <= len(won) - 5:
                 splits.append((len(won) * np.corrcoef(above, won)[0, 1] ** 2, name, threshold))
     if not splits or max(splits)[0] < LEAST_EVIDENCE:
         return []

@@ -84,8 +84,8 @@ class Effector:
 
     def gap(self, state: State) -> Array:
         """[..., G] from the effector to the object."""
-        observation, achieved, _ = state
-        return achieved - effector_position(observation[..., self.indices], achieved, self.offset)
+        place = state.achieved_goal[..., : len(self.indices)]
+        return place - effector_position(state.observation[..., self.indices], place, self.offset)
 
     def step(self, change: Array) -> Array:
         """[..., G] its movement while the object rests, given the change of the observation [..., O]."""

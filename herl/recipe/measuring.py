@@ -4,14 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from herl.core import Array, Notice, VectorEnv
+from herl.core import Array, Notice, State, VectorEnv
 from herl.envs import Description
 from herl.envs.inspection.playing import Controller, Play, play_episode
 from herl.envs.inspection.statistics import fit_linear, length, spread
+from herl.errors import UserCodeError
 from herl.recipe.arm import try_arm
 from herl.recipe.effector import Effector, Motion, Scene, Search
 from herl.recipe.steering import find_steering
-from herl.structure import Servos, TaskStructure
+from herl.structure import Body, Servos, TaskStructure
 
 ROUND = 8
 """The episodes between two looks at the evidence."""
@@ -55,6 +56,7 @@ class Measurements:
     scripted: tuple[bool, ...]
     """If a script can help, whether each of its episodes ended at the goal."""
     is_object: bool
+    has_angles: bool
     structure: TaskStructure
     """The one that was given, or else what play showed."""
     handling: Handling | None
@@ -68,6 +70,8 @@ class Trials:
 
     def __init__(self, env: VectorEnv, seed: int) -> None:
         self.env, self.seed, self.episodes = env, seed, list[Play]()
+        self.axes = slice(None)
+        """The numbers of the goal that `play` returns."""
         self._notice = Notice(f"Playing {env.spec.id} to choose its recipe. recipe=plain skips this.")
 
     def play(self, count: int, controller: Controller | None = None) -> Play:
@@ -82,7 +86,11 @@ class Trials:
                 noise[step + 1] = CORRELATION * noise[step] + (1 - CORRELATION**2) ** 0.5 * noise[step + 1]
             actions = noise[1:] if controller else np.clip(0.7 * noise[1:], -1, 1)
             self.episodes.append(play_episode(self.env, seed, actions, controller))
-        return Play.join(self.episodes)
+        play = Play.join(self.episodes)
+        return replace(play, before=self._along_axes(play.before), after=self._along_axes(play.after))
+
+    def _along_axes(self, state: State) -> State:
+        return State(state.observation, state.achieved_goal[:, self.axes], state.desired_goal[:, self.axes])
 
 
 def measure(
@@ -98,31 +106,65 @@ def measure(
     if isinstance(found, tuple):
         structure, scripted = found
         trials.episodes += scripted
-    first_round = trials.play(0 if scripted else ROUND)
-    tolerance = description.tolerance or _distance(first_round) / 4
-    may_push = not scripted and env.spec.goal_size <= min(MOST_AXES, env.spec.observation_size)
+    is_small = env.spec.goal_size <= min(MOST_AXES, env.spec.observation_size)
+    first, tolerance = trials.play(0 if scripted else ROUND).first, description.tolerance
+    angles = _find_angles(description, first.desired_goal) if is_small else []
+    if is_pose := angles == [2]:
+        # An effector pushes the position, and the task's tolerance mixes that with the angle.
+        trials.axes, tolerance = slice(2), None
+    tolerance = tolerance or _distance(trials.play(0)) / 4
+    may_push = not scripted and is_small and (is_pose or not angles)
     if may_push and (scene := push_the_object(trials, description, tolerance, most_steps)):
         structure, handling = _read_scene(scene, trials, description, structure)
-        if may_steer and not is_complete(description.structure):
+        if is_pose and not is_complete(description.structure):
+            structure = _with_body(structure, trials, scene)
+        elif may_steer and not is_complete(description.structure):
             steering, scripted = find_steering(env, scene, handling.contact)
             structure = replace(structure, steering=steering)
-    play, task, arm = Play.join(trials.episodes), description.task, structure.arm
-    (_, starts, goals), columns = play.first, description.columns.items()
-    blank = {name: np.zeros((len(goals), *shape), dtype) for name, (_, shape, dtype) in columns}
-    assert task
+    play, arm, (_, starts, goals) = trials.play(0), structure.arm, Play.join(trials.episodes).first
     return Measurements(
         steps=len(play),
         tolerance=tolerance,
         distance=_distance(play),
-        gap=float(np.median([length(play.after.achieved_goal - goal).min() for goal in goals])),
+        gap=float(np.median([length(play.after.achieved_goal - goal).min() for goal in play.first[2]])),
         pace=float(np.quantile(length(play.change.achieved_goal), 0.9)),
-        reward_unit=float((task.reward(goals, goals, blank) - task.reward(starts, goals, blank)).max()),
+        reward_unit=float((_reward(description, goals, goals) - _reward(description, starts, goals)).max()),
         scripted=tuple(bool(each.success[-1]) for each in scripted),
         is_object=arm.has_object if arm else Motion(play, tolerance, description.goal_noise).is_object,
+        has_angles=bool(angles),
         structure=structure,
         handling=handling,
         why_no_arm=found if isinstance(found, str) else "",
     )
+
+
+def _reward(description: Description, achieved: Array, goals: Array) -> Array:
+    columns = description.columns.items()
+    blank = {name: np.zeros((len(goals), *shape), dtype) for name, (_, shape, dtype) in columns}
+    assert description.task
+    return description.task.reward(achieved, goals, blank)
+
+
+def _find_angles(description: Description, goals: Array) -> list[int]:
+    """The numbers of the goal in which half a turn loses reward, and a full turn does not."""
+    turns = np.multiply.outer([0, np.pi, 2 * np.pi], np.eye(goals.shape[1]))
+    try:
+        none, half, full = np.apply_along_axis(lambda at: _reward(description, goals + at, goals), 2, turns)
+    except UserCodeError:  # Such goals may lie outside the task's world.
+        return []
+    return np.flatnonzero((np.abs(none - full) < 1e-3 * (none - half)).all(1)).tolist()
+
+
+def _with_body(structure: TaskStructure, trials: Trials, scene: Scene) -> TaskStructure:
+    """If the first two actions move the effector along x and y, the policy can work in the body's frame."""
+    observation, pose, _ = Play.join(trials.episodes).after
+    steps, _, _ = Search(scene.motion).drive(scene.effector)
+    is_along_axes = np.abs(steps[:2] - steps[0, 0] * np.eye(2)).max() < 0.25 * steps[0, 0]
+    headings = np.flatnonzero(np.cos(observation - pose[:, 2:]).mean(0) > 0.99).tolist()
+    if not (headings and is_along_axes) or trials.env.spec.has_training_only:
+        return replace(structure, body=Body())
+    # The observation is in the world's frame, so it then matters only for such things as walls.
+    return replace(structure, body=Body((headings[0],)), details=tuple(range(observation.shape[1])))
 
 
 def push_the_object(

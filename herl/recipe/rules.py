@@ -76,8 +76,9 @@ class Rules:
         self.spec = description.spec
         self.bounds = description.task.reward_range if description.task else None
         self.is_point = self.spec.goal_size <= MOST_AXES
-        self.must_stay = bool(self.bounds and description.tolerance and not description.ends_on_success)
-        """Whether a sparse reward goes on after success, so that the goal must be held within a tolerance."""
+        must_stay = self.bounds and description.tolerance and not description.ends_on_success
+        self.may_be_strict = bool(must_stay) and not found.has_angles
+        """Whether a goal must be held within a tolerance that can be tightened by stretching the offset."""
         self.reward_scale = _reward_scale(found.reward_unit)
 
     def choices(self) -> Iterator[Choice]:
@@ -98,6 +99,8 @@ class Rules:
             yield Choice(f"herl finds no arm to steer in the MuJoCo model: {found.why_no_arm}", {})
         if found.scripted:
             yield self._for_a_script(found.structure, found.scripted)
+        if (arm or found.handling) and not is_complete(self.description.structure):
+            yield Choice("", {"task.structure": as_config(found.structure)})
 
     def _for_an_agent(self, reason: str) -> Iterator[Choice]:
         """For an achieved goal that moves with the agent, or that is more than a point."""
@@ -110,7 +113,7 @@ class Rules:
         if is_beyond_play or (isinstance(task, ProbedTask) and not task.compute_reward.batched):
             networks.pop("replay.n_step", None)
         yield Choice(reason, networks | self._evaluation(episodes_between=16))
-        if spec.has_training_only and self.is_point and self.must_stay:
+        if spec.has_training_only and self.is_point and self.may_be_strict:
             yield Choice("the student will be less precise than its teacher", {"env.strictness": 2.0})
         # A body with more joints than the goal has axes has a gait, which repeated actions would break.
         has_gait = found.structure.arm or spec.action_size > spec.goal_size + 1
@@ -134,7 +137,7 @@ class Rules:
             "inputs.direction_scale": _rounded(0.6 * self.found.tolerance),
             "inputs.min_aspect": 0.2,
         }
-        if self.must_stay:
+        if self.may_be_strict:
             settings["env.strictness"] = 1.33
         yield Choice(reason, settings)
         if self.found.structure.arm:
@@ -164,7 +167,6 @@ class Rules:
         reason = "the arm's kinematics are known"
         if not self.description.structure.arm:
             reason = f"the simulation has an arm, whose joints are observation{list(arm.chain.joints)}"
-            settings["task.structure"] = as_config(self.found.structure)
         yield Choice(f"{reason}, so the policy moves its tool", settings)
 
     def _for_a_script(self, structure: TaskStructure, successes: Sequence[bool]) -> Choice:
@@ -177,24 +179,28 @@ class Rules:
         return Choice(f"{reason}, so it helps in training", settings)
 
     def _for_the_structure(self, structure: TaskStructure, handling: Handling) -> Iterator[Choice]:
-        distance, is_given = self.found.distance, is_complete(self.description.structure)
+        distance = self.found.distance
         speed = handling.speed or distance
         relative = min(1.0, distance / 5 / speed) if structure.servos else 1.0
         horizon = min(max(20, 2 * distance / (speed * relative)), max(20, self.spec.max_episode_steps), 100)
+        # To turn an object, the effector has to go all the way round it.
+        horizon, penalty = (min(2.5 * horizon, 100), 0.1) if structure.body else (horizon, 0.5)
         settings: dict[str, Any] = {
             "inputs.effector_gap": True,
             "replay.gamma": round(1 - 1 / horizon, 3),
-            "agent.action_penalty": self._action_penalty(0.5),
+            "agent.action_penalty": self._action_penalty(penalty),
         }
-        if not is_given:
-            settings["task.structure"] = as_config(structure)
         touch = f"it touches the object at a distance of {handling.contact:.2g}"
         yield Choice(f"{effector_place(structure)}, and {touch}", settings)
         if structure.servos:
             reason = f"the actions are targets for the joints at observation{list(structure.servos.joints)}"
             yield Choice(reason, {"actions.relative": _rounded(relative)})
+        if body := structure.body:
+            settings = {"inputs.rotations": True, "inputs.min_aspect": 0.0}
+            settings |= {"actions.heading": body.orientation[0]} if body.orientation else {}
+            yield Choice("the goal is a pose, whose third number is an angle", settings)
         if structure.details:
-            reason = f"observation{list(structure.details)} hardly affects the object's motion"
+            reason = f"observation{list(structure.details)} adds little to the effector's gap"
             # The effector's position and its gap to the object make the achieved goal redundant.
             redundant = {} if structure.effector_offset else {"inputs.achieved_goal": False}
             yield Choice(f"{reason}, so it is scaled down", {"inputs.detail_weight": 0.03} | redundant)
@@ -261,7 +267,7 @@ def as_config(part: Any) -> Any:
 def explain(choices: Sequence[Choice]) -> str:
     """Each reason, and the settings that follow from it as they would be typed."""
     lines = ["The recipe for this task, which any setting of yours overrides:"]
-    for reason, settings in choices:
+    for reason, settings in (each for each in choices if each.reason):
         shown = {key: value for key, value in settings.items() if not isinstance(value, dict)}
         words = [f"{key}={value}".replace("'", "").replace(" ", "").lower() for key, value in shown.items()]
         text = f"- {reason}: {' '.join(words)}" if words else f"- {reason}"

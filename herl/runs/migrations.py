@@ -19,6 +19,8 @@ def _config_from_1(config: dict[str, Any]) -> None:
 
 def _config_from_2(config: dict[str, Any]) -> None:
     config["columns"] = {"crashes": False} if config.get("dataset") else {}
+    config["exploration"].pop("detour_rate", None)
+    config["env"].pop("end_on_drop", None)
     if config["agent"].get("_target_") == "herl.agents.FastDDPG":
         config["agent"]["_target_"] = "herl.agents.DDPG"
     if (config["curriculum"] or {}).get("_target_") == "herl.curriculum.Frontier":
@@ -36,8 +38,7 @@ def _checkpoint_from_1(state: StateDict, task: Task | None) -> None:
     learner["next_blocks"] = {}
     collector["episodes"] = []
     if explorer := collector.pop("explorer", None):
-        noise, detours = {"noise": explorer.get("drift", 0.0)}, {"goals": explorer.get("detours")}
-        explorers = {"noise": noise, "detours": detours}
+        explorers = {"noise": {"noise": explorer.get("drift", 0.0)}}
         collector["exploration"] = {"random": explorer["random"], "explorers": explorers}
         collector["hidden"] = collector.pop("memory")
         collector["statistics"] = {"return": collector.pop("returns"), "travel": collector.pop("travel")}

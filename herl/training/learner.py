@@ -49,7 +49,7 @@ class Learner(SavesAttributes):
     saved = ("counted_steps", "due_updates", "next_refresh", "widened")
 
     def __post_init__(self) -> None:
-        self.latest_block: Batch | None = None
+        self._block: Batch | None = None
         self.widened: tuple[float, float] | None = None
         self.counted_steps, self.due_updates, self.next_refresh = 0, 0.0, 0
         self._latest: Mapping[str, Tensor] = {}
@@ -76,9 +76,9 @@ class Learner(SavesAttributes):
         """Wait for the block under way, and pass its TD errors on to the replay."""
         self._work.finish()
         errors, self._errors = self._errors, None
-        if errors is None or self.latest_block is None:
+        if errors is None or self._block is None:
             return
-        count = len(self.latest_block.ids)
+        count = len(self._block.ids)
         self.clock.updates += count
         if not np.isfinite(errors.sum()):
             raise RunError(
@@ -89,7 +89,7 @@ class Learner(SavesAttributes):
             with self.clock.phase("sampling"):
                 # The actor's transitions get no TD error, so its channel is told the critic's as well.
                 for channel in ("main", "actor") if "actor_block" in self.other_blocks else ("main",):
-                    self.replay.update_priorities(self.latest_block.ids, errors, channel)
+                    self.replay.update_priorities(self._block.ids, errors, channel)
         if self.clock.updates % RELEASE_EVERY < count:
             release_freed_memory()
 
@@ -110,7 +110,7 @@ class Learner(SavesAttributes):
             with self.clock.phase("sampling"):
                 self.agent.observe(self.replay.sample_unselected(NORMALIZER_BATCH))
             self.next_refresh = self.clock.updates + NORMALIZER_EVERY
-        block = self.latest_block = blocks.pop("block")
+        block = self._block = blocks.pop("block")
         self.due_updates -= len(block.ids)
         for batch in filter(None, (block, block.second)):
             self._check_returns(batch)

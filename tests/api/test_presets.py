@@ -47,16 +47,15 @@ def pose(with_position):
     def reward(before, after, goal):
         shift = [with_position * gap(each[:, :3], goal[:, :3]) for each in (before, after)]
         gain = shift[0] - shift[1] + 0.1 * (angle(before, goal) - angle(after, goal))
-        dropped = after[:, 2] < 0.1
         reached = (shift[1] < 0.01) & (angle(after, goal) < 0.1)
-        return reached - 1.0 + np.where(dropped, -0.94 / 0.06, 40 * gain)
+        return reached - 1.0 + 40 * gain
 
     return reward
 
 
 def pen(before, after, goal):
     gain = 0.5 * (axis_angle(before, goal) - axis_angle(after, goal))
-    return (pen_angle(after, goal) < 0.1 / 1.2) - 1.0 + np.where(after[:, 2] < 0.1, -0.97 / 0.03, 20 * gain)
+    return (pen_angle(after, goal) < 0.1) - 1.0 + 20 * gain
 
 
 def puck(before, after, goal):
@@ -128,7 +127,7 @@ def test_a_batch_has_the_rewards_and_discounts_of_the_task(collected, preset):
     expected = PRESETS[preset]
     # Symmetries and longer returns have tests of their own. Without them, a batch explains its rewards.
     plain = ("env.num_envs=12", "replay.n_step=1", "replay.symmetries=[]")
-    wild = ("exploration.noise=3", "exploration.correlation=0.95")  # It makes the Hand drop its object.
+    wild = ("exploration.noise=3", "exploration.correlation=0.95")
     steps = 600 if "fetch" in preset or "reach" in preset else 3600
     steps = {"maze_far": 1440, "ant_maze": 8400, "fetch_stack": 1200}.get(preset, steps)
     parts = collected(f"env={preset}", *plain, *wild, steps=steps, updates=1)
@@ -139,11 +138,9 @@ def test_a_batch_has_the_rewards_and_discounts_of_the_task(collected, preset):
         effector = batch.next_state.observation[:, [0, 1, 2, 25, 26, 27][: goal.shape[1]]]
         reward = np.where(batch.subgoal, within(expected.relay_tolerance)(None, effector, goal), reward)
         assert batch.subgoal.any()
-    dropped = (after.shape[1] == 7) & (after[:, -5 % after.shape[1]] < 0.1)
-    assert dropped.any() == (after.shape[1] == 7)
     assert len(np.unique(reward.round())) > 1
     np.testing.assert_allclose(batch.reward, reward, atol=0.01)
-    np.testing.assert_allclose(batch.discount, expected.gamma * ~dropped)
+    np.testing.assert_allclose(batch.discount, expected.gamma)
     assert parts.learner.agent.value_range == (expected.value_range and pytest.approx(expected.value_range))
 
 
@@ -219,7 +216,6 @@ def test_a_pen_can_reach_its_own_pose_whatever_the_strictness(collected):
         "spread=3",
         "correlation=0.5",
         "random_share=0.9",
-        "detour_rate=0.5",
         "relay_share=0.1",
         "relay_updates=2",
     ],
@@ -234,12 +230,3 @@ def test_each_key_of_exploration_changes_the_actions(collected, toy, setting):
 
 def test_a_stochastic_agent_gets_no_noise(collected, toy):
     assert "noise" not in collected(*toy, "agent=sac").collector.exploration.explorers
-
-
-def test_a_detour_ends_with_its_episode(collected, toy):
-    collector = collected(*toy, "exploration.detour_rate=1", steps=80).collector
-    collector.exploration.explorers["detours"].rate = 0
-    asked, act = [], collector.exploration.agent.act
-    collector.exploration.agent.act = lambda state, hidden: (asked.append(state), act(state, hidden))[1]
-    collector.begin_step()
-    np.testing.assert_array_equal(asked[0].desired_goal, collector.state.desired_goal)

@@ -206,23 +206,6 @@ def test_the_reduced_hand_settles_where_the_stock_one_does(id, described, make):
     assert np.median(np.abs(stock.achieved_goal - reduced.achieved_goal)[:, :3]) < 0.002
 
 
-def test_a_drop_ends_its_own_episode_alone(described, make):
-    envs = make(described(HAND[1]), 2, reduced_physics=True, end_on_drop=True)
-    envs.reset([0, 1])
-    actions = np.zeros((2, 20))
-    # The first hand tips down and opens.
-    actions[0] = -1
-    steps = []
-    for _ in range(100):
-        envs.send(actions)
-        steps.append(envs.receive())
-    drop = next(step for step in steps if step.terminated.any())
-    assert (drop.terminated.tolist(), drop.reward.tolist()) == ([True, False], [-1, -1])
-    assert drop.reached.achieved_goal[0, 2] < 0.1 < drop.start.achieved_goal[0, 2]
-    np.testing.assert_array_equal(drop.reached.observation[1], drop.start.observation[1])
-    assert np.argwhere([step.truncated for step in steps]).tolist() == [[99, 1]]
-
-
 @pytest.mark.parametrize("id", HAND[:2])
 def test_a_held_action_ends_where_its_repetitions_do(id, make):
     description = describe(id, {}, TaskOverrides(max_episode_steps=12))
@@ -250,18 +233,6 @@ def test_a_repeated_fetch_action_matches_the_gymnasium_back_end_up_to_the_time_l
     assert results[0][:, 0, -1].tolist() == [0, 0, 1, 0, 0, 1, 0]
 
 
-def test_end_on_drop_terminates_and_leaves_the_reward_alone(described, make):
-    envs = make(described(HAND[1]), 1, reduced_physics=True, end_on_drop=True)
-    envs.reset([0])
-    for _ in range(99):
-        envs.send(-np.ones((1, 20)))
-        if (step := envs.receive()).terminated[0]:
-            break
-    assert (step.terminated[0], step.truncated[0], step.reward[0]) == (True, False, -1)
-    with pytest.raises(InputError, match="end_on_drop=false"):
-        make(described("FetchPush-v4"), 1, end_on_drop=True)
-
-
 @pytest.mark.parametrize(
     ("id", "kwargs", "direct"),
     [
@@ -281,7 +252,7 @@ def test_a_hand_goal_that_gymnasium_robotics_cannot_draw_is_refused():
 class Cart:
     """A `Robot` with no Gymnasium environment behind it: 1 kg on a rail, with a motor of 1 N."""
 
-    substeps, relative_control, parallel_resets, has_dropped = 10, False, False, None
+    substeps, relative_control, parallel_resets = 10, False, False
 
     def __init__(self, count):
         self.model = mujoco.MjModel.from_xml_string(

@@ -112,7 +112,7 @@ def test_resuming_in_the_middle_of_an_episode_changes_nothing(train, toy):
     [
         ("env.id=tests.discrete_envs:Bits", "agent=dqn", "task.max_episode_steps=8"),
         ("agent=recurrent", "sampler=prioritized", "perturb.action_delay=1"),
-        ("agent=sac", "selector=cher", "window=ere", "env.action_repeat=2", "exploration.detour_rate=0.1"),
+        ("agent=sac", "selector=cher", "window=ere", "env.action_repeat=2"),
     ],
     ids=" ".join,
 )

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from herl.core.types import State
-from herl.extensions.detours import Detours
 from herl.extensions.relay import RelayApproach
 from herl.structure import TaskStructure
 from herl.training.exploration import EpsilonGreedy, Exploration, OUNoise
@@ -48,18 +47,3 @@ def test_noise_grows_from_the_first_environment_to_the_last_and_lasts_from_step_
     *_, before, after = (exploration.act(None, NO_HIDDEN, 1)[0] for _ in range(10))
     assert after.std(axis=1) == pytest.approx([0.02, 0.04, 0.08], rel=0.05)
     assert np.corrcoef(before[0], after[0])[0, 1] == pytest.approx(0.6, abs=0.04)
-
-
-def test_every_second_environment_turns_to_the_goal_of_another_until_its_episode_ends():
-    (exploration, asked), own = chain(Detours(0.25)), np.arange(float(COUNT))
-    state = State(*(own[:, None].copy() for _ in range(3)))
-    for _ in range(2):
-        exploration.act(state, NO_HIDDEN, 1)
-    exploration.end_episodes(own < COUNT / 2)
-    exploration.act(state, NO_HIDDEN, 1)
-    away = [(goals != own)[1::2] for goals, _ in asked]
-    shares = [away[0].mean(), away[1].mean(), *away[2].reshape(2, -1).mean(1)]
-    assert shares == pytest.approx([0.25, 1 - 0.75**2, 0.25, 1 - 0.75**3], abs=0.04)
-    assert np.array_equal(asked[1][0][::2], own[::2])
-    assert np.isin(asked[1][0], own).all()
-    assert np.array_equal(state.desired_goal[:, 0], own)

@@ -8,7 +8,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
 from herl.runs.progress import read_progress
-from herl.training.logging.tensorboard import GoalMap
+from herl.training.logging.tensorboard import BLUE, ORANGE, MapView
 
 
 def events(run):
@@ -20,20 +20,20 @@ def test_tensorboard_gets_the_settings_and_a_map_of_goals_for_each_evaluation(tr
     (content,) = board.PluginTagToContent("hparams").values()
     settings = parse_session_start_info_plugin_data(content).hparams
     assert (settings["selector"].string_value, settings["replay.n_step"].number_value) == ("cher", 2)
-    assert [image.step for image in board.Images("curriculum/chosen_goals")] == [200, 400]
+    assert [image.step for image in board.Images("eval/success_map")] == [200, 400]
 
 
-def test_the_map_puts_goals_where_they_are_and_keeps_its_view():
-    goal_map = GoalMap(None, None, None, None)
+def test_a_map_puts_goals_where_they_are():
     wanted, chosen = np.tile([-1.0, 7, -1], (5, 1)), np.tile([1.0, 7, 1], (5, 1))
-    first = goal_map.image(wanted, chosen)
+    view = MapView(np.concatenate([wanted, chosen]), margin=0.5)
+    first = view.draw([(wanted, BLUE, None), (chosen, ORANGE, None)])
     middle = len(first) // 2
     lower_left, upper_right = (
         first[middle:, :middle].min(axis=(0, 1)),
         first[:middle, middle:].min(axis=(0, 1)),
     )
     assert (lower_left.argmax(), upper_right.argmax()) == (2, 0)
-    assert (goal_map.image(wanted, wanted)[:middle] == 1).all()
+    assert (view.draw([(wanted, BLUE, None)])[:middle] == 1).all()
 
 
 def test_a_video_reaches_tensorboard_when_it_is_due(train, toy, monkeypatch):

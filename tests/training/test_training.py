@@ -160,7 +160,7 @@ def test_one_seed_gives_one_policy_however_it_is_evaluated_or_spread_over_worker
 @pytest.mark.parametrize(
     "options",
     [
-        ("exploration.correlation=0.5", "exploration.detour_rate=0.2"),
+        ("exploration.correlation=0.5",),
         ("agent=sac", "sampler=prioritized", "selector=cher", "window=ere"),
     ],
 )

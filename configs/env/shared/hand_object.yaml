@@ -3,23 +3,25 @@
 env:
   num_envs: 64
   reduced_physics: true
-  end_on_drop: true
 total_steps: 4_000_000
 agent:
   hidden: [192, 192, 192]
   learning_rate: 0.002
+  # A high learning rate learns to turn the object soon, and a low one to place it exactly.
   halving_updates: 100_000
   tau: 0.15
   averaging: 0.005
+  # Predicting the object's motion gives the critic many numbers to learn from, where the value is one.
   dynamics_weight: 30
 inputs:
   goal: relative
   rotations: true
+  # What a finger does depends on where it touches the object, which is hard to learn from angles.
   touch: true
   direction_scale: 0.02
-  drop_details: true
   min_deviation: 0.01
 replay:
+  # On the sparse reward alone, all goals that were never reached get the least value.
   shaping: 40
 exploration:
   random_share: 0

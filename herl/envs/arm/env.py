@@ -31,7 +31,6 @@ class ArmRobot:
     """N simulations of a scene. An observation is the joints, and the object's position and quaternion."""
 
     relative_control, parallel_resets = False, False
-    has_dropped: Any = None
 
     def __init__(self, scene: ArmScene, count: int, reduced: bool = False) -> None:
         self.scene, self.model = scene, scene.model

@@ -228,16 +228,18 @@ def with_structure(description: Description, overrides: TaskOverrides) -> Descri
     structure = replace(structure, servos=given_servos(spec, overrides) or structure.servos)
     size, effector = spec.without_images().observation_size, structure.effector
     body, servos, grip = structure.body, structure.servos, structure.grip
-    if len(effector) not in (0, spec.goal_size) or not all(0 <= index < size for index in effector):
-        cause = f"The effector must be {spec.goal_size} indices, one for each number of a goal"
+    axes = 2 if body and spec.goal_size == 3 else spec.goal_size
+    if len(effector) not in (0, axes) or not all(0 <= index < size for index in effector):
+        cause = f"The effector must be {axes} indices, one for each number of a goal's position"
         raise InputError(f"{cause}, between 0 and {size - 1}. Got {list(effector)}.")
     indices, chains = list(structure.details), list[Chain]()
     if body:
         indices += [*body.orientation, *body.spin]
+        is_spatial = spec.goal_size == 7 and len(body.spin) in (0, 3) and len(body.orientation) in (0, 4)
         require(
-            spec.goal_size == 7 and len(body.spin) in (0, 3) and len(body.orientation) in (0, 4),
+            is_spatial or (spec.goal_size == 3 and len(body.orientation) <= 1 and not structure.symmetries),
             "The structure's body needs goals of a position and a quaternion, a spin of 0 or 3 indices, and "
-            "an orientation of 0 or 4.",
+            "an orientation of 0 or 4. For x, y and an angle, give one of 0 or 1, and no symmetries.",
         )
     if servos:
         indices += servos.joints

@@ -65,7 +65,6 @@ class FetchRobot:
     """N simulations of a Fetch task, as a `Robot`. It repeats the stock environment's reset and step."""
 
     relative_control, parallel_resets = True, False
-    has_dropped: Callable[[Array], Array] | None = None
 
     def __init__(self, template: Any, count: int, reduced: bool) -> None:
         self._env = env = _reduced_fetch(template) if reduced else clone(template)

@@ -18,8 +18,6 @@ JOINTS = 24
 FINGERS = ("ff", "mf", "rf", "lf", "th")
 FINGERTIPS = tuple(f"robot0:S_{finger}tip" for finger in FINGERS)
 FINGER_RADIUS = 0.008
-DROP_HEIGHT = 0.1
-"""Metres above the floor. An object that lies in the hand is some 6 cm higher."""
 REDUCED_SUBSTEPS = 5
 COUPLING_TENDON = "J1c"
 TARGET_ROTATIONS = ("z", "parallel", "xyz")
@@ -39,10 +37,6 @@ def describe_hand(env: Any) -> tuple[Any, TaskStructure, Callable[[int, bool], R
         task = PoseTask(env.distance_threshold, env.rotation_threshold, *ignored, dense)
     is_supported = not (env.relative_control or type(env).__module__.endswith("touch_sensors"))
     return task, _structure(env), partial(HandRobot, env) if is_supported else None
-
-
-def is_dropped(pose: Array) -> Array:
-    return pose[..., 2] < DROP_HEIGHT
 
 
 def _structure(env: Any) -> TaskStructure:
@@ -118,7 +112,6 @@ class HandRobot:
         self._low, self._high = model.actuator_ctrlrange.T
         self._controls = [data.ctrl for data in self.data]
         holds_object = model.nv > JOINTS
-        self.has_dropped: Callable[[Array], Array] | None = is_dropped if holds_object else None
         self._goal_size = 7 if holds_object else 3 * len(FINGERTIPS)
         # Fingertips lag the joints by a substep. A policy would rely on the reduced model's longer lag.
         self._lagging = self.data if reduced and not holds_object else []

@@ -34,9 +34,8 @@ class TeacherAndStudent:
         spec, settings, actions = plan.description.spec, plan.config.student, plan.actions
         inputs = cast(EstimatedInputs, make_inputs(plan, spec, is_plain=False))
         seed, device = derive(plan.config.seed, "student"), choose_device(plan)
-        joints = actions.arguments["servos"]["joints"] if actions.relative else ()  # type: ignore[index]
-        advice = "actions.relative reads joints that are training-only. Unmark them, or set it to null."
-        require(not set(joints) & set(inputs.hidden.tolist()), advice)
+        advice = "actions.relative or .heading reads training-only entries. Unmark them, or set it to null."
+        require(not set(actions.reads) & set(inputs.hidden.tolist()), advice)
         self.teacher, self.inputs, self.settings, self.device = teacher, inputs, settings, device
         size, initial = spec.action_size, torch.Generator().manual_seed(seed)
         self.policy = PolicyNetwork(

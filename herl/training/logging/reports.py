@@ -60,11 +60,11 @@ class Console(Callback):
     def on_evaluation(self, run: Run, score: Score) -> None:
         # A single evaluation is too small to follow, so the last three are pooled.
         self._recent = [*self._recent[-2:], score] if score.episodes < STEADY_EPISODES else [score]
-        pooled = np.concatenate([each.success for each in self._recent])
-        brief = f"success {describe_success(pooled.mean() if len(pooled) else math.nan)} of {len(pooled):<3}"
-        if not np.isnan(score.distance).all():
-            brief += f"  distance {score.distance.mean():.3g}"
-        outcome = f"{brief}  return {score.mean_return:7.2f}"
+        pooled = np.hstack([[each.success, each.distance, each.returns] for each in self._recent])
+        success, distance, returns = pooled.mean(1) if pooled.size else [math.nan] * 3
+        brief = f"success {describe_success(success)} of {pooled.shape[1]:<3}"
+        brief += "" if math.isnan(distance) else f"  distance {distance:.3g}"
+        outcome = f"{brief}  return {returns:7.2f}"
         if not score.episodes:
             brief = outcome = f"actor loss {run.metrics.get('loss/actor', math.nan):.3g}"
         if not self.bar.disable:

@@ -16,12 +16,10 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from torch.utils.tensorboard import SummaryWriter
 
 from herl.agents.policy.file import POLICY_FILE
-from herl.core import Array, GoalTask, require, waiting_for, warn
+from herl.core import Array, require, waiting_for, warn
 from herl.evaluation.diagnosis import EpisodeOutcome
 from herl.evaluation.rollout import Score
-from herl.replay import ReplayBuffer
 from herl.training.callbacks import Callback, Run
-from herl.training.learner import Learner
 
 MAP_CELLS, PIXELS_PER_CELL = 48, 6
 BLUE, ORANGE, GREY = (0.2, 0.55, 0.9), (1.0, 0.5, 0.0), (0.4, 0.4, 0.4)
@@ -106,35 +104,6 @@ class SuccessMap(Picture):
         view = MapView(goals, margin=0.05 * np.ptp(goals, axis=0).max() or 1.0)
         image = view.draw([(goals[won], BLUE, None), (goals[~won], ORANGE, None)])
         self.board.writer.add_image("eval/success_map", image, run.steps, dataformats="HWC")
-
-
-class GoalMap(Picture):
-    """The goals of the latest batches in orange, over the goals that those transitions really had in blue."""
-
-    name = "the map of goals"
-
-    def __init__(self, board: Board, learner: Learner, buffer: ReplayBuffer, task: GoalTask) -> None:
-        self.board, self.learner, self.buffer, self.task = board, learner, buffer, task
-        self._view: MapView | None = None
-
-    def draw(self, run: Run, score: Score) -> None:
-        if (batch := self.learner.latest_block) is None:
-            return
-        chosen = batch.state.desired_goal
-        if batch.subgoal is not None:
-            chosen = chosen[~batch.subgoal]
-        # Some of the transitions may have been overwritten since.
-        real = self.buffer.read(np.maximum(batch.ids, self.buffer.ids.start)).state.desired_goal
-        image = self.image(*(self.task.embed(goals.reshape(-1, goals.shape[-1])) for goals in (real, chosen)))
-        self.board.writer.add_image("curriculum/chosen_goals", image, run.steps, dataformats="HWC")
-
-    def image(self, real: Array, chosen: Array) -> Array:
-        """Draw embedded goals [N, E]. The first call fixes the view, so that later maps can be compared."""
-        if self._view is None:
-            points = np.concatenate([real, chosen])
-            low, high = np.percentile(points, [1, 99], axis=0)
-            self._view = MapView(points.clip(low, high), margin=0.25 * (high - low).max() or 1.0)
-        return self._view.draw([(real, BLUE, None), (chosen, ORANGE, None)])
 
 
 class Videos(Picture):
