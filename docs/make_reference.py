@@ -174,6 +174,7 @@ def keys_page() -> Iterator[str]:
             groups.setdefault(options, []).append(f"`{group}`")
     yield table(("Group", "Options"), [(", ".join(names), options) for options, names in groups.items()])
     yield (
+        "By default a run has `agent=ddpg`, `goals=mixed`, `sampler=uniform` and `window=all`. "
         "`actor_goals` and `actor_sampler` give the actor batches of its own. With `second_goals`, the "
         "critic also learns each transition under a second goal, so that it sees unreachable goals."
     )
@@ -196,7 +197,7 @@ def commands_page() -> Iterator[str]:
 
 
 def usage(action: argparse.Action) -> str:
-    words = [*action.option_strings[-1:], action.metavar or ("" if action.option_strings else action.dest)]
+    words = [", ".join(action.option_strings), action.metavar or ("" if action.option_strings else action.dest)]
     return " ".join([*words, "|".join(action.choices or ())]).strip().replace("  ", " ")
 
 

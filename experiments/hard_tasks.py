@@ -19,7 +19,7 @@ from herl.config.stored import read_config
 from herl.runs.folder import read_record
 from herl.runs.progress import read_progress
 
-EPISODES = 200
+EPISODES = 400
 PRESET = "preset"
 PICTURE = Path(__file__).parents[1] / "docs" / "images" / "hard_tasks.png"
 PUBLISHED = {
@@ -39,6 +39,7 @@ def measure(folder):
         "minutes": round(record["wall_seconds"] / 60, 1),
         "cores": record["hardware"]["cores"],
         "processor": record["hardware"]["processor"],
+        "episodes": EPISODES,
         "success": scored["success_rate"],
         "ever_success": scored["ever_success_rate"],
         "curve": [[int(row["env_steps"]), round(row["eval_success"], 3)] for row in read_progress(folder)],
@@ -46,10 +47,10 @@ def measure(folder):
 
 
 def draw(tasks):
-    figure = Figure(figsize=(12, 5.6), layout="constrained")
-    for index, (task, (source, points)) in enumerate(PUBLISHED.items()):
-        panel = figure.add_subplot(2, 3, 1 + index)
-        variants = sorted(tasks.get(task, {}).items(), key=lambda each: each[0] != PRESET)
+    figure = Figure(figsize=(4 * len(tasks), 3), layout="constrained")
+    for index, task in enumerate(tasks):
+        panel, (source, points) = figure.add_subplot(1, len(tasks), 1 + index), PUBLISHED[task]
+        variants = sorted(tasks[task].items(), key=lambda each: each[0] != PRESET)
         for colour, (label, seeds) in enumerate(variants):
             curves = [zip(*run["curve"], strict=True) for run in seeds.values()]
             lines = [panel.plot(*curve, f"C{colour}", linewidth=1)[0] for curve in curves]

@@ -26,7 +26,7 @@ class ActorCritic(BaseAgent):
         critics: How many critics are trained side by side.
         policy_delay: Critic updates for each actor update. The Polyak updates follow the actor's.
         action_penalty: Weight of the mean squared action, which keeps tanh out of saturation.
-        cloning: Weight of the behaviour cloning loss on demonstrations, which has a Q-filter.
+        cloning: Weight of imitating demonstrations or the script, where the critic prefers their action.
         halving_updates: The learning rate is divided by 2 after this many updates, by 3 after twice as many,
             and so on. None keeps it constant.
         dynamics_weight: Weight of an auxiliary loss, by which the critic also predicts how the inputs that

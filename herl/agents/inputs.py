@@ -23,7 +23,7 @@ class InputSettings:
         achieved_goal: Whether to give the achieved goal too. None: unless the observation holds it.
         direction_scale: Also give offset / (length + this) for the offsets from the achieved goal to the
             goal and from the effector to the achieved goal. It keeps short offsets easy to tell apart.
-        drop_details: Leave out the entries that the task's description calls details.
+        drop_details: Leave out the entries that hardly matter, which `task.structure` calls details.
         rotations: Give a body's goal as the remaining rotation, and its orientation as features that are
             invariant to the symmetries of its shape.
         clip: Normalized features are clipped to this bound.

@@ -206,7 +206,7 @@ class RunSettings:
     """The top level of a config, in the order in which `config.yaml` lists it."""
 
     recipe: Literal["auto", "plain"] = "plain"
-    """`auto` plays the task and chooses keys that you have not given."""
+    """`auto` plays the task and chooses the keys that you have not given. `env.id` and `env=arm` pick it."""
     seed: Annotated[int, Field(ge=0, le=2**128)] = 0
     """Every random stream derives from it."""
     total_steps: Count = 200_000

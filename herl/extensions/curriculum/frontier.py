@@ -51,7 +51,7 @@ class Frontier(SavesAttributes):
     as an object that has rolled across the floor.
 
     Args:
-        replay_share: The greatest share of replayed transitions that `relabel` takes over.
+        replay_share: The greatest share of replayed transitions that get a recently pursued goal.
     """
 
     saved = ("radius", "landmarks", "visits", "pursuits")
