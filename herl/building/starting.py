@@ -67,7 +67,7 @@ def _over_presets(config: Config, earlier: Values, folder: Path) -> Config:
     if config.agent.get("dynamics_weight") and not earlier["agent"].get("dynamics_weight"):
         shape["agent.dynamics_weight"] = 0.0
     require(not targets(shape), f"{folder / CONFIG_FILE} names code in place of its networks' sizes.")
-    return config.updated({key: value for key, value in leaves(shape) if key in config.given - config.typed})
+    return config.updated({key: value for key, value in leaves(shape) if key not in config.typed})
 
 
 def inherit_networks(plan: Plan, agent: Agent, clock: Clock) -> None:

@@ -132,7 +132,7 @@ def test_a_mistake_names_its_fix(train, toy, capfd, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "imageio_ffmpeg", None)
     for words, fix in {
         ("--episodes", "0"): "at least 1",
-        ("seed=3",): "env.kwargs.KEY=VALUE",
+        ("seed=3",): "keys of env.kwargs, arm, task or perturb",
         ("--video", tmp_path / "film.avi"): ".mp4 or .gif",
         ("--video", tmp_path / "film.mp4"): 'pip install ".[video]"',
         ("--video", tmp_path / "film.gif"): "render_modes",

@@ -278,7 +278,7 @@ class Cart:
 def test_any_robot_is_stepped_without_a_gymnasium_environment():
     entries = (Entry((), (1,)),)
     spec = EnvSpec("Cart", 2, entries, entries, entries, (-1.0,), (1.0,), (1,))
-    envs = DirectVectorEnv(Cart(2), spec, PositionTask(0.1), 0, 1, None)
+    envs = DirectVectorEnv(Cart(2), spec, PositionTask(0.1), 0, 1)
     envs.reset([0, 1])
     for _ in range(2):
         envs.send(np.array([[1.0], [-0.5]]))

@@ -52,4 +52,4 @@ def test_failures_by_chance_get_no_split():
     random = np.random.default_rng(0)
     goals = random.uniform(1, 2, (200, 3))
     lines = explain_failures([outcome(goal * random.integers(2), goal=goal) for goal in goals])
-    assert [line.split()[0] for line in lines] == ["The", "Against"]
+    assert [line.split()[0] for line in lines] == ["The", "What"]
