@@ -197,7 +197,10 @@ def commands_page() -> Iterator[str]:
 
 
 def usage(action: argparse.Action) -> str:
-    words = [", ".join(action.option_strings), action.metavar or ("" if action.option_strings else action.dest)]
+    words = [
+        ", ".join(action.option_strings),
+        action.metavar or ("" if action.option_strings else action.dest),
+    ]
     return " ".join([*words, "|".join(action.choices or ())]).strip().replace("  ", " ")
 
 

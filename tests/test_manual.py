@@ -32,8 +32,10 @@ def test_the_reference_is_current():
 
 
 def test_the_site_builds_and_every_link_into_it_has_a_target(tmp_path):
-    subprocess.run([sys.executable, "-m", "mkdocs", "build", "-q", "-d", tmp_path], cwd=ROOT, check=True)
-    assert "herl check" in (tmp_path / "search/search_index.json").read_text(encoding="utf-8")
+    shutil.copytree(ROOT / "docs", tmp_path / "docs")
+    shutil.copy(ROOT / "mkdocs.yml", tmp_path)
+    subprocess.run([sys.executable, "-m", "zensical", "build", "--strict"], cwd=tmp_path, check=True)
+    assert "herl check" in (tmp_path / "site/search.json").read_text(encoding="utf-8")
 
     folders = ("herl", "configs", "examples", "experiments", "runner")
     files = [each for folder in folders for each in (ROOT / folder).rglob("*") if each.suffix in TEXT]
@@ -41,7 +43,7 @@ def test_the_site_builds_and_every_link_into_it_has_a_target(tmp_path):
     links = {each for text in texts for each in re.findall(r"docs/([\w-]+)\.md(?:#([\w-]+))?", text)}
     assert len(links) > 20
     for page, anchor in links:
-        html = (tmp_path / page.replace("index", "") / "index.html").read_text(encoding="utf-8")
+        html = (tmp_path / "site" / page.replace("index", "") / "index.html").read_text(encoding="utf-8")
         assert not anchor or f'id="{anchor}"' in html, f"docs/{page}.md has no heading #{anchor}"
 
 

@@ -123,3 +123,14 @@ def test_an_existing_run_is_never_overwritten(train, toy, capsys):
     assert main(["train", *toy, f"run_dir={folder}"]) == 1
     assert "already holds a run" in capsys.readouterr().err
     assert {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()} == before
+
+
+@pytest.mark.parametrize("preset", [[], ["env=custom"]])
+def test_check_takes_the_words_that_train_takes(preset, capsys):
+    assert main(["check", *preset, "env.id=tests.toy_envs:PointReach-v0"]) == 0
+    assert "herl train env=custom env.id=tests.toy_envs:PointReach-v0\n" in capsys.readouterr().out
+
+
+def test_an_id_in_place_of_a_preset_is_pointed_to_its_key(capsys):
+    assert main(["train", "env=my_task:Puck-v1"]) == 1
+    assert "write env.id=NAME" in capsys.readouterr().err

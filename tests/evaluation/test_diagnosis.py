@@ -53,3 +53,9 @@ def test_failures_by_chance_get_no_split():
     goals = random.uniform(1, 2, (200, 3))
     lines = explain_failures([outcome(goal * random.integers(2), goal=goal) for goal in goals])
     assert [line.split()[0] for line in lines] == ["The", "What"]
+
+
+def test_a_few_failures_get_no_split_even_where_they_lie_together():
+    goals = np.linspace(1, 2, 200)[:, None] * np.ones(3)
+    lines = explain_failures([outcome(goal * (goal[0] < 1.99), goal=goal) for goal in goals])
+    assert [line.split()[0] for line in lines] == ["The", "What"]

@@ -54,3 +54,13 @@ def test_a_video_that_fails_warns_once_and_the_run_goes_on(train, toy, capsys):
     run = train(*toy, "films.every=200")
     assert capsys.readouterr().err.count("cannot draw itself") == 1
     assert read_progress(run)[-1]["env_steps"] == 400
+
+
+def test_the_console_pools_every_figure_over_the_same_episodes(train, toy, capsys):
+    first, second, _ = read_progress(train(*toy, "total_steps=600", "stop_at_success=null"))
+    line = next(each for each in capsys.readouterr().out.splitlines() if each.startswith("step       400"))
+    words = line.split()
+    assert words[words.index("of") + 1] == "4"
+    for name in ("success", "distance", "return"):
+        pooled = (first[f"eval_{name}"] + second[f"eval_{name}"]) / 2
+        assert float(words[words.index(name) + 1]) == pytest.approx(pooled, abs=0.006)
