@@ -109,11 +109,11 @@ def measure(
     is_small = env.spec.goal_size <= min(MOST_AXES, env.spec.observation_size)
     first, tolerance = trials.play(0 if scripted else ROUND).first, description.tolerance
     angles = _find_angles(description, first.desired_goal) if is_small else []
-    if is_pose := angles == [2]:
+    if is_pose := angles == [2] and len(structure.effector) in (0, 2):
         # An effector pushes the position, and the task's tolerance mixes that with the angle.
         trials.axes, tolerance = slice(2), None
     tolerance = tolerance or _distance(trials.play(0)) / 4
-    may_push = not scripted and is_small and (is_pose or not angles)
+    may_push = not scripted and is_small and (is_pose or structure.effector or not angles)
     if may_push and (scene := push_the_object(trials, description, tolerance, most_steps)):
         structure, handling = _read_scene(scene, trials, description, structure)
         if is_pose and not is_complete(description.structure):
@@ -122,11 +122,12 @@ def measure(
             steering, scripted = find_steering(env, scene, handling.contact)
             structure = replace(structure, steering=steering)
     play, arm, (_, starts, goals) = trials.play(0), structure.arm, Play.join(trials.episodes).first
+    _, _, aims = play.first
     return Measurements(
         steps=len(play),
         tolerance=tolerance,
         distance=_distance(play),
-        gap=float(np.median([length(play.after.achieved_goal - goal).min() for goal in play.first[2]])),
+        gap=float(np.median([length(play.after.achieved_goal - goal).min() for goal in aims])),
         pace=float(np.quantile(length(play.change.achieved_goal), 0.9)),
         reward_unit=float((_reward(description, goals, goals) - _reward(description, starts, goals)).max()),
         scripted=tuple(bool(each.success[-1]) for each in scripted),

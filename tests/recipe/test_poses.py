@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 import herl
 from herl.agents import Actions, Inputs
-from herl.envs import describe
+from herl.envs import TaskOverrides, describe
 from herl.errors import InputError
 from herl.recipe import find_recipe
 
@@ -75,6 +75,12 @@ def test_actions_that_do_not_follow_the_axes_stay_in_the_worlds_frame():
     settings = settings_for(Skewed)
     assert (settings["task.structure"]["body"]["orientation"], settings["inputs.rotations"]) == ([], True)
     assert "actions.heading" not in settings
+
+
+def test_an_effector_that_is_given_for_all_three_numbers_is_kept():
+    description = describe(Plate, {}, TaskOverrides(effector=[1, 2, 0]))
+    settings = {key: value for _, each in find_recipe(description) for key, value in each.items()}
+    assert (settings["task.structure"]["effector"], "inputs.rotations" in settings) == ([1, 2, 0], False)
 
 
 def test_a_number_that_does_not_wrap_is_no_angle():
