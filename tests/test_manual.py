@@ -77,9 +77,9 @@ def follow(page, change=shortened):
     for comment, language, code in BLOCK.findall(page.read_text(encoding="utf-8")):
         if comment.startswith("Needs") and language == "sh":
             for words in commands(code):
-                # --cfg takes a sweep only in this form.
-                words = ["hydra.mode=MULTIRUN" if each == "-m" else each for each in words if each != "--ray"]
-                assert main([*words, "--cfg"]) == 0
+                # --cfg takes a sweep only as one job in this mode.
+                job = [each.replace("seed=1,2,3", "seed=1") for each in words if each not in ("-m", "--ray")]
+                assert main([*job, *["hydra.mode=MULTIRUN"] * ("-m" in words), "--cfg"]) == 0
         elif comment.startswith("Needs"):
             compile(code, page.name, "exec")
         elif comment:
