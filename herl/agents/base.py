@@ -5,7 +5,7 @@ critic, derive from `ActorCritic` and write its two losses, as `ddpg.py` does.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import register_dataclass
 
 from herl.agents.images import ImageInputs
 from herl.agents.inputs import Inputs
@@ -22,6 +23,7 @@ from herl.agents.networks import Actions
 from herl.agents.policy.network import PolicyNetwork
 from herl.core import Array, Batch, State, StateDict, require
 from herl.core.ranges import Positive, Rate, Width, require_ranges
+from herl.jit.graphs import GraphedStep
 from herl.jit.operations import polyak_update
 from herl.jit.step import CompiledStep
 from herl.jit.tracing import Results
@@ -31,6 +33,7 @@ NOT_PART_OF_AN_UPDATE |= {"saved_attributes", "state_dict", "load_state_dict", "
 """Overriding or changing these keeps the compiled update. Any other override sends it to torch."""
 Turns = tuple[bool, ...]
 """For each update of a block, whether it trains the policy."""
+register_dataclass(Batch)  # A `GraphedStep` then finds its arrays.
 
 
 class TensorBatch(NamedTuple):
@@ -77,7 +80,7 @@ class BaseAgent(ABC):
         averaging: The deployed policy is an exponential moving average of the trained one with this rate,
             which smooths out the noise of single updates. 1 deploys the trained one itself.
         clip_targets: Keep bootstrapped values inside `value_range`.
-        compiled: Run updates as machine code where possible. `why_not_compiled` tells where it is not.
+        compiled: Run updates as machine code, or on a GPU as CUDA graphs, where that is possible.
     """
 
     inputs: Inputs | ImageInputs
@@ -102,6 +105,7 @@ class BaseAgent(ABC):
         self.metrics: dict[str, Tensor] = {}
         """Values from the latest update. They stay on the device until somebody logs their means."""
         self._updates, self._compiled_step = 0, CompiledStep()
+        self._graphed_step = GraphedStep(NOT_PART_OF_AN_UPDATE)
 
     def build_policy(
         self, actions: Actions, outputs: int, memory: int = 0, choices: Sequence[int] = ()
@@ -173,12 +177,16 @@ class BaseAgent(ABC):
         turns = tuple(count % period == 0 for count in counts)
         if not self.why_not_compiled:
             self._compiled_step.watch(self, NOT_PART_OF_AN_UPDATE)
-        errors = None if self.why_not_compiled else self._update_compiled(blocks, turns, rates)
-        if errors is None:
-            errors = self._update_in_torch(blocks, turns, rates)
+        results = None if self.why_not_compiled else self._update_compiled(blocks, turns, rates)
+        if self.compiled and self.device == "cuda":
+            step = partial(self._with_metrics, self._update_in_torch)
+            results = self._graphed_step.run(self, step, (*turns, *blocks), blocks, turns, np.array(rates))
+        errors, metrics = results or (self._update_in_torch(blocks, turns, rates), {})
+        self.metrics |= metrics
+        self._updates = counts[-1]
         return self.metrics, errors.reshape(block.reward.shape)
 
-    def _update_in_torch(self, blocks: dict[str, Batch], turns: Turns, rates: list[float]) -> Tensor:
+    def _update_in_torch(self, blocks: dict[str, Batch], turns: Turns, rates: Sequence[float]) -> Tensor:
         errors = []
         for turn, rate, *batches in zip(turns, rates, *map(self.batches, blocks.values()), strict=False):
             errors.append(self._step(UpdateBatches(turn, **dict(zip(blocks, batches, strict=True))), rate))
@@ -212,16 +220,12 @@ class BaseAgent(ABC):
         columns = self._tensors(block.action, block.reward, block.discount, block.weight)
         return TensorBatch._make([before, *columns, after])
 
-    def _update_compiled(self, blocks: dict[str, Batch], turns: Turns, rates: list[float]) -> Tensor | None:
+    def _update_compiled(self, blocks: dict[str, Batch], turns: Turns, rates: list[float]) -> Results | None:
         """The same as `_update_in_torch`, in machine code. None if the update does not compile."""
         arrays = {("averaging", "rate"): np.array(rates, np.float32)}
         for name, block in blocks.items():
             arrays |= {(name, column): each for column, each in self._columns(block).items()}
-        if not (results := self._compiled_step.run(partial(self._traced_step, list(blocks)), turns, arrays)):
-            return None
-        self.metrics |= results[1]
-        self._updates += len(turns)
-        return results[0]
+        return self._compiled_step.run(partial(self._traced_step, list(blocks)), turns, arrays)
 
     def _columns(self, block: Batch) -> dict[str, Array]:
         """A block's arrays for the compiled step, which also computes the features if they are simple."""
@@ -245,8 +249,11 @@ class BaseAgent(ABC):
             return TensorBatch._make(own[each] for each in TensorBatch._fields)
 
         batches = {name: batch(name) for name in blocks}
+        return self._with_metrics(self._step, UpdateBatches(turn, **batches), tensors["averaging", "rate"])
+
+    def _with_metrics(self, step: Callable[..., Tensor], *arguments: object) -> Results:
         earlier, self.metrics = self.metrics, {}
-        errors = self._step(UpdateBatches(turn, **batches), tensors["averaging", "rate"])
+        errors = step(*arguments)
         written, self.metrics = self.metrics, earlier
         return errors, written
 
@@ -267,7 +274,7 @@ class BaseAgent(ABC):
         self.generator.manual_seed(seed)
 
     def _tensors(self, *arrays: Array | None) -> list[Tensor]:
-        tensors = (torch.from_numpy(np.asarray(each, np.float32)) for each in arrays if each is not None)
+        tensors = (torch.as_tensor(each, dtype=torch.float32) for each in arrays if each is not None)
         return [each.to(self.device, non_blocking=True) for each in tensors]
 
     def _saved(self) -> nn.Module:

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 
 from herl.agents import Agent, Inputs
-from herl.agents.gpu import gpu_fault
 from herl.agents.images import ImageInputs, with_images
 from herl.building.plan import Plan
 from herl.config.schema import TARGET, accepts
@@ -95,7 +94,6 @@ def learner_threads(plan: Plan) -> int:
 
 
 def choose_device(plan: Plan, announce: bool = False) -> str:
-    """A GPU is taken only after a trial update on it has agreed with the CPU's."""
     is_auto = plan.config.device == "auto"
     is_worthwhile = is_auto and _products(plan) >= PRODUCTS_FOR_GPU and torch.cuda.is_available()
     if plan.config.device != "cuda" and not is_worthwhile:
@@ -105,13 +103,23 @@ def choose_device(plan: Plan, announce: bool = False) -> str:
         f"device=cuda, but torch {torch.__version__} finds no GPU. Use device=cpu, or install a CUDA build "
         "of torch on a machine with an NVIDIA driver.",
     )
-    if not (fault := gpu_fault(plan.description.spec.has_images)):
+    if not (fault := gpu_fault()):
         return "cuda"
     cause = f"the GPU does not work with torch {torch.__version__} ({fault})"
     require(is_auto, f"device=cuda, but {cause}. Use device=cpu, or a free GPU that this torch supports.")
     if announce:
         warn(f"the run learns on the CPU, because {cause}.")
     return "cpu"
+
+
+def gpu_fault() -> str | None:
+    """Why the GPU cannot compute. torch also reports one that it has no code for, or whose memory is full."""
+    try:
+        image = torch.ones(1, 1, 4, 4, device="cuda")
+        torch.conv2d(image @ image, image).item()
+    except Exception as error:
+        return (str(error) or repr(error)).strip().splitlines()[0]
+    return None
 
 
 def _products(plan: Plan) -> int:

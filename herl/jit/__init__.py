@@ -4,6 +4,7 @@ With small networks, torch spends most of its time on the overhead of each call.
 calls of a step once, and then repeats the step for a whole block of batches in one call of machine code.
 
     step            `CompiledStep`, the entry point, which records a step, tries its machine code and runs it
+    graphs          `GraphedStep`, which does the like on a GPU
     tracing         records the torch calls of a step
     python_state    notices when an attribute, a method or a hook has changed, or is not herl's
     operations      two operations that torch lacks: Adam's step and a Polyak update

@@ -24,6 +24,7 @@ class PythonState:
         foreign_code: The names of those methods, hooks and objects that are not herl's own. Such code may
             read or change anything, so no comparison of attributes can show that it would do the same again.
             A class vouches for its own methods with `is_pure = True`.
+        is_all_herls: There is no such code, vouched for or not.
     """
 
     def __init__(self, owner: object, ignored: Collection[str]) -> None:
@@ -38,6 +39,7 @@ class PythonState:
         vouched = [value for each in classes if vars(each).get("is_pure") for value in vars(each).values()]
         foreign = [(name, value) for name, value in attributes + hooks if _is_foreign(value)]
         self.foreign_code = sorted({name for name, value in foreign if id(value) not in map(id, vouched)})
+        self.is_all_herls, self.tensors = not foreign, list(nn.ModuleList(own_modules).parameters())
 
         files = [sys.modules[each.__module__] for each in classes if each.__module__.startswith("herl.")]
         containers = [value for _, value in attributes + _items(files, ()) if isinstance(value, list | dict)]

@@ -1,4 +1,4 @@
-"""Machine code and a GPU are used only after a trial update has agreed with torch on the CPU."""
+"""Machine code and a GPU are used only after a trial."""
 
 import subprocess
 import sys
@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import herl
-from herl.agents import DDPG, DQN, GCBC, IQL, SAC, TD3, TQC, gpu
+from herl.agents import DDPG, DQN, GCBC, IQL, SAC, TD3, TQC
 from herl.errors import InputError
 from herl.jit import kernels, lowering, machine_code, step
 from herl.jit.builder import Integer, Pointer
@@ -109,47 +109,20 @@ def test_an_agent_learns_where_executable_memory_is_denied():
     assert "cannot allocate executable memory" in process.stderr
 
 
-@pytest.fixture
-def fake_gpu(monkeypatch):
-    """`fake_gpu(change)` reports a GPU, whose trial is the CPU's with each array changed."""
-    trial = gpu._trial
+def test_a_broken_gpu_is_passed_over_or_refused(monkeypatch, toy, tmp_path, capsys):
+    ones, cause = torch.ones, "no kernel image"
 
-    def install(change):
-        def on_the_cpu(device, images):
-            changes = trial("cpu", images)
-            return {kind: change(each) for kind, each in changes.items()} if device == "cuda" else changes
+    def without_kernels(*shape, **named):
+        if named.get("device") == "cuda":
+            raise RuntimeError("CUDA error: no kernel image is available\nFor debugging consider more lines")
+        return ones(*shape, **named)
 
-        monkeypatch.setattr(gpu, "_trial", on_the_cpu)
-        monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-        monkeypatch.setattr("herl.building.agent.PRODUCTS_FOR_GPU", 0)
-
-    gpu.gpu_fault.cache_clear()
-    yield install
-    gpu.gpu_fault.cache_clear()
-
-
-def without_kernels(_):
-    raise RuntimeError("CUDA error: no kernel image is available\nFor debugging consider more lines")
-
-
-@pytest.mark.parametrize(
-    ("change", "cause"), [(without_kernels, "no kernel image"), (np.zeros_like, "disagreed")]
-)
-def test_a_broken_gpu_is_passed_over_or_refused(fake_gpu, change, cause, toy, tmp_path, capsys):
-    fake_gpu(change)
+    monkeypatch.setattr(torch, "ones", without_kernels)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr("herl.building.agent.PRODUCTS_FOR_GPU", 0)
     with pytest.raises(InputError, match=rf"device=cuda, but the GPU does not work.*{cause}.*device=cpu"):
         herl.train(overrides=toy, run_dir=tmp_path / "run", device="cuda")
     result = herl.train(overrides=toy, run_dir=tmp_path / "run")
     assert read_record(result.run_dir)["hardware"]["device"] == "cpu"
     (line,) = [each for each in capsys.readouterr().err.splitlines() if "GPU" in each]
     assert cause in line
-
-
-@pytest.mark.parametrize("images", [False, True])
-def test_a_gpu_that_agrees_passes_and_leaves_the_global_stream_alone(fake_gpu, images):
-    fake_gpu(lambda changes: changes * 1.001)
-    stream = torch.get_rng_state()
-    assert gpu.gpu_fault(images) is None
-    assert torch.equal(stream, torch.get_rng_state())
-    changes = gpu._trial("cpu", images)
-    assert any(changes[kind].any() for kind in changes if "encoders" in kind) == images

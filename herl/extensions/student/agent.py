@@ -3,7 +3,7 @@
 The teacher is any agent. It labels the student's own states as well as its own (DAgger, Ross et al. 2011).
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import cast
 
@@ -18,6 +18,7 @@ from herl.agents.policy.network import PolicyNetwork
 from herl.building.agent import choose_device, make_inputs
 from herl.building.plan import Plan
 from herl.core import Array, Batch, State, StateDict, derive, require
+from herl.jit.graphs import GraphedStep
 from herl.jit.operations import polyak_update
 
 GOALS_PER_STATE = 4
@@ -45,7 +46,7 @@ class TeacherAndStudent:
         trained = [*self.policy.actor.parameters(), *self.policy.encoder_parameters()]
         self.optimizer = Adam(trained, settings.learning_rate)
         self.generator = torch.Generator(device).manual_seed(seed + 1)
-        self.updates = 0
+        self.updates, self._graphed = 0, GraphedStep({"updates"})
         self._deployed_pairs = parameter_pairs(self.deployed, self.policy)
 
     @property
@@ -79,16 +80,23 @@ class TeacherAndStudent:
 
     def update(self, block: Batch, /, **blocks: Batch) -> tuple[Mapping[str, Tensor], Tensor]:
         """The teacher learns from `block`, and then the student from the whole states of `student_block`."""
-        states = self._tensors(blocks.pop("student_block").state)
+        states = blocks.pop("student_block").state
         metrics, errors = self.teacher.update(block, **blocks)
-        for observation, achieved, goal in zip(*states, strict=True):
+        for state in zip(*states, strict=True):
             if self.updates < OBSERVE_UNTIL and self.updates % OBSERVE_EVERY == 0:
-                self.inputs.observe_states(observation, achieved, goal)
-            losses = self.losses(observation, achieved, goal)
-            self.optimizer.minimize(losses["loss/imitation"] + losses["loss/estimation"])
+                self.inputs.observe_states(*self._tensors(state))
             self.updates += 1
-            polyak_update(*self._deployed_pairs, max(AVERAGING, min(1, 10 / self.updates)))
+            given = *state, np.array(max(AVERAGING, min(1, 10 / self.updates)))
+            is_graphed = self.device == "cuda" and getattr(self.teacher, "compiled", False)
+            losses = self._graphed.run(self, self._step, None, *given) if is_graphed else self._step(*given)
         return {**metrics, **losses}, errors
+
+    def _step(self, *state_and_rate: Array) -> dict[str, Tensor]:
+        *state, averaging_rate = self._tensors(state_and_rate)
+        losses = self.losses(*state)
+        self.optimizer.minimize(losses["loss/imitation"] + losses["loss/estimation"])
+        polyak_update(*self._deployed_pairs, averaging_rate)
+        return losses
 
     def losses(self, observation: Tensor, achieved: Tensor, goal: Tensor) -> dict[str, Tensor]:
         """How far the student's actions are from the teacher's, and its estimates from the true entries."""
@@ -131,5 +139,5 @@ class TeacherAndStudent:
     def _modules(self) -> nn.ModuleDict:
         return nn.ModuleDict({"policy": self.policy, "deployed": self.deployed, "optimizer": self.optimizer})
 
-    def _tensors(self, state: State) -> list[Tensor]:
-        return [torch.from_numpy(np.asarray(part, np.float32)).to(self.device) for part in state]
+    def _tensors(self, arrays: Iterable[Array]) -> list[Tensor]:
+        return [torch.as_tensor(each, dtype=torch.float32, device=self.device) for each in arrays]
