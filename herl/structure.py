@@ -2,11 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from herl.core import Array
+
+
+def as_tuples(matrix: Array) -> tuple[tuple[float, ...], ...]:
+    """A measured matrix as the parts of a structure hold it, and short enough to read in a config."""
+    return tuple(tuple(float(f"{each:.6g}") for each in row) for row in matrix)
 
 
 @dataclass(frozen=True)
@@ -72,11 +77,21 @@ class Servos:
     low: tuple[float, ...]
     """The position that the least action aims for."""
     high: tuple[float, ...]
+    drive: tuple[tuple[float, ...], ...] = ()
+    """[4, A] if actions change the targets: the weights that give an action from the new target, the joint's
+    position, the last target and 1. `low` and `high` are then the limits of the targets."""
+
+    def action(self, target: Any, position: Any, last: Any, xp: Any = np) -> Any:
+        """[..., A] the action that sets these targets. `xp` is NumPy or torch."""
+        if not self.drive:
+            low, high = (xp.asarray(each, dtype=target.dtype) for each in (self.low, self.high))
+            return (2 * target - low - high) / (high - low)
+        weights = xp.asarray(self.drive, dtype=target.dtype)
+        return weights[0] * target + weights[1] * position + weights[2] * last + weights[3]
 
     def holding(self, observation: Array) -> Array:
         """[..., A] the action in [-1, 1] whose targets are the joints' current positions."""
-        low, high = np.array(self.low), np.array(self.high)
-        return np.asarray((2 * observation[..., list(self.joints)] - low - high) / (high - low))
+        return np.asarray(self.action(*[observation[..., list(self.joints)].astype(float)] * 3))
 
 
 @dataclass(frozen=True)

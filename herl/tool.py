@@ -101,15 +101,16 @@ class Tool:
     def __init__(
         self, arm: Arm, servos: Servos, vectors: int, speed: float, joint_speed: float, xp: Any = np
     ) -> None:
-        self.arm, self.vectors, self.hinges = arm, vectors, len(arm.chain.joints)
+        self.arm, self.servos, self.vectors, self.hinges = arm, servos, vectors, len(arm.chain.joints)
         self.arguments = {"arm": asdict(arm), "servos": asdict(servos), "vectors": vectors}
         self.arguments |= {"speed": speed, "joint_speed": joint_speed}
         self.joints, self.memory_size = list(servos.joints), len(servos.joints) + 1
         self.action_size = 5 if arm.gripper else 3
         self.stride, self.joint_stride = speed * arm.seconds, joint_speed * arm.seconds
+        if servos.drive:  # An action can change a target by only so much.
+            self.joint_stride = min(self.joint_stride, 1 / float(np.abs(np.sum(servos.drive[1:3], 0)).max()))
         low, high = np.sort([servos.low, servos.high], axis=0)[:, : self.hinges]
         self.kinematics = ArmKinematics(arm.chain, low, high, xp)
-        self._low, self._high = (xp.asarray(each, dtype=xp.float32) for each in (servos.low, servos.high))
         self._box_low, self._box_high = (xp.asarray(each, dtype=xp.float32) for each in (arm.low, arm.high))
 
     def observe(self, observation: Values, memory: Values) -> Values:
@@ -124,8 +125,8 @@ class Tool:
 
     def command(self, action: Values, observation: Values, memory: Values) -> tuple[Values, Values]:
         """The environment's actions [B, A] in [-1, 1] for the tool's, and the next memory."""
-        xp, targets = self.kinematics.xp, self._targets(observation, memory)
-        angles, fingers, eased = targets[:, : self.hinges], targets[:, self.hinges :], action * abs(action)
+        xp, last = self.kinematics.xp, self._targets(observation, memory)
+        angles, fingers, eased = last[:, : self.hinges], last[:, self.hinges :], action * abs(action)
         frames = self.kinematics.frames(angles)
         point = frames[:, -1, :, 3]
         shift = xp.clip(point + self.stride * eased[:, :3], self._box_low, self._box_high) - point
@@ -138,7 +139,7 @@ class Tool:
             fingers = xp.clip(xp.clip(wanted, *sorted(self.arm.gripper)), fingers - stride, fingers + stride)
         targets = xp.concatenate([angles, fingers], 1)
         memory = xp.concatenate([targets, xp.ones_like(turn)], 1)
-        return xp.clip((2 * targets - self._low - self._high) / (self._high - self._low), -1, 1), memory
+        return xp.clip(self.servos.action(targets, observation[:, self.joints], last, xp), -1, 1), memory
 
     def _targets(self, observation: Values, memory: Values) -> Values:
         """[B, A] the last targets. An episode begins with the joints' own positions."""

@@ -5,7 +5,7 @@ herl train env=custom env.id=experiments.suite:HiddenPush-v0
 
 import gymnasium
 
-for name in ("Push", "PickAndPlace"):
+for name in ("Push", "PickAndPlace", "Slide"):
     gymnasium.register(
         f"Hidden{name}-v0",
         f"{__name__}.disguise:Disguise",
@@ -19,3 +19,5 @@ for name in ("Canal", "Hover", "Ring"):
 for name in ("Drawer", "Valve"):
     gymnasium.register(f"{name}-v0", f"{__name__}.joints:{name}", max_episode_steps=60)
 gymnasium.register("PushT-v0", f"{__name__}.push_t:PushT", max_episode_steps=300)
+for name in ("Pillar", "Curling", "Sticky", "Distant"):
+    gymnasium.register(f"{name}-v0", f"{__name__}.traps:{name}", max_episode_steps=60)

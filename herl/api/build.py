@@ -22,7 +22,7 @@ from herl.envs.inspection.recalling import remember
 from herl.evaluation.evaluator import Evaluator
 from herl.evaluation.rollout import Score
 from herl.replay import ReplayBuffer
-from herl.runs.folder import RunFolder, has_checkpoint
+from herl.runs.folder import RunFolder, has_checkpoint, read_record
 from herl.tasks.corrections import Corrections, corrections_of
 from herl.training.best_policy import BestPolicy
 from herl.training.callbacks import Callback, Run
@@ -32,6 +32,7 @@ from herl.training.collector import Collector, Sink
 from herl.training.learner import Learner
 from herl.training.logging.reports import Console, Metrics, Watchdog
 from herl.training.logging.tensorboard import Board, SuccessMap, Videos
+from herl.training.stalls import Stalls
 from herl.training.trainer import Trainer
 
 
@@ -107,6 +108,9 @@ def make_trainer(
     watchdog = Watchdog(plan.value_range, config.build(config.goals).needs_task)
     callbacks = [callback for each in plan.extensions for callback in each.callbacks(board)]
     callbacks += [Metrics(run), console, watchdog, parts.best]
+    if parts.collector:
+        chosen, target = read_record(folder.path).get("chosen", ()), config.stop_at_success or 0.95
+        callbacks.append(Stalls(run, chosen, target, config.evaluation.episodes))
     if config.films.every:
         callbacks.append(Videos(board, run.steps, **dict(config.films)))
     if task and plan.description.success_key:

@@ -195,6 +195,8 @@ def _record_start(parts: Parts, folder: RunFolder, board: Board, record: dict[st
     config, chosen = parts.plan.config, parts.plan.chosen
     if not config.resume:
         record |= {"chosen": list(chosen.settings), "recipe": chosen.reason, "live_instance": config.is_live}
+    else:
+        record["chosen"] = [key for key in record.get("chosen", ()) if key not in config.typed]
     text = "".join(f"# {line}\n" for line in str(record.get("recipe", "")).splitlines())
     text += replace(config, run_dir=str(folder.path), resume=None).to_yaml()
     run_id = str(record.get("run_id") or uuid.uuid4().hex)

@@ -1,6 +1,6 @@
 """What every part of a run is built from."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from herl.agents import Actions
@@ -52,7 +52,8 @@ class Plan:
         servos, angle = structure.servos, list(structure.body.orientation) if structure.body else []
         advice = "actions.heading must be the orientation of the body in task.structure. Or set it to null."
         require(heading is None or [heading] == angle, advice)
-        return Actions(asdict(servos) if servos else None, **dict(self.config.actions))
+        given = {key: each for key, each in vars(servos).items() if each} if servos else None
+        return Actions(None if servos and servos.drive else given, **dict(self.config.actions))
 
     @property
     def budget(self) -> int:

@@ -7,12 +7,12 @@ import numpy as np
 from herl.core import Array, Notice, State, VectorEnv
 from herl.envs import Description
 from herl.envs.inspection.playing import Controller, Play, play_episode
-from herl.envs.inspection.statistics import fit_linear, length, spread
+from herl.envs.inspection.statistics import length, spread
 from herl.errors import UserCodeError
 from herl.recipe.arm import try_arm
 from herl.recipe.effector import Effector, Motion, Scene, Search
 from herl.recipe.steering import find_steering
-from herl.structure import Body, Servos, TaskStructure
+from herl.structure import Body, Servos, TaskStructure, as_tuples
 
 ROUND = 8
 """The episodes between two looks at the evidence."""
@@ -21,6 +21,8 @@ FEWEST_EPISODES = 48
 MOST_ROUNDS = 30
 CORRELATION = 0.8
 """The correlation between consecutive random actions. Uncorrelated ones would only tremble on the spot."""
+HOLDS = 12
+"""The constant actions that show whether actions are joint targets."""
 MOST_AXES = 3
 """A goal with more numbers is no point."""
 
@@ -74,10 +76,10 @@ class Trials:
         """The numbers of the goal that `play` returns."""
         self._notice = Notice(f"Playing {env.spec.id} to choose its recipe. recipe=plain skips this.")
 
-    def play(self, count: int, controller: Controller | None = None) -> Play:
+    def play(self, count: int, controller: Controller | None = None, steps: int = 0) -> Play:
         """Add `count` episodes, and return all so far. A controller gets noise with a deviation of 1."""
         # In longer episodes, random play would only wander further from the object.
-        steps = min(max(20, int(0.4 * self.env.spec.max_episode_steps)), 80)
+        steps = steps or min(max(20, int(0.4 * self.env.spec.max_episode_steps)), 80)
         for _ in range(count):
             self._notice.print_if_due()
             seed = self.seed + len(self.episodes)
@@ -122,16 +124,18 @@ def measure(
             steering, scripted = find_steering(env, scene, handling.contact)
             structure = replace(structure, steering=steering)
     play, arm, (_, starts, goals) = trials.play(0), structure.arm, Play.join(trials.episodes).first
-    _, _, aims = play.first
+    (_, _, aims), motion = play.first, Motion(play, tolerance, description.goal_noise)
+    if not (arm or handling or is_complete(structure)):
+        structure = replace(structure, servos=_find_servos(trials))
     return Measurements(
-        steps=len(play),
+        steps=sum(map(len, trials.episodes)),
         tolerance=tolerance,
         distance=_distance(play),
         gap=float(np.median([length(play.after.achieved_goal - goal).min() for goal in aims])),
         pace=float(np.quantile(length(play.change.achieved_goal), 0.9)),
         reward_unit=float((_reward(description, goals, goals) - _reward(description, starts, goals)).max()),
         scripted=tuple(bool(each.success[-1]) for each in scripted),
-        is_object=arm.has_object if arm else Motion(play, tolerance, description.goal_noise).is_object,
+        is_object=arm.has_object if arm else motion.is_object,
         has_angles=bool(angles),
         structure=structure,
         handling=handling,
@@ -215,37 +219,30 @@ def _read_scene(
 
 
 def _find_servos(trials: Trials) -> Servos | None:
-    """Actions are joint targets if each has a joint, and constant actions bring the robot to rest there."""
-    play = Play.join(trials.episodes)
-    fits = [fit for action in play.action.T if (fit := _fit_joint(play, action))]
-    if len({joint for joint, _, _ in fits}) < play.action.shape[1]:
-        return None
-    servos, misses, drifts = Servos(*zip(*fits, strict=True)), [], []
-    for target in np.random.default_rng(0).choice([-0.25, 0.25], (5, len(fits))):
-        trials.play(1, lambda state, noise: target)  # noqa: B023
-        held = trials.episodes[-1]
-        states = np.hstack([held.states.observation, held.states.achieved_goal])
+    """Actions are joint targets if the robot comes to rest under constant ones, and each sets one entry.
+
+    Only the rest counts, because torque limits and friction make the way there anything but linear.
+    """
+    spec, drifts = trials.env.spec, []
+    actions = np.random.default_rng(0).uniform(-0.4, 0.4, (HOLDS, spec.action_size))
+    for action in actions:
+        trials.play(1, lambda state, noise: action, steps=min(spec.max_episode_steps, 80))  # noqa: B023
+        states = np.hstack(trials.episodes[-1].states[:2])
         scaled = (states - states[-1]) / spread(states)
-        misses.append(np.abs(servos.holding(held.after.observation)[-1] - target))
         # A commanded velocity would keep the robot moving in the last quarter of the episode.
         drifts.append(np.abs(scaled[-len(scaled) // 4]).max() / (length(scaled).max() or 1))
-    return servos if (np.median(misses, axis=0) < 0.15).all() and np.median(drifts) < 0.1 else None
-
-
-def _fit_joint(play: Play, action: Array) -> tuple[int, float, float] | None:
-    """The entry that one number [N] of the action draws towards a target, and the targets for -1 and 1."""
-    rows, fits = ~play.is_steered & (play.number > 1), {}
-    for entry in np.flatnonzero(np.isfinite(spread(play.before.observation))).tolist():
-        position, after = play.before.observation[:, entry], play.after.observation[rows, entry]
-        inputs = np.stack([position, play.earlier(position), action, play.earlier(action)], 1)[rows]
-        weights, (intercept,) = fit_linear(inputs, after[:, None])
-        unexplained = np.var(after - inputs @ weights[:, 0]) / (np.var(after - position[rows]) or 1)
-        # At rest, pull * position = gain * action + intercept. A velocity's integral has no pull.
-        pull, gain = 1 - weights[:2].sum(), weights[2:].sum()
-        if unexplained < 0.3 and pull > 0.1 and abs(gain) / pull > after.std():
-            low, high = (intercept - gain) / pull, (intercept + gain) / pull
-            fits[entry, float(low), float(high)] = unexplained
-    return min(fits, key=fits.__getitem__, default=None)
+        if len(drifts) >= 3 and np.median(drifts) > 0.1:
+            return None
+    # Lines [A, O] through medians (Theil 1950), which pass over postures that the table or the object blocks.
+    ends = np.array([each.after.observation[-1] for each in trials.episodes[-HOLDS:]])[:, None]
+    (one, other), actions = np.triu_indices(HOLDS, 1), actions[..., None]
+    slopes = np.median((ends[one] - ends[other]) / (actions[one] - actions[other]), axis=0)
+    middles = np.median(ends - slopes * actions, axis=0)
+    misses = (np.median(np.abs(middles + slopes * actions - ends), axis=0) + 1e-9) / (np.abs(slopes) + 1e-12)
+    if misses.min(1).max() > 0.03 or len(set(joints := misses.argmin(1).tolist())) < len(misses):
+        return None
+    low, high = as_tuples(np.array([middles - slopes, middles + slopes])[:, range(len(joints)), joints])
+    return Servos(tuple(joints), low, high)
 
 
 def _distance(play: Play) -> float:

@@ -95,11 +95,13 @@ class Rules:
         yield from rule(reason)
         if arm := found.structure.arm:
             yield from self._for_an_arm(arm)
-        elif found.why_no_arm:
+        elif not found.handling:
+            yield from self._for_servos(min(1.0, 8 / self.spec.max_episode_steps))
+        if found.why_no_arm:
             yield Choice(f"herl finds no arm to steer in the MuJoCo model: {found.why_no_arm}", {})
         if found.scripted:
             yield self._for_a_script(found.structure, found.scripted)
-        if (arm or found.handling) and not is_complete(self.description.structure):
+        if (found.structure.servos or found.handling) and not is_complete(self.description.structure):
             yield Choice("", {"task.structure": as_config(found.structure)})
 
     def _for_an_agent(self, reason: str) -> Iterator[Choice]:
@@ -192,9 +194,7 @@ class Rules:
         }
         touch = f"it touches the object at a distance of {handling.contact:.2g}"
         yield Choice(f"{effector_place(structure)}, and {touch}", settings)
-        if structure.servos:
-            reason = f"the actions are targets for the joints at observation{list(structure.servos.joints)}"
-            yield Choice(reason, {"actions.relative": _rounded(relative)})
+        yield from self._for_servos(relative)
         if body := structure.body:
             settings = {"inputs.rotations": True, "inputs.min_aspect": 0.0}
             settings |= {"actions.heading": body.orientation[0]} if body.orientation else {}
@@ -207,6 +207,11 @@ class Rules:
         if names := list(structure.symmetries):
             reason = f"the task is symmetric in {' and '.join(names)}, so mirror images are replayed too"
             yield Choice(reason, {"replay.symmetries": names})
+
+    def _for_servos(self, relative: float) -> Iterator[Choice]:
+        if servos := self.found.structure.servos:
+            reason = f"the actions are targets for the joints at observation{list(servos.joints)}"
+            yield Choice(reason, {"actions.relative": _rounded(relative)})
 
     def _for_lifting(self, handling: Handling) -> Iterator[Choice]:
         if handling.needs_lifting:

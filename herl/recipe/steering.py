@@ -12,7 +12,7 @@ from herl.envs.inspection.playing import Play, play_episode
 from herl.envs.inspection.statistics import length, spread
 from herl.recipe.effector import Scene, Search
 from herl.recipe.script import steered_script
-from herl.structure import Steering, TaskStructure
+from herl.structure import Steering, TaskStructure, as_tuples
 
 TRIALS = 12
 
@@ -43,7 +43,7 @@ def find_steering(env: VectorEnv, scene: Scene, contact: float) -> tuple[Steerin
         return play_script(env, partial(steered_script, structure), count)
 
     by_action, holding, moving = Search(scene.motion).drive(effector)
-    steering = Steering(_plain(holding), _plain(moving), size, contact - size / 2)
+    steering = Steering(as_tuples(holding), as_tuples(moving), size, contact - size / 2)
     for gripper in _grippers(env, scene, length(by_action)) if scene.needs_lifting else [{}]:
         steering = replace(steering, **gripper)
         if gripper:
@@ -67,7 +67,3 @@ def _grippers(env: VectorEnv, scene: Scene, speeds: Array) -> Iterator[dict[str,
             closed, opened = (float(each[moves.argmax()]) for each in ends[::sign])
             widths, opening = (closed, 2 * closed - opened, opened), tuple((sign * action).tolist())
             yield {"opening": opening, "finger": int(moves.argmax()), "widths": widths}
-
-
-def _plain(matrix: Array) -> tuple[tuple[float, ...], ...]:
-    return tuple(tuple(float(f"{each:.4g}") for each in row) for row in matrix)
