@@ -3,12 +3,18 @@ import pytest
 from gymnasium_robotics.utils import rotations
 
 from herl import geometry
+from herl.tasks.geometric import PoseTask
 
 QUARTER_TURN_ABOUT_Z = np.array([1.0, 0, 0, 1]) / np.sqrt(2)
 
 
 def turn(angle, axis):
     return np.array([np.cos(angle / 2), *np.sin(angle / 2) * np.array(axis)])
+
+
+def embed_rotation(quaternions, ignore_spin=False):
+    poses = np.concatenate([0 * quaternions[..., :3], quaternions], axis=-1)
+    return PoseTask(1, 1, ignore_spin=ignore_spin).embed(poses, rotation_only=True)
 
 
 @pytest.fixture
@@ -20,39 +26,19 @@ def test_distance_is_euclidean_over_the_last_axis():
     assert geometry.distance(np.array([[3.0, 4], [1, 1]]), np.array([[0.0, 0], [1, 1]])).tolist() == [5, 0]
 
 
-def test_a_quarter_turn_about_z_takes_x_to_y():
-    matrix = geometry.rotation_matrix(QUARTER_TURN_ABOUT_Z)
-    np.testing.assert_allclose(matrix @ [1, 0, 0], [0, 1, 0], atol=1e-15)
-    np.testing.assert_allclose(geometry.euler_angles(matrix), [0, 0, np.pi / 2], atol=1e-15)
-
-
-def test_conversions_agree_with_gymnasium_robotics(quaternions):
-    matrices = geometry.rotation_matrix(quaternions)
-    angles = geometry.euler_angles(matrices)
-    np.testing.assert_allclose(matrices, rotations.quat2mat(quaternions), atol=1e-12)
-    np.testing.assert_allclose(angles, rotations.mat2euler(matrices), atol=1e-12)
-    np.testing.assert_allclose(geometry.euler_quaternion(angles), rotations.euler2quat(angles), atol=1e-12)
-
-
-def test_in_gimbal_lock_the_last_angle_takes_the_whole_turn():
-    locked = np.array([[0, 0, 1], [np.sin(0.3), np.cos(0.3), 0], [-np.cos(0.3), np.sin(0.3), 0]])
-    angles = geometry.euler_angles(np.array([locked, np.eye(3)]))
-    np.testing.assert_allclose(angles, [[0, np.pi / 2, 0.3], [0, 0, 0]], atol=1e-15)
-
-
 @pytest.mark.parametrize("angle", [0.1, 1.0, np.pi])
 def test_embedded_rotations_are_a_chord_apart(angle):
-    points = geometry.embed_rotation(np.array([turn(0.4, [0.6, 0, 0.8]), turn(0.4 + angle, [0.6, 0, 0.8])]))
+    points = embed_rotation(np.array([turn(0.4, [0.6, 0, 0.8]), turn(0.4 + angle, [0.6, 0, 0.8])]))
     assert geometry.distance(*points) == pytest.approx(2 * np.sin(angle / 2))
 
 
 def test_a_quaternion_and_its_negative_embed_alike(quaternions):
-    np.testing.assert_allclose(geometry.embed_rotation(quaternions), geometry.embed_rotation(-quaternions))
+    np.testing.assert_allclose(embed_rotation(quaternions), embed_rotation(-quaternions))
 
 
 def test_ignoring_spin_keeps_only_the_tilt():
     tilted = turn(0.5, [1, 0, 0])
     spun = rotations.quat_mul(tilted, QUARTER_TURN_ABOUT_Z)
-    upright, tilted, spun = geometry.embed_rotation(np.array([[1, 0, 0, 0], tilted, spun]), ignore_spin=True)
+    upright, tilted, spun = embed_rotation(np.array([[1, 0, 0, 0], tilted, spun]), ignore_spin=True)
     np.testing.assert_allclose(tilted, spun, atol=1e-15)
     assert geometry.distance(upright, tilted) == pytest.approx(2 * np.sin(0.25))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -23,6 +23,7 @@ from herl.agents.networks import Actions
 from herl.agents.policy.network import PolicyNetwork
 from herl.core import Array, Batch, State, StateDict, require
 from herl.core.ranges import Positive, Rate, Width, require_ranges
+from herl.core.threads import SharedWork, pool_size
 from herl.jit.graphs import GraphedStep
 from herl.jit.operations import polyak_update
 from herl.jit.step import CompiledStep
@@ -201,24 +202,17 @@ class BaseAgent(ABC):
 
     def batches(self, block: Batch) -> Iterator[TensorBatch]:
         """Move a whole block to the device, and hand out its batches."""
-        if not isinstance(self.inputs, ImageInputs):
-            yield from map(TensorBatch._make, zip(*self._whole_block(block), strict=True))
-            return
-        # Images are shifted and encoded batch by batch, since each update changes the encoder.
         columns = self._tensors(block.action, block.reward, block.discount, block.weight)
         states, next_states = (self._tensors(*at, block.subgoal) for at in (block.state, block.next_state))
+        if not isinstance(self.inputs, ImageInputs):
+            yield from map(TensorBatch, self.inputs(*states), *columns, self.inputs(*next_states))
+            return
+        # Images are shifted and encoded batch by batch, since each update changes the encoder.
         for index, (action, reward, discount, weight) in enumerate(zip(*columns, strict=True)):
             with torch.no_grad():
                 after = self.inputs(*(part[index] for part in next_states), shifts=self.generator)
             before = self.inputs(*(part[index] for part in states), shifts=self.generator)
             yield TensorBatch(before, action, reward, discount, weight, after)
-
-    def _whole_block(self, block: Batch) -> TensorBatch:
-        """A block as tensors [K, B, ...], normalized at once."""
-        states = block.state, block.next_state
-        before, after = (self.inputs(*self._tensors(*each, block.subgoal)) for each in states)
-        columns = self._tensors(block.action, block.reward, block.discount, block.weight)
-        return TensorBatch._make([before, *columns, after])
 
     def _update_compiled(self, blocks: dict[str, Batch], turns: Turns, rates: list[float]) -> Results | None:
         """The same as `_update_in_torch`, in machine code. None if the update does not compile."""
@@ -229,12 +223,19 @@ class BaseAgent(ABC):
 
     def _columns(self, block: Batch) -> dict[str, Array]:
         """A block's arrays for the compiled step, which also computes the features if they are simple."""
-        if self.inputs.poses:
-            return {name: each.detach().numpy() for name, each in self._whole_block(block)._asdict().items()}
-        names = ("action", "reward", "discount", "weight", "subgoal")
-        columns = {name: getattr(block, name) for name in names}
+        names = ("action", "reward", "discount", "weight", "subgoal", "inputs", "next_inputs")
+        columns: dict[str, Any] = {name: getattr(block, name, None) for name in names}
+
+        def add_features(prefix: str, state: State) -> None:
+            columns[prefix + "inputs"] = self.inputs(*self._tensors(*state, block.subgoal)).numpy()
+
+        work = SharedWork(pool_size(), first=True)
         for prefix, state in ("", block.state), ("next_", block.next_state):
-            columns |= {prefix + name: each for name, each in zip(State._fields, state, strict=True)}
+            if self.inputs.poses:
+                work.start([partial(add_features, prefix, state)])
+            else:
+                columns |= {prefix + name: each for name, each in zip(State._fields, state, strict=True)}
+        work.finish()
         return {name: each for name, each in columns.items() if each is not None}
 
     def _traced_step(self, blocks: list[str], turn: bool, tensors: dict[tuple[str, str], Tensor]) -> Results:

@@ -94,6 +94,9 @@ class Inputs(nn.Module):
             dropped += [*self.poses.body.orientation, *self.poses.body.spin]
         self.kept = [index for index in range(observation_size) if index not in dropped]
         """The entries of the observation that are the first features."""
+        # A CUDA graph cannot hold an index that is a list.
+        self._kept = nn.Buffer(torch.tensor(self.kept).long(), persistent=False)
+        self._effector = nn.Buffer(torch.tensor(self.effector).long(), persistent=False)
         blank = torch.zeros(observation_size), *torch.zeros(2, goal_size)
         self.state_size = sum(map(len, self._state_and_offsets(*blank)[0]))
         """The number of leading features that do not depend on the goal."""
@@ -119,7 +122,7 @@ class Inputs(nn.Module):
             goals += self._direction(offset) + ([offset.abs()] if self.settings.mismatch else [])
         if self.effector:
             place, aim = achieved[..., : len(self.effector)], goal[..., : len(self.effector)]
-            effector = effector_position(observation[..., self.effector], place, self.effector_offset)
+            effector = effector_position(observation[..., self._effector], place, self.effector_offset)
             flag = torch.zeros_like(goal[..., :1]) if subgoal is None else subgoal[..., None]
             goals = [torch.cat(goals, dim=-1) * (1 - flag), (aim - effector) * flag, flag]
             gap = place - effector
@@ -131,7 +134,7 @@ class Inputs(nn.Module):
     def _state_and_offsets(
         self, observation: Tensor, achieved: Tensor, goal: Tensor
     ) -> tuple[list[Tensor], list[Tensor]]:
-        parts = [observation[..., self.kept] if len(self.kept) < self.observation_size else observation]
+        parts = [observation[..., self._kept] if len(self.kept) < self.observation_size else observation]
         parts += [achieved] if self.settings.achieved_goal else []
         attitude, offsets = self.poses(observation, achieved, goal) if self.poses else ([], [goal - achieved])
         return parts + attitude, offsets

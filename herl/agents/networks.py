@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from herl.agents.poses import turned
 from herl.core import Array, InputError, Rate, checks_ranges, require
 from herl.jit.operations import adam_step
-from herl.structure import Servos
 
 
 class MLP(nn.Module):
@@ -138,9 +137,9 @@ class Actions(nn.Module):
         self.reads = [] if heading is None else [heading]
         """The entries of the observation that an action depends on."""
         if servos and relative:
-            given = Servos(**servos)
-            low, high, self._joints = torch.tensor(given.low), torch.tensor(given.high), list(given.joints)
-            self.reads += self._joints
+            self.reads += servos["joints"]
+            low, high = torch.tensor(servos["low"]), torch.tensor(servos["high"])
+            self._joints = nn.Buffer(torch.tensor(servos["joints"]), persistent=False)
             self.slope = nn.Buffer(2 / (high - low), persistent=False)
             self.middle = nn.Buffer((high + low) / 2, persistent=False)
 

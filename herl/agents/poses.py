@@ -49,7 +49,7 @@ class PoseInputs(nn.Module):
 
     def __init__(self, body: Body, touch: "Touch | None" = None) -> None:
         super().__init__()
-        self.body, self.touch = body, touch
+        self.body, self.touch, self.spin = body, touch, nn.Buffer(torch.tensor(body.spin), persistent=False)
         product = torch.zeros(4, 4, 4)
         for index in range(4):
             product[index, index, 0] = -1
@@ -84,7 +84,7 @@ class PoseInputs(nn.Module):
             lie = matrix[..., 2:] * matrix[..., None, :, 2]
         else:
             lie = matrix
-        spin = [(matrix * observation[..., None, list(body.spin)]).sum(-1)] if body.spin else []
+        spin = [(matrix * observation[..., None, self.spin]).sum(-1)] if body.spin else []
         return [lie.flatten(-2), *spin]
 
     def offsets(self, achieved: Tensor, goal: Tensor) -> list[Tensor]:

@@ -3,23 +3,18 @@
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_map_only
 
 
 def to_arrays(state: Any) -> Any:
     """A copy of nested dicts and lists in which each tensor has become {"tensor": array}."""
-    if isinstance(state, torch.Tensor):
-        return {"tensor": state.detach().cpu().numpy().copy()}
-    return _map(to_arrays, state)
+    return tree_map_only(torch.Tensor, lambda each: {"tensor": each.detach().cpu().numpy().copy()}, state)
 
 
 def from_arrays(state: Any) -> Any:
     """The inverse of `to_arrays`."""
-    if isinstance(state, dict) and state.keys() == {"tensor"}:
-        return torch.tensor(state["tensor"])
-    return _map(from_arrays, state)
+    return tree_map_only(_is_stored, lambda each: torch.tensor(each["tensor"]), state, is_leaf=_is_stored)
 
 
-def _map(function: Any, state: Any) -> Any:
-    if isinstance(state, dict):
-        return {key: function(value) for key, value in state.items()}
-    return type(state)(map(function, state)) if type(state) in (list, tuple) else state
+def _is_stored(state: Any) -> bool:
+    return isinstance(state, dict) and state.keys() == {"tensor"}

@@ -105,9 +105,8 @@ def make_trainer(
     plan, config, task = parts.plan, parts.plan.config, parts.plan.description.task
     console = Console(run.steps, plan.budget, run.clock.unit)
     cleanup.callback(console.bar.close)
-    watchdog = Watchdog(plan.value_range, config.build(config.goals).needs_task)
     callbacks = [callback for each in plan.extensions for callback in each.callbacks(board)]
-    callbacks += [Metrics(run), console, watchdog, parts.best]
+    callbacks += [Metrics(run), console, Watchdog(relabels(config)), parts.best]
     if parts.collector:
         chosen, target = read_record(folder.path).get("chosen", ()), config.stop_at_success or 0.95
         callbacks.append(Stalls(run, chosen, target, config.evaluation.episodes))

@@ -32,8 +32,6 @@ from herl.tasks.task import Task, TrainingTask, as_task
 def make_plan(config: Config) -> Plan:
     require(config.agent, "A run needs an agent, such as agent=ddpg.")
     require(config.goals, "A run needs an option for goals. For plain replay, give goals=none.")
-    advice = "goals must derive from herl.replay.GoalMixture. Give a function of your own as goals.strategy."
-    require(isinstance(config.build(config.goals), GoalMixture), advice)
     # Plain replay has no use for a goal in `info`, so herl does not look for one.
     may_search_info = config.is_new and config.task.goal_in_info is None
     if may_search_info and as_overrides(config.to_dict())["goals"] == "none":
@@ -83,9 +81,12 @@ def describe_env(config: Config) -> Description:
 
 
 def relabels(config: Config) -> bool:
-    mixtures = (config.goals, config.second_goals, config.actor_goals)
-    # The buffer refuses one that is no `GoalMixture`.
-    return any(getattr(config.build(each), "needs_task", False) for each in mixtures if each)
+    mixtures = [
+        config.build(each) for each in (config.goals, config.second_goals, config.actor_goals) if each
+    ]
+    advice = "Goals must derive from herl.replay.GoalMixture. Give a function of your own as their strategy."
+    require(all(isinstance(each, GoalMixture) for each in mixtures), advice)
+    return any(each.needs_task for each in mixtures)
 
 
 def _choose(config: Config, description: Description, dataset: list[Episode]) -> tuple[Config, Choice]:

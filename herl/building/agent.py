@@ -98,15 +98,10 @@ def choose_device(plan: Plan, announce: bool = False) -> str:
     is_worthwhile = is_auto and _products(plan) >= PRODUCTS_FOR_GPU and torch.cuda.is_available()
     if plan.config.device != "cuda" and not is_worthwhile:
         return "cpu"
-    require(
-        torch.cuda.is_available(),
-        f"device=cuda, but torch {torch.__version__} finds no GPU. Use device=cpu, or install a CUDA build "
-        "of torch on a machine with an NVIDIA driver.",
-    )
     if not (fault := gpu_fault()):
         return "cuda"
-    cause = f"the GPU does not work with torch {torch.__version__} ({fault})"
-    require(is_auto, f"device=cuda, but {cause}. Use device=cpu, or a free GPU that this torch supports.")
+    cause = f"torch {torch.__version__} cannot use a GPU ({fault})"
+    require(is_auto, f"device=cuda, but {cause}. Use device=cpu, or a free GPU and a CUDA build of torch.")
     if announce:
         warn(f"the run learns on the CPU, because {cause}.")
     return "cpu"

@@ -49,11 +49,9 @@ def find_endings(table: Table, is_complete: bool) -> Endings:
         _refuse_interleaved(table)
     is_inside = ~(ends | flagged | breaks)
     jumps = distances > JUMP * distances[is_inside].mean() if is_inside.any() else breaks
-    require(
-        not _mostly(breaks, ~ends),
-        f"{table.name}: the next state of a row is mostly not the state of the next row. Keep the rows in "
-        "order, or name their episodes with columns.episode.",
-    )
+    cause = f"{table.name}: the next state of a row is mostly not the state of the next row"
+    advice = "Keep the rows in order, or name their episodes with columns.episode."
+    require(not _mostly(breaks, ~ends), f"{cause}. {advice}")
     is_late = not _mostly(jumps | ends, flagged) and _mostly(jumps | ends, np.roll(flagged, 1))
     if is_late and flagged.sum() > 2:
         table.notes.append("each reset takes a row of its own, as in Gymnasium's vector environments")

@@ -1,13 +1,11 @@
 """Repeats a training step on a GPU as a CUDA graph: one launch, where torch makes hundreds."""
 
 from collections.abc import Callable, Collection, Hashable
-from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_flatten, tree_map, tree_unflatten
 
 from herl.jit.python_state import PythonState
@@ -16,8 +14,7 @@ from herl.jit.python_state import PythonState
 class GraphedStep:
     """The graphs of a method, one for each variant and set of shapes. Only herl's own code gets any.
 
-    Args:
-        ignored: As for `PythonState`. After any other change to the method's owner, the graphs are dropped.
+    A change to the method's owner drops them, unless it is to one of the `ignored` attributes.
     """
 
     def __init__(self, ignored: Collection[str]) -> None:
@@ -45,29 +42,13 @@ class GraphedStep:
             return tree_map(torch.clone, outputs)
         inputs = {at: each.to("cuda", torch.float32) for at, each in given.items()}
         arguments = tree_unflatten([inputs.get(at, each) for at, each in enumerate(leaves)], tree)
-        with _IndicesOnTheGpu():
-            # This also sets up all that torch creates on first use, which a capture may not do.
-            results = tree_map(Tensor.detach, step(*arguments))
-            # A capture costs several steps, so it waits until a variant has come twice.
-            graph = torch.cuda.CUDAGraph() if key in self._graphs else None
-            self._graphs[key] = None
-            if graph:
-                graph.register_generator_state(owner.generator)
-                with torch.cuda.graph(graph, capture_error_mode="thread_local"):
-                    self._graphs[key] = graph, inputs, tree_map(Tensor.detach, step(*arguments))
+        # This also sets up all that torch creates on first use, which a capture may not do.
+        results = tree_map(Tensor.detach, step(*arguments))
+        # A capture costs several steps, so it waits until a variant has come twice.
+        is_known, self._graphs[key] = key in self._graphs, None
+        if is_known:
+            graph = torch.cuda.CUDAGraph()
+            graph.register_generator_state(owner.generator)
+            with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+                self._graphs[key] = graph, inputs, tree_map(Tensor.detach, step(*arguments))
         return results
-
-
-class _IndicesOnTheGpu(TorchFunctionMode):
-    """torch would copy an index that is a list to the GPU in each call, which a graph cannot hold."""
-
-    def __torch_function__(self, function: Any, types: Any, arguments: Any = (), named: Any = None) -> Any:
-        if function is Tensor.__getitem__ and isinstance(arguments[1], tuple):
-            index = (_on_the_gpu(*each) if isinstance(each, list) else each for each in arguments[1])
-            arguments = arguments[0], tuple(index)
-        return function(*arguments, **named or {})
-
-
-@cache
-def _on_the_gpu(*indices: int) -> Tensor:
-    return torch.tensor(indices, dtype=torch.long, device="cuda")

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from itertools import accumulate
-from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -141,15 +140,8 @@ def _noise(steps: Sequence["Lowering"]) -> dict[Hashable, Array]:
         return {}
     draws = max((step.draws for step in steps), key=len)
     shape, generator = draws[0]
-    # torch makes normal numbers in groups of 16, so only whole groups come out the same in one larger draw.
-    if prod(shape) % 16:
-        noise = np.stack([torch.randn(shape, generator=generator).numpy() for _ in range(count)])
-    else:
-        noise = torch.randn((count, *shape), generator=generator).numpy()
-    return {
-        ("noise", draw): noise.take([start + draw for start in starts], axis=0, mode="clip")
-        for draw in range(len(draws))
-    }
+    noise = np.stack([torch.randn(shape, generator=generator).numpy() for _ in range(count)])
+    return {("noise", at): noise.take(np.add(starts, at), axis=0, mode="clip") for at in range(len(draws))}
 
 
 def require_agreement(changes: Mapping[str, Array], reference: Mapping[str, Array]) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
 
 from herl.core import Array
 
@@ -28,9 +29,7 @@ def require_support(condition: object, reason: str) -> None:
 
 def tensors_in(nested: Any) -> list[Tensor]:
     """The tensors in nested lists and tuples."""
-    if isinstance(nested, list | tuple):
-        return [tensor for each in nested for tensor in tensors_in(each)]
-    return [nested] if isinstance(nested, Tensor) else []
+    return [each for each in tree_leaves(nested) if isinstance(each, Tensor)]
 
 
 class Call(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 from herl.core import Array, Notice, State, VectorEnv
 from herl.envs import Description
 from herl.envs.inspection.playing import Controller, Play, play_episode
-from herl.envs.inspection.statistics import length, spread
+from herl.envs.inspection.statistics import length
 from herl.errors import UserCodeError
 from herl.recipe.arm import try_arm
 from herl.recipe.effector import Effector, Motion, Scene, Search
@@ -21,7 +21,7 @@ FEWEST_EPISODES = 48
 MOST_ROUNDS = 30
 CORRELATION = 0.8
 """The correlation between consecutive random actions. Uncorrelated ones would only tremble on the spot."""
-HOLDS = 12
+HOLDS = 10
 """The constant actions that show whether actions are joint targets."""
 MOST_AXES = 3
 """A goal with more numbers is no point."""
@@ -125,7 +125,7 @@ def measure(
             structure = replace(structure, steering=steering)
     play, arm, (_, starts, goals) = trials.play(0), structure.arm, Play.join(trials.episodes).first
     (_, _, aims), motion = play.first, Motion(play, tolerance, description.goal_noise)
-    if not (arm or handling or is_complete(structure)):
+    if env.spec.observation_size and len(play) < most_steps and not (handling or is_complete(structure)):
         structure = replace(structure, servos=_find_servos(trials))
     return Measurements(
         steps=sum(map(len, trials.episodes)),
@@ -223,25 +223,25 @@ def _find_servos(trials: Trials) -> Servos | None:
 
     Only the rest counts, because torque limits and friction make the way there anything but linear.
     """
-    spec, drifts = trials.env.spec, []
-    actions = np.random.default_rng(0).uniform(-0.4, 0.4, (HOLDS, spec.action_size))
-    for action in actions:
+    spec = trials.env.spec
+    actions = np.random.default_rng(0).uniform(-0.4, 0.4, (HOLDS, spec.action_size, 1))
+    for action in actions[..., 0]:
         trials.play(1, lambda state, noise: action, steps=min(spec.max_episode_steps, 80))  # noqa: B023
-        states = np.hstack(trials.episodes[-1].states[:2])
-        scaled = (states - states[-1]) / spread(states)
-        # A commanded velocity would keep the robot moving in the last quarter of the episode.
-        drifts.append(np.abs(scaled[-len(scaled) // 4]).max() / (length(scaled).max() or 1))
-        if len(drifts) >= 3 and np.median(drifts) > 0.1:
-            return None
-    # Lines [A, O] through medians (Theil 1950), which pass over postures that the table or the object blocks.
-    ends = np.array([each.after.observation[-1] for each in trials.episodes[-HOLDS:]])[:, None]
-    (one, other), actions = np.triu_indices(HOLDS, 1), actions[..., None]
+    paths = [np.hstack(each.states[:2]) for each in trials.episodes[-HOLDS:]]
+    ends, earlier = (np.array([[path[int(at * (len(path) - 1))]] for path in paths]) for at in (1, 0.75))
+    # Lines [A, O + G] through medians (Theil 1950), which pass over postures that something blocks.
+    one, other = np.triu_indices(HOLDS, 1)
     slopes = np.median((ends[one] - ends[other]) / (actions[one] - actions[other]), axis=0)
     middles = np.median(ends - slopes * actions, axis=0)
-    misses = (np.median(np.abs(middles + slopes * actions - ends), axis=0) + 1e-9) / (np.abs(slopes) + 1e-12)
-    if misses.min(1).max() > 0.03 or len(set(joints := misses.argmin(1).tolist())) < len(misses):
+    # The floor leaves out entries that end near where they always do, such as speeds.
+    gaps, floor = (middles + slopes * actions - ends, ends - earlier), 1e-3 * np.ptp(np.vstack(paths), axis=0)
+    misses, drifts = ((np.median(abs(each), axis=0) + floor + 1e-9) / (abs(slopes) + 1e-12) for each in gaps)
+    joints, rows = misses[:, : spec.observation_size].argmin(1).tolist(), range(spec.action_size)
+    # Under a commanded velocity, the position follows the action too, but it is still moving at the end.
+    is_at_rest = (drifts[misses < 0.03] < 0.02).all()
+    if misses[rows, joints].max() > 0.03 or len(set(joints)) < len(rows) or not is_at_rest:
         return None
-    low, high = as_tuples(np.array([middles - slopes, middles + slopes])[:, range(len(joints)), joints])
+    low, high = as_tuples(np.array([middles - slopes, middles + slopes])[:, rows, joints])
     return Servos(tuple(joints), low, high)
 
 

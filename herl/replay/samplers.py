@@ -1,6 +1,5 @@
 """Which transitions a batch is made of: the window limits their age, and the sampler draws within it."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -215,7 +214,8 @@ class PrioritizedSampler(Sampler):
         low = start % capacity
         high = low + self.store.stop - start
         runs = [(low, high)] if high <= capacity else [(low, capacity), (0, high - capacity)]
-        return tree.sum(0, low), sum(tree.sum(*run) for run in runs), min(tree.min(*run) for run in runs)
+        mass = sum(tree.sum(last) - tree.sum(first) for first, last in runs)
+        return tree.sum(low), mass, min(tree.min(*run) for run in runs)
 
     def state_dict(self) -> StateDict:
         slots = self._slots(np.arange(self.store.start, self.store.stop))
@@ -239,10 +239,10 @@ class PrioritizedSampler(Sampler):
 
 
 class PriorityTree:
-    """A sum tree and a minimum tree. Their leaves hold priorities, or 0 where there is no transition.
+    """A sum tree. Its leaves hold priorities, or 0 where there is no transition.
 
     NumPy's cost is per call, so the tree is wide and has no single root: a million leaves need three levels.
-    The least priority seldom changes, so the minimum tree is brought up to date only when it is needed.
+    The least priority seldom changes, so it is kept until its leaf is overwritten.
     """
 
     def __init__(self, size: int) -> None:
@@ -251,8 +251,6 @@ class PriorityTree:
             depth += 1
         top = -(-size >> (_BITS * depth))
         self.sums = [np.zeros(top << (_BITS * level)) for level in range(depth, -1, -1)]
-        self._minima = [self.sums[0], *(np.full(len(level), np.inf) for level in self.sums[1:])]
-        self._stale = np.zeros(len(self.sums[1]), bool)
         self._least: float | None = None
         # Row i of this matrix adds up the first i children, many times faster than `sum` or `cumsum`.
         self._adders = np.tri(_FAN_OUT + 1, _FAN_OUT, -1)
@@ -270,8 +268,6 @@ class PriorityTree:
         for level in range(1, len(self.sums)):
             slots = slots >> _BITS
             self.sums[level][slots] = _children(self.sums[level - 1], slots).dot(self._adders[-1])
-            if level == 1:
-                self._stale[slots] = True
 
     def find(self, mass: Array) -> Array:
         """[n] the slots at which the running sum of priorities passes `mass` [n]."""
@@ -287,26 +283,18 @@ class PriorityTree:
             slots = (slots << _BITS) + child
         return slots
 
-    def sum(self, start: int = 0, stop: int | None = None) -> float:
-        """The sum over the slots in [start, stop)."""
-        return float(sum(part.sum() for part in _cover(self.sums, start, stop)))
+    def sum(self, stop: int | None = None) -> float:
+        """The sum over the slots below `stop`, or over all."""
+        if stop is None:
+            return float(self.sums[-1].sum())
+        return float(self.sums[1][: stop >> _BITS].sum() + self.sums[0][stop - stop % _FAN_OUT : stop].sum())
 
     def min(self, start: int = 0, stop: int | None = None) -> float:
         """The least positive priority in [start, stop), or infinity."""
-        everything = start == 0 and stop is None
-        if everything and self._least is not None:
-            return self._least
-        if len(nodes := self._stale.nonzero()[0]):
-            self._stale[nodes] = False
-            for level in range(1, len(self._minima)):
-                children = _children(self._minima[level - 1], nodes).T.copy()
-                children[children == 0] = np.inf
-                self._minima[level][nodes] = children.min(axis=0)
-                nodes >>= _BITS
-        least = min(map(_least_positive, _cover(self._minima, start, stop)))
-        if everything:
-            self._least = least
-        return least
+        if stop is not None:
+            return _least_positive(self.sums[0][start:stop])
+        self._least = self._least or _least_positive(self.sums[0])
+        return self._least
 
 
 def _children(level: Array, parents: Array) -> Array:
@@ -315,18 +303,3 @@ def _children(level: Array, parents: Array) -> Array:
 
 def _least_positive(values: Array) -> float:
     return float(values.min(initial=np.inf) or values[values > 0].min(initial=np.inf))
-
-
-def _cover(levels: list[Array], start: int, stop: int | None) -> Iterator[Array]:
-    """The fewest runs of nodes that together stand for the leaves in [start, stop)."""
-    stop = len(levels[0]) if stop is None else stop
-    for level in levels:
-        inner_start, inner_stop = -(-start >> _BITS), stop >> _BITS
-        if level is levels[-1] or inner_start >= inner_stop:
-            yield level[start:stop]
-            return
-        if start % _FAN_OUT:
-            yield level[start : inner_start << _BITS]
-        if stop % _FAN_OUT:
-            yield level[inner_stop << _BITS : stop]
-        start, stop = inner_start, inner_stop

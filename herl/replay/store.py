@@ -551,10 +551,8 @@ def _check_columns(layout: Layout, states: Columns, rows: Columns, state_count: 
             kind, stored = value.dtype.kind, np.dtype(dtype)
             fits = stored.kind == "f" or np.can_cast(value.dtype, stored)
             if value.shape != (count, *shape) or not fits or (kind == "U") != (dtype == _TEXT):
-                raise InputError(
-                    f"'{name}' has shape {value.shape} and dtype {value.dtype}, but {(count, *shape)} and "
-                    f"{stored} are needed. Convert it before adding."
-                )
+                needed = f"{(count, *shape)} and {stored} are needed. Convert it before adding."
+                raise InputError(f"'{name}' has shape {value.shape} and dtype {value.dtype}, but {needed}")
             must_be_finite = kind == "f" and value.size and not name.startswith("extras.")
             if must_be_finite and not np.abs(value).max() <= np.finfo(stored).max:
                 fault = f"'{name}' holds NaN or infinity, or a number too large for {stored}"

@@ -71,7 +71,7 @@ def _restore_env_rewards(episodes: StateDict, task: Task) -> None:
 
 def _checkpoint_from_2(state: StateDict, task: Task | None) -> None:
     state["evaluator"] = {"confirmations": 0}
-    state["corrections"], state["learner"]["widened"] = {}, None
+    state["corrections"], state["learner"]["widened"] = {"ending_shortfall": None, "time_limit": None}, None
     state.setdefault("progress", None)
     if "collector" in state:  # That of Ray's workers had no environments of its own.
         state["collector"] = {"hidden": [], "envs": None} | state["collector"]

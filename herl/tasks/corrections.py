@@ -1,15 +1,15 @@
 """Allowances for a task that was measured: what training showed to be otherwise, and noisy goals."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
-from herl.core import Array, Extras, GoalTask, StateDict
+from herl.core import Array, Extras, GoalTask, SavesAttributes
 from herl.geometry import distance
 
 
 @dataclass
-class Corrections:
+class Corrections(SavesAttributes):
     """Where real transitions contradict what probing concluded. The task follows these values."""
 
     ending_shortfall: float | None = None
@@ -18,12 +18,7 @@ class Corrections:
     """The step at which the environment reports `terminated`, although only its time is up."""
     fault: str | None = None
     """A fault that cannot be corrected. It is not saved, as the environment may be mended meanwhile."""
-
-    def state_dict(self) -> StateDict:
-        return asdict(self) | {"fault": None}
-
-    def load_state_dict(self, state: StateDict) -> None:
-        vars(self).update(state)
+    saved = ("ending_shortfall", "time_limit")
 
 
 def corrections_of(task: GoalTask | None) -> Corrections:

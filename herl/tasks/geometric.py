@@ -59,8 +59,7 @@ class PoseTask(Task):
 
     def embed(self, goals: Array, rotation_only: bool = False) -> Array:
         """Points in metres. A turn by `angle_tolerance` moves a point as far as a shift by `tolerance`."""
-        rotation = geometry.embed_rotation(goals[..., 3:], self.ignore_spin)
-        rotation = rotation * (self.tolerance / self.angle_tolerance)
+        rotation = self._embed_rotation(goals) * (self.tolerance / self.angle_tolerance)
         if rotation_only or self.ignore_position:
             return rotation
         return np.concatenate([goals[..., :3], rotation], axis=-1)
@@ -69,7 +68,7 @@ class PoseTask(Task):
         """In the units of `embed`, but along the arc of the turn. From q to -q, that is a full turn."""
         if self.ignore_spin:
             # The stock angle compares Euler angles, which jump as the pen swings past the x axis.
-            axes = (geometry.embed_rotation(each[..., 3:], ignore_spin=True) for each in (achieved, goal))
+            axes = map(self._embed_rotation, (achieved, goal))
             angle = 2 * np.arcsin(np.minimum(geometry.distance(*axes) / 2, 1))
         else:
             angle = self._for_training(1)._angle(achieved, goal)
@@ -83,6 +82,13 @@ class PoseTask(Task):
         tolerance, angle = self.tolerance / strictness, self.angle_tolerance / strictness
         return replace(self, tolerance=tolerance, angle_tolerance=angle, signed=not self.ignore_spin)
 
+    def _embed_rotation(self, poses: Array) -> Array:
+        """Points [..., 9] at a distance of 2 sin(angle / 2). With `ignore_spin`, the z axes [..., 3]."""
+        from gymnasium_robotics.utils.rotations import quat2mat  # It loads MuJoCo.
+
+        matrix = quat2mat(poses[..., 3:]).astype(poses.dtype)
+        return matrix[..., 2] if self.ignore_spin else matrix.reshape(*matrix.shape[:-2], 9) * 0.5**0.5
+
     def _offset(self, achieved: Array, goal: Array) -> Array:
         offset = geometry.distance(achieved[..., :3], goal[..., :3])
         return np.zeros_like(offset) if self.ignore_position else offset
@@ -91,9 +97,9 @@ class PoseTask(Task):
         """The angle between two poses, as the stock environment scores it."""
         have, want = achieved[..., 3:], goal[..., 3:]
         if self.ignore_spin:
-            angles = geometry.euler_angles(geometry.rotation_matrix(have))
-            angles[..., 2] = geometry.euler_angles(geometry.rotation_matrix(want))[..., 2]
-            have = geometry.euler_quaternion(angles)
+            from gymnasium_robotics.utils.rotations import euler2quat, quat2euler  # It loads MuJoCo.
+
+            have = euler2quat(np.concatenate([quat2euler(have)[..., :2], quat2euler(want)[..., 2:]], axis=-1))
         # The quaternion of a jittered or partway goal is not of length 1.
         cosine = np.einsum("...i,...i->...", have, want) / geometry.distance(want, 0 * want)
         return 2 * np.arccos(np.clip(cosine if self.signed else np.abs(cosine), -1, 1))

@@ -81,10 +81,8 @@ class Learner(SavesAttributes):
         count = len(self._block.ids)
         self.clock.updates += count
         if not np.isfinite(errors.sum()):
-            raise RunError(
-                f"The critic's loss diverged at update {self.clock.updates}. Lower agent.learning_rate, "
-                "or scale down the environment's rewards."
-            )
+            advice = "Lower agent.learning_rate, or scale down the environment's rewards."
+            raise RunError(f"The critic's loss diverged at update {self.clock.updates}. {advice}")
         if self.replay.wants_errors:
             with self.clock.phase("sampling"):
                 # The actor's transitions get no TD error, so its channel is told the critic's as well.

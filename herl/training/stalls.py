@@ -25,8 +25,8 @@ def find_stalls(rows: Sequence[Row], target: float) -> list[int]:
     stalls, recent = [], deque[float](maxlen=WINDOW)
     for row in rows:
         recent.append(row["eval_success"])
-        earlier, later = np.mean(np.reshape(recent, (2, -1)), 1) if len(recent) == WINDOW else (0, 1)
-        if later < min(earlier + LEAST_GAIN, target) and earlier < target:
+        earlier, later = np.reshape(recent, (2, -1)).mean(1) if len(recent) == WINDOW else (0, 1)
+        if later < earlier + LEAST_GAIN and max(earlier, later) < target:
             stalls.append(int(row["env_steps"]))
             recent.clear()
     return stalls
@@ -35,9 +35,7 @@ def find_stalls(rows: Sequence[Row], target: float) -> list[int]:
 class Stalls(Callback):
     """Acts on each stall. They follow from the curve alone, so a resumed run finds the same ones again.
 
-    Args:
-        chosen: The keys that the recipe set. No other is ever changed.
-        episodes: The size of a regular evaluation. A larger one ended a run, and does not count.
+    It changes only keys that the recipe has `chosen`, and counts only evaluations of the regular `episodes`.
     """
 
     def __init__(self, run: Run, chosen: Collection[str], target: float, episodes: int) -> None:

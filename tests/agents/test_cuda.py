@@ -65,12 +65,14 @@ def test_a_users_code_runs_in_every_update(replays):
         "env=hand_block learning.updates_per_step=0.25",
         "env=hand_pen learning.updates_per_step=0.25",
         "env=fetch_push_camera",
+        "env=hand_reach",
+        "env=arm arm.task=reach task.max_episode_steps=40 learning.updates_per_step=1 total_steps=200",
         "env.id=tests.image_envs:SpotWithGoalImage recipe=plain",
     ],
 )
 def test_a_run_with_graphs_ends_like_one_without(train, setting, replays):
     brief = "task.max_episode_steps=10 evaluation.final_episodes=1 learning.warmup_steps=0 total_steps=120"
-    overrides = f"{setting} {brief} device=cuda cores=1 env.num_envs=4".split()
+    overrides = f"{brief} {setting} device=cuda cores=1 env.num_envs=4".split()
     runs = [train(*overrides, f"agent.compiled={each}", name=str(each)) for each in (True, False)]
     assert replays
     graphed, plain = (parameters_to_vector(herl.load_policy(run).network.parameters()) for run in runs)

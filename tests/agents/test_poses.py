@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 from gymnasium_robotics.utils import rotations
+from gymnasium_robotics.utils.rotations import quat2mat
 
 from herl.agents import Inputs
 from herl.agents.poses import RADIUS, PoseInputs
 from herl.errors import InputError
-from herl.geometry import rotation_matrix
 from herl.structure import Body
 
 
@@ -39,8 +39,8 @@ def test_a_pens_offset_is_the_shortest_turn_of_its_axis():
 
 def test_any_other_body_gives_its_rotation_matrix_and_its_spin_in_the_worlds_frame():
     (lie, spin), _ = PoseInputs(Body(spin=(0, 1, 2)))(torch.tensor(SPIN).float(), pose(START), pose(START))
-    assert lie.numpy() == pytest.approx(rotation_matrix(START).ravel(), abs=1e-6)
-    assert spin.numpy() == pytest.approx(rotation_matrix(START) @ SPIN, abs=1e-6)
+    assert lie.numpy() == pytest.approx(quat2mat(START).ravel(), abs=1e-6)
+    assert spin.numpy() == pytest.approx(quat2mat(START) @ SPIN, abs=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ def test_situations_that_are_alike_to_the_touch_give_the_same_inputs(shape, own_
 
     def joined(relabelling):
         have, want = (rotations.quat_mul(each, relabelling) for each in (START, GOAL))
-        observation = torch.tensor([*rotation_matrix(relabelling).T @ SPIN, *have]).float()
+        observation = torch.tensor([*quat2mat(relabelling).T @ SPIN, *have]).float()
         return inputs.join(observation, pose(have), pose(want))
 
     assert torch.allclose(joined(turn(0, (1, 0, 0))), joined(own_turn), atol=1e-5) == alike

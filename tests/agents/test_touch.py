@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 import pytest
 import torch
+from gymnasium_robotics.utils.rotations import quat2mat
 
 from herl.agents import Inputs
 from herl.agents.poses import REACH, Touch
@@ -15,7 +16,6 @@ from herl.envs.description import TaskOverrides
 from herl.envs.inspection.describing import with_structure
 from herl.envs.robotics.hand import FINGER_RADIUS, FINGERS
 from herl.errors import InputError
-from herl.geometry import rotation_matrix
 from herl.structure import Chain
 
 BLOCK = "HandManipulateBlockRotateXYZ-v1"
@@ -36,7 +36,7 @@ def played(id):
 def test_each_fingertip_feels_the_body_where_the_simulator_has_it(id, error):
     (env, observation), grip = played(id), describe(id).structure.grip
     model, data, body = env.model, env.data, env.model.geom("object").id
-    rotation = torch.tensor(rotation_matrix(observation[57:].numpy())).float()
+    rotation = torch.tensor(quat2mat(observation[57:].numpy())).float()
     felt, axes = Touch(asdict(grip))(observation, observation[54:57], rotation)
     palm, place = data.body("robot0:palm"), data.geom_xpos[body].copy()
     to_palm = palm.xmat.reshape(3, 3).T.copy()

@@ -120,7 +120,7 @@ def test_a_broken_gpu_is_passed_over_or_refused(monkeypatch, toy, tmp_path, caps
     monkeypatch.setattr(torch, "ones", without_kernels)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr("herl.building.agent.PRODUCTS_FOR_GPU", 0)
-    with pytest.raises(InputError, match=rf"device=cuda, but the GPU does not work.*{cause}.*device=cpu"):
+    with pytest.raises(InputError, match=rf"device=cuda, but .*cannot use a GPU.*{cause}.*device=cpu"):
         herl.train(overrides=toy, run_dir=tmp_path / "run", device="cuda")
     result = herl.train(overrides=toy, run_dir=tmp_path / "run")
     assert read_record(result.run_dir)["hardware"]["device"] == "cpu"

@@ -12,6 +12,7 @@ from herl.cli.main import main
 from herl.config.stored import read_config
 from herl.envs import TaskOverrides, describe
 from herl.recipe import find_recipe
+from herl.runs.folder import read_record
 from tests.arms.files import edited, write_urdf
 
 SHORT = (
@@ -128,6 +129,24 @@ def test_an_arm_is_recognized_in_a_users_own_simulation(train):
 
 
 @pytest.mark.parametrize(
+    ("control", "weights"),
+    [("changes", [12.5, -12.5, 0, 0]), ("sums", [12.5, 0, -12.5, 0])],
+)
+def test_actions_that_change_their_targets_are_recognized_and_deployed(train, control, weights):
+    run = train(f"env.id={HIDDEN}", f"env.kwargs.control={control}", *SHORT[1:])
+    drive = np.array(read_config(run)["task"]["structure"]["servos"]["drive"])
+    np.testing.assert_allclose(drive[:, :-1].T, [weights] * 6, atol=0.01)
+    assert "grasps solves 12 of 12" in read_record(run)["recipe"]
+    env, policy = gymnasium.make(HIDDEN, control=control), herl.load_policy(run)
+    observation = env.reset(seed=0)[0]
+    for _ in range(10):
+        observation = env.step(policy(observation))[0]
+    # The policy's memory of its targets is what the environment made of its actions.
+    lead = policy._hidden[0, :6].numpy() - env.unwrapped.targets[:6]
+    assert np.abs(lead).max() < (1e-3 if control == "sums" else 0.1)
+
+
+@pytest.mark.parametrize(
     ("id", "kwargs", "is_steered"),
     [(HIDDEN, {"unit": 57.3}, False), ("experiments.suite:ArmPush-v0", {}, True)],
 )
@@ -163,7 +182,7 @@ class WithMotors(ArmPush):
     ("id", "kwargs", "condition"),
     [
         ("PointMaze_UMaze-v3", {}, "it must have exactly one row of three or more hinges"),
-        (HIDDEN, {"control": "tool"}, "the action must be one target for each of waist, shoulder, elbow"),
+        (HIDDEN, {"control": "tool"}, "must set or change one target for each of waist, shoulder, elbow"),
         (HIDDEN, {"unit": 57.3}, "the observation must hold the qpos of waist, shoulder, elbow"),
         (Reversed, {}, "in that order"),
         (Shifted, {}, "the achieved goal must be the position in qpos of a body with a free joint"),

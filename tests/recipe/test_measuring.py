@@ -127,6 +127,24 @@ def test_targets_are_told_from_velocities():
     np.testing.assert_allclose([servos.low, servos.high], [[-0.3, -0.3], [0.3, 0.3]], atol=0.02)
 
 
+class Limited(Pusher):
+    """The finger is the achieved goal, and its servo has a top speed."""
+
+    def step(self, action):
+        self.finger = self.puck = self.finger + np.clip(0.3 * action - self.finger, -0.01, 0.01)
+        self.clock, reward = self.clock + 1, float(self.compute_reward(self.puck, self.goal, {}))
+        return self.observe(), reward, False, self.clock >= 40, {"is_success": reward == 0}
+
+
+def test_targets_are_found_under_a_limit_on_speed_and_become_relative():
+    settings = {}
+    for choice in find_recipe(describe(Limited, {"parts": ("obstacle", "finger")})):
+        settings |= choice.settings
+    servos = settings["task.structure"]["servos"]
+    assert (servos["joints"], settings["actions.relative"]) == ([2, 3], 8 / 40)
+    np.testing.assert_allclose([servos["low"], servos["high"]], [[-0.3, -0.3], [0.3, 0.3]], atol=1e-3)
+
+
 def test_a_finger_that_is_driven_by_forces_is_found_and_is_no_servo():
     structure = measured(parts=("finger", "step"), inertia=0.8).structure
     assert (structure.effector, structure.servos) == ((0, 1), None)
@@ -140,7 +158,7 @@ def test_goals_above_the_table_need_lifting():
 def test_an_agent_is_recognised_after_one_round():
     found = measured("tests.toy_envs:PointReach-v0")
     assert (found.is_object, found.handling) == (False, None)
-    assert found.steps <= 160
+    assert found.steps == 160 + 10 * 20
 
 
 @pytest.mark.slow

@@ -161,7 +161,7 @@ def test_the_tree_agrees_with_a_plain_array(size):
         np.testing.assert_array_equal(tree.find(mass), plain.cumsum().searchsorted(mass, side="right"))
         start, stop = np.sort(random.integers(size + 1, size=2))
         part = plain[start:stop]
-        assert tree.sum(start, stop) == part.sum()
+        assert tree.sum(stop) - tree.sum(start) == part.sum()
         assert tree.min(start, stop) == part[part > 0].min(initial=np.inf)
 
 

@@ -7,17 +7,16 @@ from herl.training.logging.reports import Watchdog
 HEALTHY = {
     "train/goal_moved_share": 0.3,
     "replay/rewarded_share": 0.4,
-    "value/q": -5,
     "eval/success_rate": 0.1,
 }
 
 
 @pytest.fixture
 def warnings_at(capsys):
-    watchdog = Watchdog((-20, 0), relabelling=True)
+    watchdog = Watchdog(relabelling=True)
 
-    def evaluate(updates, metrics, agent=None):
-        watchdog.on_evaluation(SimpleNamespace(updates=updates, metrics=metrics, agent=agent), None)
+    def evaluate(updates, metrics):
+        watchdog.on_evaluation(SimpleNamespace(updates=updates, metrics=metrics), None)
         return capsys.readouterr().err.splitlines()
 
     return evaluate
@@ -29,7 +28,6 @@ def warnings_at(capsys):
         ({"train/goal_moved_share": 0}, "has not moved"),
         ({"replay/rewarded_share": 0.995}, "actions make no difference"),
         ({"replay/rewarded_share": 0.0}, "no relabelled transition is rewarded"),
-        ({"value/q": 7}, "outside the possible returns"),
     ],
 )
 def test_each_sign_of_a_dead_run_is_named_once_after_a_while(sign, words, warnings_at):
@@ -42,7 +40,3 @@ def test_each_sign_of_a_dead_run_is_named_once_after_a_while(sign, words, warnin
 def test_a_healthy_or_solved_run_gets_no_warning(warnings_at):
     assert warnings_at(5000, HEALTHY) == []
     assert warnings_at(6000, HEALTHY | {"replay/rewarded_share": 0.99, "eval/success_rate": 1}) == []
-
-
-def test_a_range_that_training_has_widened_counts(warnings_at):
-    assert warnings_at(5000, HEALTHY | {"value/q": -50}, SimpleNamespace(value_range=(-60, 0))) == []

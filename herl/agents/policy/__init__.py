@@ -115,10 +115,8 @@ class Policy:
         output, hidden = self.step(parts, hidden)
         action = output.cpu().numpy()
         if not np.isfinite(action).all():
-            raise RunError(
-                "The policy gave NaN actions. Either the observation is far out of range, or learning has "
-                "diverged: then lower agent.learning_rate."
-            )
+            cause = "Either the observation is far out of range, or learning has diverged"
+            raise RunError(f"The policy gave NaN actions. {cause}: then lower agent.learning_rate.")
         self._hidden = hidden
         # On the CPU, the array would share its memory with the hidden state.
         return action.reshape(*leading, action.shape[-1]).copy()

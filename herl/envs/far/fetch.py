@@ -5,9 +5,9 @@ from typing import Any
 import mujoco
 import numpy as np
 from gymnasium_robotics.envs.fetch.pick_and_place import MujocoFetchPickAndPlaceEnv
+from gymnasium_robotics.utils.rotations import mat2euler
 
 from herl.core import Array
-from herl.geometry import euler_angles
 
 BLOCK_SIZE = 0.05
 
@@ -61,7 +61,7 @@ class FetchStack(MujocoFetchPickAndPlaceEnv):
 
     def _get_obs(self) -> dict[str, Array]:
         stock, block = super()._get_obs(), self.data.body("object1")
-        offset, angles = block.xpos - stock["observation"][:3], euler_angles(block.xmat.reshape(3, 3))
+        offset, angles = block.xpos - stock["observation"][:3], mat2euler(block.xmat.reshape(3, 3))
         velocities = self.data.joint("object1:joint").qvel * self.dt
         return {
             "observation": np.concatenate([stock["observation"], block.xpos, offset, angles, velocities]),

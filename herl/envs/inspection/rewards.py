@@ -221,11 +221,9 @@ class RewardProbe:
                 return found.shape == wanted.shape and np.allclose(found, wanted, atol=margin)
             return False
 
-        require(
-            not known or agrees(slice(None)),
-            f"{function.name} needs more of info than the fields {function.info_keys}. List them in "
-            "task.info_keys, and give each a value in every step.",
-        )
+        cause = f"{function.name} needs more of info than the fields {function.info_keys}"
+        advice = "List them in task.info_keys, and give each a value in every step."
+        require(not known or agrees(slice(None)), f"{cause}. {advice}")
         function.batched = True
         # A function that reduces over the wrong axis can still fit a batch that is as long as a goal.
         parts = slice(None), slice(-2, None), slice(-max(goal.shape[1], 2), None)

@@ -11,11 +11,11 @@ from typing import Any
 
 import mujoco
 import numpy as np
+from gymnasium_robotics.utils.rotations import mat2euler
 
 from herl.core import Array
 from herl.envs.direct_backend import Robot
 from herl.envs.simulations import clone
-from herl.geometry import euler_angles
 from herl.structure import Reflection, Symmetry, TaskStructure
 from herl.tasks.geometric import PositionTask
 
@@ -130,7 +130,7 @@ class FetchRobot:
         robot_speeds = [speeds[:, :3], qvel[:, self._velocity : self._velocity + 2] * self._seconds]
         if not self._has_object:
             return np.concatenate([grip, openings, *robot_speeds], axis=1), grip
-        angles = euler_angles(readings[:, 8:17].reshape(-1, 3, 3))
+        angles = mat2euler(readings[:, 8:17].reshape(-1, 3, 3))
         parts = [grip, block, block - grip, openings, angles, speeds[:, 3:6] - speeds[:, :3], speeds[:, 6:]]
         return np.concatenate(parts + robot_speeds, axis=1), block
 

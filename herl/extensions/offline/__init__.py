@@ -46,11 +46,9 @@ class ReadOnly:
         return self.buffer.state_dict(copy=False) | {"store": self.checksum}
 
     def load_state_dict(self, state: StateDict) -> None:
-        require(
-            state["store"] == self.checksum,
-            "The dataset is not the one that this run began with. Give that one as dataset=PATH, or train "
-            "on the new one with start_from instead of resume.",
-        )
+        advice = "Give that one as dataset=PATH, or train on the new one with start_from instead of resume."
+        is_same = state["store"] == self.checksum
+        require(is_same, f"The dataset is not the one that this run began with. {advice}")
         self.buffer.load_state_dict(state | {"store": self.buffer.state_dict(copy=False)["store"]})
 
 

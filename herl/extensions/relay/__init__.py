@@ -19,11 +19,8 @@ from herl.training.exploration import Aim, Context, Explorer
 class RelayExtension(Extension):
     def add_stages(self, stages: dict[str, Any]) -> None:
         structure, settings = self.plan.description.structure, dict(self.plan.config.relay)
-        require(
-            structure.effector,
-            "The relay needs the place of an effector's position in the observation, with as many numbers "
-            "as a goal has. Set task.effector=[INDICES], or replay.relay=false.",
-        )
+        cause = "The relay needs the place of an effector's position in the observation, one for each axis"
+        require(structure.effector, f"{cause}. Set task.effector=[INDICES], or replay.relay=false.")
         stages["relay"] = Relay(structure.effector, **settings, effector_offset=structure.effector_offset)
 
     def explorers(self) -> dict[str, Explorer]:

@@ -10,7 +10,6 @@ import numpy as np
 
 from herl.agents import Agent
 from herl.building import Extension
-from herl.building.plan import Plan
 from herl.core import Array, Batch, State
 from herl.recipe.script import script, steered_script
 from herl.replay import ReplayBuffer
@@ -22,12 +21,8 @@ SCRIPT_NOISE = 0.25
 
 
 class ScriptedHelp(Extension):
-    def __init__(self, plan: Plan) -> None:
-        super().__init__(plan)
-        self._from_env = plan.actions.from_env
-
     def add_episodes(self, sink: Sink, buffer: ReplayBuffer, agent: Agent) -> None:
-        self._buffer, self._agent = buffer, agent
+        self._buffer, self._agent, self._from_env = buffer, agent, self.plan.actions.from_env
 
     def other_blocks(self) -> dict[str, BlockSampler]:
         return {"demonstrations": self._advice} if self._agent.traits.imitates else {}

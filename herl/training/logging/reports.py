@@ -84,15 +84,12 @@ class Console(Callback):
 class Watchdog(Callback):
     """Warns, once each, of the known signs in a run's metrics that it will not learn."""
 
-    value_range: tuple[float, float] | None
-    """The possible returns, unless the agent has a range of its own, which training may have widened."""
     relabelling: bool
     _goal_has_moved: bool = False
     _given: set[str] = field(default_factory=set)
 
     def on_evaluation(self, run: Run, score: Score) -> None:
         self._goal_has_moved |= run.metrics.get("train/goal_moved_share", 0) > 0
-        self.value_range = getattr(run.agent, "value_range", None) or self.value_range
         for warning in self._warnings(run.metrics):
             if run.updates >= UPDATES_BEFORE_WARNINGS and warning not in self._given:
                 self._given.add(warning)
@@ -116,10 +113,3 @@ class Watchdog(Callback):
                 "no relabelled transition is rewarded. Check with `herl check` that compute_reward rewards "
                 "an achieved goal that equals the desired one."
             )
-        if self.value_range and "value/q" in metrics:
-            low, high = self.value_range
-            if not low - 0.2 * (high - low) <= metrics["value/q"] <= high + 0.2 * (high - low):
-                yield (
-                    f"the mean Q-value is outside the possible returns [{low:.3g}, {high:.3g}]. Keep "
-                    "agent.clip_targets on, and lower agent.learning_rate or agent.tau."
-                )
