@@ -3,16 +3,18 @@
     python experiments/scaling.py
 
 Run it on an idle machine. The start and the first third of each run are left out of its rate.
+The cases that are not named keep their figures.
 """
 
 import argparse
 import hashlib
+import json
 import tempfile
 from contextlib import redirect_stdout
 from pathlib import Path
 
 import torch
-from study import write_result
+from study import RESULTS, write_result
 
 import herl
 from herl.core.machine import available_cores
@@ -23,7 +25,7 @@ CASES = {
     "Push": "env=fetch_push total_steps=9600",
     "Block": "env=hand_block total_steps=25600",
     "Block, wide": "env=hand_block total_steps=19200 agent.hidden=[512,512,512] learning.batch_size=1024",
-    "Push by camera": "env=fetch_push_camera total_steps=3600",
+    "Push by camera": "env=fetch_push_camera total_steps=9600",
 }
 
 
@@ -60,8 +62,9 @@ def main(cases: list[str], counts: list[int]) -> None:
     settings = [f"cores={count} device=cpu" for count in counts]
     gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else None
     settings += [f"cores={counts[-1]} device=cuda agent.compiled={each}" for each in ("false", "true") if gpu]
-    results: dict = {case: {} for case in cases}
+    results = json.loads((RESULTS / "scaling.json").read_text())["runs"]
     for case in cases:
+        results[case] = {}
         for setting in settings:
             results[case][setting] = measure(f"{COMMON} {CASES[case]} {setting}".split())
             print(case, setting, results[case][setting], flush=True)

@@ -15,7 +15,7 @@ from herl.core import EnvSpec, InputError, derive, require, user_code, warn
 
 PRODUCTS_PER_THREAD = 4e7
 """Multiply-adds in one forward pass that keep one more torch thread usefully busy."""
-PRODUCTS_FOR_GPU = 1e8
+PRODUCTS_FOR_GPU = 2e7
 """Below this, launching a GPU's kernels takes longer than the CPU's arithmetic."""
 PRODUCTS_PER_PIXEL = 200
 """About what the default encoder spends on each number of an image."""
@@ -90,7 +90,9 @@ def make_inputs(plan: Plan, spec: EnvSpec, is_plain: bool) -> Inputs | ImageInpu
 
 
 def learner_threads(plan: Plan) -> int:
-    return max(1, min(plan.cores // 2, int(_products(plan) / PRODUCTS_PER_THREAD)))
+    """Images get one, because the gradient of a convolution rounds differently on each number of threads."""
+    most = 1 if plan.description.spec.has_images else plan.cores // 2
+    return max(1, min(most, int(_products(plan) / PRODUCTS_PER_THREAD)))
 
 
 def choose_device(plan: Plan, announce: bool = False) -> str:

@@ -226,7 +226,7 @@ class RunSettings:
     start_from: str | None = None
     """A run folder whose agent this run begins with."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """Where the networks learn. `auto` takes a GPU only for large networks or images. CUDA is untested."""
+    """Where the networks learn. `auto` takes a GPU for images, and for networks from the Hand's size on."""
     cores: Annotated[int, Field(ge=1, le=4096)] | None = None
     """How many cores to keep busy. By default, all that affinity and container limits allow."""
 

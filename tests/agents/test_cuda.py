@@ -57,6 +57,13 @@ def test_a_users_code_runs_in_every_update(replays):
     assert (len(set(losses)), replays) == (10, [])
 
 
+def test_a_student_has_a_graph_beside_its_teachers(train, replays):
+    train("env=fetch_reach_camera", "device=cuda", "total_steps=800", "evaluation.final_episodes=1")
+    counts = sorted(map(replays.count, set(replays)))
+    assert len(counts) > 1
+    assert counts[-1] > 50
+
+
 @pytest.mark.parametrize(
     "setting",
     [

@@ -1,5 +1,7 @@
 """Whole runs on images, with and without a teacher."""
 
+import subprocess
+import sys
 from ctypes.util import find_library
 
 import gymnasium
@@ -34,6 +36,17 @@ def spot(toy):
         )
 
     return overrides
+
+
+def test_the_number_of_cores_does_not_change_an_encoder(train, spot, monkeypatch):
+    monkeypatch.setattr("herl.building.agent.PRODUCTS_PER_THREAD", 1)
+    runs = [train(*spot(), f"cores={cores}", "env.workers=0", name=str(cores)) for cores in (1, 8)]
+    assert torch.equal(*map(encoder_weights, runs))
+
+
+def test_loading_the_camera_tasks_prints_nothing():
+    command = [sys.executable, "-c", "import herl.envs.camera.fetch"]
+    assert subprocess.run(command, capture_output=True, check=True).stderr == b""
 
 
 def encoder_weights(folder):

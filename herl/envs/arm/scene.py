@@ -68,11 +68,9 @@ class ArmScene:
                 f"The arm has no gripper, since no joint lies beyond {self.names[-1]}. Set arm.task=push or "
                 "arm.task=reach. If that joint is a jaw, name only the ones before it in arm.joints.",
             )
-            require(
-                hand.can_grasp,
-                f"Nothing can be held, because {gripper} has no two fingertips that move apart. Give each "
-                "finger a shape that collides, or correct arm.joints.",
-            )
+            cause = f"Nothing can be held, because {gripper} has no two fingertips that move apart"
+            advice = "Give each finger a shape that collides, or correct arm.joints."
+            require(hand.can_grasp, f"{cause}. {advice}")
             require(self.size < widest, f"Lower arm.object_size: {gripper} opens to only {widest:.3g} m.")
         self._fit = hand.fit(self.size, self.grasps, settings.tool_point and np.array(settings.tool_point))
         body, point = self._spec.body(model.body(arm.hand).name), self._fit.frame[:3, 3]

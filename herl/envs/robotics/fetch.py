@@ -11,7 +11,6 @@ from typing import Any
 
 import mujoco
 import numpy as np
-from gymnasium_robotics.utils.rotations import mat2euler
 
 from herl.core import Array
 from herl.envs.direct_backend import Robot
@@ -130,6 +129,8 @@ class FetchRobot:
         robot_speeds = [speeds[:, :3], qvel[:, self._velocity : self._velocity + 2] * self._seconds]
         if not self._has_object:
             return np.concatenate([grip, openings, *robot_speeds], axis=1), grip
+        from gymnasium_robotics.utils.rotations import mat2euler  # At the top, it would print its notice.
+
         angles = mat2euler(readings[:, 8:17].reshape(-1, 3, 3))
         parts = [grip, block, block - grip, openings, angles, speeds[:, 3:6] - speeds[:, :3], speeds[:, 6:]]
         return np.concatenate(parts + robot_speeds, axis=1), block

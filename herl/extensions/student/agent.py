@@ -46,7 +46,7 @@ class TeacherAndStudent:
         trained = [*self.policy.actor.parameters(), *self.policy.encoder_parameters()]
         self.optimizer = Adam(trained, settings.learning_rate)
         self.generator = torch.Generator(device).manual_seed(seed + 1)
-        self.updates, self._graphed = 0, GraphedStep({"updates"})
+        self.updates, self._graphed = 0, GraphedStep({"updates", "act"})
         self._deployed_pairs = parameter_pairs(self.deployed, self.policy)
 
     @property
