@@ -8,7 +8,6 @@ A study's file has `common` overrides, `variants` (name: overrides) and `seeds`.
     reuse_processes train through `herl.train`, so that short runs do not each import torch
     score_episodes  fresh stock episodes on which `herl eval` then scores each policy
     compare         variant: baseline, for ratios of their steps and seconds
-    time_limit      {times: 5, of: NAME} stops a run at five times its variant's median in that study
 
 Finished runs are skipped and broken ones resumed. The runs, `table.md` and `curves.png` go into
 `runs/studies/NAME/`, and the figures into `experiments/results/NAME.json`.
@@ -16,15 +15,12 @@ Finished runs are skipped and broken ones resumed. The runs, `table.md` and `cur
 
 import argparse
 import json
-import math
 import shlex
-import statistics
 import subprocess
 import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 from contextlib import redirect_stdout, suppress
-from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from time import perf_counter
@@ -73,9 +69,9 @@ def measure(
     return result
 
 
-def train_as_command(arguments: list[str], code: Path | None = None, seconds: float = math.inf) -> dict:
+def train_as_command(arguments: list[str], code: Path | None = None) -> dict:
     """The seconds and peak memory of `herl train` and all its processes. `code` is another checkout."""
-    begun, peak, is_stopped = perf_counter(), 0, False
+    begun, peak = perf_counter(), 0
     process = psutil.Popen([*HERL, "train", *arguments], stdout=subprocess.DEVNULL, cwd=code)
     with ThreadPoolExecutor(1) as pool:
         ended = pool.submit(lambda: (process.wait(), perf_counter()))
@@ -83,11 +79,8 @@ def train_as_command(arguments: list[str], code: Path | None = None, seconds: fl
             with suppress(psutil.NoSuchProcess):
                 family = [process, *process.children(recursive=True)]
                 peak = max(peak, sum(each.memory_info().rss for each in family))
-                if perf_counter() > begun + seconds and not is_stopped:
-                    process.terminate()
-                    is_stopped = True
     status, finished = ended.result()
-    if status and not is_stopped:
+    if status:
         sys.exit(f"This run failed: herl train {shlex.join(arguments)}")
     return {"seconds": round(finished - begun, 1), "peak_mebibytes": peak // 2**20}
 
@@ -118,13 +111,6 @@ def _dumps(value: object, indent: str = "") -> str:
     return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
 
 
-def time_limit(study: dict, variant: str) -> float:
-    if not (limit := study.get("time_limit")):
-        return math.inf
-    runs = json.loads((RESULTS / f"{limit['of']}.json").read_text())["runs"][variant]
-    return limit["times"] * statistics.median(run["seconds"] for run in runs.values())
-
-
 def read_study(file: Path) -> dict:
     study = yaml.safe_load(file.read_text())
     return (read_study(file.with_stem(study["extends"])) if "extends" in study else {}) | study
@@ -145,8 +131,7 @@ def run_study(file: Path, runs: Path) -> dict:
             *shared,
             f"seed={seed}",
         ]
-        command = partial(train_as_command, seconds=time_limit(study, name))
-        train = train_in_pool if study.get("reuse_processes") else command
+        train = train_in_pool if study.get("reuse_processes") else train_as_command
         return measure(folder(name, seed), overrides, study.get("score_episodes", 0), train)
 
     def train_in_pool(arguments: list[str]) -> dict:

@@ -223,8 +223,8 @@ def _find_servos(trials: Trials) -> Servos | None:
 
     Only the rest counts, because torque limits and friction make the way there anything but linear.
     """
-    spec = trials.env.spec
-    actions = np.random.default_rng(0).uniform(-0.4, 0.4, (HOLDS, spec.action_size, 1))
+    spec, levels = trials.env.spec, np.linspace(-0.4, 0.4, HOLDS)[:, None, None]
+    actions = np.random.default_rng(0).permuted(levels.repeat(spec.action_size, 1), axis=0)
     for action in actions[..., 0]:
         trials.play(1, lambda state, noise: action, steps=min(spec.max_episode_steps, 80))  # noqa: B023
     paths = [np.hstack(each.states[:2]) for each in trials.episodes[-HOLDS:]]
@@ -233,9 +233,10 @@ def _find_servos(trials: Trials) -> Servos | None:
     one, other = np.triu_indices(HOLDS, 1)
     slopes = np.median((ends[one] - ends[other]) / (actions[one] - actions[other]), axis=0)
     middles = np.median(ends - slopes * actions, axis=0)
-    # The floor leaves out entries that end near where they always do, such as speeds.
-    gaps, floor = (middles + slopes * actions - ends, ends - earlier), 1e-3 * np.ptp(np.vstack(paths), axis=0)
-    misses, drifts = ((np.median(abs(each), axis=0) + floor + 1e-9) / (abs(slopes) + 1e-12) for each in gaps)
+    errors = (np.quantile(abs(each - ends), 0.75, axis=0) for each in (middles + slopes * actions, earlier))
+    # This leaves out entries that end near where they always do, such as speeds.
+    floor = 1e-3 * np.ptp(np.vstack(paths), axis=0) + 1e-9
+    misses, drifts = ((each + floor) / (abs(slopes) + 1e-12) for each in errors)
     joints, rows = misses[:, : spec.observation_size].argmin(1).tolist(), range(spec.action_size)
     # Under a commanded velocity, the position follows the action too, but it is still moving at the end.
     is_at_rest = (drifts[misses < 0.03] < 0.02).all()

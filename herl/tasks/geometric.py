@@ -59,7 +59,8 @@ class PoseTask(Task):
 
     def embed(self, goals: Array, rotation_only: bool = False) -> Array:
         """Points in metres. A turn by `angle_tolerance` moves a point as far as a shift by `tolerance`."""
-        rotation = self._embed_rotation(goals) * (self.tolerance / self.angle_tolerance)
+        rotation = geometry.embed_rotation(goals[..., 3:], self.ignore_spin)
+        rotation = rotation * (self.tolerance / self.angle_tolerance)
         if rotation_only or self.ignore_position:
             return rotation
         return np.concatenate([goals[..., :3], rotation], axis=-1)
@@ -68,7 +69,7 @@ class PoseTask(Task):
         """In the units of `embed`, but along the arc of the turn. From q to -q, that is a full turn."""
         if self.ignore_spin:
             # The stock angle compares Euler angles, which jump as the pen swings past the x axis.
-            axes = map(self._embed_rotation, (achieved, goal))
+            axes = (geometry.embed_rotation(each[..., 3:], ignore_spin=True) for each in (achieved, goal))
             angle = 2 * np.arcsin(np.minimum(geometry.distance(*axes) / 2, 1))
         else:
             angle = self._for_training(1)._angle(achieved, goal)
@@ -81,13 +82,6 @@ class PoseTask(Task):
         """Divide the tolerances. For a pen, treat q and -q as equal, or it could miss its own pose."""
         tolerance, angle = self.tolerance / strictness, self.angle_tolerance / strictness
         return replace(self, tolerance=tolerance, angle_tolerance=angle, signed=not self.ignore_spin)
-
-    def _embed_rotation(self, poses: Array) -> Array:
-        """Points [..., 9] at a distance of 2 sin(angle / 2). With `ignore_spin`, the z axes [..., 3]."""
-        from gymnasium_robotics.utils.rotations import quat2mat  # It loads MuJoCo.
-
-        matrix = quat2mat(poses[..., 3:]).astype(poses.dtype)
-        return matrix[..., 2] if self.ignore_spin else matrix.reshape(*matrix.shape[:-2], 9) * 0.5**0.5
 
     def _offset(self, achieved: Array, goal: Array) -> Array:
         offset = geometry.distance(achieved[..., :3], goal[..., :3])

@@ -89,7 +89,7 @@ def test_a_misshapen_grip_is_refused():
     grip = description.structure.grip
     for words, change in {
         "half_size of 3": {"half_size": (0.1,)},
-        "fingers of at least 3": {"fingers": (grip.wrist,)},
+        "fingers of 3 or more": {"fingers": (grip.wrist,)},
         "frames of 12": {"wrist": Chain((0, 1), grip.wrist.frames[:2])},
         "between 0 and 60": {"wrist": Chain((0, 61), grip.wrist.frames)},
     }.items():

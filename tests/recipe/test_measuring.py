@@ -145,6 +145,22 @@ def test_targets_are_found_under_a_limit_on_speed_and_become_relative():
     np.testing.assert_allclose([servos["low"], servos["high"]], [[-0.3, -0.3], [0.3, 0.3]], atol=1e-3)
 
 
+class Walled(Limited):
+    """Its actions are speeds, and it comes to rest only at a wall."""
+
+    def __init__(self, wall):
+        super().__init__()
+        self.wall = wall
+
+    def step(self, action):
+        return super().step(np.clip(self.finger + 0.01 * action, -self.wall, self.wall) / 0.3)
+
+
+@pytest.mark.parametrize("wall", [0.01, 0.03, 0.05, 0.07, 0.09, 0.11, 0.13, 0.15, 1])
+def test_speeds_between_walls_are_no_targets(wall):
+    assert measured(Walled, wall=wall).structure.servos is None
+
+
 def test_a_finger_that_is_driven_by_forces_is_found_and_is_no_servo():
     structure = measured(parts=("finger", "step"), inertia=0.8).structure
     assert (structure.effector, structure.servos) == ((0, 1), None)

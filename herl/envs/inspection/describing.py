@@ -262,10 +262,8 @@ def with_structure(description: Description, overrides: TaskOverrides) -> Descri
     if grip:
         chains += grip.wrist, *grip.fingers
         has_hinges = grip.wrist.joints and min((len(each.joints) for each in grip.fingers), default=0) >= 3
-        require(
-            len(grip.half_size) == 3 and has_hinges,
-            "The grip needs a half_size of 3 numbers, a wrist of 1 hinge or more, and fingers of at least 3.",
-        )
+        advice = "The grip needs a half_size of 3 numbers, a wrist with a hinge, and fingers of 3 or more."
+        require(len(grip.half_size) == 3 and has_hinges, advice)
     for chain in chains:
         indices += chain.joints
         has_frames = list(map(len, chain.frames)) == [12] * (len(chain.joints) + 1)
