@@ -31,4 +31,5 @@ nav:
       - files.md
   - how-it-works.md
   - results.md
+  - performance.md
   - architecture.md

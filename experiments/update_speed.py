@@ -13,6 +13,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import statistics
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from time import perf_counter
 
@@ -26,6 +27,8 @@ from herl.core.types import Batch, State
 
 OBSERVATION, GOAL, ACTION = 25, 3, 4
 ROUNDS = 25
+PEAK_SIZE = 768
+"""The core's peak is taken from NumPy's product of two square matrices of this size."""
 SMALL, LARGE = (64, 256, 6), (256, 1024, 4)
 """The width of three layers, the batch size, and the updates in a block."""
 
@@ -71,8 +74,8 @@ def updates(
     return run
 
 
-def matrix_products(size: tuple) -> Callable[[], int]:
-    """`torch.mm` with the shapes of DDPG's products, into memory that is allocated beforehand."""
+def products_of_a_block(size: tuple) -> list[tuple[torch.Tensor, ...]]:
+    """Operands with the shapes of DDPG's products, and memory for their results."""
     width, rows, count = size
     agent = make_agent(DDPG, width)
     actor = list(pairwise([agent.inputs.size, *agent.hidden, ACTION]))
@@ -92,8 +95,10 @@ def matrix_products(size: tuple) -> Callable[[], int]:
         forward(actor + critic) + to_inputs([(ACTION, width), *critic[1:], *actor[1:]]) + to_weights(actor)
     )
     critic_step, actor_step = ([(a, b, a @ b) for a, b in step] for step in (critic_step, actor_step))
-    products = count * critic_step + count // agent.policy_delay * actor_step
+    return count * critic_step + count // agent.policy_delay * actor_step
 
+
+def matrix_products(products: list[tuple[torch.Tensor, ...]], count: int) -> Callable[[], int]:
     def run() -> int:
         torch.set_num_threads(1)
         for left, right, out in products:
@@ -101,6 +106,11 @@ def matrix_products(size: tuple) -> Callable[[], int]:
         return count
 
     return run
+
+
+def product_in_numpy(left: torch.Tensor, right: torch.Tensor, out: torch.Tensor) -> int:
+    np.matmul(left.numpy(), right.numpy(), out=out.numpy())
+    return 1
 
 
 def microseconds(run: Callable[[], int]) -> float:
@@ -119,12 +129,15 @@ def main() -> None:
     first()
     compiling = perf_counter() - begun
 
-    cases = {"DDPG 3x64, matrix products": matrix_products(SMALL)}
+    sizes = {"DDPG 3x64": SMALL, "DDPG 3x256": LARGE}
+    blocks = {name: (products_of_a_block(size), size[2]) for name, size in sizes.items()}
+    cases = {f"{name}, matrix products": matrix_products(*block) for name, block in blocks.items()}
+    blocks["peak"] = [tuple(torch.rand(3, PEAK_SIZE, PEAK_SIZE))], 1
+    cases["peak"] = partial(product_in_numpy, *blocks["peak"][0][0])
     for kind in DDPG, TD3, SAC, TQC:
         cases[f"{kind.__name__} 3x64"] = updates(kind, SMALL)
         cases[f"{kind.__name__} 3x64, torch"] = updates(kind, SMALL, compiled=False)
     cases["DDPG 3x64, own loss"] = updates(Subclass, SMALL)
-    cases["DDPG 3x256, matrix products"] = matrix_products(LARGE)
     cases["DDPG 3x256"] = updates(DDPG, LARGE)
     cases["DDPG 3x256, two threads"] = updates(DDPG, LARGE, threads=2)
     cases["SAC 3x256"] = updates(SAC, LARGE)
@@ -137,7 +150,15 @@ def main() -> None:
     def ratio(slow: str, fast: str) -> float:
         return round(statistics.median(times[slow] / times[fast] for times in rounds), 2)
 
+    def gigaflops(name: str, case: str) -> float:
+        products, count = blocks[name]
+        operations = sum(2 * left.numel() * right.shape[1] for left, right, _ in products) / count
+        return operations / statistics.median(each[case] for each in rounds) / 1e3
+
+    peak = gigaflops("peak", "peak")
     result = {
+        "peak_gigaflops": round(peak),
+        "share_of_the_peak": {name: round(gigaflops(name, name) / peak, 2) for name in sizes},
         "microseconds_per_update": {
             name: round(statistics.median(each[name] for each in rounds)) for name in cases
         },

@@ -19,7 +19,7 @@ from herl.config import Config
 from herl.core import InputError, RunError, Stateful
 from herl.core.threads import end_pool
 from herl.envs.inspection.recalling import remember
-from herl.evaluation.evaluator import Evaluator
+from herl.evaluation.evaluator import MARGIN, Evaluator
 from herl.evaluation.rollout import Score
 from herl.replay import ReplayBuffer
 from herl.runs.folder import RunFolder, has_checkpoint, read_record
@@ -109,7 +109,7 @@ def make_trainer(
     callbacks += [Metrics(run), console, Watchdog(relabels(config)), parts.best]
     if parts.collector:
         chosen, target = read_record(folder.path).get("chosen", ()), config.stop_at_success or 0.95
-        callbacks.append(Stalls(run, chosen, target, config.evaluation.episodes))
+        callbacks.append(Stalls(run, chosen, target - MARGIN, config.evaluation.episodes))
     if config.films.every:
         callbacks.append(Videos(board, run.steps, **dict(config.films)))
     if task and plan.description.success_key:
