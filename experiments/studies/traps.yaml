@@ -1,4 +1,4 @@
-# Tasks on which a guess of the automatic recipe is wrong. Only Pillar, with seeds 1 and 2, served to choose what a stall does.
+# Tasks on which a guess of the automatic recipe is wrong. Pillar served to choose what a stall does, on seeds 1 and 2.
 # A typed key is never withdrawn, so typing the recipe's own values switches that off.
 common: env=custom cores=1 env.workers=0 total_steps=90000
 jobs: 2
