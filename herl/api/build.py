@@ -21,6 +21,7 @@ from herl.core.threads import end_pool
 from herl.envs.inspection.recalling import remember
 from herl.evaluation.evaluator import MARGIN, Evaluator
 from herl.evaluation.rollout import Score
+from herl.recipe.rules import FULL_CLONING
 from herl.replay import ReplayBuffer
 from herl.runs.folder import RunFolder, has_checkpoint, read_record
 from herl.tasks.corrections import Corrections, corrections_of
@@ -107,7 +108,8 @@ def make_trainer(
     cleanup.callback(console.bar.close)
     callbacks = [callback for each in plan.extensions for callback in each.callbacks(board)]
     callbacks += [Metrics(run), console, Watchdog(relabels(config)), parts.best]
-    if parts.collector:
+    # Under noise, or with a script that never failed, withdrawing its help would only lose the skill.
+    if parts.collector and not config.perturbations.active and config.agent.get("cloning", 0) < FULL_CLONING:
         chosen, target = read_record(folder.path).get("chosen", ()), config.stop_at_success or 0.95
         callbacks.append(Stalls(run, chosen, target - MARGIN, config.evaluation.episodes))
     if config.films.every:

@@ -67,10 +67,8 @@ class Perturbations:
     def __post_init__(self) -> None:
         for name in vars(self):
             low, high = self.bounds(name)
-            require(
-                0 <= low <= high < math.inf,
-                f"perturb.{name} must be a finite number, 0 or more, or a range [least,greatest] of those.",
-            )
+            advice = "must be a finite number, 0 or more, or a range [least,greatest] of those."
+            require(0 <= low <= high < math.inf, f"perturb.{name} {advice}")
         require(self.bounds("mass")[0] > 0, "perturb.mass is a factor on the masses, so it must be above 0.")
         require(self.longest_delay <= LONGEST_DELAY, f"perturb.action_delay must be at most {LONGEST_DELAY}.")
 

@@ -19,6 +19,7 @@ MOST_ENTRIES = 32
 """An agent with a longer observation keeps the default networks and learning rates."""
 LONG_WAY = 20
 """The steps straight to a goal that is far. An arm that reaches needs under 10, a ball in a maze over 25."""
+FULL_CLONING = 64.0
 PIXEL_BYTES = 1e9
 """The memory for a buffer's images."""
 
@@ -176,7 +177,7 @@ class Rules:
         kind = "a script that grasps" if grasps else "a script"
         reason = f"{kind} solves {sum(successes)} of {len(successes)} episodes"
         # Heavy imitation of a script that sometimes fails would hold the policy at the script's level.
-        cloning = 64.0 if structure.arm and all(successes) else 2.0
+        cloning = FULL_CLONING if structure.arm and all(successes) else 2.0
         settings = {"agent.cloning": cloning, "exploration.random_share": 0.05}
         return Choice(f"{reason}, so it helps in training", settings)
 

@@ -66,6 +66,13 @@ def test_a_typed_key_is_never_withdrawn(flat, tmp_path):
     assert values == (3, pytest.approx(0.1))
 
 
+@pytest.mark.parametrize("setting", ["perturb.observation_noise=0.001", "agent.cloning=64"])
+def test_nothing_is_withdrawn_under_noise_or_with_full_cloning(flat, tmp_path, setting):
+    keys = {"total_steps": 3200, "stop_at_success": 1.0, "run_dir": tmp_path}
+    (_, penalty), record = flat(*BRIEF, "evaluation.final_episodes=1", setting, **keys)
+    assert (penalty, record) == (0.5, None)
+
+
 @pytest.mark.slow
 def test_a_policy_outgrows_a_script_that_cannot_get_round_a_pillar(tmp_path):
     result = herl.train(overrides=PILLAR, total_steps=150_000, seed=2, run_dir=tmp_path)

@@ -68,10 +68,8 @@ def write_policy_file(path: Path, network: nn.Module, hidden_size: int, entries:
 
 def read_policy_file(path: str | os.PathLike[str], network: nn.Module | None = None) -> PolicyFile:
     """Read a policy's file, or that of a run folder. A user's own `network` receives the weights."""
-    require(
-        isinstance(path, str | os.PathLike),
-        f"load_policy takes the path of a run folder or a {POLICY_FILE}, but got a {type(path).__name__}.",
-    )
+    advice = f"load_policy takes the path of a run folder or a {POLICY_FILE}"
+    require(isinstance(path, str | os.PathLike), f"{advice}, but got a {type(path).__name__}.")
     require(isinstance(network, nn.Module | None), "load_policy's network must be a torch.nn.Module.")
     path = user_path(path)
     file = path / POLICY_FILE if path.is_dir() else path
