@@ -27,8 +27,8 @@ from herl.core.types import Batch, State
 
 OBSERVATION, GOAL, ACTION = 25, 3, 4
 ROUNDS = 25
-PEAK_SIZE = 768
-"""The core's peak is taken from NumPy's product of two square matrices of this size."""
+SQUARE_SIZE = 768
+"""The update's rate is compared with NumPy's on two square matrices of this size."""
 SMALL, LARGE = (64, 256, 6), (256, 1024, 4)
 """The width of three layers, the batch size, and the updates in a block."""
 
@@ -132,8 +132,8 @@ def main() -> None:
     sizes = {"DDPG 3x64": SMALL, "DDPG 3x256": LARGE}
     blocks = {name: (products_of_a_block(size), size[2]) for name, size in sizes.items()}
     cases = {f"{name}, matrix products": matrix_products(*block) for name, block in blocks.items()}
-    blocks["peak"] = [tuple(torch.rand(3, PEAK_SIZE, PEAK_SIZE))], 1
-    cases["peak"] = partial(product_in_numpy, *blocks["peak"][0][0])
+    blocks["square"] = [tuple(torch.rand(3, SQUARE_SIZE, SQUARE_SIZE))], 1
+    cases["square"] = partial(product_in_numpy, *blocks["square"][0][0])
     for kind in DDPG, TD3, SAC, TQC:
         cases[f"{kind.__name__} 3x64"] = updates(kind, SMALL)
         cases[f"{kind.__name__} 3x64, torch"] = updates(kind, SMALL, compiled=False)
@@ -155,10 +155,10 @@ def main() -> None:
         operations = sum(2 * left.numel() * right.shape[1] for left, right, _ in products) / count
         return operations / statistics.median(each[case] for each in rounds) / 1e3
 
-    peak = gigaflops("peak", "peak")
+    numpys = gigaflops("square", "square")
     result = {
-        "peak_gigaflops": round(peak),
-        "share_of_the_peak": {name: round(gigaflops(name, name) / peak, 2) for name in sizes},
+        "numpys_gigaflops": round(numpys),
+        "times_numpys_rate": {name: round(gigaflops(name, name) / numpys, 2) for name in sizes},
         "microseconds_per_update": {
             name: round(statistics.median(each[name] for each in rounds)) for name in cases
         },

@@ -1,4 +1,4 @@
-# The size of the learner that solves Push soonest. Each run has one core, so its seconds are all of its work.
+# The size of the learner for Push. The runs shared their core with others, so only their steps are exact.
 common: env=fetch_push cores=1
 seeds: [3001, 3002, 3003, 3004, 3005, 3006, 3007, 3008, 3009, 3010]
 reuse_processes: true
