@@ -68,7 +68,7 @@ def test_a_typed_key_is_never_withdrawn(flat, tmp_path):
 
 @pytest.mark.parametrize("setting", ["perturb.observation_noise=0.001", "agent.cloning=64"])
 def test_nothing_is_withdrawn_under_noise_or_with_full_cloning(flat, tmp_path, setting):
-    keys = {"total_steps": 3200, "stop_at_success": 1.0, "run_dir": tmp_path}
+    keys = {"total_steps": 6400, "stop_at_success": 1.0, "run_dir": tmp_path}
     (_, penalty), record = flat(*BRIEF, "evaluation.final_episodes=1", setting, **keys)
     assert (penalty, record) == (0.5, None)
 
