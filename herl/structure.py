@@ -81,7 +81,7 @@ class Servos:
     """[4, A] if actions change the targets: the weights that give an action from the new target, the joint's
     position, the last target and 1. `low` and `high` are then the limits of the targets."""
 
-    def action(self, target: Any, position: Any, last: Any, xp: Any = np) -> Any:
+    def action(self, target: Any, position: Any, last: Any, xp: Any) -> Any:
         """[..., A] the action that sets these targets. `xp` is NumPy or torch."""
         if not self.drive:
             low, high = (xp.asarray(each, dtype=target.dtype) for each in (self.low, self.high))
@@ -91,7 +91,7 @@ class Servos:
 
     def holding(self, observation: Array) -> Array:
         """[..., A] the action in [-1, 1] whose targets are the joints' current positions."""
-        return np.asarray(self.action(*[observation[..., list(self.joints)].astype(float)] * 3))
+        return np.asarray(self.action(*[observation[..., list(self.joints)].astype(float)] * 3, xp=np))
 
 
 @dataclass(frozen=True)
