@@ -91,7 +91,8 @@ class Servos:
 
     def holding(self, observation: Array) -> Array:
         """[..., A] the action in [-1, 1] whose targets are the joints' current positions."""
-        return np.asarray(self.action(*[observation[..., list(self.joints)].astype(float)] * 3, xp=np))
+        positions = observation[..., list(self.joints)].astype(float)
+        return np.asarray(self.action(positions, positions, positions, np))
 
 
 @dataclass(frozen=True)
