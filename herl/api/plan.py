@@ -81,12 +81,12 @@ def describe_env(config: Config) -> Description:
 
 
 def relabels(config: Config) -> bool:
-    mixtures = [
-        config.build(each) for each in (config.goals, config.second_goals, config.actor_goals) if each
-    ]
-    advice = "Goals must derive from herl.replay.GoalMixture. Give a function of your own as their strategy."
-    require(all(isinstance(each, GoalMixture) for each in mixtures), advice)
-    return any(each.needs_task for each in mixtures)
+    groups = {"goals": config.goals, "second_goals": config.second_goals, "actor_goals": config.actor_goals}
+    mixtures = {name: config.build(each) for name, each in groups.items() if each}
+    for name, mixture in mixtures.items():
+        cause = f"{name} must derive from herl.replay.GoalMixture"
+        require(isinstance(mixture, GoalMixture), f"{cause}. Give a function of your own as {name}.strategy.")
+    return any(each.needs_task for each in mixtures.values())
 
 
 def _choose(config: Config, description: Description, dataset: list[Episode]) -> tuple[Config, Choice]:

@@ -124,7 +124,7 @@ def measure(
             steering, scripted = find_steering(env, scene, handling.contact)
             structure = replace(structure, steering=steering)
     play, arm, (_, starts, goals) = trials.play(0), structure.arm, Play.join(trials.episodes).first
-    (_, _, aims), motion = play.first, Motion(play, tolerance, description.goal_noise)
+    _, _, aims = play.first
     if env.spec.observation_size and len(play) < most_steps and not (handling or is_complete(structure)):
         structure = replace(structure, servos=_find_servos(trials))
     return Measurements(
@@ -135,7 +135,7 @@ def measure(
         pace=float(np.quantile(length(play.change.achieved_goal), 0.9)),
         reward_unit=float((_reward(description, goals, goals) - _reward(description, starts, goals)).max()),
         scripted=tuple(bool(each.success[-1]) for each in scripted),
-        is_object=arm.has_object if arm else motion.is_object,
+        is_object=arm.has_object if arm else Motion(play, tolerance, description.goal_noise).is_object,
         has_angles=bool(angles),
         structure=structure,
         handling=handling,

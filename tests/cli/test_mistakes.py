@@ -35,11 +35,8 @@ MISTAKES = [
     ("selector.ratio=3", "selector is off"),
     ("goals=none goals.original=0", "sum to zero"),
     ("sampler._target_=nowhere.Sampler", "cannot import 'nowhere.Sampler'"),
-    (
-        f"goals._target_={__name__}.Unrelated",
-        "must derive from herl.replay.GoalMixture",
-    ),
-    (f"goals=none actor_goals._target_={__name__}.Unrelated", "must derive from herl.replay.GoalMixture"),
+    (f"goals._target_={__name__}.Unrelated", "goals must derive from herl.replay.GoalMixture"),
+    (f"goals=none actor_goals._target_={__name__}.Unrelated", "actor_goals must derive from"),
     (f"replay.transform={{_target_:{__name__}.Unrelated}}", "takes (batch, first, last)"),
     (f"env.training_goals={{_target_:{__name__}.Unrelated}}", "env.training_goals needs a function"),
     (f"env.training_goals={{_target_:{__name__}.TakesNothing}}", "takes (states, rng)"),
