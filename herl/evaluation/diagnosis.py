@@ -18,6 +18,8 @@ ADVICE = {
     "stopped short": "Train longer. Goals that lie far away also need curriculum=frontier.",
 }
 """What to try for each kind of failure. An episode is of the first kind that fits it."""
+FALL = 0.2
+"""A body with a pose that ends this many metres below both its start and its goal has fallen."""
 LEAST_EVIDENCE = 16
 """A split needs this chi-squared statistic. Chance gives the best of a dozen features about 10."""
 
@@ -48,13 +50,14 @@ def outcome_of(
         points = task.embed(achieved)
         gaps = distance(points, task.embed(desired))
         # What lies still at first is taken for an object, and the third number of its goal for its height.
-        is_object = achieved.shape[1] in (3, 7) and distance(points[1], points[0]) < 0.02 * gaps[0]
-        height = achieved[:, 2] if is_object else np.zeros(1)
+        is_object = points.shape[1] == 3 and distance(points[1], points[0]) < 0.02 * gaps[0]
+        height = achieved[:, 2] if is_object and achieved.shape[1] == 3 else np.zeros(1)
+        has_fallen = achieved.shape[1] == 7 and achieved[-1, 2] < min(achieved[0, 2], desired[0, 2]) - FALL
         fits = {
             "crashed": episode.terminated,
             "arrived and left": statistics["ever_success"],
             "never touched": distance(points, points[0]).max() < 0.1 * gaps[0],
-            "dropped": height.max() - max(height[0], height[-1]) > 0.25 * gaps[0],
+            "dropped": has_fallen or height.max() - max(height[0], height[-1]) > 0.25 * gaps[0],
             "too slow": gaps[-1] < 0.9 * gaps[int(0.8 * (len(gaps) - 1))],
         }
         kind = next((name for name in fits if fits[name]), "stopped short")

@@ -3,7 +3,7 @@ import pytest
 
 from herl.core.types import Episode, State
 from herl.evaluation.diagnosis import explain_failures, outcome_of
-from herl.tasks.geometric import PositionTask
+from herl.tasks.geometric import PoseTask, PositionTask
 
 GOAL = np.array([1.0, 0, 1])
 
@@ -33,6 +33,15 @@ def outcome(*corners, goal=GOAL, terminated=False):
 )
 def test_kinds(kind, corners):
     assert outcome(*corners).kind == kind
+
+
+@pytest.mark.parametrize(("height", "kind"), [(-0.19, "dropped"), (0.03, "stopped short")])
+def test_a_pen_on_the_floor_was_dropped_and_one_that_hangs_from_the_fingers_was_not(height, kind):
+    start, end = [1, 0.9, 0.15, 1, 0, 0, 0], [1, 0.9, height, 0.8, 0.6, 0, 0]
+    path, goals = np.array([start, *[end] * 9]), np.tile([1, 0.9, 0.15, 0, 1, 0, 0], (10, 1))
+    episode = Episode(State(path, path, goals), np.zeros((9, 2)), np.zeros(9), False)
+    task = PoseTask(0.05, 0.1, ignore_position=True, ignore_spin=True)
+    assert outcome_of(7, episode, {"success": 0, "ever_success": 0, "return": 0}, task).kind == kind
 
 
 def test_a_crash_and_the_change_of_the_action():
