@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from herl.agents.poses import PlanarInputs, PoseInputs, Touch
 from herl.core.ranges import Positive, PositiveOrInfinite, Rate, Share, require_ranges
-from herl.errors import InputError, require
+from herl.errors import require
 from herl.geometry import effector_position
 from herl.structure import Body
 
@@ -177,5 +177,4 @@ def _check(settings: InputSettings, has_body: bool, has_grip: bool) -> None:
     require(has_body or not settings.rotations, advice)
     advice = "inputs.touch needs inputs.rotations=true and a task.structure with a grip. Or set it to false."
     require((has_grip and settings.rotations) or not settings.touch, advice)
-    if settings.min_aspect and settings.rotations:
-        raise InputError("With inputs.rotations, set inputs.min_aspect=0.")
+    require(not (settings.min_aspect and settings.rotations), "inputs.rotations needs inputs.min_aspect=0.")

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from herl.agents import Agent
 from herl.api.plan import make_plan, relabels
-from herl.building.agent import learner_threads, make_agent
+from herl.building.agent import make_agent
 from herl.building.collecting import make_collector, make_evaluator
 from herl.building.plan import Plan
 from herl.building.replay import make_buffer
@@ -60,8 +60,8 @@ def assemble(config: Config, cleanup: ExitStack, started: float | None = None) -
         print(line)
     cleanup.callback(end_pool)
     # After each of NumPy's small products, its idle threads would spin on the cores that the run needs.
-    cleanup.enter_context(threadpool_limits(learner_threads(plan), "blas"))
-    torch.set_num_threads(learner_threads(plan))
+    cleanup.enter_context(threadpool_limits(plan.learner_threads, "blas"))
+    torch.set_num_threads(plan.learner_threads)
     agent = make_agent(plan)
     # A run's own checkpoint replaces the agent, so resuming does not need the other folder.
     if config.start_from and not has_checkpoint(config.resume):

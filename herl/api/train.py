@@ -20,7 +20,6 @@ from herl.agents.policy.file import POLICY_FILE
 from herl.api.arguments import check_callbacks, with_absolute_paths
 from herl.api.build import Parts, assemble, make_trainer
 from herl.api.idle_keys import refuse_idle_keys
-from herl.building.agent import choose_device
 from herl.config import Config
 from herl.config.consent import record_consent
 from herl.config.groups import as_overrides
@@ -203,7 +202,7 @@ def _record_start(parts: Parts, folder: RunFolder, board: Board, record: dict[st
     record_consent(config.to_dict(), folder.path, run_id)
     # With this id, the user's consent also covers a copy of the policy's file.
     parts.evaluator.policy.environment = (parts.evaluator.policy.environment or {}) | {"run_id": run_id}
-    env_id, device = None if config.env.id == NO_ENV else config.env.id, choose_device(parts.plan)
+    env_id, device = None if config.env.id == NO_ENV else config.env.id, parts.plan.device
     record |= {"run_id": run_id, "env_id": env_id, "status": "running", "error": None}
     record |= {"versions": machine.versions(), "hardware": machine.hardware() | {"device": device}}
     folder.begin(text, record)

@@ -2,7 +2,6 @@
 
 import inspect
 from dataclasses import asdict
-from itertools import pairwise
 from typing import Any
 
 import torch
@@ -11,14 +10,7 @@ from herl.agents import Agent, Inputs
 from herl.agents.images import ImageInputs, with_images
 from herl.building.plan import Plan
 from herl.config.schema import TARGET, accepts
-from herl.core import EnvSpec, InputError, derive, require, user_code, warn
-
-PRODUCTS_PER_THREAD = 4e7
-"""Multiply-adds in one forward pass that keep one more torch thread usefully busy."""
-PRODUCTS_FOR_GPU = 2e7
-"""Below this, launching a GPU's kernels takes longer than the CPU's arithmetic."""
-PRODUCTS_PER_PIXEL = 200
-"""About what the default encoder spends on each number of an image."""
+from herl.core import EnvSpec, InputError, derive, require, user_code
 
 
 def make_agent(plan: Plan) -> Agent:
@@ -30,7 +22,7 @@ def make_agent(plan: Plan) -> Agent:
         "action_size": spec.action_size,
         "value_range": plan.value_range,
         "seed": seed,
-        "device": choose_device(plan, announce=True),
+        "device": plan.device,
     }
     # A subclass that passes its `**arguments` on to one of herl's agents must not get this one.
     if "spec" in inspect.signature(kind).parameters:
@@ -87,42 +79,3 @@ def make_inputs(plan: Plan, spec: EnvSpec, is_plain: bool) -> Inputs | ImageInpu
     with torch.random.fork_rng(devices=[]), user_code("images.encoder"):
         torch.default_generator.manual_seed(derive(config.seed, "encoder"))
         return with_images(inputs, spec, **config.build(config.images))
-
-
-def learner_threads(plan: Plan) -> int:
-    """Images get one, because the gradient of a convolution rounds differently on each number of threads."""
-    most = 1 if plan.description.spec.has_images else plan.cores // 2
-    return max(1, min(most, int(_products(plan) / PRODUCTS_PER_THREAD)))
-
-
-def choose_device(plan: Plan, announce: bool = False) -> str:
-    is_auto = plan.config.device == "auto"
-    is_worthwhile = is_auto and _products(plan) >= PRODUCTS_FOR_GPU and torch.cuda.is_available()
-    if plan.config.device != "cuda" and not is_worthwhile:
-        return "cpu"
-    if not (fault := gpu_fault()):
-        return "cuda"
-    cause = f"torch {torch.__version__} cannot use a GPU ({fault})"
-    require(is_auto, f"device=cuda, but {cause}. Use device=cpu, or a free GPU and a CUDA build of torch.")
-    if announce:
-        warn(f"the run learns on the CPU, because {cause}.")
-    return "cpu"
-
-
-def gpu_fault() -> str | None:
-    """Why the GPU cannot compute. torch also reports one that it has no code for, or whose memory is full."""
-    try:
-        image = torch.ones(1, 1, 4, 4, device="cuda")
-        torch.conv2d(image @ image, image).item()
-    except Exception as error:
-        return (str(error) or repr(error)).strip().splitlines()[0]
-    return None
-
-
-def _products(plan: Plan) -> int:
-    """Roughly the multiply-adds of one forward pass over a batch."""
-    hidden = plan.config.agent.get("hidden", ())
-    widths = hidden if isinstance(hidden, list | tuple) else ()
-    pixels = sum(entry.size for entry in plan.description.spec.entries if entry.is_image)
-    products = sum(a * b for a, b in pairwise(widths)) + PRODUCTS_PER_PIXEL * pixels
-    return int(plan.config.learning.batch_size * products)

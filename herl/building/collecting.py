@@ -5,7 +5,6 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from herl.agents import Agent, Policy
-from herl.building.agent import learner_threads
 from herl.building.plan import Plan
 from herl.config import Config
 from herl.config.schema import require_takes
@@ -54,7 +53,7 @@ def simulators(config: Config, description: Description, workers: int) -> Vector
 def _training_envs(plan: Plan, cleanup: ExitStack) -> VectorEnv:
     settings, task, perturb = plan.config.env, plan.description.task, plan.config.perturbations
     remote = filter(None, (extension.make_envs() for extension in plan.extensions))
-    envs = next(remote, None) or simulators(plan.config, plan.environment, _workers(plan))
+    envs = next(remote, None) or simulators(plan.config, plan.environment, plan.workers)
     cleanup.callback(envs.close)
     if task and not plan.description.supports_direct:
         envs = Audited(envs, plan.environment, warn)
@@ -109,7 +108,7 @@ def make_evaluator(plan: Plan, agent: Agent, cleanup: ExitStack) -> Evaluator:
         description = replace(description, auto_reset=False)
     envs = None
     if description.has_simulator:
-        workers = workers if _workers(plan) else 0
+        workers = workers if plan.workers else 0
         envs = make_perturbed_env(description, count, perturb, backend=backend, workers=workers)
         cleanup.callback(envs.close)
     policy = Policy(agent.deployed, description.spec, agent.traits.hidden_size, perturb.longest_delay)
@@ -117,8 +116,3 @@ def make_evaluator(plan: Plan, agent: Agent, cleanup: ExitStack) -> Evaluator:
         extension.extend_policy(policy)
     target = config.stop_at_success
     return Evaluator(policy, envs, description.task, config.seed, target, **dict(config.evaluation))
-
-
-def _workers(plan: Plan) -> int:
-    workers = plan.config.env.workers
-    return plan.cores - learner_threads(plan) if workers is None else workers

@@ -44,7 +44,7 @@ class EnvSettings(Section):
     backend: Literal["auto", "direct", "gymnasium"] = "auto"
     """`direct` steps MuJoCo itself, and `auto` takes it where it can."""
     workers: Annotated[int, Field(ge=0, le=1024)] | None = None
-    """Threads or processes that step the copies. By default, the cores that torch leaves."""
+    """Threads or processes that step the copies. By default, the cores that learning and sampling leave."""
     reduced_physics: bool = False
     """Train on a faster, slightly inexact Fetch or Hand model, if the back end is direct."""
     action_repeat: Annotated[int, Field(ge=1, le=1000)] = 1

@@ -139,6 +139,8 @@ class Description:
     """Whether `step` was seen to add something to `compute_reward`."""
     one_per_process: bool = False
     """Whether two instances cannot share a process."""
+    is_quick: bool = False
+    """Whether a step took less time in probing than a small network's update takes."""
     may_be_real: bool = False
     """Whether it could be a real robot, which gets only gentle random actions and no perturbed ones."""
     auto_reset: bool = True

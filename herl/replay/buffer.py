@@ -356,8 +356,7 @@ class ReplayBuffer:
             return
         ids, errors = as_array("ids", ids), as_array("errors", errors)
         needed = (*ids.shape, sequence.length) if sequence else ids.shape
-        if errors.shape != needed:
-            raise InputError(f"The errors have shape {errors.shape}, but these ids need {needed}.")
+        require(errors.shape == needed, f"The errors have shape {errors.shape}, but these ids need {needed}.")
         require(np.isfinite(errors).all(), "A TD error is NaN or infinite. The critic has probably diverged.")
         if ids.dtype.kind not in "iu" or ids.max(initial=0) >= self._store.stop:
             raise InputError("These are not ids of this buffer's transitions. Pass the batch's `ids`.")

@@ -119,7 +119,7 @@ def test_a_broken_gpu_is_passed_over_or_refused(monkeypatch, toy, tmp_path, caps
 
     monkeypatch.setattr(torch, "ones", without_kernels)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr("herl.building.agent.PRODUCTS_FOR_GPU", 0)
+    monkeypatch.setattr("herl.building.plan.PRODUCTS_FOR_GPU", 0)
     with pytest.raises(InputError, match=rf"device=cuda, but .*cannot use a GPU.*{cause}.*device=cpu"):
         herl.train(overrides=toy, run_dir=tmp_path / "run", device="cuda")
     result = herl.train(overrides=toy, run_dir=tmp_path / "run")

@@ -39,7 +39,7 @@ def spot(toy):
 
 
 def test_the_number_of_cores_does_not_change_an_encoder(train, spot, monkeypatch):
-    monkeypatch.setattr("herl.building.agent.PRODUCTS_PER_THREAD", 1)
+    monkeypatch.setattr("herl.building.plan.PRODUCTS_PER_THREAD", 1)
     runs = [train(*spot(), f"cores={cores}", "env.workers=0", name=str(cores)) for cores in (1, 8)]
     assert torch.equal(*map(encoder_weights, runs))
 

@@ -1,6 +1,7 @@
 """Whole runs: they learn, repeat exactly, and leave the promised folder."""
 
 import copy
+import itertools
 import json
 from threading import Event
 
@@ -13,6 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import herl
 from herl.agents import DDPG
+from herl.building import collecting
 from herl.config.groups import config_folder
 from herl.replay import ReplayBuffer
 from herl.runs.progress import read_progress
@@ -148,6 +150,20 @@ def test_the_agent_learns_while_the_next_block_is_sampled_and_the_step_is_stored
     monkeypatch.setattr(Collector, "begin_step", begin_step)
     train(*toy, "cores=2", "env.workers=0", "learning.updates_per_step=0.5", "total_steps=120")
     assert overlapped == [True, True]
+
+
+@pytest.mark.parametrize(("seconds", "cores", "workers"), [(1e-4, 2, 0), (1e-3, 2, 1), (1e-4, 4, 2)])
+def test_quick_steps_leave_a_core_for_sampling(seconds, cores, workers, train, toy, monkeypatch):
+    asked, simulators = [], collecting.simulators
+
+    def recording(config, description, workers):
+        asked.append(workers)
+        return simulators(config, description, 0)
+
+    monkeypatch.setattr("herl.envs.inspection.playing.perf_counter", itertools.count(0, seconds).__next__)
+    monkeypatch.setattr(collecting, "simulators", recording)
+    train(*toy, f"cores={cores}", "total_steps=120")
+    assert asked == [workers]
 
 
 def test_one_seed_gives_one_policy_however_it_is_evaluated_or_spread_over_workers(train, toy):

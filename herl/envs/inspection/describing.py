@@ -26,6 +26,7 @@ from herl.errors import InputError, RunError, UserCodeError, require, user_code
 from herl.structure import Chain, TaskStructure
 
 MOST_PIXELS = 4096
+QUICK_STEP_SECONDS = 150e-6
 
 
 def describe(id: EnvLike, kwargs: dict | None = None, overrides: TaskOverrides | None = None) -> Description:
@@ -125,7 +126,8 @@ def _probe(blueprint: Blueprint, env: Env, twin: Env | None, overrides: TaskOver
         _probe_with_goals(spare)
     else:
         _probe_without_goals(spare)
-    spare.update(spec=replace(spare.spec, observation_entries=entries))
+    is_quick = spare.seconds < QUICK_STEP_SECONDS * spare.steps
+    spare.update(spec=replace(spare.spec, observation_entries=entries), is_quick=is_quick)
     if spare.may_be_real:
         spare.note(
             "this may be a real robot, so its random actions are small (task.simulated=true lifts that). "

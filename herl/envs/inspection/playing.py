@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from time import perf_counter
 from typing import Any
 
 import gymnasium
@@ -164,7 +165,7 @@ class Spare:
         self.id, self.instance, self.env, self.overrides = id, instance, instance, overrides
         is_told = overrides.joint_targets is not None or getattr(overrides.structure, "servos", None)
         self.may_be_real, self.is_gentle, self.knows_rest = may_be_real, True, is_told or not may_be_real
-        self.steps = self.resets = 0
+        self.steps, self.resets, self.seconds = 0, 0, 0.0
         actions = "gentle random actions" if may_be_real else "random actions"
         self._notice = Notice(f"Probing {id} with {actions}. Ctrl-C stops it.")
 
@@ -201,9 +202,10 @@ class Spare:
         self._action = self.spec.scale(self.restrain(self._start, actions))[0]
 
     def receive(self) -> Step:
-        self.steps += 1
         self._notice.print_if_due()
+        begun = perf_counter()
         state, reward, terminated, truncated, info = take_step(self.spec, self.env, self._action)
+        self.steps, self.seconds = self.steps + 1, self.seconds + perf_counter() - begun
         # The environment may reuse the dict and its arrays.
         info = {key: value.copy() if isinstance(value, np.ndarray) else value for key, value in info.items()}
         success = reports_success(info, self.overrides.success_key or ANY_SUCCESS)

@@ -11,7 +11,7 @@ from herl.building import Extension
 from herl.building.collecting import actions_per_episode, simulators
 from herl.building.plan import Plan
 from herl.config import Config
-from herl.core import Array, InputError, State, StateDict, Step, VectorEnv, episode_seeds
+from herl.core import Array, State, StateDict, Step, VectorEnv, episode_seeds, require
 from herl.envs import Description
 from herl.envs.gym_backend import joined
 from herl.extensions.ray.cluster import Actors
@@ -22,10 +22,8 @@ class RayCollectors(Extension):
 
     def __init__(self, plan: Plan, describe: Callable[[Config], Description]) -> None:
         super().__init__(plan)
-        if plan.environment.single_instance:
-            raise InputError("A live environment cannot go to Ray. Give env its class.")
-        if not plan.environment.has_time_limit:
-            raise InputError("Ray's collectors need a time limit: task.max_episode_steps.")
+        require(not plan.environment.single_instance, "Ray cannot copy a live instance. Give env its class.")
+        require(plan.environment.has_time_limit, "Ray's collectors need a task.max_episode_steps.")
         self._make_host = partial(RemoteHost, describe, plan.config)
 
     def make_envs(self) -> VectorEnv:

@@ -15,7 +15,7 @@ from herl.agents import Adam, Agent, Traits
 from herl.agents.base import deployed_copy, parameter_pairs
 from herl.agents.images import EstimatedInputs
 from herl.agents.policy.network import PolicyNetwork
-from herl.building.agent import choose_device, make_inputs
+from herl.building.agent import make_inputs
 from herl.building.plan import Plan
 from herl.core import Array, Batch, State, StateDict, derive, require
 from herl.jit.graphs import GraphedStep
@@ -34,7 +34,7 @@ class TeacherAndStudent:
     def __init__(self, teacher: Agent, plan: Plan) -> None:
         spec, settings, actions = plan.description.spec, plan.config.student, plan.actions
         inputs = cast(EstimatedInputs, make_inputs(plan, spec, is_plain=False))
-        seed, device = derive(plan.config.seed, "student"), choose_device(plan)
+        seed, device = derive(plan.config.seed, "student"), plan.device
         advice = "actions.relative or .heading reads training-only entries. Unmark them, or set it to null."
         require(not set(actions.reads) & set(inputs.hidden.tolist()), advice)
         self.teacher, self.inputs, self.settings, self.device = teacher, inputs, settings, device
