@@ -13,12 +13,16 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from time import perf_counter
 
+import mujoco
+import numpy as np
 from study import RESULTS, measure, write_result
 
 from herl.core import machine
+from herl.envs import describe
 from herl.runs.progress import read_progress
 
 ZOO = {"fetch_push": ("FetchPush-v4", 197_000), "fetch_pick_and_place": ("FetchPickAndPlace-v4", 231_000)}
@@ -67,11 +71,32 @@ def own_speed(hidden: list[int], batch_size: int, updates_per_step: float) -> in
     return round((last["env_steps"] - first["env_steps"]) / (last["wall_seconds"] - first["wall_seconds"]))
 
 
+def physics_limit(count: int = 48, steps: int = 100) -> int:
+    """Steps a second if all cores did nothing but MuJoCo's own `mj_step` on the stock Push."""
+    robot, random = describe("FetchPush-v4").make_robot(count, False), np.random.default_rng(0)
+    cores, seconds = machine.available_cores(), 0.0
+
+    def simulate(core: int) -> None:
+        for data in robot.data[core::cores]:
+            mujoco.mj_step(robot.model, data, robot.substeps)
+
+    with ThreadPoolExecutor(cores) as pool:
+        for step in range(steps):
+            for index in range(count) if step % 50 == 0 else ():
+                robot.reset(index, random)
+            robot.observe()
+            robot.control(random.uniform(-1, 1, (count, 4)))
+            begun = perf_counter()
+            list(pool.map(simulate, range(cores)))
+            seconds += perf_counter() - begun
+    return round(count * steps / seconds)
+
+
 def main(reach: bool) -> None:
     threads = {1, min(4, machine.available_cores()), machine.available_cores()}
     equal = {}
     for name, settings in EQUAL.items():
-        own = own_speed(**settings)
+        own, limit = own_speed(**settings), physics_limit()
         peers = {
             "stable_baselines3": peer_speed(
                 threads, measure="ddpg_speed", library="stable_baselines3", **settings
@@ -80,7 +105,7 @@ def main(reach: bool) -> None:
             "sbx": peer_speed({1}, measure="ddpg_speed", library="sbx", **settings),
         }
         ratios = {f"times_{library}": round(own / speed, 1) for library, speed in peers.items()}
-        equal[name] = settings | {"herl": own} | peers | ratios
+        equal[name] = settings | {"herl": own, "physics_alone": limit} | peers | ratios
         print(name, equal[name], flush=True)
 
     runs = json.loads((RESULTS / "against_release.json").read_text())["runs"]

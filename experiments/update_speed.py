@@ -1,4 +1,4 @@
-"""What a compiled update costs: against its matrix products alone, against torch, and on a second core.
+"""What a compiled update costs: against the core's peak, against torch, and on a second core.
 
     python experiments/update_speed.py
 
@@ -11,9 +11,9 @@ import os
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
+import ctypes
 import statistics
 from collections.abc import Callable
-from functools import partial
 from itertools import pairwise
 from time import perf_counter
 
@@ -24,11 +24,14 @@ from study import write_result
 from herl.agents import DDPG, SAC, TD3, TQC, ActorCritic, Inputs
 from herl.core.threads import end_pool
 from herl.core.types import Batch, State
+from herl.jit.builder import Pointer, Variable, loop, processor
+from herl.jit.machine_code import Kernel, addresses, host
+from herl.jit.runner import aligned
 
 OBSERVATION, GOAL, ACTION = 25, 3, 4
 ROUNDS = 25
-SQUARE_SIZE = 768
-"""The update's rate is compared with NumPy's on two square matrices of this size."""
+CHAINS, LINKS = 12, 100_000
+"""The peak is measured on this many independent chains of multiply-adds, which hide each other's latency."""
 SMALL, LARGE = (64, 256, 6), (256, 1024, 4)
 """The width of three layers, the batch size, and the updates in a block."""
 
@@ -108,9 +111,27 @@ def matrix_products(products: list[tuple[torch.Tensor, ...]], count: int) -> Cal
     return run
 
 
-def product_in_numpy(left: torch.Tensor, right: torch.Tensor, out: torch.Tensor) -> int:
-    np.matmul(left.numpy(), right.numpy(), out=out.numpy())
-    return 1
+def multiply_adds(values: Pointer) -> None:
+    """A kernel that works in registers alone, on the processor's widest vectors."""
+    places = [chain * processor().lanes for chain in range(CHAINS)]
+    factor, totals = values[0], [Variable(values[place]) for place in places]
+    for _ in loop(LINKS):
+        for total in totals:
+            total.value = factor.multiply_add(factor, total.value)
+    for place, total in zip(places, totals, strict=True):
+        values[place] = total.value
+
+
+def at_the_peak() -> Callable[[], int]:
+    (address,) = addresses([Kernel(multiply_adds)], host()).values()
+    kernel, values = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address), aligned(CHAINS * host().lanes)
+
+    def run() -> int:
+        values[:] = 0.3
+        kernel((ctypes.c_int64 * 1)(values.ctypes.data))
+        return 1
+
+    return run
 
 
 def microseconds(run: Callable[[], int]) -> float:
@@ -132,8 +153,7 @@ def main() -> None:
     sizes = {"DDPG 3x64": SMALL, "DDPG 3x256": LARGE}
     blocks = {name: (products_of_a_block(size), size[2]) for name, size in sizes.items()}
     cases = {f"{name}, matrix products": matrix_products(*block) for name, block in blocks.items()}
-    blocks["square"] = [tuple(torch.rand(3, SQUARE_SIZE, SQUARE_SIZE))], 1
-    cases["square"] = partial(product_in_numpy, *blocks["square"][0][0])
+    cases["peak"] = at_the_peak()
     for kind in DDPG, TD3, SAC, TQC:
         cases[f"{kind.__name__} 3x64"] = updates(kind, SMALL)
         cases[f"{kind.__name__} 3x64, torch"] = updates(kind, SMALL, compiled=False)
@@ -150,15 +170,16 @@ def main() -> None:
     def ratio(slow: str, fast: str) -> float:
         return round(statistics.median(times[slow] / times[fast] for times in rounds), 2)
 
-    def gigaflops(name: str, case: str) -> float:
-        products, count = blocks[name]
-        operations = sum(2 * left.numel() * right.shape[1] for left, right, _ in products) / count
+    def gigaflops(case: str, operations: float) -> float:
         return operations / statistics.median(each[case] for each in rounds) / 1e3
 
-    numpys = gigaflops("square", "square")
+    peak, rates = gigaflops("peak", 2 * CHAINS * LINKS * host().lanes), {}
+    for name, (products, count) in blocks.items():
+        operations = sum(2 * left.numel() * right.shape[1] for left, right, _ in products)
+        rates[name] = gigaflops(name, operations / count)
     result = {
-        "numpys_gigaflops": round(numpys),
-        "times_numpys_rate": {name: round(gigaflops(name, name) / numpys, 2) for name in sizes},
+        "peak_gigaflops": round(peak),
+        "share_of_the_peak": {name: round(rate / peak, 2) for name, rate in rates.items()},
         "microseconds_per_update": {
             name: round(statistics.median(each[name] for each in rounds)) for name in cases
         },
