@@ -37,7 +37,7 @@ def measure(folder):
     return {
         "env_steps": record["env_steps"],
         "minutes": round(record["wall_seconds"] / 60, 1),
-        "cores": record["hardware"]["cores"],
+        "cores": read_config(folder)["cores"] or record["hardware"]["cores"],
         "processor": record["hardware"]["processor"],
         "episodes": EPISODES,
         "success": scored["success_rate"],

@@ -21,10 +21,12 @@ from herl.core.machine import available_cores
 from herl.training.callbacks import Run
 
 COMMON = "stop_at_success=null evaluation.every=1000000 evaluation.episodes=1 evaluation.final_episodes=1"
+BLOCK = "env=hand_egg env.id=HandManipulateBlockRotateXYZ-v1"
+"""Block with the Egg's 3x192 units."""
 CASES = {
     "Push": "env=fetch_push total_steps=9600",
-    "Block": "env=hand_block total_steps=25600",
-    "Block, wide": "env=hand_block total_steps=19200 agent.hidden=[512,512,512] learning.batch_size=1024",
+    "Block": f"{BLOCK} total_steps=25600",
+    "Block, wide": f"{BLOCK} total_steps=19200 agent.hidden=[512,512,512] learning.batch_size=1024",
     "Push by camera": "env=fetch_push_camera total_steps=9600",
 }
 

@@ -9,6 +9,8 @@ env:
   id: HandManipulatePenRotate-v1
 total_steps: 3_000_000
 agent:
+  hidden: [192, 192, 192]
+  learning_rate: 0.002
   action_penalty: 0.5
 actions:
   relative: 0.4

@@ -43,14 +43,14 @@ def fingertips(before, after, goal):
     return within(0.01)(before, after, goal) + 50 * (gap(before, goal) - gap(after, goal))
 
 
-def pose(with_position):
-    def reward(before, after, goal):
-        shift = [with_position * gap(each[:, :3], goal[:, :3]) for each in (before, after)]
-        gain = shift[0] - shift[1] + 0.1 * (angle(before, goal) - angle(after, goal))
-        reached = (shift[1] < 0.01) & (angle(after, goal) < 0.1)
-        return reached - 1.0 + 40 * gain
+def block(before, after, goal):
+    return (angle(after, goal) < 0.1) - 1.0
 
-    return reward
+
+def egg(before, after, goal):
+    shift = [gap(each[:, :3], goal[:, :3]) for each in (before, after)]
+    gain = shift[0] - shift[1] + 0.1 * (angle(before, goal) - angle(after, goal))
+    return ((shift[1] < 0.01) & (angle(after, goal) < 0.1)) - 1.0 + 40 * gain
 
 
 def pen(before, after, goal):
@@ -83,8 +83,8 @@ PRESETS = {
     "fetch_pick_and_place": Expected(within(0.05 / 1.33), 0.93, (-1 / 0.07, 0), 0.02),
     "fetch_slide": Expected(puck, 0.98, None),
     "hand_reach": Expected(fingertips, 0.9, None),
-    "hand_block": Expected(pose(with_position=False), 0.94, None),
-    "hand_egg": Expected(pose(with_position=True), 0.94, None),
+    "hand_block": Expected(block, 0.94, (-1 / 0.06, 0)),
+    "hand_egg": Expected(egg, 0.94, None),
     "hand_pen": Expected(pen, 0.97, None),
     "point_maze": Expected(lambda before, after, goal: 1.0 * (gap(after, goal) <= 0.45), 0.99, (0, 100)),
     "maze_far": Expected(within(0.45), 0.98, (-50, 0)),

@@ -3,10 +3,7 @@
 env:
   num_envs: 64
   reduced_physics: true
-total_steps: 4_000_000
 agent:
-  hidden: [192, 192, 192]
-  learning_rate: 0.002
   # A high learning rate learns to turn the object soon, and a low one to place it exactly.
   halving_updates: 100_000
   tau: 0.15
@@ -20,9 +17,6 @@ inputs:
   touch: true
   direction_scale: 0.02
   min_deviation: 0.01
-replay:
-  # On the sparse reward alone, all goals that were never reached get the least value.
-  shaping: 40
 exploration:
   random_share: 0
 learning:
