@@ -12,7 +12,7 @@ env:
   num_envs: 48
   strictness: 1.2
 total_steps: 2_000_000
-stop_at_success: 0.85
+stop_at_success: 0.9
 agent:
   hidden: [128, 128, 128]
   learning_rate: 0.002
@@ -20,6 +20,8 @@ agent:
   # The puck needs hard strikes and slides far, so actions cost less and the discount is longer than Push's.
   action_penalty: 0.05
   averaging: 0.003
+  # Without it, waiting behind the puck looks about as good as striking.
+  advantage: 0.5
 inputs:
   drop_details: false
 replay:
@@ -36,5 +38,5 @@ exploration:
 learning:
   updates_per_step: 0.125
 evaluation:
-  every: 48_000
+  every: 96_000
   episodes: 48

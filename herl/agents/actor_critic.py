@@ -12,7 +12,7 @@ from torch import Tensor
 from herl.agents.base import BaseAgent, TensorBatch, UpdateBatches, parameter_pairs
 from herl.agents.interface import Traits
 from herl.agents.networks import MLP, Actions, Adam
-from herl.core import Count, InputError, Weight
+from herl.core import Count, InputError, Share, Weight
 from herl.jit.operations import polyak_update
 
 Critics = Annotated[int, Interval(ge=1, le=1000)]
@@ -32,6 +32,8 @@ class ActorCritic(BaseAgent):
         dynamics_weight: Weight of an auxiliary loss, by which the critic also predicts how the inputs that
             describe the goal change over a transition. A return is one noisy number, while that change shows
             exactly what the action did.
+        advantage: Charge each action this share of its regret (advantage learning, Bellemare et al. 2016).
+            That widens the gaps between actions' values, so that waiting does not look as good as acting.
     """
 
     actions: Actions = field(default_factory=lambda: Actions(None))
@@ -42,6 +44,7 @@ class ActorCritic(BaseAgent):
     cloning: Weight = 0.0
     halving_updates: Count | None = None
     dynamics_weight: Weight = 0.0
+    advantage: Share = 0.0
 
     stochastic: ClassVar[bool] = False
     """Whether the policy explores by itself. Its actor then gives a mean and a log standard deviation."""
@@ -92,13 +95,21 @@ class ActorCritic(BaseAgent):
 
     def update_critic(self, rows: TensorBatch, second: TensorBatch | None) -> Tensor:
         """One step of the critics. Returns their mean |TD errors| [B]."""
-        loss, errors = self.critic_loss(rows)
+        loss, errors = self.critic_loss(self.charged(rows))
         if second:
-            loss = (loss + self.critic_loss(second)[0]) / 2
+            loss = (loss + self.critic_loss(self.charged(second))[0]) / 2
         errors = errors.detach().abs().mean(0)
         self.critic_optimizer.minimize(loss)
         self.metrics["loss/critic"] = loss
         return errors
+
+    def charged(self, rows: TensorBatch) -> TensorBatch:
+        """The batch with the rewards r - advantage * max(Q'(s, pi(s)) - Q'(s, a), 0)."""
+        if not self.advantage:
+            return rows
+        actions = self.actor(rows.inputs)[:, : self.action_size].tanh(), rows.action
+        own, taken = (self.value(self.target_critic, rows.inputs, each).mean(0) for each in actions)
+        return rows._replace(reward=rows.reward - self.advantage * (own - taken).detach().clamp(min=0))
 
     def update_actor(self, rows: TensorBatch, demonstrations: TensorBatch | None) -> None:
         """One step of the actor. Its inputs are detached, since only the critic trains encoders."""

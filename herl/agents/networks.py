@@ -68,12 +68,10 @@ class Adam(nn.Module):
     and so on.
     """
 
-    def __init__(
-        self, parameters: Iterable[Tensor], learning_rate: float, halving: float | None = None
-    ) -> None:
+    def __init__(self, weights: Iterable[Tensor], learning_rate: float, halving: float | None = None) -> None:
         super().__init__()
         self.learning_rate, self.halving = learning_rate, halving
-        self.trained = list(parameters)
+        self.trained = list(weights)
         self.steps = torch.zeros((), device=self.trained[0].device)
         self.means = [torch.zeros_like(parameter) for parameter in self.trained]
         self.squares = [torch.zeros_like(parameter) for parameter in self.trained]

@@ -61,9 +61,7 @@ def _is_complete(values: Values) -> bool:
     return all(isinstance(each, dict) for each in sections) and all(isinstance(each, str) for each in names)
 
 
-def trusted_config(
-    values: Values, folder: Path, objects: Mapping[str, Any], own: Values | None = None
-) -> Config:
+def trusted_config(values: Values, folder: Path, objects: Values, own: Values | None = None) -> Config:
     """The config of a run's stored values, if the user consents to them. See `require_consent` for `own`."""
     require_consent(values, folder / CONFIG_FILE, own, objects)
     try:
@@ -79,7 +77,7 @@ def resumed_config(choices: Sequence[str], settings: Sequence[Setting], objects:
     saved = read_config(folder)
     # A tracker that the user sets anew or switches off needs no consent.
     trackers = {key: name for key, name in saved["tracking"].items() if f"tracking.{key}" not in typed}
-    before = trusted_config(saved | {"tracking": trackers}, folder, objects)
+    before = trusted_config(saved | {"tracking": trackers}, folder, dict(objects))
     for key in typed.keys() & FOLDER_KEYS:
         advice = "A resumed run stays in its folder. To branch it, copy the folder and resume the copy."
         require(user_path(str(typed[key])).resolve() == folder.resolve(), advice)

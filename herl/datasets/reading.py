@@ -70,12 +70,10 @@ class Log:
         return np.arange(self.lengths.sum()) + np.arange(len(self.lengths)).repeat(self.lengths)
 
 
-def read_log(
-    name: str, settings: LogSettings, env: Description | None = None, purpose: str = "dataset"
-) -> Log:
+def read_log(name: str, settings: LogSettings, env: Description | None = None, role: str = "dataset") -> Log:
     """The environment, if there is one, says whether images are wanted and what a termination means."""
     path = user_path(name)
-    require(path.exists() or is_minari_id(name), f"There is no {purpose} file at {path}. Check the path.")
+    require(path.exists() or is_minari_id(name), f"There is no {role} file at {path}. Check the path.")
     tables = read_tables(name, settings, with_images=bool(env and env.spec.has_images))
     require(tables, f"{name} holds no episode. Record some.")
     table, is_complete = as_rows(path.name if path.exists() else name, tables)

@@ -14,9 +14,7 @@ Film = Callable[[list[int], Path], None]
 """Writes a video of the episodes with some seeds."""
 
 
-def write_report(
-    folder: Path, title: str, summary: str, outcomes: Sequence[EpisodeOutcome], film: Film
-) -> None:
+def write_report(folder: Path, title: str, text: str, outcomes: Sequence[EpisodeOutcome], film: Film) -> None:
     _write_table(folder / "episodes.csv", outcomes)
     groups: dict[str, list[EpisodeOutcome]] = {}
     for outcome in sorted(outcomes, key=lambda each: each.final_distance):
@@ -33,7 +31,7 @@ def write_report(
     template = jinja2.Template(Path(__file__).with_name("report.html").read_text("utf-8"), autoescape=True)
     content = {"groups": groups, "typical": typical, "why_no_videos": why_no_videos, "axes": axes}
     content |= {"low": places.min(0), "high": places.max(0), "findings": explain_failures(outcomes)}
-    (folder / "index.html").write_text(template.render(content, title=title, summary=summary), "utf-8")
+    (folder / "index.html").write_text(template.render(content, title=title, summary=text), "utf-8")
 
 
 def _write_table(file: Path, outcomes: Sequence[EpisodeOutcome]) -> None:

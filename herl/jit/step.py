@@ -17,6 +17,7 @@ from herl.jit.tracing import NotCompilableError, Recorder, Results, StepFunction
 if TYPE_CHECKING:
     from herl.jit.lowering import Lowering
 
+Ports = Mapping[Any, Array]
 TOLERANCE = 0.05
 """How far a trial may be from torch, as a share of the mean change. It is this large because rounding can
 reverse Adam's step for a weight whose gradient is near 0."""
@@ -57,9 +58,7 @@ class CompiledStep:
             if names := self._state.foreign_code:
                 self.failure = f"the agent has code that is not herl's, in {', '.join(names)}"
 
-    def run(
-        self, step: StepFunction, variants: tuple[Hashable, ...], arrays: Mapping[Any, Array]
-    ) -> Results | None:
+    def run(self, step: StepFunction, variants: tuple[Hashable, ...], arrays: Ports) -> Results | None:
         """Make K steps on arrays [K, B, ...] or [K]. Returns all results [K, B, 1], and the latest metrics.
 
         If the steps do not compile, this changes nothing and returns None.
@@ -75,13 +74,13 @@ class CompiledStep:
         self._steps += len(variants)
         return self._replay(variants, arrays)
 
-    def _assumptions(self, arrays: Mapping[Any, Array]) -> list[Any]:
+    def _assumptions(self, arrays: Ports) -> list[Any]:
         """What a recording has built in, beyond the `PythonState`."""
         shapes = [(name, each.shape[1:]) for name, each in arrays.items()]
         tensors = [(each.data_ptr(), each.requires_grad, not each._backward_hooks) for each in self._tensors]
         return [*shapes, *tensors]
 
-    def _compile(self, step: StepFunction, variant: Hashable, arrays: Mapping[Any, Array]) -> str | None:
+    def _compile(self, step: StepFunction, variant: Hashable, arrays: Ports) -> str | None:
         """Try one step in torch and in machine code, and undo both. Returns why the code is of no use."""
         if self._recordings > FREE_RECORDINGS + self._steps / STEPS_PER_RECORDING:
             return "the agent's settings or the shapes of its batches keep changing"
@@ -105,7 +104,7 @@ class CompiledStep:
         self._assumed = self._assumptions(arrays)
         return None
 
-    def _replay(self, variants: tuple[Hashable, ...], arrays: Mapping[Any, Array]) -> Results:
+    def _replay(self, variants: tuple[Hashable, ...], arrays: Ports) -> Results:
         """Make K steps in one call of machine code."""
         steps = [self._variants[each] for each in variants]
         latest = {output: index for index, step in enumerate(steps) for output in step.outputs}

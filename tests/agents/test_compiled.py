@@ -77,6 +77,7 @@ SETTINGS = {
     "tight bounds": {"value_range": (-0.1, 0.05), "action_penalty": 0.7, "tau": 1.0},
     "no clipping": {"value_range": (-0.1, 0.05), "clip_targets": False},
     "a falling learning rate": {"halving_updates": 3},
+    "advantage learning": {"advantage": 0.5},
     "a dynamics loss": {"dynamics_weight": 3.0, "critics": 2},
     "no bounds": {"value_range": None, "averaging": 1.0},
 }

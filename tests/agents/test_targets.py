@@ -37,6 +37,18 @@ def test_ddpg_bootstraps_a_possible_value_until_the_task_ends(next_value, clip, 
     assert agent.target(ROWS).tolist() == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("kind", [DDPG, SAC, TQC])
+def test_advantage_learning_charges_only_actions_that_are_worse_than_the_actors(kind):
+    agent, seen = make_agent(kind, advantage=0.5), []
+    make_constant(agent.actor, [0.0] * (4 if agent.stochastic else 2))
+    agent.value = lambda critic, inputs, action: 4 * action[None, :, 0] - 5
+    critic_loss, agent.critic_optimizer.minimize = agent.critic_loss, lambda loss: None
+    agent.critic_loss = lambda rows: (seen.append(rows.reward.tolist()), critic_loss(rows))[1]
+    rows = ROWS._replace(action=torch.tensor([[-0.5, 0], [0.5, 0], [-1, 0]]))
+    agent.update_critic(rows, rows)
+    assert seen == [[-1 - 1, 0, -1 - 2]] * 2
+
+
 def test_ddpg_actor_pays_for_large_actions():
     agent = make_agent(DDPG, action_penalty=0.5)
     make_constant(agent.critic, [-3.0])

@@ -1,7 +1,7 @@
 """A task that scores goals with the environment's own functions, called on a spare instance."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -53,9 +53,7 @@ class GoalFunction:
         infos = [{key: values[row] for key, values in info.items()} for row in range(len(achieved))]
         return self.one_by_one(achieved, goal, infos)
 
-    def one_by_one(
-        self, achieved: Array, goal: Array, infos: Sequence[dict], read: set | None = None
-    ) -> Array:
+    def one_by_one(self, achieved: Array, goal: Array, infos: list[dict], read: set | None = None) -> Array:
         """[B] values from one call for each pair of goals. `read` collects the keys of `info` it reads."""
         goals = [self._restore(each) for each in (achieved, goal)]
         if self.needs_batches:
