@@ -47,17 +47,17 @@ def outcome_of(
     _, achieved, desired = episode.states
     kind = {1: "success", 0: "failed"}.get(statistics["success"], "unknown")  # type: ignore[call-overload]
     if kind == "failed" and task:
-        points = task.embed(achieved)
+        points, size = task.embed(achieved), achieved.shape[1]
         gaps = distance(points, task.embed(desired))
         # What lies still at first is taken for an object, and the third number of its goal for its height.
-        is_object = points.shape[1] == 3 and distance(points[1], points[0]) < 0.02 * gaps[0]
-        height = achieved[:, 2] if is_object and achieved.shape[1] == 3 else np.zeros(1)
-        has_fallen = achieved.shape[1] == 7 and achieved[-1, 2] < min(achieved[0, 2], desired[0, 2]) - FALL
+        is_object = size == 3 == points.shape[1] and distance(points[1], points[0]) < 0.02 * gaps[0]
+        height = achieved[:, 2] if is_object else np.zeros(1)
+        fell = size == 7 != points.shape[1] and achieved[-1, 2] < min(achieved[0, 2], desired[0, 2]) - FALL
         fits = {
             "crashed": episode.terminated,
             "arrived and left": statistics["ever_success"],
             "never touched": distance(points, points[0]).max() < 0.1 * gaps[0],
-            "dropped": has_fallen or height.max() - max(height[0], height[-1]) > 0.25 * gaps[0],
+            "dropped": fell or height.max() - max(height[0], height[-1]) > 0.25 * gaps[0],
             "too slow": gaps[-1] < 0.9 * gaps[int(0.8 * (len(gaps) - 1))],
         }
         kind = next((name for name in fits if fits[name]), "stopped short")

@@ -41,7 +41,10 @@ def test_a_pen_on_the_floor_was_dropped_and_one_that_hangs_from_the_fingers_was_
     path, goals = np.array([start, *[end] * 9]), np.tile([1, 0.9, 0.15, 0, 1, 0, 0], (10, 1))
     episode = Episode(State(path, path, goals), np.zeros((9, 2)), np.zeros(9), False)
     task = PoseTask(0.05, 0.1, ignore_position=True, ignore_spin=True)
-    assert outcome_of(7, episode, {"success": 0, "ever_success": 0, "return": 0}, task).kind == kind
+    failed = {"success": 0, "ever_success": 0, "return": 0}
+    assert outcome_of(7, episode, failed, task).kind == kind
+    # Seven numbers that are no pose, such as an arm's joints, have no height.
+    assert outcome_of(7, episode, failed, PositionTask(0.1)).kind != "dropped"
 
 
 def test_a_crash_and_the_change_of_the_action():
