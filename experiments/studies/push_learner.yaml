@@ -1,5 +1,5 @@
-# The size of the learner for Push. The runs shared their core with others, so only their steps are exact.
-common: env=fetch_push cores=1
+# The size of the learner for Push. Run it on two idle cores.
+common: env=fetch_push
 seeds: [3001, 3002, 3003, 3004, 3005, 3006, 3007, 3008, 3009, 3010]
 reuse_processes: true
 variants:
@@ -9,6 +9,4 @@ variants:
   batch 512: learning.batch_size=512
   half the updates: learning.updates_per_step=0.25
   twice the updates: learning.updates_per_step=1
-  width 32: agent.hidden=[32,32,32]
   width 96: agent.hidden=[96,96,96]
-  stricter: env.strictness=1.7
