@@ -21,11 +21,11 @@ from herl.core.machine import available_cores
 from herl.training.callbacks import Run
 
 COMMON = "stop_at_success=null evaluation.every=1000000 evaluation.episodes=1 evaluation.final_episodes=1"
-BLOCK = "env=hand_egg env.id=HandManipulateBlockRotateXYZ-v1"
-"""Block with the Egg's 3x192 units."""
+BLOCK = "env=hand_block goals=partway replay.shaping=40 env.strictness=1"
+"""The table of speeds in the manual is for Block on this dense reward."""
 CASES = {
     "Push": "env=fetch_push total_steps=9600",
-    "Block": f"{BLOCK} total_steps=25600",
+    "Block": f"{BLOCK} total_steps=25600 agent.hidden=[192,192,192]",
     "Block, wide": f"{BLOCK} total_steps=19200 agent.hidden=[512,512,512] learning.batch_size=1024",
     "Push by camera": "env=fetch_push_camera total_steps=9600",
 }

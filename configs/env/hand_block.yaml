@@ -8,7 +8,9 @@ env:
   id: HandManipulateBlockRotateXYZ-v1
   # One step moves a finger so little that the critic cannot tell actions apart.
   action_repeat: 2
-total_steps: 5_120_000
+  # Without a margin, the object comes to rest at the edge of the tolerance and drifts out of it.
+  strictness: 1.3
+total_steps: 6_400_000
 agent:
   # With 192 units, the long turns need a dense reward. A larger batch does not help them.
   hidden: [320, 320, 320]

@@ -1,22 +1,22 @@
 # @package _global_
-# Uses knowledge of the task: the object's shape, the joints behind the actions, and a dense reward from the
-# distance to the goal. See docs/results.md.
+# Uses knowledge of the task: the object's shape, the joints behind the actions, and that a dropped pen earns nothing.
+# Otherwise the reward is the stock sparse one.
 defaults:
   - shared/hand_object
   - _self_
-  - override /goals: partway
+  - override /goals: future
 env:
   id: HandManipulatePenRotate-v1
-total_steps: 3_000_000
+  strictness: 1.3
+total_steps: 4_608_000
 agent:
-  hidden: [192, 192, 192]
-  learning_rate: 0.002
+  hidden: [320, 320, 320]
+  learning_rate: 0.0012
   action_penalty: 0.5
 actions:
   relative: 0.4
 replay:
   gamma: 0.97
   n_step: 3
-  shaping: 20
 exploration:
   noise: 0.26

@@ -132,11 +132,8 @@ class ActorCritic(BaseAgent):
         """The weighted mean of (Q(s, a) - y)^2, and each critic's TD errors Q(s, a) - y [critics, B]."""
         with torch.no_grad():
             target = self.target(rows)
-        if self.predicted:
-            outputs = self.critic(torch.cat([rows.inputs, rows.action], dim=-1))
-            value, auxiliary = outputs[..., 0], self.dynamics_loss(rows, outputs)
-        else:
-            value, auxiliary = self.value(self.critic, rows.inputs, rows.action), 0.0
+        outputs = self.critic(torch.cat([rows.inputs, rows.action], dim=-1))
+        value, auxiliary = outputs[..., 0], self.dynamics_loss(rows, outputs)
         error = value - target
         self.metrics["value/q"], self.metrics["value/target"] = value, target
         return (rows.weight * (error * error)).mean() + auxiliary, error

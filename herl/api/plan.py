@@ -9,7 +9,7 @@ from herl.building.plan import Plan
 from herl.building.starting import inherit_settings
 from herl.config import TARGET, Config
 from herl.config.groups import as_overrides
-from herl.core import Episode, InputError, require
+from herl.core import Episode, require
 from herl.envs import NO_ENV, Description, describe
 from herl.envs.inspection.playing import GENTLE
 from herl.envs.inspection.task import ProbedTask
@@ -133,9 +133,8 @@ def _may_steer(config: Config) -> bool:
 
 def _training_task(config: Config, description: Description, gamma: float) -> Task | None:
     own, strictness, shaping = description.task, config.env.strictness, config.replay.shaping
-    if strictness != 1 and not _has_tolerance(description):
-        cause = "env.strictness needs goals that are positions or the Hand's sparse poses"
-        raise InputError(f"{cause}, and episodes that go on after success. Set it to 1.")
+    needs = "goals that are positions or the Hand's sparse poses, and episodes that go on after success"
+    require(strictness == 1 or _has_tolerance(description), f"env.strictness needs {needs}. Set it to 1.")
     require(own or not shaping, "replay.shaping needs goals, and this task has none. Set it to 0.")
     if own is None:
         return None

@@ -82,9 +82,8 @@ def resumed_config(choices: Sequence[str], settings: Sequence[Setting], objects:
         advice = "A resumed run stays in its folder. To branch it, copy the folder and resume the copy."
         require(user_path(str(typed[key])).resolve() == folder.resolve(), advice)
     for choice in choices:
-        if key_of(choice) not in FOLDER_KEYS:
-            advice = f"Leave out {choice}, or start a new run."
-            raise InputError(f"A resumed run keeps the {key_of(choice)} that it began with. {advice}")
+        cause = f"A resumed run keeps the {key_of(choice)} that it began with"
+        require(key_of(choice) in FOLDER_KEYS, f"{cause}. Leave out {choice}, or start a new run.")
     after = overridden(saved, [each for each in settings if each.key not in FOLDER_KEYS], objects)
     old, new = dict(leaves(before.to_dict())), dict(leaves(after.to_dict()))
     for key in sorted((old.keys() | new.keys()) - {"task.simulated", "task.joint_targets"}):

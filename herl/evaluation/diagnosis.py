@@ -55,7 +55,7 @@ def outcome_of(
         fell = size == 7 != points.shape[1] and achieved[-1, 2] < min(achieved[0, 2], desired[0, 2]) - FALL
         fits = {
             "crashed": episode.terminated,
-            "arrived and left": statistics["ever_success"],
+            "arrived and left": statistics["ever_success"] and not fell,
             "never touched": distance(points, points[0]).max() < 0.1 * gaps[0],
             "dropped": fell or height.max() - max(height[0], height[-1]) > 0.25 * gaps[0],
             "too slow": gaps[-1] < 0.9 * gaps[int(0.8 * (len(gaps) - 1))],

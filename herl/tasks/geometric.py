@@ -8,6 +8,9 @@ from herl import geometry
 from herl.core import Array, Extras
 from herl.tasks.task import Task
 
+PALM_HEIGHT = 0.04
+"""In metres. The stock environment takes an object that lies lower to have left the hand."""
+
 
 @dataclass(frozen=True)
 class PositionTask(Task):
@@ -76,7 +79,9 @@ class PoseTask(Task):
         return self._offset(achieved, goal) + angle * (self.tolerance / self.angle_tolerance)
 
     def strict_reward(self, achieved: Array, goal: Array, extras: Extras, strictness: float) -> Array:
-        return self._for_training(strictness).reward(achieved, goal, extras)
+        # Hindsight would reward a dropped pen for wherever it rolls to, and so teach the hand to drop it.
+        is_dropped = (achieved[..., 2] < PALM_HEIGHT) & (self.ignore_spin and not self.dense)
+        return np.where(is_dropped, -1, self._for_training(strictness).reward(achieved, goal, extras))
 
     def _for_training(self, strictness: float) -> "PoseTask":
         """Divide the tolerances. For a pen, treat q and -q as equal, or it could miss its own pose."""

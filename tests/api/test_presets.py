@@ -30,11 +30,6 @@ def pen_angle(achieved, goal):
     return 2 * np.arccos(np.clip(np.abs(cosine), -1, 1))
 
 
-def axis_angle(achieved, goal):
-    own, wanted = (rotations.quat2mat(each[:, 3:].astype(float))[..., 2] for each in (achieved, goal))
-    return np.arccos(np.clip((own * wanted).sum(-1), -1, 1))
-
-
 def within(radius):
     return lambda before, after, goal: (gap(after, goal) <= radius) - 1.0
 
@@ -44,18 +39,17 @@ def fingertips(before, after, goal):
 
 
 def block(before, after, goal):
-    return (angle(after, goal) < 0.1) - 1.0
+    return (angle(after, goal) < 0.1 / 1.3) - 1.0
 
 
 def egg(before, after, goal):
-    shift = [gap(each[:, :3], goal[:, :3]) for each in (before, after)]
-    gain = shift[0] - shift[1] + 0.1 * (angle(before, goal) - angle(after, goal))
-    return ((shift[1] < 0.01) & (angle(after, goal) < 0.1)) - 1.0 + 40 * gain
+    return ((gap(after[:, :3], goal[:, :3]) < 0.01 / 1.4) & (angle(after, goal) < 0.1 / 1.4)) - 1.0
 
 
 def pen(before, after, goal):
-    gain = 0.5 * (axis_angle(before, goal) - axis_angle(after, goal))
-    return (pen_angle(after, goal) < 0.1) - 1.0 + 20 * gain
+    is_there, is_held = pen_angle(after, goal) < 0.1 / 1.3, after[:, 2] >= 0.04
+    assert (is_there & ~is_held).any(), "No pen was dropped, so this would not test its reward."
+    return (is_there & is_held) - 1.0
 
 
 def puck(before, after, goal):
@@ -84,8 +78,8 @@ PRESETS = {
     "fetch_slide": Expected(puck, 0.98, None),
     "hand_reach": Expected(fingertips, 0.9, None),
     "hand_block": Expected(block, 0.94, (-1 / 0.06, 0)),
-    "hand_egg": Expected(egg, 0.94, None),
-    "hand_pen": Expected(pen, 0.97, None),
+    "hand_egg": Expected(egg, 0.94, (-1 / 0.06, 0)),
+    "hand_pen": Expected(pen, 0.97, (-1 / 0.03, 0)),
     "point_maze": Expected(lambda before, after, goal: 1.0 * (gap(after, goal) <= 0.45), 0.99, (0, 100)),
     "maze_far": Expected(within(0.45), 0.98, (-50, 0)),
     "ant_maze": Expected(shaped_maze, 0.97, None),
@@ -205,7 +199,7 @@ def test_switching_the_relay_off_keeps_the_direction_from_the_effector(collected
 
 def test_a_pen_can_reach_its_own_pose_whatever_the_strictness(collected):
     task = collected("env=hand_pen", "env.num_envs=1", "env.strictness=1").plan.task
-    pose = -np.array([[0, 0, 0, np.cos(0.25), np.sin(0.25), 0, 0]])
+    pose = np.array([[0, 0, 0.15, -np.cos(0.25), -np.sin(0.25), 0, 0]])
     assert task.reward(pose, pose, {}) == 0
 
 

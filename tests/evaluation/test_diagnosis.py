@@ -43,6 +43,8 @@ def test_a_pen_on_the_floor_was_dropped_and_one_that_hangs_from_the_fingers_was_
     task = PoseTask(0.05, 0.1, ignore_position=True, ignore_spin=True)
     failed = {"success": 0, "ever_success": 0, "return": 0}
     assert outcome_of(7, episode, failed, task).kind == kind
+    passed = outcome_of(7, episode, failed | {"ever_success": 1}, task)
+    assert passed.kind == ("dropped" if kind == "dropped" else "arrived and left")
     # Seven numbers that are no pose, such as an arm's joints, have no height.
     assert outcome_of(7, episode, failed, PositionTask(0.1)).kind != "dropped"
 

@@ -3,6 +3,8 @@ import numpy as np
 from herl.tasks.geometric import PoseTask, PositionTask
 from herl.tasks.task import TrainingTask
 
+IN_HAND = np.array([0, 0, 0.15, 0, 0, 0, 0])
+
 
 def tightened(task, strictness):
     return TrainingTask(task, gamma=0.9, strictness=strictness)
@@ -27,8 +29,16 @@ def test_a_pose_is_tightened_in_its_angle_and_its_position():
 
 
 def test_a_pen_reaches_its_own_pose_in_training_whatever_the_sign():
-    pen, pose = PoseTask(0.05, 0.1, ignore_position=True, ignore_spin=True), -turned([0.5])
+    pen, pose = PoseTask(0.05, 0.1, ignore_position=True, ignore_spin=True), IN_HAND - turned([0.5])
     assert (pen.reward(pose, pose, {}), tightened(pen, 1.2).reward(pose, pose, {})) == (-1, 0)
+
+
+def test_a_dropped_pen_earns_nothing_in_training_but_keeps_its_stock_success():
+    pen = PoseTask(0.05, 0.1, ignore_position=True, ignore_spin=True)
+    poses = turned([0.5] * 3)
+    poses[:, 2] = 0.15, 0.05, 0.03
+    assert tightened(pen, 1).reward(poses, poses, {}).tolist() == [0, 0, -1]
+    assert pen.success(poses, poses).all()
 
 
 def test_the_way_to_a_pose_follows_the_arc_and_goes_the_long_way_where_the_sign_demands_it():
