@@ -1,5 +1,5 @@
 # @package _global_
-# Uses knowledge of the task: the object's shape. The reward is the stock sparse one.
+# Uses knowledge of the task: the object's shape. The reward is sparse.
 defaults:
   - shared/hand_object
   - _self_

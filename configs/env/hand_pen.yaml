@@ -1,6 +1,6 @@
 # @package _global_
-# Uses knowledge of the task: the object's shape, the joints behind the actions, and that a dropped pen earns nothing.
-# Otherwise the reward is the stock sparse one.
+# Uses knowledge of the task: the object's shape, the joints behind the actions, and when the pen has fallen.
+# The reward is sparse.
 defaults:
   - shared/hand_object
   - _self_
