@@ -12,9 +12,6 @@ env:
   strictness: 1.3
 total_steps: 6_400_000
 agent:
-  # With 192 units, the long turns need a dense reward. A larger batch does not help them.
-  hidden: [320, 320, 320]
-  learning_rate: 0.0012
   action_penalty: 1.5
 replay:
   gamma: 0.94

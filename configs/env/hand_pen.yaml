@@ -10,8 +10,6 @@ env:
   strictness: 1.3
 total_steps: 4_608_000
 agent:
-  hidden: [320, 320, 320]
-  learning_rate: 0.0012
   action_penalty: 0.5
 actions:
   relative: 0.4

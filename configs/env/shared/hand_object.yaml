@@ -4,6 +4,9 @@ env:
   num_envs: 64
   reduced_physics: true
 agent:
+  # With 192 units, Block's long turns need a dense reward. A larger batch does not help them.
+  hidden: [320, 320, 320]
+  learning_rate: 0.0012
   # A high learning rate learns to turn the object soon, and a low one to place it exactly.
   halving_updates: 100_000
   tau: 0.15
