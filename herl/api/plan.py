@@ -155,7 +155,6 @@ def _training_task(config: Config, description: Description, gamma: float) -> Ta
 
 
 def _has_tolerance(description: Description) -> bool:
-    task = description.task
-    if isinstance(task, PoseTask):
-        return not task.dense
+    if isinstance(description.task, PoseTask):
+        return not description.task.dense
     return not description.ends_on_success and description.goals_are_points

@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
-from herl.errors import HerlError
+from herl.errors import HerlError, require
 from herl.evaluation.diagnosis import EpisodeOutcome, explain_failures
 
 Film = Callable[[list[int], Path], None]
@@ -15,6 +15,7 @@ Film = Callable[[list[int], Path], None]
 
 
 def write_report(folder: Path, title: str, text: str, outcomes: Sequence[EpisodeOutcome], film: Film) -> None:
+    require(outcomes, "The simulation diverged in every episode's first step. Shorten its time step.")
     _write_table(folder / "episodes.csv", outcomes)
     groups: dict[str, list[EpisodeOutcome]] = {}
     for outcome in sorted(outcomes, key=lambda each: each.final_distance):

@@ -9,6 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import herl
 from herl.cli.main import main
+from herl.evaluation import rollout
 
 
 def test_the_table_has_the_episodes_of_evaluate_and_each_can_be_replayed(train, toy, tmp_path):
@@ -23,6 +24,19 @@ def test_the_table_has_the_episodes_of_evaluate_and_each_can_be_replayed(train, 
     page = (tmp_path / "out/index.html").read_text("utf-8")
     assert ("&lt;b&gt;run" in page, "There are no videos" in page, "http" in page) == (True, True, False)
     assert page.count(", seed ") == 4 * 12 + len({row["outcome"] for row in rows})
+
+
+def test_a_report_on_episodes_that_all_diverge_at_once_names_the_cause(
+    train, toy, tmp_path, monkeypatch, capsys
+):
+    run, play = train(*toy), rollout.play
+
+    def diverging(*arguments, **options):
+        return (each._replace(episode=None) for each in play(*arguments, **options))
+
+    monkeypatch.setattr(rollout, "play", diverging)
+    assert main(["eval", str(run), "--episodes=2", f"--report={tmp_path / 'out'}"]) != 0
+    assert "diverged in every episode's first step" in capsys.readouterr().err
 
 
 @pytest.mark.slow
