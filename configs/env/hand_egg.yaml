@@ -6,4 +6,4 @@ defaults:
 env:
   id: HandManipulateEggFull-v1
   strictness: 1.4
-total_steps: 5_120_000
+total_steps: 4_608_000

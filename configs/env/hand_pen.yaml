@@ -4,11 +4,10 @@
 defaults:
   - shared/hand_object
   - _self_
-  - override /goals: future
+  - override /goals: half
 env:
   id: HandManipulatePenRotate-v1
   strictness: 1.3
-total_steps: 4_608_000
 agent:
   action_penalty: 0.5
 actions:

@@ -3,6 +3,7 @@
 env:
   num_envs: 64
   reduced_physics: true
+total_steps: 6_400_000
 agent:
   # With 192 units, Block's long turns need a dense reward. A larger batch does not help them.
   hidden: [320, 320, 320]
@@ -10,7 +11,8 @@ agent:
   # A high learning rate learns to turn the object soon, and a low one to place it exactly.
   halving_updates: 100_000
   tau: 0.15
-  averaging: 0.005
+  # Near the end, success moves by 0.02 from one save to the next. A long average is steadier.
+  averaging: 0.0005
   # Predicting the object's motion gives the critic many numbers to learn from, where the value is one.
   dynamics_weight: 30
 inputs:
