@@ -4,10 +4,8 @@
 defaults:
   - shared/hand_object
   - _self_
-  - override /goals: half
 env:
   id: HandManipulatePenRotate-v1
-  strictness: 1.3
 agent:
   action_penalty: 0.5
 actions:

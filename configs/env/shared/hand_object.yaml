@@ -1,8 +1,13 @@
 # @package _global_
 # What the presets share in which the Shadow Hand turns an object.
+defaults:
+  - _self_
+  - override /goals: half
 env:
   num_envs: 64
   reduced_physics: true
+  # Without a margin, the object comes to rest at the edge of the tolerance and drifts out of it.
+  strictness: 1.3
 total_steps: 6_400_000
 agent:
   # With 192 units, Block's long turns need a dense reward. A larger batch does not help them.
